@@ -1,0 +1,25 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
+	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS)) $(CUDA_CPPFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(WARNING_CFLAGS)
+AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
+
+# Every layer of the library, with nothing hidden, so that the tests can reach inside.
+noinst_LTLIBRARIES = liblayers.la
+liblayers_la_SOURCES =
+liblayers_la_LIBADD = $(LIBRARY_LIBS)
+
+EXTRA_DIST = LICENSE README.md
+CLEANFILES =
+
+include lib/base/Makemodule.am
+include lib/topology/Makemodule.am
+include sysfs-probe/Makemodule.am
+include udev/Makemodule.am
+include backends/Makemodule.am
+include lib/device/Makemodule.am
+include lib/memory/Makemodule.am
+include lib/transfer/Makemodule.am
+include lib/prefetch/Makemodule.am
+include lib/Makemodule.am

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: MIT */
+/* CUDA's devices, streams and events. */
+#include "backends/cuda/driver.h"
+#include "backends/cuda/memory.h"
+#include "lib/base/error.h"
+
+static int count(int *devices)
+{
+	int r = cuda_driver_start();
+
+	return r < 0 ? r : CUDA(cuDeviceGetCount, devices);
+}
+
+static int locate(int index, pci_address *address)
+{
+	static const CUdevice_attribute names[] = { CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+						    CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+						    CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID };
+	int parts[ARRAY_SIZE(names)] = { 0 };
+	CUdevice handle;
+	int r = CUDA(cuDeviceGet, &handle, index);
+
+	for (size_t i = 0; i < ARRAY_SIZE(names) && r == 0; i++)
+		r = CUDA(cuDeviceGetAttribute, &parts[i], names[i], handle);
+	*address = pci_address_of((uint32_t)parts[0], (uint8_t)parts[1], (uint8_t)parts[2], 0);
+	return r;
+}
+
+static int open_device(int index, int node, void **device)
+{
+	AUTO_FREE struct cuda_device *opened = calloc(1, sizeof(*opened));
+	int r = opened ? CUDA(cuDeviceGet, &opened->handle, index) : error_no_memory();
+
+	if (r == 0)
+		r = CUDA(cuDevicePrimaryCtxRetain, &opened->context, opened->handle);
+	if (r < 0)
+		return r;
+	opened->index = index;
+	*device = steal(&opened);
+	return 0;
+}
+
+static void close_device(void *device)
+{
+	struct cuda_device *opened = device;
+
+	cuda.cuDevicePrimaryCtxRelease(opened->handle);
+	free(opened);
+}
+
+static int stream_new(void *device, void **stream)
+{
+	CUDA_SCOPE(device);
+	CUstream made = NULL;
+	int r = CUDA_IN_SCOPE(cuStreamCreate, &made, CU_STREAM_NON_BLOCKING);
+
+	*stream = made;
+	return r;
+}
+
+static int stream_check(void *device, void *stream)
+{
+	const struct cuda_device *own = device;
+	CUDA_SCOPE(device);
+	CUcontext context;
+	int r;
+
+	if (stream == CU_STREAM_PER_THREAD)
+		return error_set(-ENOTSUP, "the per-thread default stream is another stream in "
+					   "each thread; create a stream and wrap that");
+	r = CUDA_IN_SCOPE(cuStreamGetCtx, stream, &context);
+	if (r == 0 && context != own->context)
+		return error_set(-EINVAL,
+				 "the stream is not in the primary context of CUDA device %d; "
+				 "open the device that it was created on",
+				 own->index);
+	return r;
+}
+
+static void stream_free(void *device, void *stream)
+{
+	CUDA_SCOPE(device);
+
+	cuda.cuStreamDestroy(stream);
+}
+
+static int stream_capturing(void *device, void *stream)
+{
+	CUDA_SCOPE(device);
+	CUstreamCaptureStatus status;
+	int r = CUDA_IN_SCOPE(cuStreamIsCapturing, stream, &status);
+
+	return r < 0 ? r : status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static int stream_finish(void *device, void *stream)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuStreamSynchronize, stream);
+}
+
+static int stream_wait(void *device, void *stream, void *event)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuStreamWaitEvent, stream, event, 0);
+}
+
+static int stream_call(void *device, void *stream, void (*function)(void *), void *data)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuLaunchHostFunc, stream, function, data);
+}
+
+static int stream_copy(void *device, void *stream, const struct copy *copy)
+{
+	CUdeviceptr address = device_address(copy->memory) + copy->offset;
+	CUDA_SCOPE(device);
+
+	if (copy->direction == UPLOAD)
+		return CUDA_IN_SCOPE(cuMemcpyHtoDAsync, address, copy->host, copy->size, stream);
+	return CUDA_IN_SCOPE(cuMemcpyDtoHAsync, copy->host, address, copy->size, stream);
+}
+
+static int event_record(void *device, void *stream, void **event)
+{
+	CUDA_SCOPE(device);
+	CUevent made;
+	int r = CUDA_IN_SCOPE(cuEventCreate, &made, CU_EVENT_DISABLE_TIMING);
+
+	if (r < 0)
+		return r;
+	r = CUDA(cuEventRecord, made, stream);
+	if (r < 0)
+		cuda.cuEventDestroy(made);
+	else
+		*event = made;
+	return r;
+}
+
+static int event_poll(void *device, void *event)
+{
+	CUDA_SCOPE(device);
+	CUresult result;
+
+	if (scope.result < 0)
+		return scope.result;
+	result = cuda.cuEventQuery(event);
+	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
+		return result == CUDA_SUCCESS;
+	return cuda_check(result, "cuEventQuery");
+}
+
+static int event_wait(void *device, void *event)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuEventSynchronize, event);
+}
+
+static void event_free(void *device, void *event)
+{
+	CUDA_SCOPE(device);
+
+	cuda.cuEventDestroy(event);
+}
+
+const struct backend cuda_backend = {
+	.name = "cuda",
+	.count = count,
+	.locate = locate,
+	.open = open_device,
+	.close = close_device,
+	.free_memory = cuda_free_memory,
+	.stream_new = stream_new,
+	.stream_check = stream_check,
+	.stream_free = stream_free,
+	.stream_capturing = stream_capturing,
+	.stream_finish = stream_finish,
+	.stream_wait = stream_wait,
+	.stream_call = stream_call,
+	.stream_copy = stream_copy,
+	.event_record = event_record,
+	.event_poll = event_poll,
+	.event_wait = event_wait,
+	.event_free = event_free,
+	.memory_new = cuda_memory_new,
+	.memory_check = cuda_memory_check,
+	.memory_free = cuda_memory_free,
+	.pin = cuda_pin,
+	.unpin = cuda_unpin,
+	.pinned_extent = cuda_pinned_extent,
+	.space_granule = cuda_space_granule,
+	.space_reserve = cuda_space_reserve,
+	.space_free = cuda_space_free,
+	.span_commit = cuda_span_commit,
+	.span_decommit = cuda_span_decommit,
+	.span_move = cuda_span_move,
+};

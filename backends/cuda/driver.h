@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/* The driver's functions that the back end uses, and how it enters a device's context. */
+#pragma once
+
+#include "backends/cuda/loader.h"
+#include "lib/base/util.h"
+
+#define CUDA_BACKEND_FUNCTIONS(X)                   \
+	X(cuDeviceGetCount, 2000)                   \
+	X(cuDeviceGet, 2000)                        \
+	X(cuDeviceGetAttribute, 2000)               \
+	X(cuDevicePrimaryCtxRetain, 7000)           \
+	X(cuDevicePrimaryCtxRelease, 11000)         \
+	X(cuCtxGetCurrent, 4000)                    \
+	X(cuCtxPushCurrent, 4000)                   \
+	X(cuCtxPopCurrent, 4000)                    \
+	X(cuThreadExchangeStreamCaptureMode, 10010) \
+	X(cuStreamCreate, 2000)                     \
+	X(cuStreamDestroy, 4000)                    \
+	X(cuStreamGetCtx, 9020)                     \
+	X(cuStreamIsCapturing, 10000)               \
+	X(cuStreamSynchronize, 2000)                \
+	X(cuStreamWaitEvent, 3020)                  \
+	X(cuLaunchHostFunc, 10000)                  \
+	X(cuMemcpyHtoDAsync, 3020)                  \
+	X(cuMemcpyDtoHAsync, 3020)                  \
+	X(cuEventCreate, 2000)                      \
+	X(cuEventRecord, 2000)                      \
+	X(cuEventQuery, 2000)                       \
+	X(cuEventSynchronize, 2000)                 \
+	X(cuEventDestroy, 4000)                     \
+	X(cuMemGetInfo, 3020)                       \
+	X(cuMemAlloc, 3020)                         \
+	X(cuMemFree, 3020)                          \
+	X(cuMemHostRegister, 6050)                  \
+	X(cuMemHostUnregister, 4000)                \
+	X(cuPointerGetAttributes, 7000)             \
+	X(cuMemGetAllocationGranularity, 10020)     \
+	X(cuMemAddressReserve, 10020)               \
+	X(cuMemAddressFree, 10020)                  \
+	X(cuMemCreate, 10020)                       \
+	X(cuMemRelease, 10020)                      \
+	X(cuMemMap, 10020)                          \
+	X(cuMemUnmap, 10020)                        \
+	X(cuMemSetAccess, 10020)
+
+struct cuda_driver {
+	CUDA_BACKEND_FUNCTIONS(CUDA_FIELD)
+};
+
+/* Filled by cuda_driver_start(), and constant from then on. */
+extern struct cuda_driver cuda;
+
+int cuda_driver_start(void);
+
+struct cuda_device {
+	int index;
+	CUdevice handle;
+	CUcontext context; /* the primary one, which the runtime API shares */
+};
+
+struct cuda_scope {
+	int result;
+	bool pushed, relaxed;
+	CUstreamCaptureMode mode;
+};
+
+struct cuda_scope cuda_enter(const struct cuda_device *device);
+void cuda_leave(struct cuda_scope *scope);
+
+/* Makes the device's context current to the end of the block. Check scope.result. */
+#define CUDA_SCOPE(device) CLEANUP(cuda_leave) struct cuda_scope scope = cuda_enter(device)
+
+/* A driver call inside a CUDA_SCOPE, unless that could not be entered. */
+#define CUDA_IN_SCOPE(name, ...) \
+	(scope.result < 0 ? scope.result : cuda_check(cuda.name(__VA_ARGS__), #name))
+
+static inline CUdeviceptr device_address(const void *pointer)
+{
+	return (uintptr_t)pointer;
+}

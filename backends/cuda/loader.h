@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Opens libcuda.so.1 at run time. A user lists the functions it needs as X(name, version), where
+ * the version fixes the signature: asking with the driver's own would give a newer one.
+ */
+#pragma once
+
+#include <cudaTypedefs.h>
+#include <stddef.h>
+
+struct cuda_symbol {
+	const char *name;
+	int version;
+	void *pointer; /* to the function pointer that is filled */
+};
+
+/* cuda.h turns many names into macros for name_v2; the field's name then follows it. */
+#define CUDA_FIELD(name, version) PFN_##name##_v##version name;
+#define CUDA_SYMBOL(name, version) { #name, version, &cuda.name },
+
+/* Starts the driver, once, and fills the pointers. -ENODEV if there is no driver or no GPU. */
+int cuda_load(const struct cuda_symbol *symbols, size_t count);
+
+/* 0 for success; else sets the error, naming the call. */
+int cuda_check(CUresult result, const char *call);
+
+/* Calls through the struct of CUDA_FIELDs that is named cuda where this is used. */
+#define CUDA(name, ...) cuda_check(cuda.name(__VA_ARGS__), #name)

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: MIT */
+#include "backends/cuda/memory.h"
+
+#include "backends/cuda/driver.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+struct pointer_facts {
+	unsigned int type; /* a CUmemorytype, or 0 for memory that the driver does not know */
+	unsigned int managed;
+	int device;
+	CUdeviceptr on_device;
+	size_t extent; /* to the end of its allocation */
+};
+
+static int describe_pointer(void *device, const void *pointer, struct pointer_facts *facts)
+{
+	CUpointer_attribute names[] = {
+		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+		CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+	};
+	CUdeviceptr address = device_address(pointer), start = 0;
+	size_t size = 0;
+	void *values[] = { &facts->type,      &facts->managed, &facts->device,
+			   &facts->on_device, &start,	       &size };
+	CUDA_SCOPE(device);
+	int r;
+
+	*facts = (struct pointer_facts){ 0 };
+	r = CUDA_IN_SCOPE(cuPointerGetAttributes, ARRAY_SIZE(names), names, values, address);
+	/* Where registered memory has another address on the device, the range may be in those. */
+	if (address - start >= size)
+		address = facts->on_device;
+	if (facts->type && address - start < size)
+		facts->extent = size - (address - start);
+	return r;
+}
+
+int cuda_free_memory(void *device, size_t *bytes)
+{
+	CUDA_SCOPE(device);
+	size_t total;
+
+	return CUDA_IN_SCOPE(cuMemGetInfo, bytes, &total);
+}
+
+int cuda_memory_new(void *device, size_t size, void **memory)
+{
+	CUDA_SCOPE(device);
+	CUdeviceptr address = 0;
+	int r = CUDA_IN_SCOPE(cuMemAlloc, &address, size);
+
+	*memory = (void *)(uintptr_t)address;
+	return r;
+}
+
+int cuda_memory_check(void *device, void *memory, size_t size)
+{
+	const struct cuda_device *own = device;
+	struct pointer_facts facts;
+	int r = describe_pointer(device, memory, &facts);
+
+	if (r < 0)
+		return r;
+	if (facts.type != CU_MEMORYTYPE_DEVICE && !facts.managed)
+		return error_set(-EINVAL, "%p is not device memory; wrap what cudaMalloc() gave",
+				 memory);
+	if (facts.device != own->index && !facts.managed)
+		return error_set(-EINVAL, "%p is on CUDA device %d, not %d; open that device",
+				 memory, facts.device, own->index);
+	if (size > facts.extent)
+		return error_set(-ERANGE, "the allocation ends %s after %p, short of %s",
+				 SIZE_TEXT(facts.extent), memory, SIZE_TEXT(size));
+	return 0;
+}
+
+int cuda_memory_free(void *device, void *memory, size_t size)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemFree, device_address(memory));
+}
+
+int cuda_pin(void *device, void *address, size_t size)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemHostRegister, address, size,
+			     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+}
+
+int cuda_unpin(void *device, void *address)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemHostUnregister, address);
+}
+
+int cuda_pinned_extent(void *device, const void *address, size_t *extent)
+{
+	struct pointer_facts facts;
+	int r = describe_pointer(device, address, &facts);
+
+	if (r == 0 && facts.type == CU_MEMORYTYPE_DEVICE && !facts.managed)
+		return error_set(-EINVAL, "%p is device memory, where host memory was expected",
+				 address);
+	*extent = facts.type == CU_MEMORYTYPE_HOST && !facts.managed ? facts.extent : 0;
+	return r;
+}
+
+static CUmemAllocationProp on_device(const struct cuda_device *device)
+{
+	return (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = { .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->index },
+	};
+}
+
+int cuda_space_granule(void *device, size_t *granule)
+{
+	CUmemAllocationProp kind = on_device(device);
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemGetAllocationGranularity, granule, &kind,
+			     CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+}
+
+int cuda_space_reserve(void *device, size_t size, void **address)
+{
+	CUDA_SCOPE(device);
+	CUdeviceptr start = 0;
+	int r = CUDA_IN_SCOPE(cuMemAddressReserve, &start, size, 0, 0, 0);
+
+	*address = (void *)(uintptr_t)start;
+	return r;
+}
+
+int cuda_space_free(void *device, void *address, size_t size)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemAddressFree, device_address(address), size);
+}
+
+static int map(void *device, const struct span *span)
+{
+	CUmemAccessDesc access = { on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	CUdeviceptr address = device_address(span->address);
+	int r = CUDA(cuMemMap, address, span->size, 0, span->backing, 0);
+
+	if (r < 0)
+		return r;
+	r = CUDA(cuMemSetAccess, address, span->size, &access, 1);
+	if (r < 0)
+		cuda.cuMemUnmap(address, span->size);
+	return r;
+}
+
+int cuda_span_commit(void *device, struct span *span)
+{
+	CUmemAllocationProp kind = on_device(device);
+	CUmemGenericAllocationHandle handle;
+	CUDA_SCOPE(device);
+	int r = CUDA_IN_SCOPE(cuMemCreate, &handle, span->size, &kind, 0);
+
+	if (r < 0)
+		return r;
+	span->backing = handle;
+	r = map(device, span);
+	if (r < 0)
+		cuda.cuMemRelease(handle);
+	return r;
+}
+
+int cuda_span_decommit(void *device, const struct span *span)
+{
+	CUDA_SCOPE(device);
+	int r = CUDA_IN_SCOPE(cuMemUnmap, device_address(span->address), span->size);
+
+	/* The span is gone whatever this says, so it cannot be the result. */
+	if (r == 0)
+		cuda.cuMemRelease(span->backing);
+	return r;
+}
+
+int cuda_span_move(void *device, const struct span *from, struct span *to)
+{
+	CUDA_SCOPE(device);
+	int r = scope.result;
+
+	to->backing = from->backing;
+	if (r == 0)
+		r = map(device, to);
+	if (r < 0)
+		return r;
+	r = CUDA(cuMemUnmap, device_address(from->address), from->size);
+	if (r < 0)
+		cuda.cuMemUnmap(device_address(to->address), to->size);
+	return r;
+}

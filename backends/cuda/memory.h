@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* CUDA's device memory, registrations and virtual memory. Each function is a back-end operation. */
+#pragma once
+
+#include "backends/backend.h"
+
+int cuda_free_memory(void *device, size_t *bytes);
+int cuda_memory_new(void *device, size_t size, void **memory);
+int cuda_memory_check(void *device, void *memory, size_t size);
+int cuda_memory_free(void *device, void *memory, size_t size);
+
+int cuda_pin(void *device, void *address, size_t size);
+int cuda_unpin(void *device, void *address);
+int cuda_pinned_extent(void *device, const void *address, size_t *extent);
+
+int cuda_space_granule(void *device, size_t *granule);
+int cuda_space_reserve(void *device, size_t size, void **address);
+int cuda_space_free(void *device, void *address, size_t size);
+int cuda_span_commit(void *device, struct span *span);
+int cuda_span_decommit(void *device, const struct span *span);
+int cuda_span_move(void *device, const struct span *from, struct span *to);

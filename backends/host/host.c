@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPU as an accelerator, whose memory is a NUMA node's. */
+#include "backends/host/stream.h"
+#include "lib/base/error.h"
+#include "lib/base/pages.h"
+#include "sysfs-probe/headroom.h"
+
+struct host_device {
+	int node;
+};
+
+static int count(int *devices)
+{
+	*devices = 1;
+	return 0;
+}
+
+static int locate(int index, pci_address *address)
+{
+	*address = PCI_ADDRESS_NONE;
+	return 0;
+}
+
+static int open_device(int index, int node, void **device)
+{
+	struct host_device *host = malloc(sizeof(*host));
+
+	if (!host)
+		return error_no_memory();
+	host->node = node;
+	*device = host;
+	return 0;
+}
+
+static int free_memory(void *device, size_t *bytes)
+{
+	size_t room = headroom_now().bytes;
+
+	if (room == SIZE_MAX)
+		return error_set(-ENODATA, "cannot tell how much memory is free: mount /proc");
+	*bytes = room;
+	return 0;
+}
+
+static int stream_capturing(void *device, void *stream)
+{
+	return 0;
+}
+
+static int memory_new(void *device, size_t size, void **memory)
+{
+	const struct host_device *host = device;
+	int r = headroom_check(size);
+
+	return r < 0 ? r : pages_map(size, host->node, memory);
+}
+
+/* Any memory is the CPU's. */
+static int memory_check(void *device, void *memory, size_t size)
+{
+	return 0;
+}
+
+static int unmap(void *device, void *address, size_t size)
+{
+	pages_unmap(address, size);
+	return 0;
+}
+
+static int space_granule(void *device, size_t *granule)
+{
+	*granule = page_size();
+	return 0;
+}
+
+static int space_reserve(void *device, size_t size, void **address)
+{
+	return pages_reserve(size, address);
+}
+
+static int span_commit(void *device, struct span *span)
+{
+	const struct host_device *host = device;
+
+	return pages_commit(span->address, span->size, host->node);
+}
+
+static int span_decommit(void *device, const struct span *span)
+{
+	return pages_decommit(span->address, span->size);
+}
+
+const struct backend host_backend = {
+	.name = "host",
+	.is_cpu = true,
+	.count = count,
+	.locate = locate,
+	.open = open_device,
+	.close = free,
+	.free_memory = free_memory,
+	.stream_new = host_stream_new,
+	.stream_free = host_stream_free,
+	.stream_capturing = stream_capturing,
+	.stream_finish = host_stream_finish,
+	.stream_wait = host_stream_wait,
+	.stream_call = host_stream_call,
+	.stream_copy = host_stream_copy,
+	.event_record = host_event_record,
+	.event_poll = host_event_poll,
+	.event_wait = host_event_wait,
+	.event_free = host_event_free,
+	.memory_new = memory_new,
+	.memory_check = memory_check,
+	.memory_free = unmap,
+	.space_granule = space_granule,
+	.space_reserve = space_reserve,
+	.space_free = unmap,
+	.span_commit = span_commit,
+	.span_decommit = span_decommit,
+};

@@ -1,0 +1,37 @@
+AC_PREREQ([2.69])
+AC_INIT([gpu-topo], [0.1.0])
+AC_CONFIG_SRCDIR([lib/include/gputopo.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+PKG_CHECK_MODULES([LIBRARY], [libudev libdrm numa])
+PKG_CHECK_MODULES([TOOL], [jansson >= 2.11 smartcols >= 2.32])
+PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
+AM_CONDITIONAL([HAVE_SCDOC], [test -n "$SCDOC"])
+
+GPUTOPO_CUDA
+GPUTOPO_WARNINGS
+
+AC_CONFIG_FILES([Makefile lib/gputopo.pc])
+AC_OUTPUT
+
+AC_MSG_RESULT([
+  $PACKAGE_STRING
+    prefix      $prefix
+    back ends   host$cuda_summary
+    tests       $have_check
+])

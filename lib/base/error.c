@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+static _Thread_local char message[ERROR_MAX];
+
+void error_describe(const char *format, ...)
+{
+	char text[ERROR_MAX] = "";
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	text_make_printable(text);
+	memcpy(message, text, sizeof(message));
+}
+
+const char *error_message(void)
+{
+	return message;
+}

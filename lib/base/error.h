@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The message that goes with a negative errno, kept for each thread. */
+#pragma once
+
+#include <errno.h>
+#include <gputopo.h>
+
+#include "lib/base/util.h"
+
+#define ERROR_MAX 512
+
+/* The arguments may include error_message(), to add to an error from further down. */
+PRINTF(1, 2) void error_describe(const char *format, ...);
+const char *error_message(void);
+
+/* Macros, so that the compiler and the analyser can see that they yield the code. */
+#define error_set(code, ...) (error_describe(__VA_ARGS__), (code))
+#define error_no_memory() error_set(-ENOMEM, "out of memory")
+#define error_null_argument() error_set(-EINVAL, "%s: an argument is NULL", __func__)
+
+static inline int error_check_flags(unsigned int flags, unsigned int allowed)
+{
+	if (flags & ~allowed)
+		return error_set(-EINVAL, "this call does not take the flags 0x%x",
+				 flags & ~allowed);
+	return 0;
+}
+
+/* The arguments that every allocating call shares. */
+static inline int error_check_allocation(size_t size, unsigned int flags)
+{
+	if (size == 0)
+		return error_set(-EINVAL, "the size is 0; ask for at least one byte");
+	return error_check_flags(flags, GPUTOPO_STRICT);
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/base/pages.h"
+
+#include <limits.h>
+#include <numaif.h>
+#include <sys/mman.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#define LONG_BITS (sizeof(long) * CHAR_BIT)
+#define QUERY_BATCH 512
+
+static int mapping_failed(size_t size)
+{
+	return error_set(-ENOMEM, "the kernel refused to map %s: %s; check ulimit -v",
+			 SIZE_TEXT(size), strerror(errno));
+}
+
+int pages_reserve(size_t size, void **address)
+{
+	size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0, head;
+	char *mapped;
+
+	if (size > SIZE_MAX / 2)
+		return error_set(-ENOMEM, "%s does not fit in the address space", SIZE_TEXT(size));
+	size = round_up(size, page_size());
+	mapped = mmap(NULL, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (mapped == MAP_FAILED)
+		return mapping_failed(size);
+
+	head = slack ? -(uintptr_t)mapped % HUGE_PAGE : 0;
+	if (head)
+		munmap(mapped, head);
+	if (slack)
+		munmap(mapped + head + size, slack - head);
+	*address = mapped + head;
+	return 0;
+}
+
+/* It may be refused, as in Docker. Callers learn the outcome by locating the pages. */
+static void set_policy(void *address, size_t size, int node, int mode, unsigned int flags)
+{
+	unsigned long mask[NUMA_NODE_MAX / LONG_BITS] = { 0 };
+
+	if (node < 0 || node >= NUMA_NODE_MAX)
+		return;
+	mask[(size_t)node / LONG_BITS] = 1UL << ((size_t)node % LONG_BITS);
+	mbind(address, size, mode, mask, NUMA_NODE_MAX + 1, flags);
+}
+
+int pages_commit(void *address, size_t size, int node)
+{
+	if (mprotect(address, size, PROT_READ | PROT_WRITE) < 0)
+		return mapping_failed(size);
+	/* Not MPOL_BIND: touching a page of a full node would get the process killed. */
+	set_policy(address, size, node, MPOL_PREFERRED, 0);
+	madvise(address, size, MADV_HUGEPAGE);
+	return 0;
+}
+
+int pages_decommit(void *address, size_t size)
+{
+	if (mmap(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+	    MAP_FAILED)
+		return mapping_failed(size);
+	return 0;
+}
+
+int pages_map(size_t size, int node, void **address)
+{
+	void *reserved;
+	int r = pages_reserve(size, &reserved);
+
+	if (r < 0)
+		return r;
+	r = pages_commit(reserved, size, node);
+	if (r < 0)
+		pages_unmap(reserved, size);
+	else
+		*address = reserved;
+	return r;
+}
+
+void pages_unmap(void *address, size_t size)
+{
+	munmap(address, size);
+}
+
+int pages_count_elsewhere(void *address, size_t size, int node, size_t *count)
+{
+	size_t page = page_size(), pages = size / page;
+
+	*count = 0;
+	for (size_t first = 0; first < pages; first += QUERY_BATCH) {
+		size_t batch = min_size(QUERY_BATCH, pages - first);
+		void *addresses[QUERY_BATCH];
+		int nodes[QUERY_BATCH];
+
+		for (size_t i = 0; i < batch; i++)
+			addresses[i] = (char *)address + (first + i) * page;
+		if (move_pages(0, batch, addresses, NULL, nodes, 0) < 0)
+			return -ENODATA;
+		for (size_t i = 0; i < batch; i++)
+			*count += nodes[i] != node;
+	}
+	return 0;
+}
+
+void pages_migrate(void *address, size_t size, int node)
+{
+	set_policy(address, size, node, MPOL_BIND, MPOL_MF_MOVE);
+	set_policy(address, size, node, MPOL_PREFERRED, 0);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernel's calls for anonymous pages and their NUMA nodes. A negative node means any. */
+#pragma once
+
+#include "lib/base/util.h"
+
+/* The transparent huge page of x86-64, and of aarch64 and ppc64le as they mostly run. */
+#define HUGE_PAGE (2 * MIB)
+#define NUMA_NODE_MAX 1024
+
+/* Takes address space only, aligned for huge pages. Sizes are rounded up to whole pages. */
+int pages_reserve(size_t size, void **address);
+
+/* Makes reserved space usable: huge pages where the kernel has them, on the node if it can. */
+int pages_commit(void *address, size_t size, int node);
+
+/* Gives the memory back and keeps the reservation. */
+int pages_decommit(void *address, size_t size);
+
+/* Reserves and commits. The pages are not yet touched. */
+int pages_map(size_t size, int node, void **address);
+void pages_unmap(void *address, size_t size);
+
+/* Counts the touched pages that are on another node; -ENODATA if the kernel will not say. */
+int pages_count_elsewhere(void *address, size_t size, int node, size_t *count);
+
+/* Tries to move touched pages to the node. */
+void pages_migrate(void *address, size_t size, int node);

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/base/text.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "lib/base/error.h"
+
+#define WHITE_SPACE " \t\r\n"
+
+char *text_trim(char *text)
+{
+	size_t length;
+
+	text += strspn(text, WHITE_SPACE);
+	length = strlen(text);
+	while (length && strchr(WHITE_SPACE, text[length - 1]))
+		text[--length] = '\0';
+	return text;
+}
+
+void text_make_printable(char *text)
+{
+	for (; *text; text++)
+		if ((unsigned char)*text < ' ' || (unsigned char)*text > '~')
+			*text = '?';
+}
+
+int text_assign(char **field, const char *text)
+{
+	char *copy = strdup(text);
+
+	if (!copy)
+		return error_no_memory();
+	text_make_printable(copy);
+	free(*field);
+	*field = copy;
+	return 0;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+const char *text_find_value(const char *text, const char *key)
+{
+	for (const char *at = strstr(text, key); at; at = strstr(at + 1, key)) {
+		const char *after = at + strlen(key);
+		size_t gap = strspn(after, ": \t");
+
+		if (gap && (at == text || strchr(WHITE_SPACE, at[-1])))
+			return after + gap;
+	}
+	return NULL;
+}
+
+bool text_parse_size(const char *text, size_t *size)
+{
+	static const char *const units[][3] = {
+		{ "", "b", "bytes" }, { "k", "kb", "kib" }, { "m", "mb", "mib" },
+		{ "g", "gb", "gib" }, { "t", "tb", "tib" },
+	};
+	unsigned long long number;
+	char *unit;
+
+	if (*text < '0' || *text > '9')
+		return false;
+	errno = 0;
+	number = strtoull(text, &unit, 10);
+	if (errno)
+		return false;
+	unit += strspn(unit, WHITE_SPACE);
+	for (size_t power = 0; power < ARRAY_SIZE(units); power++)
+		for (size_t i = 0; i < ARRAY_SIZE(units[0]); i++)
+			if (strcasecmp(unit, units[power][i]) == 0)
+				return !__builtin_mul_overflow(number, 1ULL << (10 * power), size);
+	return false;
+}
+
+struct size_text size_text(size_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	struct size_text size;
+	double value = (double)bytes;
+	size_t unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	snprintf(size.text, sizeof(size.text), "%.4g %s", value, units[unit]);
+	return size;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Text from outside, and sizes as people write them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* Leaves only printable ASCII, which is safe on a terminal and valid in JSON. */
+void text_make_printable(char *text);
+
+/* Replaces *field with a printable copy of the text. */
+int text_assign(char **field, const char *text);
+
+bool text_starts_with(const char *text, const char *prefix);
+
+/* The value in a "key: value" or "key value" line of the text, up to the text's end; or NULL. */
+const char *text_find_value(const char *text, const char *key);
+
+/* Reads "4096", "2G", "2GiB" or "2 g", in powers of 1024. */
+bool text_parse_size(const char *text, size_t *size);
+
+struct size_text {
+	char text[16];
+};
+
+struct size_text size_text(size_t bytes);
+
+/* "1.5 GiB", valid to the end of the statement. */
+#define SIZE_TEXT(bytes) (size_text(bytes).text)

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/base/thread.h"
+
+#include <signal.h>
+
+#include "lib/base/error.h"
+
+static unsigned int forks;
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL };
+	sigset_t blocked, before;
+	int r;
+
+	/* A blocked fault would kill the process behind the back of its crash handler. */
+	sigfillset(&blocked);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigdelset(&blocked, faults[i]);
+
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	r = pthread_create(thread, NULL, run, data);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (r)
+		return error_set(-ENOMEM, "cannot start a thread: %s; check ulimit -u and pids.max",
+				 strerror(r));
+	pthread_setname_np(*thread, name);
+	return 0;
+}
+
+static void count_fork(void)
+{
+	forks++;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, count_fork);
+}
+
+unsigned int fork_generation(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+	return forks;
+}
+
+int fork_check(unsigned int generation)
+{
+	if (generation != forks)
+		return error_set(-ECHILD, "this handle was inherited through fork(); "
+					  "fork first, and make a context in the child");
+	return 0;
+}

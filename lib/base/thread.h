@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Living in somebody else's process: its signals and its forks. */
+#pragma once
+
+#include <pthread.h>
+
+/* Starts a named thread that takes none of the application's signals. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data);
+
+/* A number that differs in every child forked after the call. */
+unsigned int fork_generation(void);
+
+/* Fails in a child of the process that read this generation. */
+int fork_check(unsigned int generation);

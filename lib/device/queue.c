@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/device/queue.h"
+
+#include <stdio.h>
+
+#include "lib/base/error.h"
+
+static struct gputopo_queue *allocate(struct gputopo_device *device)
+{
+	struct gputopo_queue *queue = calloc(1, sizeof(*queue));
+
+	if (queue) {
+		queue->device = device;
+		queue->serial = ++device->queues_made;
+	}
+	return queue;
+}
+
+int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
+{
+	AUTO_FREE struct gputopo_queue *made = allocate(device);
+	int r = made ? BACKEND(device, stream_new, &made->stream) : error_no_memory();
+
+	if (r == 0)
+		*queue = steal(&made);
+	return r;
+}
+
+static void destroy(struct gputopo_queue *queue)
+{
+	if (!queue->wrapped)
+		BACKEND(queue->device, stream_free, queue->stream);
+	free(queue);
+}
+
+void queue_free(struct gputopo_queue *queue)
+{
+	if (!queue)
+		return;
+	device_report(queue->device, gputopo_queue_finish(queue));
+	destroy(queue);
+}
+
+void queues_free_all(struct gputopo_device *device)
+{
+	list_foreach (link, &device->queues)
+		queue_free(list_entry(link, struct gputopo_queue, link));
+	list_init(&device->queues);
+}
+
+int queue_check(const struct gputopo_queue *queue)
+{
+	int r = device_check(queue ? queue->device : NULL);
+
+	if (r == 0)
+		r = BACKEND(queue->device, stream_capturing, queue->stream);
+	if (r > 0)
+		return error_set(-ENOTSUP,
+				 "the stream is being captured into a graph, which takes "
+				 "only pinned copies; make this call outside the capture");
+	return r;
+}
+
+int queue_finish(struct gputopo_queue *queue)
+{
+	return BACKEND(queue->device, stream_finish, queue->stream);
+}
+
+int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	return event_new(queue->device, queue->stream, queue->serial, event);
+}
+
+int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
+{
+	if (!event || event->done)
+		return 0;
+	if (event->device == queue->device && event->queue == queue->serial)
+		return 0;
+	/* A stream must never wait on a thread that has to call a driver. */
+	if (event->device->backend != queue->device->backend)
+		return event_wait(event);
+	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
+}
+
+int queue_abandon(struct gputopo_queue *queue, int failure)
+{
+	char message[ERROR_MAX];
+
+	snprintf(message, sizeof(message), "%s", error_message());
+	queue_finish(queue);
+	return error_set(failure, "%s", message);
+}
+
+int queue_copy_and_record(struct gputopo_queue *queue, const struct copy *copy,
+			  struct gputopo_event **event)
+{
+	int r = queue_copy(queue, copy);
+
+	if (r < 0)
+		return r;
+	r = queue_record(queue, event);
+	return r < 0 ? queue_abandon(queue, r) : 0;
+}
+
+int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
+{
+	int r = queue ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = queue_new(device, queue);
+	if (r == 0)
+		device_track(device, &device->queues, &(*queue)->link);
+	return r;
+}
+
+static int check_is_cuda(const struct gputopo_device *device)
+{
+	int r = device_check(device);
+
+	if (r == 0 && strcmp(device->backend->name, "cuda") != 0)
+		return error_set(-ENOTSUP, "%s has no CUDA streams: its back end is %s", device->id,
+				 device->backend->name);
+	return r;
+}
+
+int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
+			    struct gputopo_queue **queue)
+{
+	struct gputopo_queue *made;
+	int r = queue ? check_is_cuda(device) : error_null_argument();
+
+	if (r == 0)
+		r = BACKEND(device, stream_check, stream);
+	if (r < 0)
+		return r;
+	made = allocate(device);
+	if (!made)
+		return error_no_memory();
+	made->stream = stream;
+	made->wrapped = true;
+	device_track(device, &device->queues, &made->link);
+	*queue = made;
+	return 0;
+}
+
+int gputopo_queue_free(struct gputopo_queue *queue)
+{
+	int r;
+
+	if (!queue)
+		return 0;
+	if (queue->views)
+		return error_set(-EBUSY, "views are held on the queue; release them first");
+	r = gputopo_queue_finish(queue);
+	if (r < 0)
+		return r;
+	device_forget(queue->device, &queue->link);
+	destroy(queue);
+	return 0;
+}
+
+int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream)
+{
+	int r = queue && stream ? check_is_cuda(queue->device) : error_null_argument();
+
+	if (r == 0)
+		*stream = queue->stream;
+	return r;
+}
+
+int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data)
+{
+	int r = function ? queue_check(queue) : error_null_argument();
+
+	return r < 0 ? r : BACKEND(queue->device, stream_call, queue->stream, function, data);
+}
+
+int gputopo_queue_finish(struct gputopo_queue *queue)
+{
+	int r = queue_check(queue);
+
+	return r < 0 ? r : queue_finish(queue);
+}
+
+int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	int r = event ? queue_check(queue) : error_null_argument();
+
+	if (r == 0)
+		r = queue_record(queue, event);
+	if (r == 0)
+		device_track(queue->device, &queue->device->events, &(*event)->link);
+	return r;
+}
+
+int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
+{
+	int r = event ? device_check(event->device) : error_null_argument();
+
+	if (r == 0)
+		r = queue_check(queue);
+	return r < 0 ? r : queue_wait(queue, event);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* A stream of the back end: the application's, or one that the library uses itself. */
+#pragma once
+
+#include "lib/device/event.h"
+
+struct gputopo_queue {
+	struct gputopo_device *device;
+	void *stream;
+	bool wrapped;
+	uint64_t serial; /* never reused, unlike addresses and the driver's handles */
+	atomic_size_t views;
+	struct list link; /* if the application has it */
+};
+
+int queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
+
+/* Waits for its work first. */
+void queue_free(struct gputopo_queue *queue);
+
+/* Fails for NULL, in a child of fork(), and while the queue is being captured into a graph. */
+int queue_check(const struct gputopo_queue *queue);
+
+int queue_finish(struct gputopo_queue *queue);
+int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
+int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
+
+static inline int queue_copy(struct gputopo_queue *queue, const struct copy *copy)
+{
+	return BACKEND(queue->device, stream_copy, queue->stream, copy);
+}
+
+/*
+ * Queues a copy and an event after it. If there can be no event it waits for the copy instead, so
+ * that on failure no work is left in flight unseen.
+ */
+int queue_copy_and_record(struct gputopo_queue *queue, const struct copy *copy,
+			  struct gputopo_event **event);
+
+/* Waits for the queue after a failure, and keeps that failure's code and message. */
+int queue_abandon(struct gputopo_queue *queue, int failure);
+
+void queues_free_all(struct gputopo_device *device);

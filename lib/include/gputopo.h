@@ -1,0 +1,374 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libgputopo: find a node's accelerators, and put data next to them.
+ *
+ * Errors. A function that returns int gives a negative errno on failure, and leaves its
+ * out-parameters alone. gputopo_error_message() then names the cause and the fix.
+ *
+ *   -EINVAL   a bad argument or setting       -ERANGE   past the end of a buffer or region
+ *   -ENOTSUP  valid, but not possible here    -ENODEV   no such device, or no driver for it
+ *   -ENOMEM   out of host or device memory    -ENOSPC   over the device's region budget
+ *   -EBUSY    a view is in the way            -ENODATA  the answer is unknown
+ *   -EIO      the driver failed               -ECHILD   the handle was inherited through fork()
+ *
+ * Ownership. A context owns everything that is made from it. Free an object early with its own
+ * function, or leave it to gputopo_free(). Freeing NULL does nothing. What a _get_ function returns
+ * is borrowed from its object.
+ *
+ * Threads. Any function may be called from any thread, on the same object at once, except that a
+ * config is not locked and that an object is not freed while another thread uses it.
+ */
+#ifndef GPUTOPO_H
+#define GPUTOPO_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+struct gputopo;
+struct gputopo_accel;
+struct gputopo_buffer;
+struct gputopo_config;
+struct gputopo_core;
+struct gputopo_device;
+struct gputopo_event;
+struct gputopo_nic;
+struct gputopo_node;
+struct gputopo_pci;
+struct gputopo_queue;
+struct gputopo_region;
+struct gputopo_topology;
+struct gputopo_view;
+
+/* Each function says which flags it takes, and refuses the others. */
+enum gputopo_flag {
+	GPUTOPO_STRICT = 1 << 0, /* fail rather than settle for the next best */
+	GPUTOPO_READ = 1 << 1,
+	GPUTOPO_WRITE = 1 << 2
+};
+
+const char *gputopo_version(void);
+
+/* Why this thread's last failed call failed: one line, valid until its next call. */
+const char *gputopo_error_message(void);
+
+/*
+ * Settings
+ */
+
+enum gputopo_log_level {
+	GPUTOPO_LOG_NONE,
+	GPUTOPO_LOG_WARNING, /* a fallback, or an error that there was no way to return */
+	GPUTOPO_LOG_INFO
+};
+
+/* Called from any thread. It must not call the library. */
+typedef void (*gputopo_log_fn)(void *data, enum gputopo_log_level level, const char *message);
+
+int gputopo_config_new(struct gputopo_config **config);
+void gputopo_config_free(struct gputopo_config *config);
+
+/* The keys are in gputopo-settings(7). GPUTOPO_CONFIG in the environment overrides them. */
+int gputopo_config_set(struct gputopo_config *config, const char *key, const char *value);
+
+/* Replaces the default hook, which writes to stderr. NULL brings that back. */
+int gputopo_config_set_log(struct gputopo_config *config, gputopo_log_fn hook, void *data);
+
+/*
+ * Context
+ */
+
+/* Reads the topology and starts no driver. The config is copied, and may be NULL. */
+int gputopo_new(const struct gputopo_config *config, struct gputopo **context);
+
+/* Waits for every queue, then frees all that the context owns. After fork() it does nothing. */
+void gputopo_free(struct gputopo *context);
+
+const struct gputopo_topology *gputopo_get_topology(const struct gputopo *context);
+
+/*
+ * Topology: immutable once loaded. A string that is unknown is NULL, and a number -ENODATA. A CPU
+ * list is in the kernel's form, "0-3,8".
+ */
+
+/* Loads a folder that holds sys/ (and proc/), or this machine if input is NULL. */
+int gputopo_topology_load(const char *input, struct gputopo_topology **topology);
+void gputopo_topology_free(struct gputopo_topology *topology);
+
+/* Each returns NULL past the last index. The CPU is the last accelerator. */
+const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
+						     size_t index);
+const struct gputopo_core *gputopo_topology_get_core(const struct gputopo_topology *topology,
+						     size_t index);
+const struct gputopo_pci *gputopo_topology_get_pci(const struct gputopo_topology *topology,
+						   size_t index);
+const struct gputopo_accel *gputopo_topology_get_accel(const struct gputopo_topology *topology,
+						       size_t index);
+const struct gputopo_nic *gputopo_topology_get_nic(const struct gputopo_topology *topology,
+						   size_t index);
+
+/* Walks one kind (node, core, pci, accel or nic) with a pointer that the caller declares. */
+#define gputopo_foreach(kind, topology, item) \
+	for (size_t item##_index = 0;         \
+	     ((item) = gputopo_topology_get_##kind((topology), item##_index)); item##_index++)
+
+/* A NUMA node. */
+int gputopo_node_get_id(const struct gputopo_node *node);
+const char *gputopo_node_get_cpus(const struct gputopo_node *node);
+int64_t gputopo_node_get_memory(const struct gputopo_node *node);
+int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to);
+
+/* A physical core, whose CPUs are its hardware threads. */
+const char *gputopo_core_get_cpus(const struct gputopo_core *core);
+int gputopo_core_get_package(const struct gputopo_core *core);
+int gputopo_core_get_numa_node(const struct gputopo_core *core);
+
+enum gputopo_link_property {
+	GPUTOPO_LINK_SPEED, /* megatransfers a second on each lane: 16000 for PCIe 4 */
+	GPUTOPO_LINK_WIDTH,
+	GPUTOPO_LINK_MAX_SPEED,
+	GPUTOPO_LINK_MAX_WIDTH
+};
+
+/* A PCI function: an accelerator, a NIC, or a bridge above one. They come in address order. */
+const char *gputopo_pci_get_address(const struct gputopo_pci *pci);
+const char *gputopo_pci_get_root(const struct gputopo_pci *pci); /* root bus, "0000:20" */
+const struct gputopo_pci *gputopo_pci_get_parent(const struct gputopo_pci *pci);
+int gputopo_pci_get_class(const struct gputopo_pci *pci); /* base class and subclass, 0x0302 */
+int gputopo_pci_get_vendor_id(const struct gputopo_pci *pci);
+int gputopo_pci_get_device_id(const struct gputopo_pci *pci);
+const char *gputopo_pci_get_model(const struct gputopo_pci *pci);
+const char *gputopo_pci_get_driver(const struct gputopo_pci *pci);
+int gputopo_pci_get_numa_node(const struct gputopo_pci *pci);
+int gputopo_pci_get_link(const struct gputopo_pci *pci, enum gputopo_link_property property);
+
+enum gputopo_accel_type {
+	GPUTOPO_ACCEL_CPU,
+	GPUTOPO_ACCEL_GPU /* any accelerator card */
+};
+
+/* An accelerator: "gpu0", "gpu1", ... in PCI order, then "cpu0". */
+const char *gputopo_accel_get_id(const struct gputopo_accel *accel);
+int gputopo_accel_get_type(const struct gputopo_accel *accel);
+const char *gputopo_accel_get_name(const struct gputopo_accel *accel);
+const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel);
+int gputopo_accel_get_numa_node(const struct gputopo_accel *accel);
+/* The nearest CPUs, even if its node has none. */
+const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel);
+/* Its files under /dev; NULL past the last. */
+const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, size_t index);
+
+/* A NIC: "nic0", "nic1", ... in PCI order. Its name is the RDMA device's, else the interface's. */
+const char *gputopo_nic_get_id(const struct gputopo_nic *nic);
+const char *gputopo_nic_get_name(const struct gputopo_nic *nic);
+const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic);
+
+/*
+ * Devices: an accelerator whose driver has been started. Opening one twice gives the same device,
+ * which lasts as long as the context. On CUDA a device is the primary context, and every call
+ * leaves the thread's current context as it was.
+ */
+
+/* The back ends in this build, "host" and "cuda"; NULL past the last. */
+const char *gputopo_backend_name(size_t index);
+
+/*
+ * The first GPU that this process can see, or the CPU on a machine without one. A GPU that is
+ * there but cannot be used is an error, unless the setting backend=host asks for the CPU. With only
+ * another vendor's display GPU, as on a laptop, it is the CPU and a warning.
+ */
+int gputopo_device_open_default(struct gputopo *context, struct gputopo_device **device);
+
+/* An accelerator of this context's topology. */
+int gputopo_device_open(struct gputopo *context, const struct gputopo_accel *accel,
+			struct gputopo_device **device);
+
+/* By a runtime's own numbering: ("cuda", n) is the device of cudaSetDevice(n). */
+int gputopo_device_open_index(struct gputopo *context, const char *backend, int index,
+			      struct gputopo_device **device);
+
+const char *gputopo_device_get_id(const struct gputopo_device *device);
+const char *gputopo_device_get_backend(const struct gputopo_device *device);
+
+/* NULL where a sandbox hides the card from sysfs. The device's id is then like "cuda0". */
+const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device *device);
+
+/* Bytes of the device's memory that could be allocated now. For the CPU this obeys the cgroup. */
+int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes);
+
+/*
+ * Queues run their work in order, and apart from the caller.
+ *
+ * While a CUDA stream is being captured into a graph, pinned copies without an event are captured.
+ * Any other call on its queue fails with -ENOTSUP and leaves the capture intact.
+ */
+
+int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
+
+/*
+ * Uses the application's CUstream or cudaStream_t, which must outlive the queue. NULL is the legacy
+ * default stream. The per-thread default stream is refused.
+ */
+int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
+			    struct gputopo_queue **queue);
+
+/* Waits for the queue's work. While a view is held on it, fails with -EBUSY and frees nothing. */
+int gputopo_queue_free(struct gputopo_queue *queue);
+
+/* The stream to launch kernels on. */
+int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream);
+
+/* Runs a function on the CPU in queue order. It must call neither the library nor a driver. */
+int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data);
+
+/* Blocks until the work queued so far is done. */
+int gputopo_queue_finish(struct gputopo_queue *queue);
+
+/* Makes an event that completes when the work queued so far is done. */
+int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
+
+/* Holds later work back until the event completes. For another back end's event, it blocks. */
+int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
+
+/* 1 if the event has completed, 0 if not yet. */
+int gputopo_event_poll(struct gputopo_event *event);
+int gputopo_event_wait(struct gputopo_event *event);
+
+/* An event may be freed before it completes. */
+void gputopo_event_free(struct gputopo_event *event);
+
+/*
+ * Host memory
+ */
+
+/*
+ * Zeroed, page-aligned memory on the device's NUMA node, pinned for its runtime. With
+ * GPUTOPO_STRICT that is guaranteed. Without it, memory that is elsewhere or pageable is still
+ * returned, with a warning the first time. A child of fork() does not inherit the pages.
+ */
+int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int flags,
+		       void **pointer);
+
+/* last_use is the queue that may still be using the memory, or NULL if none is. */
+int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use);
+
+enum gputopo_placement {
+	GPUTOPO_PLACEMENT_UNKNOWN, /* the device has no known node, or pages cannot be located */
+	GPUTOPO_PLACEMENT_NEAR, /* every page is on the node */
+	GPUTOPO_PLACEMENT_FAR /* some are not */
+};
+
+struct gputopo_host_info {
+	void *base;
+	size_t size;
+	int pinned;
+	int numa_node; /* the node that was aimed for, or -ENODATA */
+	enum gputopo_placement placement;
+};
+
+/* What an allocation got, by any address inside it. info_size is sizeof(*info). */
+int gputopo_host_get_info(struct gputopo_device *device, const void *pointer,
+			  struct gputopo_host_info *info, size_t info_size);
+
+/*
+ * Device memory
+ */
+
+/* Uninitialised memory on the queue's device. It takes GPUTOPO_STRICT, and never falls back. */
+int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int flags,
+		       struct gputopo_buffer **buffer);
+
+/* Uses the application's device pointer, which must outlive the buffer. */
+int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
+			struct gputopo_buffer **buffer);
+
+/* last_use is the queue that may still be using the buffer, or NULL if none is. */
+int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use);
+
+/* The address to give to a kernel. */
+void *gputopo_buffer_get_pointer(const struct gputopo_buffer *buffer);
+size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer);
+
+/*
+ * Copies, in queue order, between any host memory and a buffer on the queue's device.
+ *
+ * Pinned memory, the library's or the application's, is copied asynchronously: leave it alone until
+ * the queue or the event has completed. With pageable memory the call waits for the queue, and
+ * returns when the copy is done; GPUTOPO_STRICT refuses it with -ENOTSUP. event may be NULL.
+ */
+
+int gputopo_upload(struct gputopo_queue *queue, struct gputopo_buffer *to, size_t offset,
+		   const void *from, size_t size, unsigned int flags, struct gputopo_event **event);
+int gputopo_download(struct gputopo_queue *queue, void *to, struct gputopo_buffer *from,
+		     size_t offset, size_t size, unsigned int flags, struct gputopo_event **event);
+
+/*
+ * Regions: data that may be larger than the device. It lives in pinned host memory, and comes to
+ * the device in chunks, ahead of time when it is read in sequence.
+ */
+
+/* The device memory that all its regions share; by default half of what is free at first use. */
+int gputopo_device_set_budget(struct gputopo_device *device, size_t bytes);
+int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes);
+
+/* A zeroed region for the device's queues. GPUTOPO_STRICT is as for gputopo_host_alloc(). */
+int gputopo_region_new(struct gputopo_device *device, size_t size, unsigned int flags,
+		       struct gputopo_region **region);
+
+/* While a view is held, fails with -EBUSY and frees nothing. */
+int gputopo_region_free(struct gputopo_region *region);
+
+size_t gputopo_region_get_size(const struct gputopo_region *region);
+size_t gputopo_region_get_chunk_size(const struct gputopo_region *region);
+int gputopo_region_set_prefetch(struct gputopo_region *region, int enabled);
+
+/* What its host pages got. Reach them only through a view. info_size is sizeof(*info). */
+int gputopo_region_get_host_info(const struct gputopo_region *region,
+				 struct gputopo_host_info *info, size_t info_size);
+
+/*
+ * Gives a contiguous view of a range, for GPUTOPO_READ, GPUTOPO_WRITE or both. It holds all that
+ * was written through views released before, and stays put until it is released.
+ *
+ * With a queue, the view is device memory for that queue's later work. The call blocks only to make
+ * room, and fails with -ENOSPC if the chunks held at once would exceed the budget. With NULL, the
+ * view is host memory, ready when the call returns.
+ *
+ * The host and the device may hold the same chunk only if both just read it; otherwise the second
+ * to ask gets -EBUSY. Views that overlap on one side are the same memory.
+ */
+int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *queue,
+			   size_t offset, size_t length, unsigned int flags,
+			   struct gputopo_view **view);
+
+/* Call it once the work on the view is queued; it does not wait. On failure the view stays held. */
+int gputopo_region_release(struct gputopo_view *view);
+
+void *gputopo_view_get_pointer(const struct gputopo_view *view);
+
+/* Counts of chunks, but for the bytes. */
+struct gputopo_region_stats {
+	uint64_t misses; /* fetched only when they were acquired */
+	uint64_t prefetches;
+	uint64_t prefetches_used;
+	uint64_t evictions;
+	uint64_t bytes_uploaded;
+	uint64_t bytes_downloaded;
+};
+
+/* stats_size is sizeof(*stats). */
+int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_region_stats *stats,
+			     size_t stats_size);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: MIT */
+/* The public view of the model. */
+#include "lib/topology/topology.h"
+
+const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
+						     size_t index)
+{
+	return topology ? vector_at(&topology->nodes, index) : NULL;
+}
+
+const struct gputopo_core *gputopo_topology_get_core(const struct gputopo_topology *topology,
+						     size_t index)
+{
+	return topology ? vector_at(&topology->cores, index) : NULL;
+}
+
+const struct gputopo_pci *gputopo_topology_get_pci(const struct gputopo_topology *topology,
+						   size_t index)
+{
+	return topology ? vector_at(&topology->functions, index) : NULL;
+}
+
+const struct gputopo_accel *gputopo_topology_get_accel(const struct gputopo_topology *topology,
+						       size_t index)
+{
+	return topology ? vector_at(&topology->accels, index) : NULL;
+}
+
+const struct gputopo_nic *gputopo_topology_get_nic(const struct gputopo_topology *topology,
+						   size_t index)
+{
+	return topology ? vector_at(&topology->nics, index) : NULL;
+}
+
+int gputopo_node_get_id(const struct gputopo_node *node)
+{
+	return node ? node->id : -EINVAL;
+}
+
+const char *gputopo_node_get_cpus(const struct gputopo_node *node)
+{
+	return node ? node->cpu_list : NULL;
+}
+
+int64_t gputopo_node_get_memory(const struct gputopo_node *node)
+{
+	return node ? node->memory : -EINVAL;
+}
+
+int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to)
+{
+	if (!node || !to)
+		return -EINVAL;
+	return to->index < node->distance_count ? node->distances[to->index] : UNKNOWN;
+}
+
+const char *gputopo_core_get_cpus(const struct gputopo_core *core)
+{
+	return core ? core->cpu_list : NULL;
+}
+
+int gputopo_core_get_package(const struct gputopo_core *core)
+{
+	return core ? core->package : -EINVAL;
+}
+
+int gputopo_core_get_numa_node(const struct gputopo_core *core)
+{
+	return core ? core->numa_node : -EINVAL;
+}
+
+const char *gputopo_pci_get_address(const struct gputopo_pci *pci)
+{
+	return pci ? pci->address_text : NULL;
+}
+
+const char *gputopo_pci_get_root(const struct gputopo_pci *pci)
+{
+	return pci ? pci->root : NULL;
+}
+
+const struct gputopo_pci *gputopo_pci_get_parent(const struct gputopo_pci *pci)
+{
+	return pci ? pci->parent : NULL;
+}
+
+int gputopo_pci_get_class(const struct gputopo_pci *pci)
+{
+	return pci ? pci->class_code : -EINVAL;
+}
+
+int gputopo_pci_get_vendor_id(const struct gputopo_pci *pci)
+{
+	return pci ? pci->vendor_id : -EINVAL;
+}
+
+int gputopo_pci_get_device_id(const struct gputopo_pci *pci)
+{
+	return pci ? pci->device_id : -EINVAL;
+}
+
+const char *gputopo_pci_get_model(const struct gputopo_pci *pci)
+{
+	return pci ? pci->model : NULL;
+}
+
+const char *gputopo_pci_get_driver(const struct gputopo_pci *pci)
+{
+	return pci ? pci->driver : NULL;
+}
+
+int gputopo_pci_get_numa_node(const struct gputopo_pci *pci)
+{
+	return pci ? pci->numa_node : -EINVAL;
+}
+
+int gputopo_pci_get_link(const struct gputopo_pci *pci, enum gputopo_link_property property)
+{
+	return pci && (unsigned int)property < LINK_PROPERTIES ? pci->link[property] : -EINVAL;
+}
+
+const char *gputopo_accel_get_id(const struct gputopo_accel *accel)
+{
+	return accel ? accel->id : NULL;
+}
+
+int gputopo_accel_get_type(const struct gputopo_accel *accel)
+{
+	return accel ? (int)accel->type : -EINVAL;
+}
+
+const char *gputopo_accel_get_name(const struct gputopo_accel *accel)
+{
+	return accel ? accel->name : NULL;
+}
+
+const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel)
+{
+	return accel ? accel->pci : NULL;
+}
+
+int gputopo_accel_get_numa_node(const struct gputopo_accel *accel)
+{
+	return accel ? accel->numa_node : -EINVAL;
+}
+
+const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel)
+{
+	return accel ? accel->cpu_list : NULL;
+}
+
+const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, size_t index)
+{
+	return accel && accel->pci ? vector_at(&accel->pci->device_files, index) : NULL;
+}
+
+const char *gputopo_nic_get_id(const struct gputopo_nic *nic)
+{
+	return nic ? nic->id : NULL;
+}
+
+const char *gputopo_nic_get_name(const struct gputopo_nic *nic)
+{
+	return nic ? nic->pci->interface : NULL;
+}
+
+const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic)
+{
+	return nic ? nic->pci : NULL;
+}

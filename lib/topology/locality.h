@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* What is near a NUMA node. The node may be UNKNOWN. */
+#pragma once
+
+#include "lib/topology/topology.h"
+
+/* The node's CPUs, else those of the closest nodes that have some, else all. */
+void locality_nearest_cpus(const struct gputopo_topology *topology, int node, struct cpuset *cpus);
+
+/* The node, or the closest one that has memory. UNKNOWN unless that leaves no choice. */
+int locality_nearest_memory(const struct gputopo_topology *topology, int node);
+
+int locality_node_of_cpu(const struct gputopo_topology *topology, int cpu);

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+/* Pageable memory, moved by several threads. */
+#pragma once
+
+#include "lib/device/device.h"
+
+/* Starts at once, in no queue's order. When it returns, even with an error, nothing is in flight.
+ */
+int staging_copy(struct gputopo_device *device, const struct copy *copy);

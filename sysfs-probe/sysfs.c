@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT */
+#include "sysfs-probe/sysfs.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+/* The longest CPU list is every other CPU. */
+#define CPU_TEXT_MAX (CPUSET_MAX / 2 * sizeof("8191"))
+
+#define FORMAT_PATH(path, format)                                 \
+	do {                                                      \
+		va_list arguments;                                \
+                                                                  \
+		va_start(arguments, format);                      \
+		vsnprintf(path, sizeof(path), format, arguments); \
+		va_end(arguments);                                \
+	} while (0)
+
+char *sysfs_text(int root, char *buffer, size_t size, const char *format, ...)
+{
+	AUTO_CLOSE int fd = -1;
+	char path[PATH_MAX];
+	size_t used = 0;
+	ssize_t got;
+
+	FORMAT_PATH(path, format);
+	/* Without blocking, in case a recording has a pipe where a file should be. */
+	fd = openat(root, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return NULL;
+	while ((got = read(fd, buffer + used, size - 1 - used)) > 0)
+		used += (size_t)got;
+	if (got < 0)
+		return NULL;
+	buffer[used] = '\0';
+	return text_trim(buffer);
+}
+
+char *sysfs_link(int root, char *buffer, size_t size, const char *format, ...)
+{
+	char path[PATH_MAX];
+	ssize_t length;
+
+	FORMAT_PATH(path, format);
+	length = readlinkat(root, path, buffer, size - 1);
+	if (length < 0)
+		return NULL;
+	buffer[length] = '\0';
+	return buffer;
+}
+
+int64_t sysfs_number(int root, const char *format, ...)
+{
+	char path[PATH_MAX], buffer[64], *end;
+	const char *text;
+	long long number;
+
+	FORMAT_PATH(path, format);
+	text = sysfs_text(root, buffer, sizeof(buffer), "%s", path);
+	if (!text)
+		return -ENODATA;
+	number = strtoll(text, &end, 0);
+	return end == text || *end || number < 0 ? -ENODATA : number;
+}
+
+bool sysfs_cpus(int root, const char *folder, const char *list, const char *mask,
+		struct cpuset *cpus)
+{
+	char buffer[CPU_TEXT_MAX];
+	const char *text = sysfs_text(root, buffer, sizeof(buffer), "%s/%s", folder, list);
+
+	if (text && cpuset_parse_list(text, cpus))
+		return true;
+	text = mask ? sysfs_text(root, buffer, sizeof(buffer), "%s/%s", folder, mask) : NULL;
+	if (text && cpuset_parse_mask(text, cpus))
+		return true;
+	*cpus = (struct cpuset){ 0 };
+	return false;
+}
+
+DIR *sysfs_folder(int root, const char *format, ...)
+{
+	char path[PATH_MAX];
+	DIR *folder;
+	int fd;
+
+	FORMAT_PATH(path, format);
+	fd = openat(root, path, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+	if (fd < 0)
+		return NULL;
+	folder = fdopendir(fd);
+	if (!folder)
+		close(fd);
+	return folder;
+}
+
+const char *sysfs_next(DIR *folder, const char *prefix)
+{
+	const struct dirent *entry;
+
+	while (folder && (entry = readdir(folder)))
+		if (entry->d_name[0] != '.' && text_starts_with(entry->d_name, prefix))
+			return entry->d_name;
+	return NULL;
+}
+
+int64_t sysfs_kilobytes(const char *text, const char *key)
+{
+	const char *value = text ? text_find_value(text, key) : NULL;
+	int64_t bytes;
+
+	if (!value || *value < '0' || *value > '9' ||
+	    __builtin_mul_overflow(strtoll(value, NULL, 10), 1024, &bytes))
+		return -ENODATA;
+	return bytes;
+}
+
+int sysfs_assign_value(char **field, const char *text, const char *key)
+{
+	const char *value = text ? text_find_value(text, key) : NULL;
+	char line[256];
+
+	if (!value)
+		return 0;
+	snprintf(line, sizeof(line), "%.*s", (int)strcspn(value, "\n"), value);
+	value = text_trim(line);
+	return *value ? text_assign(field, value) : 0;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Small files under one root descriptor, so that a recorded tree reads like the live one. A file
+ * that is absent, forbidden or malformed is unknown, which is not an error.
+ */
+#pragma once
+
+#include <dirent.h>
+
+#include "lib/base/cpuset.h"
+#include "lib/base/util.h"
+
+/* A text file without the white space around it, or NULL. A longer one is cut to the buffer. */
+PRINTF(4, 5) char *sysfs_text(int root, char *buffer, size_t size, const char *format, ...);
+
+/* The target of a link, or NULL. */
+PRINTF(4, 5) char *sysfs_link(int root, char *buffer, size_t size, const char *format, ...);
+
+/* A decimal or 0x number that is not negative, or -ENODATA. */
+PRINTF(2, 3) int64_t sysfs_number(int root, const char *format, ...);
+
+/* A CPU set from the list file, or from the mask file that old kernels have instead. */
+bool sysfs_cpus(int root, const char *folder, const char *list, const char *mask,
+		struct cpuset *cpus);
+
+/* A folder to walk with sysfs_next(), which takes NULL as an empty one. */
+PRINTF(2, 3) DIR *sysfs_folder(int root, const char *format, ...);
+
+/* The next name that has the prefix, or NULL. */
+const char *sysfs_next(DIR *folder, const char *prefix);
+
+static inline void closedir_at(DIR **folder)
+{
+	if (*folder)
+		closedir(*folder);
+}
+#define AUTO_CLOSEDIR CLEANUP(closedir_at)
+
+/* The value of a "Key: 123 kB" line in bytes, or -ENODATA. */
+int64_t sysfs_kilobytes(const char *text, const char *key);
+
+/* Copies the rest of the line that starts with the key; leaves the field if there is none. */
+int sysfs_assign_value(char **field, const char *text, const char *key);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#include <xf86drm.h>
+
+#include "lib/topology/builder.h"
+#include "udev/live.h"
+
+#define DRM_DEVICES_MAX 256 /* libdrm's own limit */
+
+static int add_nodes(const drmDevice *device, struct gputopo_topology *topology)
+{
+	const drmPciBusInfo *bus = device->businfo.pci;
+	struct gputopo_pci *pci = topology_find_pci(
+		topology, pci_address_of(bus->domain, bus->bus, bus->dev, bus->func));
+	int r = 0;
+
+	for (int kind = 0; pci && kind < DRM_NODE_MAX && r == 0; kind++)
+		if (device->available_nodes & 1 << kind)
+			r = builder_add_device_file(pci, device->nodes[kind]);
+	return r;
+}
+
+int live_add_drm(struct gputopo_topology *topology)
+{
+	drmDevicePtr devices[DRM_DEVICES_MAX];
+	/* No flags: asking for the revision would wake a sleeping card. */
+	int count = drmGetDevices2(0, devices, DRM_DEVICES_MAX);
+	int r = 0;
+
+	if (count <= 0)
+		return 0;
+	for (int i = 0; i < count && r == 0; i++)
+		if (devices[i]->bustype == DRM_BUS_PCI)
+			r = add_nodes(devices[i], topology);
+	drmFreeDevices(devices, count);
+	return r;
+}
