@@ -23,3 +23,4 @@ include lib/memory/Makemodule.am
 include lib/transfer/Makemodule.am
 include lib/prefetch/Makemodule.am
 include lib/Makemodule.am
+include tools/Makemodule.am

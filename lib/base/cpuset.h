@@ -24,7 +24,7 @@ bool cpuset_contains(const struct cpuset *set, const struct cpuset *part);
 int cpuset_next(const struct cpuset *set, int from);
 
 #define cpuset_foreach(cpu, set) \
-	for (int(cpu) = cpuset_next(set, 0); (cpu) >= 0; (cpu) = cpuset_next(set, (cpu) + 1))
+	for (int cpu = cpuset_next(set, 0); (cpu) >= 0; (cpu) = cpuset_next(set, (cpu) + 1))
 
 /* The kernel's two forms: "0-3,8" and "00000000,0000010f". */
 bool cpuset_parse_list(const char *text, struct cpuset *set);

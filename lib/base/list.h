@@ -12,8 +12,8 @@ struct list {
 #define list_entry(link, type, member) ((type *)(void *)((char *)(link)-offsetof(type, member)))
 
 /* The body may remove the link that it is given. */
-#define list_foreach(link, head)                                                                 \
-	for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head); \
+#define list_foreach(link, head)                                                              \
+	for (struct list *link = (head)->next, *link##_next = (link)->next; (link) != (head); \
 	     (link) = link##_next, link##_next = (link)->next)
 
 static inline void list_init(struct list *head)

@@ -58,10 +58,10 @@ static bool parse_number(const struct setting *setting, const char *value, size_
 		*number = 0;
 		return true;
 	}
-	if (setting->type == SETTING_COUNT && value[strspn(value, "0123456789")])
+	if (!(setting->type == SETTING_COUNT ? text_parse_count : text_parse_size)(value, number))
 		return false;
-	return text_parse_size(value, number) && *number >= setting->least &&
-	       *number <= setting->most && !(setting->power_of_two && (*number & (*number - 1)));
+	return *number >= setting->least && *number <= setting->most &&
+	       !(setting->power_of_two && (*number & (*number - 1)));
 }
 
 static int store(struct settings *settings, const struct setting *setting, const char *value)

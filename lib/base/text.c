@@ -55,6 +55,11 @@ const char *text_find_value(const char *text, const char *key)
 	return NULL;
 }
 
+bool text_parse_count(const char *text, size_t *count)
+{
+	return !text[strspn(text, "0123456789")] && text_parse_size(text, count);
+}
+
 bool text_parse_size(const char *text, size_t *size)
 {
 	static const char *const units[][3] = {

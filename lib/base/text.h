@@ -19,6 +19,9 @@ bool text_starts_with(const char *text, const char *prefix);
 /* The value in a "key: value" or "key value" line of the text, up to the text's end; or NULL. */
 const char *text_find_value(const char *text, const char *key);
 
+/* Reads decimal digits, and nothing else. */
+bool text_parse_count(const char *text, size_t *count);
+
 /* Reads "4096", "2G", "2GiB" or "2 g", in powers of 1024. */
 bool text_parse_size(const char *text, size_t *size);
 

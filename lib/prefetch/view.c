@@ -5,7 +5,7 @@
 #include "lib/prefetch/region.h"
 
 #define view_foreach(chunk, view) \
-	for (struct chunk * (chunk) = (view)->first; (chunk) < (view)->end; (chunk)++)
+	for (struct chunk *chunk = (view)->first; (chunk) < (view)->end; (chunk)++)
 
 static enum side side_of(const struct gputopo_view *view)
 {

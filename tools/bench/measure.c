@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+#include "tools/bench/measure.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "lib/base/text.h"
+#include "sysfs-probe/headroom.h"
+
+#define DEFAULT_SIZE GIB
+#define DEFAULT_ROUNDS 7
+/* An eighth of it, a tile, must be a whole number of a GPU's pages. */
+#define SIZE_LEAST (16 * MIB)
+#define DATA_THREADS 16
+
+static const struct vendor *const vendors[] = {
+	&host_vendor,
+#ifdef HAVE_CUDA
+	&cuda_vendor,
+#endif
+};
+
+static int open_device(struct trial *trial, const char *id)
+{
+	const struct gputopo_accel *accel;
+
+	if (!id)
+		return gputopo_device_open_default(trial->context, &trial->device);
+	gputopo_foreach (accel, gputopo_get_topology(trial->context), accel)
+		if (strcasecmp(id, gputopo_accel_get_id(accel)) == 0)
+			return gputopo_device_open(trial->context, accel, &trial->device);
+	return error_set(-ENODEV, "there is no device \"%s\"; gpu-topo show lists them", id);
+}
+
+static int start_vendor(struct trial *trial)
+{
+	const char *backend = gputopo_device_get_backend(trial->device);
+
+	for (size_t i = 0; i < ARRAY_SIZE(vendors); i++) {
+		if (strcmp(vendors[i]->backend, backend) == 0) {
+			int r = vendors[i]->start(trial->queue);
+
+			trial->vendor = r < 0 ? NULL : vendors[i];
+			return r;
+		}
+	}
+	return error_set(-ENOTSUP, "there are no baselines for the %s back end", backend);
+}
+
+static int set_up(struct trial *trial, const char *device)
+{
+	int r = gputopo_new(NULL, &trial->context);
+
+	if (r == 0)
+		r = open_device(trial, device);
+	if (r == 0)
+		r = gputopo_queue_new(trial->device, &trial->queue);
+	if (r == 0)
+		r = workers_new(&(struct cpuset){ 0 }, DATA_THREADS, &trial->workers);
+	return r < 0 ? r : start_vendor(trial);
+}
+
+static void tear_down(struct trial *trial)
+{
+	if (trial->vendor) {
+		trial->vendor->finish();
+		if (trial->vendor_pinned)
+			trial->vendor->unpin(trial->vendor_pinned, trial->bytes);
+		trial->vendor->stop();
+	}
+	gputopo_free(trial->context);
+	workers_free(trial->workers);
+	free(trial->allocated);
+}
+
+/* Takes at most half of what is free, since the node may have other work. */
+static int choose_size(struct trial *trial, size_t wanted)
+{
+	const struct bench_case *needs = trial->bench_case;
+	bool is_cpu = trial->vendor == &host_vendor;
+	size_t on_device, most = headroom_now().bytes / 2 /
+				 (needs->host_need + (is_cpu ? needs->device_need : 0));
+	int r = gputopo_device_get_free_memory(trial->device, &on_device);
+
+	if (r < 0)
+		return r;
+	most = min_size(most, on_device / 2 / needs->device_need);
+	if (most < SIZE_LEAST)
+		return error_set(-ENOMEM, "it needs %s free on the host and %s on the device",
+				 SIZE_TEXT(2 * needs->host_need * SIZE_LEAST),
+				 SIZE_TEXT(2 * needs->device_need * SIZE_LEAST));
+	for (trial->size = SIZE_LEAST; trial->size <= min_size(most, wanted) / 2;)
+		trial->size *= 2;
+	return 0;
+}
+
+static void show_progress(const char *name, size_t round, size_t rounds)
+{
+	if (!isatty(STDERR_FILENO))
+		return;
+	fputs("\r\033[K", stderr);
+	if (name)
+		fprintf(stderr, "%s: round %zu of %zu", name, round, rounds);
+}
+
+/* Round 0 warms up. Who goes first alternates, so that neither always follows the other. */
+static int run_rounds(struct trial *trial, size_t rounds, double *samples)
+{
+	for (size_t round = 0; round <= rounds; round++) {
+		show_progress(trial->bench_case->name, round, rounds);
+		for (size_t turn = 0; turn < CONTENDERS; turn++) {
+			enum contender contender = (round + turn) % CONTENDERS;
+			double seconds;
+			int r = trial->bench_case->run(trial, contender, &seconds);
+
+			if (r < 0)
+				return error_set(r, "%s: %s",
+						 contender == OURS ? "ours" : trial->baseline_name,
+						 error_message());
+			if (round)
+				samples[contender * rounds + round - 1] =
+					trial->bench_case->is_rate ?
+						(double)trial->bytes / seconds / 1e9 :
+						seconds;
+		}
+	}
+	return 0;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	double first = *(const double *)a, second = *(const double *)b;
+
+	return (first > second) - (first < second);
+}
+
+static struct figure summarise(double *samples, size_t count)
+{
+	qsort(samples, count, sizeof(*samples), by_value);
+	return (struct figure){ (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
+				samples[count - 1] };
+}
+
+static int run_trial(struct trial *trial, size_t rounds, struct result *result)
+{
+	AUTO_FREE double *samples = calloc(CONTENDERS * rounds, sizeof(*samples));
+	struct figure *figures = result->figures;
+	int r;
+
+	show_progress(result->name, 0, rounds);
+	r = samples ? trial->bench_case->prepare(trial) : error_no_memory();
+	if (r == 0)
+		r = run_rounds(trial, rounds, samples);
+	show_progress(NULL, 0, 0);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < CONTENDERS; i++)
+		figures[i] = summarise(samples + i * rounds, rounds);
+	result->ratio = figures[OURS].median / figures[BASELINE].median;
+	if (!trial->bench_case->is_rate)
+		result->ratio = 1 / result->ratio;
+	result->baseline_name = trial->baseline_name;
+	result->bytes = trial->bytes;
+	result->rounds = rounds;
+	return 0;
+}
+
+int measure(const struct bench_case *bench_case, const struct options *options,
+	    struct result *result)
+{
+	CLEANUP(tear_down) struct trial trial = { bench_case };
+	int r;
+
+	if (options->size && options->size < SIZE_LEAST)
+		return error_set(USAGE_ERROR, "--size must be at least %s", SIZE_TEXT(SIZE_LEAST));
+	r = set_up(&trial, options->device);
+	if (r < 0)
+		return r;
+	*result = (struct result){ bench_case->name, bench_case->is_rate ? "GB/s" : "s",
+				   trial.vendor->backend };
+	snprintf(result->device, sizeof(result->device), "%s", gputopo_device_get_id(trial.device));
+
+	if (choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0)
+		result->outcome = OUTCOME_SKIPPED;
+	else if (run_trial(&trial, options->rounds ? options->rounds : DEFAULT_ROUNDS, result) < 0)
+		result->outcome = OUTCOME_FAILED;
+	snprintf(result->note, sizeof(result->note), "%s",
+		 result->outcome == OUTCOME_OK ? trial.note : error_message());
+	return 0;
+}

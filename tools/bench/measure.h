@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Sizes a case to the free memory, and times its two contenders in turns. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "tools/bench/trial.h"
+#include "tools/commands.h"
+
+enum outcome { OUTCOME_OK, OUTCOME_SKIPPED, OUTCOME_FAILED };
+
+/* In the result's unit. */
+struct figure {
+	double median, least, most;
+};
+
+struct result {
+	const char *name, *unit, *backend;
+	char device[32];
+	enum outcome outcome;
+	char note[ERROR_MAX]; /* the reason, unless the outcome is ok */
+
+	const char *baseline_name;
+	size_t bytes, rounds;
+	struct figure figures[CONTENDERS];
+	double ratio; /* above 1 if ours is better */
+};
+
+/* Fails only if the device cannot be opened. What becomes of the case is in the result. */
+int measure(const struct bench_case *bench_case, const struct options *options,
+	    struct result *result);

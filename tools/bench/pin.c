@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/* pin-cold: from nothing to memory that the device can copy from. */
+#include "lib/base/error.h"
+#include "tools/bench/trial.h"
+
+static int prepare(struct trial *trial)
+{
+	trial->baseline_name = trial->vendor->pin_name;
+	return trial_prepare_buffer(trial);
+}
+
+static int check(struct trial *trial, enum contender contender, void *memory)
+{
+	struct gputopo_host_info info = { .pinned = true };
+	uint64_t seed = ++trial->seeds;
+	int r = 0;
+
+	if (contender == OURS)
+		r = gputopo_host_get_info(trial->device, memory, &info, sizeof(info));
+	if (r == 0 && !info.pinned)
+		r = error_set(-EIO, "the memory was not pinned");
+	if (r == 0)
+		r = pattern_fill(trial->workers, memory, trial->size, seed, NULL);
+	if (r == 0)
+		r = trial_vendor_copy(trial, UPLOAD, memory, trial->size);
+	return r < 0 ? r : trial_check_buffer(trial, seed);
+}
+
+static int run(struct trial *trial, enum contender contender, double *seconds)
+{
+	double start = seconds_now();
+	void *memory;
+	int r = contender == OURS ? gputopo_host_alloc(trial->device, trial->size, 0, &memory) :
+				    trial->vendor->pin(trial->size, &memory);
+
+	*seconds = seconds_now() - start;
+	if (r < 0)
+		return r;
+	r = check(trial, contender, memory);
+	if (contender == BASELINE)
+		trial->vendor->unpin(memory, trial->size);
+	else if (r == 0)
+		r = gputopo_host_free(trial->device, memory, NULL);
+	return r;
+}
+
+const struct bench_case pin_cold = {
+	.name = "pin-cold",
+	.host_need = 2,
+	.device_need = 1,
+	.prepare = prepare,
+	.run = run,
+};

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+#include "tools/bench/report.h"
+
+#include "lib/base/text.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+static const char *const outcomes[] = {
+	[OUTCOME_OK] = "ok", [OUTCOME_SKIPPED] = "skipped", [OUTCOME_FAILED] = "failed"
+};
+
+static void figure_cell(struct table *table, const struct figure *figure, const char *unit)
+{
+	bool is_time = strcmp(unit, "s") == 0;
+	double scale = is_time ? 1000 : 1;
+
+	table_cell(table, "%.1f %s (%.1f-%.1f)", figure->median * scale, is_time ? "ms" : unit,
+		   figure->least * scale, figure->most * scale);
+}
+
+static void add_row(struct table *table, const struct result *result)
+{
+	table_row(table, NULL);
+	table_text(table, result->name);
+	if (result->outcome != OUTCOME_OK) {
+		table_text(table, NULL);
+		table_text(table, outcomes[result->outcome]);
+		return;
+	}
+	table_text(table, SIZE_TEXT(result->bytes));
+	table_cell(table, "%.2fx", result->ratio);
+	figure_cell(table, &result->figures[OURS], result->unit);
+	figure_cell(table, &result->figures[BASELINE], result->unit);
+	table_text(table, result->baseline_name);
+}
+
+int report_table(const struct result *results, size_t count)
+{
+	struct table table = table_new(
+		(const char *[]){ "CASE", "SIZE", "RATIO", "OURS", "BASELINE", "WHICH IS", NULL });
+	int r;
+
+	printf("%s (%s): medians, with the least and the most. Above 1x, ours is faster.\n\n",
+	       results->device, results->backend);
+	for (size_t i = 0; i < count; i++)
+		add_row(&table, &results[i]);
+	r = table_print(&table, "No cases.");
+	for (size_t i = 0, notes = 0; i < count; i++)
+		if (*results[i].note)
+			printf("%s%s: %s\n", notes++ ? "" : "\n", results[i].name, results[i].note);
+	return r;
+}
+
+static json_t *if_ok(const struct result *result, json_t *value)
+{
+	if (result->outcome == OUTCOME_OK)
+		return value;
+	json_decref(value);
+	return json_null();
+}
+
+static json_t *range_json(const struct figure *figure)
+{
+	return json_pack("[ff]", figure->least, figure->most);
+}
+
+static json_t *result_json(const struct result *result)
+{
+	const struct figure *ours = &result->figures[OURS], *baseline = &result->figures[BASELINE];
+
+	return json_pack("{ss ss ss ss ss so so ss? so so so so so ss?}", "name", result->name,
+			 "device", result->device, "backend", result->backend, "status",
+			 outcomes[result->outcome], "unit", result->unit, "ours",
+			 if_ok(result, json_real(ours->median)), "baseline",
+			 if_ok(result, json_real(baseline->median)), "baseline_name",
+			 result->baseline_name, "ratio", if_ok(result, json_real(result->ratio)),
+			 "ours_range", if_ok(result, range_json(ours)), "baseline_range",
+			 if_ok(result, range_json(baseline)), "bytes",
+			 if_ok(result, json_integer((json_int_t)result->bytes)), "rounds",
+			 if_ok(result, json_integer((json_int_t)result->rounds)), "note",
+			 *result->note ? result->note : NULL);
+}
+
+int report_json(const struct result *results, size_t count)
+{
+	json_t *cases = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		json_push(&cases, result_json(&results[i]));
+	return json_print(json_pack("{so}", "cases", cases));
+}

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "tools/bench/measure.h"
+
+int report_table(const struct result *results, size_t count);
+int report_json(const struct result *results, size_t count);

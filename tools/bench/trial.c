@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+#include "tools/bench/trial.h"
+
+#include <time.h>
+
+double seconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+int trial_prepare_buffer(struct trial *trial)
+{
+	int r = gputopo_buffer_new(trial->queue, trial->size, 0, &trial->buffer);
+
+	trial->bytes = trial->size;
+	return r < 0 ? r : gputopo_host_alloc(trial->device, trial->size, 0, &trial->scratch);
+}
+
+int trial_vendor_copy(struct trial *trial, enum direction direction, void *host, size_t size)
+{
+	struct copy copy = { direction, gputopo_buffer_get_pointer(trial->buffer), 0, host, size };
+	int r = trial->vendor->copy_pinned(&copy);
+
+	return r < 0 ? r : trial->vendor->finish();
+}
+
+int trial_fill_buffer(struct trial *trial, uint64_t seed)
+{
+	int r = pattern_fill(trial->workers, trial->scratch, trial->size, seed, NULL);
+
+	return r < 0 ? r : trial_vendor_copy(trial, UPLOAD, trial->scratch, trial->size);
+}
+
+int trial_check_buffer(struct trial *trial, uint64_t seed)
+{
+	int r = trial_vendor_copy(trial, DOWNLOAD, trial->scratch, trial->size);
+
+	return r < 0 ? r : pattern_check(trial->workers, trial->scratch, trial->size, seed);
+}

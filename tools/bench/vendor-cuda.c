@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: MIT */
+#include "backends/cuda/loader.h"
+#include "lib/base/util.h"
+#include "tools/bench/vendor.h"
+
+#define BLOCKS 512
+#define THREADS 256
+
+#define FUNCTIONS(X)                 \
+	X(cuStreamGetCtx, 9020)      \
+	X(cuCtxSetCurrent, 4000)     \
+	X(cuModuleLoadData, 2000)    \
+	X(cuModuleUnload, 2000)      \
+	X(cuModuleGetFunction, 2000) \
+	X(cuLaunchKernel, 4000)      \
+	X(cuMemHostAlloc, 2020)      \
+	X(cuMemFreeHost, 2000)       \
+	X(cuMemcpyHtoD, 3020)        \
+	X(cuMemcpyDtoH, 3020)        \
+	X(cuMemcpyHtoDAsync, 3020)   \
+	X(cuMemcpyDtoHAsync, 3020)   \
+	X(cuStreamSynchronize, 2000)
+
+static struct {
+	FUNCTIONS(CUDA_FIELD)
+	CUstream stream;
+	CUmodule module;
+	CUfunction checksum;
+} cuda;
+
+/* The loads are volatile so that those past the first round are not optimised away. */
+static const char checksum_ptx[] =
+	".version 6.0\n"
+	".target sm_50\n"
+	".address_size 64\n"
+	".visible .entry checksum(.param .u64 data, .param .u64 words, .param .u64 reads,\n"
+	"                         .param .u64 result)\n"
+	"{\n"
+	"  .reg .pred %is;\n"
+	"  .reg .u32 %block, %blocks, %thread, %threads;\n"
+	"  .reg .u64 %data, %words, %reads, %result, %i, %step, %mask, %at, %word, %weight, %sum;\n"
+	"  ld.param.u64 %data, [data];\n"
+	"  ld.param.u64 %words, [words];\n"
+	"  ld.param.u64 %reads, [reads];\n"
+	"  ld.param.u64 %result, [result];\n"
+	"  mov.u32 %block, %ctaid.x;\n"
+	"  mov.u32 %blocks, %nctaid.x;\n"
+	"  mov.u32 %thread, %tid.x;\n"
+	"  mov.u32 %threads, %ntid.x;\n"
+	"  mad.lo.u32 %thread, %block, %threads, %thread;\n"
+	"  cvt.u64.u32 %i, %thread;\n"
+	"  mul.wide.u32 %step, %blocks, %threads;\n"
+	"  sub.u64 %mask, %words, 1;\n"
+	"  mov.u64 %sum, 0;\n"
+	"next:\n"
+	"  setp.ge.u64 %is, %i, %reads;\n"
+	"  @%is bra done;\n"
+	"  and.b64 %at, %i, %mask;\n"
+	"  mad.lo.u64 %at, %at, 8, %data;\n"
+	"  ld.volatile.global.u64 %word, [%at];\n"
+	"  mad.lo.u64 %weight, %i, 2, 1;\n"
+	"  setp.lt.u64 %is, %i, %words;\n"
+	"  @%is mad.lo.u64 %sum, %word, %weight, %sum;\n"
+	"  add.u64 %i, %i, %step;\n"
+	"  bra next;\n"
+	"done:\n"
+	"  red.global.add.u64 [%result], %sum;\n"
+	"  ret;\n"
+	"}\n";
+
+static int start(struct gputopo_queue *queue)
+{
+	static const struct cuda_symbol symbols[] = { FUNCTIONS(CUDA_SYMBOL) };
+	CUcontext context;
+	void *stream;
+	int r = gputopo_queue_get_cuda_stream(queue, &stream);
+
+	if (r == 0)
+		r = cuda_load(symbols, ARRAY_SIZE(symbols));
+	if (r < 0)
+		return r;
+	cuda.stream = stream;
+	r = CUDA(cuStreamGetCtx, cuda.stream, &context);
+	if (r == 0)
+		r = CUDA(cuCtxSetCurrent, context);
+	if (r == 0)
+		r = CUDA(cuModuleLoadData, &cuda.module, checksum_ptx);
+	return r < 0 ? r : CUDA(cuModuleGetFunction, &cuda.checksum, cuda.module, "checksum");
+}
+
+static void stop(void)
+{
+	cuda.cuModuleUnload(cuda.module);
+	cuda.cuCtxSetCurrent(NULL);
+}
+
+static int pin(size_t size, void **memory)
+{
+	return CUDA(cuMemHostAlloc, memory, size, 0);
+}
+
+static void unpin(void *memory, size_t size)
+{
+	cuda.cuMemFreeHost(memory);
+}
+
+static CUdeviceptr address_of(const struct copy *copy)
+{
+	return (uintptr_t)copy->memory + copy->offset;
+}
+
+static int copy_pageable(const struct copy *copy)
+{
+	int r;
+
+	if (copy->direction == DOWNLOAD)
+		return CUDA(cuMemcpyDtoH, copy->host, address_of(copy), copy->size);
+	/* It returns when the last piece is staged, which is before that has arrived. */
+	r = CUDA(cuMemcpyHtoD, address_of(copy), copy->host, copy->size);
+	return r < 0 ? r : CUDA(cuStreamSynchronize, NULL);
+}
+
+static int copy_pinned(const struct copy *copy)
+{
+	if (copy->direction == DOWNLOAD)
+		return CUDA(cuMemcpyDtoHAsync, copy->host, address_of(copy), copy->size,
+			    cuda.stream);
+	return CUDA(cuMemcpyHtoDAsync, address_of(copy), copy->host, copy->size, cuda.stream);
+}
+
+static int checksum(struct checksum_task *task)
+{
+	void *arguments[] = { &task->data, &task->words, &task->reads, &task->result };
+
+	return CUDA(cuLaunchKernel, cuda.checksum, BLOCKS, 1, 1, THREADS, 1, 1, 0, cuda.stream,
+		    arguments, NULL);
+}
+
+static int finish(void)
+{
+	return CUDA(cuStreamSynchronize, cuda.stream);
+}
+
+const struct vendor cuda_vendor = {
+	.backend = "cuda",
+	.pin_name = "cuMemHostAlloc",
+	.pageable_names = { [UPLOAD] = "cuMemcpyHtoD", [DOWNLOAD] = "cuMemcpyDtoH" },
+	.pinned_names = { [UPLOAD] = "cuMemcpyHtoDAsync", [DOWNLOAD] = "cuMemcpyDtoHAsync" },
+	.start = start,
+	.stop = stop,
+	.pin = pin,
+	.unpin = unpin,
+	.copy_pageable = copy_pageable,
+	.copy_pinned = copy_pinned,
+	.checksum = checksum,
+	.finish = finish,
+};

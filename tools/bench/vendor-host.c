@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+#include <sys/mman.h>
+
+#include "lib/base/error.h"
+#include "tools/bench/pattern.h"
+#include "tools/bench/vendor.h"
+
+static struct gputopo_queue *queue;
+static bool kernel_is_queued;
+
+static int start(struct gputopo_queue *used)
+{
+	queue = used;
+	return 0;
+}
+
+static void stop(void)
+{
+	queue = NULL;
+}
+
+static int pin(size_t size, void **memory)
+{
+	char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (pages == MAP_FAILED)
+		return error_no_memory();
+	madvise(pages, size, MADV_HUGEPAGE);
+	for (size_t at = 0, page = page_size(); at < size; at += page)
+		((volatile char *)pages)[at] = 0;
+	*memory = pages;
+	return 0;
+}
+
+static void unpin(void *memory, size_t size)
+{
+	munmap(memory, size);
+}
+
+static int finish(void)
+{
+	int r = kernel_is_queued ? gputopo_queue_finish(queue) : 0;
+
+	kernel_is_queued = false;
+	return r;
+}
+
+static int copy_memory(const struct copy *copy)
+{
+	char *memory = (char *)copy->memory + copy->offset;
+	int r = finish();
+
+	if (copy->direction == UPLOAD)
+		memcpy(memory, copy->host, copy->size);
+	else
+		memcpy(copy->host, memory, copy->size);
+	return r;
+}
+
+static void run_checksum(void *data)
+{
+	const struct checksum_task *task = data;
+	uint64_t sum = 0;
+
+	for (uint64_t i = 0; i < task->words; i++)
+		sum += pattern_weigh(task->data[i], i);
+	for (uint64_t i = task->words; i < task->reads; i++)
+		(void)((const volatile uint64_t *)task->data)[i & (task->words - 1)];
+	*task->result += sum;
+}
+
+static int checksum(struct checksum_task *task)
+{
+	kernel_is_queued = true;
+	return gputopo_queue_call(queue, run_checksum, task);
+}
+
+const struct vendor host_vendor = {
+	.backend = "host",
+	.pin_name = "mmap and touch",
+	.pageable_names = { "memcpy", "memcpy" },
+	.pinned_names = { "memcpy", "memcpy" },
+	.start = start,
+	.stop = stop,
+	.pin = pin,
+	.unpin = unpin,
+	.copy_pageable = copy_memory,
+	.copy_pinned = copy_memory,
+	.checksum = checksum,
+	.finish = finish,
+};

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* What a program does without the library: the baselines, and the kernel that both sides run. */
+#pragma once
+
+#include <gputopo.h>
+
+#include "lib/base/bulk-copy.h"
+
+/* Reads that many words, around and around the data, and adds its checksum to *result. */
+struct checksum_task {
+	const uint64_t *data;
+	uint64_t words; /* a power of two */
+	uint64_t reads; /* at least words */
+	uint64_t *result;
+};
+
+struct vendor {
+	const char *backend;
+	const char *pin_name;
+	const char *pageable_names[2], *pinned_names[2]; /* by direction */
+
+	/* The other functions use this queue, from the same thread. */
+	int (*start)(struct gputopo_queue *queue);
+	void (*stop)(void);
+
+	int (*pin)(size_t size, void **memory);
+	void (*unpin)(void *memory, size_t size);
+	/* Done on return. */
+	int (*copy_pageable)(const struct copy *copy);
+	/* These two are done once finish() has returned, and the task must last until then. */
+	int (*copy_pinned)(const struct copy *copy);
+	int (*checksum)(struct checksum_task *task);
+	int (*finish)(void);
+};
+
+extern const struct vendor host_vendor, cuda_vendor;

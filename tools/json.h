@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* jansson's values for what may be unknown. Like its own, these return NULL for lack of memory. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/base/error.h"
+
+static inline json_t *json_count_or_null(int64_t number)
+{
+	return number < 0 ? json_null() : json_integer(number);
+}
+
+/* Takes the item. On failure the array is freed and becomes NULL. */
+static inline void json_push(json_t **array, json_t *item)
+{
+	if (json_array_append_new(*array, item) < 0)
+		json_decref(steal(array));
+}
+
+/* Takes the document. */
+static inline int json_print(json_t *document)
+{
+	if (!document)
+		return error_no_memory();
+	json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	putchar('\n');
+	json_decref(document);
+	return 0;
+}
