@@ -24,3 +24,4 @@ include lib/transfer/Makemodule.am
 include lib/prefetch/Makemodule.am
 include lib/Makemodule.am
 include tools/Makemodule.am
+include examples/Makemodule.am
