@@ -23,7 +23,7 @@ static const char help[] =
 	"  -i, --input DIR   show: read a folder that holds sys/, not this machine\n"
 	"  -d, --device ID   bench: the device, such as gpu1 or cpu0\n"
 	"      --size SIZE   bench: the most to move in one copy (1G)\n"
-	"      --rounds N    bench: timed rounds for each side (7)\n"
+	"      --rounds N    bench: timed rounds for each side\n"
 	"  -h, --help        print this\n"
 	"  -V, --version     print the version and the back ends\n";
 

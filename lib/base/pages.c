@@ -87,22 +87,43 @@ void pages_unmap(void *address, size_t size)
 	munmap(address, size);
 }
 
-int pages_count_elsewhere(void *address, size_t size, int node, size_t *count)
+static bool is_resident(void *page)
 {
-	size_t page = page_size(), pages = size / page;
+	unsigned char state;
 
-	*count = 0;
-	for (size_t first = 0; first < pages; first += QUERY_BATCH) {
-		size_t batch = min_size(QUERY_BATCH, pages - first);
+	return mincore(page, 1, &state) == 0 && state & 1;
+}
+
+size_t pages_touch(void *address, size_t size)
+{
+	size_t page = page_size();
+	char *last = (char *)address + size - page;
+	bool was_resident = is_resident(last); /* as under mlockall() */
+
+	*(volatile char *)address = 0;
+	if (!was_resident && is_resident(last))
+		return size;
+	for (size_t at = page; at < size; at += page)
+		((volatile char *)address)[at] = 0;
+	return page;
+}
+
+int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, size_t *bytes)
+{
+	size_t pieces = size / piece;
+
+	*bytes = 0;
+	for (size_t first = 0; first < pieces; first += QUERY_BATCH) {
+		size_t batch = min_size(QUERY_BATCH, pieces - first);
 		void *addresses[QUERY_BATCH];
 		int nodes[QUERY_BATCH];
 
 		for (size_t i = 0; i < batch; i++)
-			addresses[i] = (char *)address + (first + i) * page;
+			addresses[i] = (char *)address + (first + i) * piece;
 		if (move_pages(0, batch, addresses, NULL, nodes, 0) < 0)
 			return -ENODATA;
 		for (size_t i = 0; i < batch; i++)
-			*count += nodes[i] != node;
+			*bytes += nodes[i] != node ? piece : 0;
 	}
 	return 0;
 }

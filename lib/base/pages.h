@@ -21,8 +21,14 @@ int pages_decommit(void *address, size_t size);
 int pages_map(size_t size, int node, void **address);
 void pages_unmap(void *address, size_t size);
 
-/* Counts the touched pages that are on another node; -ENODATA if the kernel will not say. */
-int pages_count_elsewhere(void *address, size_t size, int node, size_t *count);
+/*
+ * Touches up to HUGE_PAGE of new pages. Returns the size of the pieces that they are known to have
+ * come in, each on one node: all of it if that was a huge page, and else the size of a page.
+ */
+size_t pages_touch(void *address, size_t size);
+
+/* The bytes of touched pieces that are on another node; -ENODATA if the kernel will not say. */
+int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, size_t *bytes);
 
 /* Tries to move touched pages to the node. */
 void pages_migrate(void *address, size_t size, int node);

@@ -13,19 +13,20 @@ struct placing {
 	char *base;
 	size_t size;
 	int node;
-	atomic_size_t elsewhere; /* pages */
+	atomic_size_t elsewhere; /* bytes */
 	atomic_bool unverified;
 };
 
-static void verify(struct placing *placing, char *start, size_t size)
+/* Asking about each small page of a huge one would take three times as long as clearing it. */
+static void verify(struct placing *placing, char *start, size_t size, size_t granule)
 {
 	size_t elsewhere;
-	int r = pages_count_elsewhere(start, size, placing->node, &elsewhere);
+	int r = pages_count_elsewhere(start, size, granule, placing->node, &elsewhere);
 
 	/* A preference spills while the node still has page cache, which a migration drops. */
 	if (r == 0 && elsewhere) {
 		pages_migrate(start, size, placing->node);
-		r = pages_count_elsewhere(start, size, placing->node, &elsewhere);
+		r = pages_count_elsewhere(start, size, page_size(), placing->node, &elsewhere);
 	}
 	if (r < 0)
 		placing->unverified = true;
@@ -37,16 +38,15 @@ static void verify(struct placing *placing, char *start, size_t size)
 static int touch(struct job *job, void *data)
 {
 	struct placing *placing = data;
-	size_t piece, page = page_size();
+	size_t piece;
 
 	while (job_next(job, &piece)) {
 		char *start = placing->base + piece * HUGE_PAGE;
 		size_t size = min_size(HUGE_PAGE, placing->size - piece * HUGE_PAGE);
+		size_t granule = pages_touch(start, size);
 
-		for (size_t at = 0; at < size; at += page)
-			((volatile char *)start)[at] = 0;
 		if (placing->node >= 0)
-			verify(placing, start, size);
+			verify(placing, start, size, granule);
 	}
 	return 0;
 }
@@ -70,8 +70,8 @@ static int explain(const struct gputopo_device *device, const struct placing *pl
 		return error_set(-ENOMEM,
 				 "%s of %s for %s did not get onto NUMA node %d: the node is full, "
 				 "or outside the job's cpuset",
-				 SIZE_TEXT(placing->elsewhere * page_size()),
-				 SIZE_TEXT(placing->size), device->id, placing->node);
+				 SIZE_TEXT(placing->elsewhere), SIZE_TEXT(placing->size),
+				 device->id, placing->node);
 	if (placing->node < 0)
 		return error_set(-ENODATA,
 				 "memory cannot be placed near %s: the firmware or hypervisor does "

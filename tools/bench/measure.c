@@ -8,7 +8,6 @@
 #include "sysfs-probe/headroom.h"
 
 #define DEFAULT_SIZE GIB
-#define DEFAULT_ROUNDS 7
 /* An eighth of it, a tile, must be a whole number of a GPU's pages. */
 #define SIZE_LEAST (16 * MIB)
 #define DATA_THREADS 16
@@ -182,7 +181,8 @@ int measure(const struct bench_case *bench_case, const struct options *options,
 
 	if (choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0)
 		result->outcome = OUTCOME_SKIPPED;
-	else if (run_trial(&trial, options->rounds ? options->rounds : DEFAULT_ROUNDS, result) < 0)
+	else if (run_trial(&trial, options->rounds ? options->rounds : bench_case->rounds, result) <
+		 0)
 		result->outcome = OUTCOME_FAILED;
 	snprintf(result->note, sizeof(result->note), "%s",
 		 result->outcome == OUTCOME_OK ? trial.note : error_message());

@@ -46,6 +46,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 
 const struct bench_case pin_cold = {
 	.name = "pin-cold",
+	.rounds = 7,
 	.host_need = 2,
 	.device_need = 1,
 	.prepare = prepare,

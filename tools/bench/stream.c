@@ -186,6 +186,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 
 const struct bench_case prefetch_stream = {
 	.name = "prefetch-stream",
+	.rounds = 7,
 	.host_need = 2 * TILES / TILES_IN_BUDGET,
 	.device_need = 2,
 	.prepare = prepare,

@@ -23,7 +23,7 @@ struct trial {
 	size_t bytes; /* that one run handles */
 	char note[128];
 	struct gputopo_buffer *buffer;
-	void *host[CONTENDERS], *scratch;
+	void *host, *scratch;
 	void *allocated; /* by malloc() */
 	void *vendor_pinned; /* bytes long */
 };
@@ -31,6 +31,7 @@ struct trial {
 struct bench_case {
 	const char *name;
 	bool is_rate; /* shown in GB/s, not in seconds */
+	size_t rounds; /* by default */
 	size_t host_need, device_need; /* in multiples of the trial's size */
 	enum direction direction;
 	int (*prepare)(struct trial *trial);
