@@ -30,7 +30,7 @@ static const struct setting table[] = {
 	  .choices = { "none", "warning", "info" } },
 	{ "threads", SETTING_COUNT, FIELD(threads), "16", "a number from 1 to 256", .least = 1,
 	  .most = 256 },
-	{ "staging-chunk", SETTING_SIZE, FIELD(staging_chunk), "2M",
+	{ "staging-chunk", SETTING_SIZE, FIELD(staging_chunk), "4M",
 	  "a power of two from 64K to 64M", .least = 64 * KIB, .most = 64 * MIB,
 	  .power_of_two = true },
 	{ "region-budget", SETTING_SIZE, FIELD(region_budget), "auto",

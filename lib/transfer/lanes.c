@@ -14,7 +14,8 @@ struct lanes {
 
 static void lane_free(struct gputopo_device *device, struct lane *lane)
 {
-	queue_free(lane->queue);
+	for (size_t i = 0; i < LANE_SLOTS; i++)
+		queue_free(lane->slots[i].queue);
 	device_report(device, pinned_free(device, &lane->pages));
 	free(lane);
 }
@@ -28,16 +29,15 @@ static int lane_new(struct gputopo_device *device, struct lane **lane)
 	if (!made)
 		return error_no_memory();
 	r = pinned_new(device, LANE_SLOTS * slot_size, PINNED_BY_CALLER, &made->pages);
-	if (r == 0)
-		r = queue_new(device, &made->queue);
-	if (r < 0) {
-		lane_free(device, made);
-		return r;
-	}
-	for (size_t i = 0; i < LANE_SLOTS; i++)
+	for (size_t i = 0; i < LANE_SLOTS && r == 0; i++) {
 		made->slots[i].memory = (char *)made->pages.base + i * slot_size;
-	*lane = made;
-	return 0;
+		r = queue_new(device, &made->slots[i].queue);
+	}
+	if (r < 0)
+		lane_free(device, made);
+	else
+		*lane = made;
+	return r;
 }
 
 int lanes_new(struct gputopo_device *device, struct lanes **lanes)

@@ -7,13 +7,13 @@
 /* The CPU works on one slot while the device works on the other. */
 #define LANE_SLOTS 2
 
+/* A queue each spares events, whose calls contend for the driver's locks. */
 struct slot {
 	char *memory; /* pinned, and staging-chunk long */
-	struct gputopo_event *copied;
+	struct gputopo_queue *queue;
 };
 
 struct lane {
-	struct gputopo_queue *queue;
 	struct slot slots[LANE_SLOTS];
 	struct gputopo_host_info pages;
 	struct list link;

@@ -4,8 +4,8 @@
 #include "lib/transfer/lanes.h"
 
 /* A smaller piece takes less time than waking a thread for it. */
-#define PIECE_MIN (256 * KIB)
-#define PIECES_FOR_EACH_THREAD 4
+#define PIECE_MIN (512 * KIB)
+#define PIECES_FOR_EACH_THREAD 2
 
 struct staged {
 	struct gputopo_device *device;
@@ -24,38 +24,33 @@ static bool next_part(struct job *job, const struct staged *staged, struct copy 
 }
 
 /* Starts the device's half of a part: between its memory and the slot. */
-static int start_slot(struct lane *lane, struct slot *slot, struct copy part)
+static int start_slot(const struct slot *slot, struct copy part)
 {
 	part.host = slot->memory;
-	return queue_copy_and_record(lane->queue, &part, &slot->copied);
+	return queue_copy(slot->queue, &part);
 }
 
-static int await_slot(struct slot *slot)
-{
-	AUTO_EVENT struct gputopo_event *copied = steal(&slot->copied);
-
-	return event_wait(copied);
-}
-
-static int upload_parts(struct job *job, const struct staged *staged, struct lane *lane)
+static int upload_parts(struct job *job, const struct staged *staged, const struct lane *lane)
 {
 	struct copy part;
+	size_t turn = 0;
+	int r = 0;
 
-	for (size_t turn = 0; next_part(job, staged, &part); turn++) {
-		struct slot *slot = &lane->slots[turn % LANE_SLOTS];
-		int r = await_slot(slot);
+	for (; r == 0 && next_part(job, staged, &part); turn++) {
+		const struct slot *slot = &lane->slots[turn % LANE_SLOTS];
 
+		r = turn < LANE_SLOTS ? 0 : queue_finish(slot->queue);
 		if (r < 0)
 			return r;
 		bulk_copy(slot->memory, part.host, part.size);
-		r = start_slot(lane, slot, part);
-		if (r < 0)
-			return r;
+		r = start_slot(slot, part);
 	}
-	return queue_finish(lane->queue);
+	for (size_t i = 0; i < min_size(turn, LANE_SLOTS) && r == 0; i++)
+		r = queue_finish(lane->slots[i].queue);
+	return r;
 }
 
-static int download_parts(struct job *job, const struct staged *staged, struct lane *lane)
+static int download_parts(struct job *job, const struct staged *staged, const struct lane *lane)
 {
 	struct copy parts[LANE_SLOTS];
 	size_t started = 0;
@@ -68,11 +63,12 @@ static int download_parts(struct job *job, const struct staged *staged, struct l
 		       next_part(job, staged, &parts[started % LANE_SLOTS])) {
 			size_t newest = started++ % LANE_SLOTS;
 
-			r = start_slot(lane, &lane->slots[newest], parts[newest]);
+			r = start_slot(&lane->slots[newest], parts[newest]);
 		}
-		if (r == 0)
-			r = await_slot(&lane->slots[oldest]);
 		if (r < 0 || emptied == started)
+			return r;
+		r = queue_finish(lane->slots[oldest].queue);
+		if (r < 0)
 			return r;
 		bulk_copy(parts[oldest].host, lane->slots[oldest].memory, parts[oldest].size);
 	}
@@ -87,10 +83,8 @@ static int copy_through_lane(struct job *job, void *data)
 	if (r < 0)
 		return r;
 	r = (staged->copy->direction == UPLOAD ? upload_parts : download_parts)(job, staged, lane);
-	if (r < 0)
-		queue_abandon(lane->queue, r);
-	for (size_t i = 0; i < LANE_SLOTS; i++)
-		event_drop(&lane->slots[i].copied);
+	for (size_t i = 0; i < LANE_SLOTS && r < 0; i++)
+		queue_abandon(lane->slots[i].queue, r);
 	lane_give_back(staged->device->lanes, lane);
 	return r;
 }
@@ -107,10 +101,9 @@ static int copy_directly(struct job *job, void *data)
 int staging_copy(struct gputopo_device *device, const struct copy *copy)
 {
 	const struct settings *settings = &device->environment->settings;
-	size_t share = copy->size / (settings->threads * PIECES_FOR_EACH_THREAD);
-	struct staged staged = {
-		device, copy, min_size(round_up(share + 1, PIECE_MIN), settings->staging_chunk)
-	};
+	size_t share = divide_up(copy->size, settings->threads * PIECES_FOR_EACH_THREAD);
+	struct staged staged = { device, copy,
+				 min_size(round_up(share, PIECE_MIN), settings->staging_chunk) };
 	size_t pieces = divide_up(copy->size, staged.piece_size);
 
 	return workers_run(device->workers, pieces, pieces > 1 ? settings->threads : 0,
