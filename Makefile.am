@@ -1,7 +1,9 @@
 ACLOCAL_AMFLAGS = -I m4
 
+dependency_cppflags = $(CUDA_CPPFLAGS) \
+	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
-	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS)) $(CUDA_CPPFLAGS)
+	$(dependency_cppflags)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(WARNING_CFLAGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 
@@ -10,8 +12,7 @@ noinst_LTLIBRARIES = liblayers.la
 liblayers_la_SOURCES =
 liblayers_la_LIBADD = $(LIBRARY_LIBS)
 
-EXTRA_DIST = LICENSE README.md
-CLEANFILES =
+EXTRA_DIST = LICENSE README.md dev docs
 
 include lib/base/Makemodule.am
 include lib/topology/Makemodule.am
@@ -25,3 +26,10 @@ include lib/prefetch/Makemodule.am
 include lib/Makemodule.am
 include tools/Makemodule.am
 include examples/Makemodule.am
+include man/Makemodule.am
+include tests/Makemodule.am
+
+.PHONY: print-lint-flags
+print-lint-flags:
+	@echo -std=c11 -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) \
+		-I$(abs_top_srcdir)/lib/include $(dependency_cppflags)

@@ -17,11 +17,12 @@ PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([LIBRARY], [libudev libdrm numa])
 PKG_CHECK_MODULES([TOOL], [jansson >= 2.11 smartcols >= 2.32])
-PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes], [have_check=no])
+PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
-AM_CONDITIONAL([HAVE_SCDOC], [test -n "$SCDOC"])
+# A tarball has them built.
+AM_CONDITIONAL([HAVE_MANUALS], [test -n "$SCDOC" || test -f "$srcdir/man/gpu-topo.1"])
 
 GPUTOPO_CUDA
 GPUTOPO_WARNINGS

@@ -9,6 +9,10 @@
 #define BLOCKS 512
 #define THREADS 256
 
+#ifndef KERNEL_PTX
+#define KERNEL_PTX "kernel.ptx"
+#endif
+
 extern const char kernel_ptx[];
 __asm__(".pushsection .rodata; kernel_ptx: .incbin \"" KERNEL_PTX "\"; .byte 0; .popsection");
 

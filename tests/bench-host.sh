@@ -1,0 +1,22 @@
+#!/bin/bash
+# The bench and the example on the CPU. No test depends on how fast they are.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+check_bench host --device cpu0 --size 16M
+exits 0 "pin-cold: round 1 of 1" script -qec "./gpu-topo bench -d cpu0 --size 16M --rounds 1 pin-cold" /dev/null
+
+export GPUTOPO_CONFIG=backend=host
+kmeans=examples/kmeans/kmeans
+# Eight points of one dimension, each twice: 0, 2, 8, 32, ... as little-endian floats.
+printf '\0\0\0%b' '\0' '\100' '\101' '\102' '\103' '\104' '\105' '\106' >"$scratch/half"
+cat "$scratch/half" "$scratch/half" >"$scratch/points"
+exits 0 "cluster: 2 2 2 2 2 2 2 2" $kmeans "$scratch/points" 1
+exits 1 "points of 3 raw" $kmeans "$scratch/points" 3
+printf '\0\0\300\177' >>"$scratch/points"
+exits 1 "float 16 of the file is nan" $kmeans "$scratch/points" 1
+exits 2 usage $kmeans "$scratch/points" 0
+
+cd "$srcdir/examples/kmeans"
+same "kernel.ptx (make kmeans-ptx renews it)" "$(head -n 1 kernel.ptx)" \
+	"// from $(cat kernel.cu points.h | cksum)"

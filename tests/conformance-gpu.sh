@@ -1,0 +1,6 @@
+#!/bin/bash
+# The conformance suite on a real NVIDIA GPU. It skips itself, with the reason, if there is none.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+tests/conformance/conformance cuda

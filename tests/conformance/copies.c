@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+#include "tests/conformance/suites.h"
+
+#define LARGEST (21 * MIB + 13)
+#define GUARD 64
+
+/* Up and down again, at odd places, with guard bytes on both sides of the destination. */
+static void check_round_trips(char *from, char *to)
+{
+	static const size_t sizes[] = { 1, 63, 4096, 128 * KIB + 1, MIB, 4 * MIB + 1, LARGEST };
+	struct gputopo_buffer *buffer = new_buffer(LARGEST + GUARD);
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(sizes); i++) {
+		size_t size = sizes[i], offset = (size_t)i * 5;
+
+		fill(from + i, 0, size, i);
+		fill(to, 0, size + 2 * GUARD, 99);
+		OK(gputopo_upload(rig.queue, buffer, offset, from + i, size, 0, NULL));
+		OK(gputopo_download(rig.queue, to + 3, buffer, offset, size, 0, NULL));
+		OK(gputopo_queue_finish(rig.queue));
+		ck_assert_msg(matches(to + 3, 0, size, i), "%zu bytes", size);
+		ck_assert(matches(to, 0, 3, 99) && matches(to + 3 + size, 3 + size, GUARD, 99));
+	}
+}
+
+START_TEST(every_mix_of_pinned_and_pageable_arrives_whole)
+{
+	AUTO_FREE char *pageable = malloc(2 * (LARGEST + 2 * GUARD));
+	char *from[] = { pageable, new_pinned(LARGEST + 2 * GUARD) };
+	char *to[] = { pageable + LARGEST + 2 * GUARD, new_pinned(LARGEST + 2 * GUARD) };
+
+	for (size_t mix = 0; mix < 4; mix++)
+		check_round_trips(from[mix / 2], to[mix % 2]);
+}
+
+START_TEST(staging_works_with_any_threads_and_chunk)
+{
+	AUTO_FREE char *from = malloc(LARGEST + 2 * GUARD);
+	AUTO_FREE char *to = malloc(LARGEST + 2 * GUARD);
+
+	rig_start("threads=1,staging-chunk=64K");
+	check_round_trips(from, to);
+	rig_start("threads=256,staging-chunk=1M");
+	check_round_trips(from, to);
+}
+
+START_TEST(a_pinned_copy_does_not_block)
+{
+	struct gputopo_buffer *buffer = new_buffer(MIB);
+	char *from = new_pinned(MIB), *to = new_pinned(MIB);
+	struct gputopo_event *arrived;
+	atomic_bool go = false;
+
+	fill(from, 0, MIB, 1);
+	hold_until(rig.queue, &go);
+	OK(gputopo_upload(rig.queue, buffer, 0, from, MIB, GPUTOPO_STRICT, NULL));
+	OK(gputopo_download(rig.queue, to, buffer, 0, MIB, GPUTOPO_STRICT, &arrived));
+	ck_assert_int_eq(gputopo_event_poll(arrived), 0);
+	go = true;
+	OK(gputopo_event_wait(arrived));
+	ck_assert(matches(to, 0, MIB, 1));
+}
+
+START_TEST(a_pageable_copy_keeps_its_place_in_the_queue)
+{
+	struct gputopo_buffer *buffer = new_buffer(4 * MIB);
+	AUTO_FREE char *pageable = malloc(4 * MIB);
+	char *pinned = new_pinned(4 * MIB);
+
+	fill(pinned, 0, 4 * MIB, 1);
+	stall(rig.queue);
+	OK(gputopo_upload(rig.queue, buffer, 0, pinned, 4 * MIB, 0, NULL));
+	OK(gputopo_download(rig.queue, pageable, buffer, 0, 4 * MIB, 0, NULL));
+	ck_assert(matches(pageable, 0, 4 * MIB, 1));
+
+	fill(pageable, 0, 4 * MIB, 2);
+	stall(rig.queue);
+	OK(gputopo_download(rig.queue, pinned, buffer, 0, 4 * MIB, 0, NULL));
+	OK(gputopo_upload(rig.queue, buffer, 0, pageable, 4 * MIB, 0, NULL));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert(matches(pinned, 0, 4 * MIB, 1));
+}
+
+START_TEST(bad_copies_are_refused)
+{
+	struct gputopo_buffer *buffer = new_buffer(16);
+	char bytes[32] = "";
+
+	FAILS(gputopo_upload(rig.queue, buffer, 0, bytes, 17, 0, NULL), -ERANGE, "17 bytes");
+	FAILS(gputopo_download(rig.queue, bytes, buffer, 17, 0, 0, NULL), -ERANGE, "offset 17");
+	FAILS(gputopo_upload(rig.queue, buffer, SIZE_MAX, bytes, 2, 0, NULL), -ERANGE, "fit");
+	FAILS(gputopo_upload(rig.queue, buffer, 0, bytes, 1, GPUTOPO_STRICT, NULL), -ENOTSUP,
+	      "pinned");
+	FAILS(gputopo_upload(rig.queue, buffer, 0, bytes, 1, GPUTOPO_WRITE, NULL), -EINVAL,
+	      "flags");
+	OK(gputopo_upload(rig.queue, buffer, 16, NULL, 0, 0, NULL));
+}
+
+static void copy_repeatedly(unsigned int thread, void *data)
+{
+	const size_t size = 3 * MIB + thread;
+	struct gputopo_buffer *buffer = new_buffer(size);
+	AUTO_FREE char *host = malloc(size);
+	struct gputopo_queue *queue = rig.queue;
+
+	if (thread % 2)
+		OK(gputopo_queue_new(rig.device, &queue));
+	for (unsigned int seed = thread * 8; seed < thread * 8 + 4; seed++) {
+		fill(host, 0, size, seed);
+		OK(gputopo_upload(queue, buffer, 0, host, size, 0, NULL));
+		memset(host, 0, size);
+		OK(gputopo_download(queue, host, buffer, 0, size, 0, NULL));
+		ck_assert(matches(host, 0, size, seed));
+	}
+	OK(gputopo_buffer_free(buffer, queue));
+}
+
+START_TEST(threads_copy_at_once)
+{
+	rig_start("threads=3");
+	in_threads(6, copy_repeatedly, NULL);
+}
+
+Suite *copy_suite(void)
+{
+	return SUITE("copy", rig_set_up, every_mix_of_pinned_and_pageable_arrives_whole,
+		     staging_works_with_any_threads_and_chunk, a_pinned_copy_does_not_block,
+		     a_pageable_copy_keeps_its_place_in_the_queue, bad_copies_are_refused,
+		     threads_copy_at_once);
+}

@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT */
+/* Living beside an application's own CUDA calls. It runs on the real driver and on the fake. */
+#include <sys/mman.h>
+
+#include "backends/cuda/loader.h"
+#include "tests/conformance/suites.h"
+
+#define FUNCTIONS(X)                          \
+	X(cuDevicePrimaryCtxRetain, 7000)     \
+	X(cuCtxGetCurrent, 4000)              \
+	X(cuCtxSetCurrent, 4000)              \
+	X(cuStreamCreate, 2000)               \
+	X(cuStreamSynchronize, 2000)          \
+	X(cuStreamBeginCapture, 10010)        \
+	X(cuStreamEndCapture, 10000)          \
+	X(cuGraphInstantiateWithFlags, 11040) \
+	X(cuGraphLaunch, 10000)               \
+	X(cuGraphExecDestroy, 10000)          \
+	X(cuGraphDestroy, 10000)              \
+	X(cuMemAlloc, 3020)                   \
+	X(cuMemFree, 3020)                    \
+	X(cuMemHostAlloc, 2020)               \
+	X(cuMemFreeHost, 2000)                \
+	X(cuMemHostRegister, 6050)            \
+	X(cuMemcpyDtoH, 3020)
+
+static struct {
+	FUNCTIONS(CUDA_FIELD)
+} cuda;
+
+static CUcontext primary;
+static CUstream stream;
+
+static void set_up(void)
+{
+	static const struct cuda_symbol symbols[] = { FUNCTIONS(CUDA_SYMBOL) };
+
+	OK(cuda_load(symbols, ARRAY_SIZE(symbols)));
+	OK(CUDA(cuDevicePrimaryCtxRetain, &primary, 0));
+	OK(CUDA(cuCtxSetCurrent, primary));
+	OK(CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+	rig_set_up();
+}
+
+static void check_context_is_kept(CUcontext context)
+{
+	AUTO_FREE char *pageable = calloc(8, MIB);
+	CUcontext current;
+
+	OK(CUDA(cuCtxSetCurrent, context));
+	rig_set_up();
+	OK(gputopo_upload(rig.queue, new_buffer(8 * MIB), 0, pageable, 8 * MIB, 0, NULL));
+	OK(device_read(new_region(CHUNK, 1, 1), rig.queue, 0, 8, new_pinned(8)));
+	gputopo_free(steal(&rig.context));
+	OK(CUDA(cuCtxGetCurrent, &current));
+	ck_assert_ptr_eq(current, context);
+}
+
+START_TEST(the_current_context_is_left_as_it_was)
+{
+	check_context_is_kept(NULL);
+	check_context_is_kept(primary);
+}
+
+static void check_own_objects_work(CUstream own_stream)
+{
+	struct gputopo_buffer *buffer;
+	struct gputopo_queue *queue;
+	CUdeviceptr memory;
+	void *host, *same;
+
+	OK(CUDA(cuMemAlloc, &memory, 2 * MIB));
+	OK(CUDA(cuMemHostAlloc, &host, MIB, 0));
+	OK(gputopo_queue_wrap_cuda(rig.device, own_stream, &queue));
+	OK(gputopo_queue_get_cuda_stream(queue, &same));
+	ck_assert_ptr_eq(same, own_stream);
+	OK(gputopo_buffer_wrap(rig.device, (void *)(uintptr_t)(memory + MIB), MIB, &buffer));
+	fill(host, 0, MIB, 1);
+	stall(queue);
+	OK(gputopo_upload(queue, buffer, 0, host, MIB, GPUTOPO_STRICT, NULL));
+	OK(CUDA(cuStreamSynchronize, own_stream));
+	OK(gputopo_buffer_free(buffer, NULL));
+	OK(gputopo_queue_free(queue));
+
+	OK(CUDA(cuMemcpyDtoH, memset(host, 0, MIB), memory + MIB, MIB));
+	ck_assert(matches(host, 0, MIB, 1));
+	OK(CUDA(cuStreamSynchronize, own_stream));
+	OK(CUDA(cuMemFree, memory));
+	OK(CUDA(cuMemFreeHost, host));
+}
+
+START_TEST(the_applications_streams_and_pointers_work_and_stay_its_own)
+{
+	check_own_objects_work(stream);
+	check_own_objects_work(NULL);
+}
+
+START_TEST(what_cannot_be_wrapped_is_refused)
+{
+	struct gputopo_buffer *buffer = new_buffer(2 * MIB), *wrapped;
+	void *memory = gputopo_buffer_get_pointer(buffer);
+	struct gputopo_queue *queue;
+	char own;
+
+	FAILS(gputopo_queue_wrap_cuda(rig.device, CU_STREAM_PER_THREAD, &queue), -ENOTSUP,
+	      "per-thread");
+	FAILS(gputopo_buffer_wrap(rig.device, &own, 1, &wrapped), -EINVAL, "not device memory");
+	FAILS(gputopo_buffer_wrap(rig.device, memory, 2 * MIB + 1, &wrapped), -ERANGE, "ends");
+	FAILS(gputopo_upload(rig.queue, buffer, 0, memory, 1, 0, NULL), -EINVAL,
+	      "is device memory");
+}
+
+/* Pageable, two registrations side by side, and pageable again. */
+START_TEST(a_copy_may_cross_the_edges_of_registrations)
+{
+	char *host =
+		mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct gputopo_buffer *buffer = new_buffer(MIB);
+
+	fill(host, 0, 4 * MIB, 1);
+	OK(CUDA(cuMemHostRegister, host + MIB, MIB, 0));
+	OK(CUDA(cuMemHostRegister, host + 2 * MIB, MIB, 0));
+	for (size_t at = MIB / 2; at < 3 * MIB; at += MIB) {
+		unsigned int flags = at / MIB == 1 ? GPUTOPO_STRICT : 0;
+
+		OK(gputopo_upload(rig.queue, buffer, 0, host + at, MIB, flags, NULL));
+		OK(gputopo_queue_finish(rig.queue));
+		OK(gputopo_download(rig.queue, memset(host + at, 0, MIB), buffer, 0, MIB, flags,
+				    NULL));
+		OK(gputopo_queue_finish(rig.queue));
+		ck_assert(matches(host, 0, 4 * MIB, 1));
+	}
+}
+
+START_TEST(a_capture_takes_pinned_copies_and_survives_other_calls)
+{
+	struct gputopo_region *region = new_region(CHUNK, 1, 1);
+	struct gputopo_buffer *buffer = new_buffer(KIB);
+	char *from = new_pinned(KIB), *to = new_pinned(KIB), pageable = 0;
+	struct gputopo_event *event;
+	struct gputopo_queue *queue;
+	struct gputopo_view *view;
+	CUgraphExec executable;
+	CUgraph graph;
+
+	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
+	OK(CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	OK(gputopo_upload(queue, buffer, 0, from, KIB, 0, NULL));
+	FAILS(gputopo_upload(queue, buffer, 0, &pageable, 1, 0, NULL), -ENOTSUP, "graph");
+	FAILS(gputopo_upload(queue, buffer, 0, from, 1, 0, &event), -ENOTSUP, "graph");
+	FAILS(gputopo_queue_finish(queue), -ENOTSUP, "graph");
+	FAILS(gputopo_region_acquire(region, queue, 0, 1, GPUTOPO_READ, &view), -ENOTSUP, "graph");
+	OK(gputopo_upload(rig.queue, new_buffer(1), 0, &pageable, 1, 0, NULL));
+	OK(gputopo_download(queue, to, buffer, 0, KIB, 0, NULL));
+	OK(CUDA(cuStreamEndCapture, stream, &graph));
+
+	fill(from, 0, KIB, 2);
+	OK(CUDA(cuGraphInstantiateWithFlags, &executable, graph, 0));
+	OK(CUDA(cuGraphLaunch, executable, stream));
+	OK(gputopo_queue_finish(queue));
+	ck_assert(matches(to, 0, KIB, 2));
+	OK(CUDA(cuGraphExecDestroy, executable));
+	OK(CUDA(cuGraphDestroy, graph));
+}
+
+Suite *cuda_suite(void)
+{
+	return SUITE("cuda", set_up, the_current_context_is_left_as_it_was,
+		     the_applications_streams_and_pointers_work_and_stay_its_own,
+		     what_cannot_be_wrapped_is_refused, a_copy_may_cross_the_edges_of_registrations,
+		     a_capture_takes_pinned_copies_and_survives_other_calls);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* conformance BACKEND: what every back end must do, and for cuda what it must do besides. */
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "tests/conformance/suites.h"
+
+/* In a child, since a driver does not survive the fork before each test. */
+static int try_device(void)
+{
+	int status = 0;
+
+	if (fork() == 0) {
+		int r = gputopo_new(NULL, &rig.context);
+
+		if (r == 0)
+			r = gputopo_device_open_index(rig.context, rig.backend, 0, &rig.device);
+		if (r < 0)
+			fprintf(stderr, "no %s device: %s\n", rig.backend, gputopo_error_message());
+		_exit(r == -ENODEV ? EXIT_SKIPPED : r < 0);
+	}
+	return wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+	Suite *particular = NULL;
+	int status;
+
+	rig.backend = argc > 1 ? argv[1] : "host";
+	status = try_device();
+	if (status != EXIT_SUCCESS)
+		return status;
+#ifdef HAVE_CUDA
+	if (strcmp(rig.backend, "cuda") == 0)
+		particular = cuda_suite();
+#endif
+	return run_suites((Suite *[]){ queue_suite(), memory_suite(), copy_suite(), region_suite(),
+				       order_suite(), particular, NULL });
+}

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Each test needs one of the library's waits. It makes the earlier step slow, and the later one a
+ * small copy that would overtake it. Only the fake driver can slow the library's own copies.
+ */
+#include <dlfcn.h>
+
+#include "tests/conformance/suites.h"
+#include "tests/fake-cuda/control.h"
+
+#define SMALL 4096
+#define SLOW_MILLISECONDS 100
+
+static struct gputopo_region *region;
+static char *seen, *second, *third;
+
+static void set_up(void)
+{
+	rig_start("prefetch=off,staging-chunk=1M,threads=1");
+	region = new_region(2 * CHUNK, 1, 1);
+	seen = new_pinned(SMALL);
+	fill(second = new_pinned(SMALL), 0, SMALL, 2);
+	fill(third = new_pinned(SMALL), 0, SMALL, 3);
+}
+
+static void slow_down(enum direction direction)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+	__typeof__(fake_cuda_slow_down) *function = NULL;
+
+	if (driver)
+		*(void **)&function = dlsym(driver, "fake_cuda_slow_down");
+	if (function)
+		function(direction, SLOW_MILLISECONDS);
+}
+
+static void assert_seen(struct gputopo_queue *queue, unsigned int seed)
+{
+	OK(gputopo_queue_finish(queue));
+	ck_assert(matches(seen, 0, SMALL, seed));
+}
+
+static void read_late(void)
+{
+	stall(rig.queue);
+	OK(device_read(region, rig.queue, 0, SMALL, seen));
+}
+
+static void write_late(void)
+{
+	stall(rig.queue);
+	OK(device_write(region, rig.queue, 0, SMALL, second));
+}
+
+static void evict(void)
+{
+	OK(device_read(region, rig.other_queue, CHUNK, SMALL, third));
+	OK(gputopo_queue_finish(rig.other_queue));
+}
+
+START_TEST(a_read_follows_the_arrival)
+{
+	slow_down(UPLOAD);
+	OK(device_read(region, rig.queue, 0, SMALL, seen));
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(a_read_follows_another_queues_write)
+{
+	write_late();
+	OK(device_read(region, rig.other_queue, 0, SMALL, seen));
+	assert_seen(rig.other_queue, 2);
+}
+
+START_TEST(a_write_follows_another_queues_read)
+{
+	read_late();
+	OK(device_write(region, rig.other_queue, 0, SMALL, second));
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(a_write_follows_another_queues_write)
+{
+	write_late();
+	OK(device_write(region, rig.other_queue, 0, SMALL, third));
+	ck_assert(host_matches(region, 0, SMALL, 3));
+}
+
+START_TEST(a_write_follows_a_write_back_that_has_begun)
+{
+	/* The sequence that starts on another region has this chunk saved, to make room. */
+	struct gputopo_region *swept = new_region(2 * CHUNK, 2, 4);
+	struct gputopo_host_info pages;
+	struct gputopo_view *view;
+
+	slow_down(DOWNLOAD);
+	OK(device_write(region, rig.queue, 0, SMALL, second));
+	OK(gputopo_region_set_prefetch(swept, 1));
+	OK(gputopo_region_acquire(swept, rig.queue, 0, CHUNK, GPUTOPO_READ, &view));
+	ck_assert_uint_gt(stats_of(region).bytes_downloaded, 0);
+	OK(device_write(region, rig.queue, 0, SMALL, third));
+	OK(gputopo_queue_finish(rig.queue));
+	OK(gputopo_region_get_host_info(region, &pages, sizeof(pages)));
+	ck_assert(matches(pages.base, 0, SMALL, 2));
+	ck_assert(host_matches(region, 0, SMALL, 3));
+}
+
+START_TEST(a_host_read_follows_the_write_and_its_write_back)
+{
+	slow_down(DOWNLOAD);
+	write_late();
+	ck_assert(host_matches(region, 0, SMALL, 2));
+}
+
+START_TEST(a_write_back_follows_the_write)
+{
+	write_late();
+	ck_assert(host_matches(region, 0, SMALL, 2));
+}
+
+START_TEST(a_host_write_follows_the_upload)
+{
+	slow_down(UPLOAD);
+	OK(device_read(region, rig.queue, 0, SMALL, seen));
+	host_write(region, 0, SMALL, 2);
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(a_second_upload_follows_the_reads_of_the_first)
+{
+	read_late();
+	host_write(region, 0, SMALL, 2);
+	OK(device_read(region, rig.other_queue, 0, SMALL, third));
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(eviction_follows_the_reads)
+{
+	read_late();
+	evict();
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(eviction_follows_the_write_back)
+{
+	slow_down(DOWNLOAD);
+	write_late();
+	evict();
+	ck_assert(host_matches(region, 0, SMALL, 2));
+}
+
+START_TEST(freeing_a_region_follows_its_reads)
+{
+	read_late();
+	OK(gputopo_region_free(region));
+	assert_seen(rig.queue, 1);
+}
+
+START_TEST(freeing_a_region_follows_its_writes)
+{
+	struct gputopo_event *written;
+	atomic_bool reached = false;
+
+	stall_then_set(rig.queue, &reached);
+	OK(device_write(region, rig.queue, 0, SMALL, second));
+	OK(gputopo_queue_record(rig.queue, &written));
+	OK(gputopo_region_free(region));
+	ck_assert(reached);
+	OK(gputopo_event_wait(written));
+}
+
+/* With one thread there are two slots, so the third piece reuses the first one's. */
+START_TEST(staging_waits_for_each_slot)
+{
+	struct gputopo_buffer *buffer = new_buffer(3 * MIB);
+	AUTO_FREE char *pageable = malloc(3 * MIB);
+
+	fill(pageable, 0, 3 * MIB, 1);
+	slow_down(UPLOAD);
+	OK(gputopo_upload(rig.queue, buffer, 0, pageable, 3 * MIB, 0, NULL));
+	OK(gputopo_download(rig.queue, seen, buffer, 2 * MIB, SMALL, 0, NULL));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert(matches(seen, 2 * MIB, SMALL, 1));
+	slow_down(DOWNLOAD);
+	OK(gputopo_download(rig.queue, memset(pageable, 0, 3 * MIB), buffer, 0, 3 * MIB, 0, NULL));
+	ck_assert(matches(pageable, 0, 3 * MIB, 1));
+}
+
+Suite *order_suite(void)
+{
+	return SUITE("order", set_up, a_read_follows_the_arrival,
+		     a_read_follows_another_queues_write, a_write_follows_another_queues_read,
+		     a_write_follows_another_queues_write,
+		     a_write_follows_a_write_back_that_has_begun,
+		     a_host_read_follows_the_write_and_its_write_back,
+		     a_write_back_follows_the_write, a_host_write_follows_the_upload,
+		     a_second_upload_follows_the_reads_of_the_first, eviction_follows_the_reads,
+		     eviction_follows_the_write_back, freeing_a_region_follows_its_reads,
+		     freeing_a_region_follows_its_writes, staging_waits_for_each_slot);
+}

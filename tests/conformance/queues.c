@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+#include <sys/wait.h>
+
+#include "tests/conformance/suites.h"
+
+static void append_one(void *text)
+{
+	((char *)text)[strlen(text)] = '1';
+}
+
+static void append_two(void *text)
+{
+	((char *)text)[strlen(text)] = '2';
+}
+
+START_TEST(opening_a_device_twice_gives_the_same_one)
+{
+	const struct gputopo_accel *accel = gputopo_device_get_accel(rig.device);
+	struct gputopo_device *again;
+
+	OK(accel ? gputopo_device_open(rig.context, accel, &again) :
+		   gputopo_device_open_index(rig.context, rig.backend, 0, &again));
+	ck_assert_ptr_eq(again, rig.device);
+	ck_assert_str_eq(gputopo_device_get_backend(again), rig.backend);
+	FAILS(gputopo_device_open_index(rig.context, rig.backend, 999, &again), -ENODEV, "999");
+	FAILS(gputopo_device_open_index(rig.context, "abacus", 0, &again), -EINVAL, "abacus");
+}
+
+START_TEST(work_runs_in_order)
+{
+	char text[8] = "";
+
+	stall(rig.queue);
+	OK(gputopo_queue_call(rig.queue, append_one, text));
+	OK(gputopo_queue_call(rig.queue, append_two, text));
+	OK(gputopo_queue_call(rig.queue, append_one, text));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert_str_eq(text, "121");
+}
+
+START_TEST(an_event_completes_with_the_work_before_it)
+{
+	struct gputopo_event *event;
+	atomic_bool go = false, done = false;
+
+	hold_until(rig.queue, &go);
+	stall_then_set(rig.queue, &done);
+	OK(gputopo_queue_record(rig.queue, &event));
+	ck_assert_int_eq(gputopo_event_poll(event), 0);
+	go = true;
+	OK(gputopo_event_wait(event));
+	ck_assert(done);
+	ck_assert_int_eq(gputopo_event_poll(event), 1);
+}
+
+START_TEST(freeing_a_queue_waits_and_its_events_live_on)
+{
+	struct gputopo_event *event;
+	atomic_bool done = false;
+
+	stall_then_set(rig.queue, &done);
+	OK(gputopo_queue_record(rig.queue, &event));
+	OK(gputopo_queue_free(rig.queue));
+	ck_assert(done);
+	ck_assert_int_eq(gputopo_event_poll(event), 1);
+}
+
+START_TEST(freeing_the_context_waits_for_its_queues)
+{
+	char *host = new_pinned(MIB);
+	atomic_bool done = false;
+
+	stall_then_set(rig.queue, &done);
+	OK(gputopo_download(rig.queue, host, new_buffer(MIB), 0, MIB, 0, NULL));
+	gputopo_free(steal(&rig.context));
+	ck_assert(done);
+}
+
+/* A copy follows the wait, since a driver runs all callbacks one after another anyway. */
+static void check_waits_for(struct gputopo_queue *first)
+{
+	struct gputopo_buffer *buffer = new_buffer(KIB);
+	char *host = new_pinned(KIB);
+	struct gputopo_event *event;
+
+	stall(first);
+	OK(gputopo_queue_call(first, append_one, host));
+	OK(gputopo_queue_record(first, &event));
+	OK(gputopo_queue_wait(rig.queue, event));
+	gputopo_event_free(event);
+	OK(gputopo_upload(rig.queue, buffer, 0, host, 2, 0, NULL));
+	OK(gputopo_download(rig.queue, host + 8, buffer, 0, 2, 0, NULL));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert_str_eq(host + 8, "1");
+}
+
+START_TEST(a_queue_waits_for_another_queues_event)
+{
+	check_waits_for(rig.other_queue);
+}
+
+START_TEST(a_queue_waits_for_an_event_of_the_cpu)
+{
+	struct gputopo_device *cpu;
+	struct gputopo_queue *queue;
+
+	OK(gputopo_device_open_index(rig.context, "host", 0, &cpu));
+	OK(gputopo_queue_new(cpu, &queue));
+	check_waits_for(queue);
+}
+
+START_TEST(handles_fail_in_a_forked_child)
+{
+	struct gputopo_buffer *buffer = new_buffer(KIB);
+	pid_t child = fork();
+	char byte = 0;
+	int status;
+
+	if (child == 0) {
+		void *memory;
+		bool refused = gputopo_queue_finish(rig.queue) == -ECHILD &&
+			       gputopo_upload(rig.queue, buffer, 0, &byte, 1, 0, NULL) == -ECHILD &&
+			       gputopo_host_alloc(rig.device, 1, 0, &memory) == -ECHILD;
+
+		gputopo_free(rig.context);
+		_exit(!refused);
+	}
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
+	OK(gputopo_upload(rig.queue, buffer, 0, &byte, 1, 0, NULL));
+}
+
+START_TEST(null_is_refused_or_harmless)
+{
+	struct gputopo_queue *queue;
+	struct gputopo_view *view;
+
+	FAILS(gputopo_queue_new(NULL, &queue), -EINVAL, "NULL");
+	FAILS(gputopo_queue_new(rig.device, NULL), -EINVAL, "NULL");
+	FAILS(gputopo_queue_call(rig.queue, NULL, NULL), -EINVAL, "NULL");
+	FAILS(gputopo_event_wait(NULL), -EINVAL, "NULL");
+	FAILS(gputopo_upload(rig.queue, NULL, 0, "", 1, 0, NULL), -EINVAL, "NULL");
+	FAILS(gputopo_region_acquire(NULL, NULL, 0, 1, GPUTOPO_READ, &view), -EINVAL, "NULL");
+	OK(gputopo_queue_free(NULL));
+	OK(gputopo_buffer_free(NULL, NULL));
+	OK(gputopo_host_free(rig.device, NULL, NULL));
+	OK(gputopo_region_free(NULL));
+	OK(gputopo_region_release(NULL));
+}
+
+Suite *queue_suite(void)
+{
+	return SUITE("queue", rig_set_up, opening_a_device_twice_gives_the_same_one,
+		     work_runs_in_order, an_event_completes_with_the_work_before_it,
+		     freeing_a_queue_waits_and_its_events_live_on,
+		     freeing_the_context_waits_for_its_queues,
+		     a_queue_waits_for_another_queues_event, a_queue_waits_for_an_event_of_the_cpu,
+		     handles_fail_in_a_forked_child, null_is_refused_or_harmless);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "tests/support/support.h"
+
+Suite *queue_suite(void);
+Suite *memory_suite(void);
+Suite *copy_suite(void);
+Suite *region_suite(void);
+Suite *order_suite(void);
+Suite *cuda_suite(void);

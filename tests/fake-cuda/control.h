@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A libcuda.so.1 for tests, with several GPUs and truly asynchronous streams. The CPU cannot reach
+ * its device addresses, and what it has freed or unmapped faults. It reads these at cuInit():
+ *
+ *   FAKE_CUDA_GPUS     PCI addresses in CUDA's order, joined by commas; one made-up GPU by default
+ *   FAKE_CUDA_MIB      the memory of each
+ *   FAKE_CUDA_SEED     for the delay before each operation
+ *   FAKE_CUDA_CORRUPT  if set, large copies change one byte
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "lib/base/bulk-copy.h"
+
+#pragma GCC visibility push(default)
+
+/* Fails the nth call from now of that function; with NULL, of any that is not a clean-up. */
+void fake_cuda_fail(const char *function, long nth);
+
+/* Whether that failure is still to come. */
+int fake_cuda_failure_is_pending(void);
+
+/* Makes each copy of 1 MiB or more in that direction start this late. */
+void fake_cuda_slow_down(enum direction direction, unsigned int milliseconds);
+
+/* Contexts, streams, events, allocations, mappings and registrations that have not been freed. */
+long fake_cuda_objects(void);
+
+size_t fake_cuda_registered_bytes(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: MIT */
+/* Starting, devices, contexts, and injected failures. */
+#include <stdio.h>
+
+#include "tests/fake-cuda/fake.h"
+
+#define GPUS_MAX 16
+#define STACK_MAX 16
+
+atomic_long fake_objects;
+_Thread_local bool fake_in_callback;
+
+static struct CUctx_st gpus[GPUS_MAX];
+static int gpu_count;
+static atomic_bool started;
+
+static _Thread_local CUcontext stack[STACK_MAX];
+static _Thread_local size_t depth;
+static _Thread_local CUstreamCaptureMode capture_mode;
+
+static _Atomic(const char *) failing_function;
+static atomic_long calls_to_failure;
+
+void fake_cuda_fail(const char *function, long nth)
+{
+	failing_function = function;
+	calls_to_failure = nth;
+}
+
+int fake_cuda_failure_is_pending(void)
+{
+	return calls_to_failure > 0;
+}
+
+long fake_cuda_objects(void)
+{
+	return fake_objects;
+}
+
+void *fake_object_new(size_t size)
+{
+	void *object = calloc(1, size);
+
+	if (!object)
+		abort();
+	fake_objects++;
+	return object;
+}
+
+void fake_object_free(void *object)
+{
+	fake_objects--;
+	free(object);
+}
+
+CUcontext fake_current(void)
+{
+	return depth ? stack[depth - 1] : NULL;
+}
+
+static bool is_to_fail(const char *function, unsigned int rules)
+{
+	const char *named = failing_function;
+	size_t length = strcspn(function, "_");
+
+	if (named ? strlen(named) != length || strncmp(named, function, length) != 0 :
+		    rules & CLEANS_UP)
+		return false;
+	return atomic_fetch_sub(&calls_to_failure, 1) == 1;
+}
+
+CUresult fake_enter(const char *function, unsigned int rules)
+{
+	REQUIRE(started, NOT_INITIALIZED);
+	REQUIRE(!fake_in_callback, NOT_PERMITTED);
+	REQUIRE(!(rules & NEEDS_CONTEXT) || (fake_current() && fake_current()->references),
+		INVALID_CONTEXT);
+	if (rules & SPOILS_CAPTURE && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+		REQUIRE(!fake_spoil_captures(), STREAM_CAPTURE_UNSUPPORTED);
+	REQUIRE(!is_to_fail(function, rules), UNKNOWN);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned int flags)
+{
+	const char *list = getenv("FAKE_CUDA_GPUS"), *mebibytes = getenv("FAKE_CUDA_MIB");
+	AUTO_FREE char *copy = strdup(list ? list : "fa4e:01:00.0");
+	char *rest = copy;
+
+	for (gpu_count = 0; rest && *rest && gpu_count < GPUS_MAX; gpu_count++) {
+		CUcontext gpu = &gpus[gpu_count];
+
+		gpu->index = gpu_count;
+		gpu->capacity = (mebibytes ? strtoul(mebibytes, NULL, 10) : 512) * MIB;
+		REQUIRE(pci_address_parse(strsep(&rest, ","), &gpu->address), INVALID_VALUE);
+	}
+	REQUIRE(gpu_count, NO_DEVICE);
+	started = true;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text)
+{
+	*text = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "refused by the fake driver";
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+	ENTER(0);
+	*count = gpu_count;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int index)
+{
+	ENTER(0);
+	REQUIRE(index >= 0 && index < gpu_count, INVALID_DEVICE);
+	*device = index;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+	pci_address address = gpus[device].address;
+
+	ENTER(0);
+	if (attribute == CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)
+		*value = (int)(address >> 16);
+	else if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)
+		*value = (int)(address >> 8 & 0xff);
+	else if (attribute == CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)
+		*value = (int)(address >> 3 & 0x1f);
+	else
+		return CUDA_ERROR_INVALID_VALUE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+	ENTER(0);
+	*context = &gpus[device];
+	gpus[device].references++;
+	fake_objects++;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(gpus[device].references, INVALID_CONTEXT);
+	if (--gpus[device].references == 0)
+		fake_free_default_stream(&gpus[device]);
+	fake_objects--;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+	ENTER(CLEANS_UP);
+	*context = fake_current();
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(context && depth < STACK_MAX, INVALID_CONTEXT);
+	stack[depth++] = context;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(depth, INVALID_CONTEXT);
+	*context = stack[--depth];
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+	ENTER(CLEANS_UP);
+	depth -= depth > 0;
+	if (context)
+		stack[depth++] = context;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode before = capture_mode;
+
+	ENTER(CLEANS_UP);
+	capture_mode = *mode;
+	*mode = before;
+	return CUDA_SUCCESS;
+}

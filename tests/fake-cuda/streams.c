@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: MIT */
+/* Streams, events and graphs, on the threads of the host back end. */
+#include "backends/host/stream.h"
+#include "lib/base/list.h"
+#include "lib/base/vector.h"
+#include "tests/fake-cuda/fake.h"
+
+#define DELAY_MAX_MICROSECONDS 300
+
+struct operation {
+	void (*function)(void *data);
+	unsigned int delay;
+	size_t size;
+	uint64_t data[];
+};
+
+struct CUgraph_st {
+	struct vector operations;
+	bool spoilt;
+};
+
+struct CUstream_st {
+	CUcontext context;
+	void *thread;
+	bool is_default;
+	CUgraph capture;
+	struct list link;
+};
+
+struct CUevent_st {
+	CUcontext context;
+	void *mark;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list streams = { &streams, &streams };
+
+static void must(int result)
+{
+	if (result < 0)
+		abort();
+}
+
+static CUstream stream_of(struct list *link)
+{
+	return list_entry(link, struct CUstream_st, link);
+}
+
+/* With the lock held. */
+static CUstream stream_new(void)
+{
+	CUstream stream = fake_object_new(sizeof(*stream));
+
+	stream->context = fake_current();
+	must(host_stream_new(NULL, &stream->thread));
+	list_append(&streams, &stream->link);
+	return stream;
+}
+
+static void stream_free(CUstream stream)
+{
+	pthread_mutex_lock(&lock);
+	list_remove(&stream->link);
+	pthread_mutex_unlock(&lock);
+	host_stream_free(NULL, stream->thread);
+	fake_object_free(stream);
+}
+
+static CUstream default_stream(CUcontext context, bool make)
+{
+	CUstream stream;
+	LOCKED(&lock);
+
+	list_foreach (link, &streams)
+		if (stream_of(link)->is_default && stream_of(link)->context == context)
+			return stream_of(link);
+	if (!make)
+		return NULL;
+	stream = stream_new();
+	stream->is_default = true;
+	return stream;
+}
+
+void fake_free_default_stream(CUcontext context)
+{
+	CUstream stream = default_stream(context, false);
+
+	if (stream)
+		stream_free(stream);
+}
+
+static CUresult resolve(CUstream *stream)
+{
+	if (!*stream || *stream == CU_STREAM_LEGACY)
+		*stream = default_stream(fake_current(), true);
+	REQUIRE((*stream)->context == fake_current(), INVALID_HANDLE);
+	return CUDA_SUCCESS;
+}
+
+/* For a call that a graph cannot hold. */
+static CUresult resolve_outside_capture(CUstream *stream)
+{
+	TRY(resolve(stream));
+	if ((*stream)->capture)
+		(*stream)->capture->spoilt = true;
+	REQUIRE(!(*stream)->capture, STREAM_CAPTURE_UNSUPPORTED);
+	return CUDA_SUCCESS;
+}
+
+bool fake_spoil_captures(void)
+{
+	bool any = false;
+	LOCKED(&lock);
+
+	list_foreach (link, &streams)
+		if (stream_of(link)->capture)
+			any = stream_of(link)->capture->spoilt = true;
+	return any;
+}
+
+static void wait_and_free(void *mark)
+{
+	host_event_wait(NULL, mark);
+	host_event_free(NULL, mark);
+}
+
+void fake_drain(CUcontext context)
+{
+	struct vector marks = { 0 };
+
+	pthread_mutex_lock(&lock);
+	list_foreach (link, &streams) {
+		void *mark;
+
+		if (stream_of(link)->context != context)
+			continue;
+		must(host_event_record(NULL, stream_of(link)->thread, &mark));
+		must(vector_push(&marks, mark));
+	}
+	pthread_mutex_unlock(&lock);
+	vector_clear(&marks, wait_and_free);
+}
+
+static unsigned int next_delay(void)
+{
+	static atomic_uint operations;
+	const char *seed = getenv("FAKE_CUDA_SEED");
+	unsigned int state =
+		++operations * 2654435761U + (seed ? (unsigned int)strtoul(seed, NULL, 10) : 0);
+
+	return rand_r(&state) % 4 ? 0 : (unsigned int)rand_r(&state) % DELAY_MAX_MICROSECONDS;
+}
+
+static void perform(void *data)
+{
+	struct operation *operation = data;
+
+	if (operation->delay)
+		usleep(operation->delay);
+	operation->function(operation->data);
+	free(operation);
+}
+
+CUresult fake_enqueue(CUstream stream, void (*function)(void *), const void *data, size_t size)
+{
+	struct operation *operation;
+
+	TRY(resolve(&stream));
+	operation = malloc(sizeof(*operation) + size);
+	REQUIRE(operation, OUT_OF_MEMORY);
+	*operation = (struct operation){ function, next_delay(), size };
+	memcpy(operation->data, data, size);
+	must(stream->capture ? vector_push(&stream->capture->operations, operation) :
+			       host_stream_call(NULL, stream->thread, perform, operation));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned int flags)
+{
+	LOCKED(&lock);
+
+	ENTER(NEEDS_CONTEXT);
+	/* The order between a blocking stream and the default one is not modelled. */
+	REQUIRE(flags == CU_STREAM_NON_BLOCKING, NOT_SUPPORTED);
+	*stream = stream_new();
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream)
+{
+	ENTER(NEEDS_CONTEXT | CLEANS_UP);
+	stream_free(stream);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+	ENTER(stream ? 0 : NEEDS_CONTEXT);
+	*context = stream ? stream->context : fake_current();
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve_outside_capture(&stream));
+	must(host_stream_finish(NULL, stream->thread));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve_outside_capture(&stream));
+	must(event->mark ? host_stream_wait(NULL, stream->thread, event->mark) : 0);
+	return CUDA_SUCCESS;
+}
+
+struct callback {
+	CUhostFn function;
+	void *data;
+};
+
+/* The real driver runs them all on one thread. */
+static void call_back(void *data)
+{
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	const struct callback *callback = data;
+	LOCKED(&one_at_a_time);
+
+	fake_in_callback = true;
+	callback->function(callback->data);
+	fake_in_callback = false;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data)
+{
+	ENTER(NEEDS_CONTEXT);
+	return fake_enqueue(stream, call_back, &(struct callback){ function, data },
+			    sizeof(struct callback));
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned int flags)
+{
+	ENTER(NEEDS_CONTEXT);
+	*event = fake_object_new(sizeof(**event));
+	(*event)->context = fake_current();
+	return CUDA_SUCCESS;
+}
+
+static void forget_mark(CUevent event)
+{
+	if (event->mark)
+		host_event_free(NULL, steal(&event->mark));
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve_outside_capture(&stream));
+	REQUIRE(event->context == stream->context, INVALID_HANDLE);
+	forget_mark(event);
+	must(host_event_record(NULL, stream->thread, &event->mark));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+	ENTER(SPOILS_CAPTURE);
+	REQUIRE(!event->mark || host_event_poll(NULL, event->mark), NOT_READY);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+	ENTER(SPOILS_CAPTURE);
+	must(event->mark ? host_event_wait(NULL, event->mark) : 0);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+	ENTER(CLEANS_UP);
+	forget_mark(event);
+	fake_object_free(event);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+{
+	LOCKED(&lock);
+
+	ENTER(NEEDS_CONTEXT);
+	REQUIRE(stream && !stream->capture, ILLEGAL_STATE);
+	stream->capture = fake_object_new(sizeof(*stream->capture));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
+	*status = stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+	LOCKED(&lock);
+
+	ENTER(NEEDS_CONTEXT);
+	REQUIRE(stream && stream->capture, ILLEGAL_STATE);
+	*graph = steal(&stream->capture);
+	REQUIRE(!(*graph)->spoilt, STREAM_CAPTURE_INVALIDATED);
+	return CUDA_SUCCESS;
+}
+
+/* The graph stands in for its executable, so it must be destroyed last. */
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+				     unsigned long long flags)
+{
+	*executable = (CUgraphExec)graph;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable)
+{
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
+{
+	const struct operation *operation;
+
+	ENTER(NEEDS_CONTEXT);
+	vector_foreach (operation, &((CUgraph)executable)->operations)
+		TRY(fake_enqueue(stream, operation->function, operation->data, operation->size));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+	vector_clear(&graph->operations, free);
+	fake_object_free(graph);
+	return CUDA_SUCCESS;
+}

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+/* What only the fake driver can show: several GPUs, no GPU, and a driver that fails. */
+#include "tests/multi-gpu/suites.h"
+
+int main(void)
+{
+	rig.backend = "cuda";
+	return run_suites((Suite *[]){ choice_suite(), fault_suite(), NULL });
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* What the test programs share: a rig with one open device, test data, and assertions. */
+#pragma once
+
+#include <check.h>
+#include <gputopo.h>
+#include <stdatomic.h>
+
+#include "lib/base/error.h"
+
+#define EXIT_SKIPPED 77
+
+/* The chunk of the rig's regions, which is the least that CUDA allows. */
+#define CHUNK (2 * MIB)
+
+#define OK(call)                                                                \
+	do {                                                                    \
+		int returned = (call);                                          \
+		ck_assert_msg(returned >= 0, "%s gave %d: %s", #call, returned, \
+			      gputopo_error_message());                         \
+	} while (0)
+
+/* The message must contain the text. */
+#define FAILS(call, code, text)                                                            \
+	do {                                                                               \
+		int returned = (call);                                                     \
+		ck_assert_msg(returned == (code) && strstr(gputopo_error_message(), text), \
+			      "%s gave %d: %s", #call, returned, gputopo_error_message()); \
+	} while (0)
+
+struct rig {
+	const char *backend;
+	struct gputopo *context;
+	struct gputopo_device *device;
+	struct gputopo_queue *queue, *other_queue;
+	atomic_int warnings; /* a test that expects some sets this back to 0 */
+	char warning[2 * ERROR_MAX];
+};
+
+extern struct rig rig;
+
+/* Makes only the context. The settings are as in GPUTOPO_CONFIG. */
+void rig_new_context(const char *settings);
+
+/* Also opens device 0 of the back end, with two queues. Any earlier context is freed. */
+void rig_start(const char *settings);
+void rig_set_up(void);
+void rig_tear_down(void);
+
+struct gputopo_buffer *new_buffer(size_t size);
+char *new_pinned(size_t size);
+
+/* Filled with that seed's data, on a device with room for that many chunks. */
+struct gputopo_region *new_region(size_t size, size_t budget_chunks, unsigned int seed);
+struct gputopo_region_stats stats_of(struct gputopo_region *region);
+
+/* Data depends on the seed and on its offset in the whole. */
+void fill(void *memory, size_t offset, size_t size, unsigned int seed);
+bool matches(const void *memory, size_t offset, size_t size, unsigned int seed);
+
+/* Keeps the queue busy for long enough that what does not wait for it overtakes it. */
+void stall(struct gputopo_queue *queue);
+
+/* Stalls the queue, and then sets the flag. */
+void stall_then_set(struct gputopo_queue *queue, atomic_bool *flag);
+
+/* Keeps the queue busy until the flag is set. */
+void hold_until(struct gputopo_queue *queue, atomic_bool *flag);
+
+void in_threads(unsigned int count, void (*function)(unsigned int thread, void *data), void *data);
+
+/* These stand for kernels: they acquire, queue a copy between the view and pinned memory, release.
+ */
+int device_read(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,
+		size_t size, void *to);
+int device_write(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,
+		 size_t size, const void *from);
+
+void host_write(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed);
+bool host_matches(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed);
+
+/* Makes a folder from lines of "path=content", and returns its name. It is removed at exit. */
+const char *make_tree(const char *const lines[]);
+#define TREE(...) make_tree((const char *const[]){ __VA_ARGS__, NULL })
+
+/* A suite of one case, with the rig as its fixture if there is a set-up. The tests end in NULL. */
+Suite *suite_of(const char *name, void (*set_up)(void), const TTest *const tests[]);
+#define SUITE(name, set_up, ...) suite_of(name, set_up, (const TTest *const[]){ __VA_ARGS__, NULL })
+
+/* The suites end in NULL. Returns the exit status. */
+int run_suites(Suite *const suites[]);

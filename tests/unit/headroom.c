@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+#include "sysfs-probe/headroom.h"
+
+#include <fcntl.h>
+
+#include "tests/unit/suites.h"
+
+#define MEMINFO "proc/meminfo=MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 8000 kB"
+
+static struct headroom headroom_of(const char *tree)
+{
+	AUTO_CLOSE int root = open(tree, O_PATH);
+
+	return headroom_read(root);
+}
+
+START_TEST(without_a_limit_the_machine_binds)
+{
+	struct headroom room = headroom_of(
+		TREE(MEMINFO, "proc/self/cgroup=0::/job", "sys/fs/cgroup/job/memory.max=max"));
+
+	ck_assert_uint_eq(room.bytes, 8000 * KIB);
+	ck_assert_str_eq(room.limit, "the machine");
+}
+
+START_TEST(an_ancestors_limit_binds_and_page_cache_counts_as_room)
+{
+	struct headroom room = headroom_of(
+		TREE(MEMINFO, "proc/self/cgroup=0::/job/step/task",
+		     "sys/fs/cgroup/job/step/task/memory.max=max",
+		     "sys/fs/cgroup/job/memory.max=5000", "sys/fs/cgroup/job/memory.current=4000",
+		     "sys/fs/cgroup/job/memory.stat=anon 1\ninactive_file 300\nactive_file 20"));
+
+	ck_assert_uint_eq(room.bytes, 1320);
+	ck_assert_str_eq(room.limit, "the job's memory cgroup");
+}
+
+START_TEST(version_1_cgroups_bind_too)
+{
+	struct headroom room =
+		headroom_of(TREE(MEMINFO, "proc/self/cgroup=5:cpuset:/\n4:memory:/job",
+				 "sys/fs/cgroup/memory/job/memory.limit_in_bytes=5000",
+				 "sys/fs/cgroup/memory/job/memory.usage_in_bytes=6000"));
+
+	ck_assert_uint_eq(room.bytes, 0);
+}
+
+Suite *headroom_suite(void)
+{
+	return SUITE("headroom", NULL, without_a_limit_the_machine_binds,
+		     an_ancestors_limit_binds_and_page_cache_counts_as_room,
+		     version_1_cgroups_bind_too);
+}

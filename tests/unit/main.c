@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+/* The parts that need no device. */
+#include "tests/unit/suites.h"
+
+int main(void)
+{
+	return run_suites((Suite *[]){ text_suite(), settings_suite(), cpus_suite(),
+				       headroom_suite(), predictor_suite(), NULL });
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "tests/support/support.h"
+
+Suite *text_suite(void);
+Suite *settings_suite(void);
+Suite *cpus_suite(void);
+Suite *headroom_suite(void);
+Suite *predictor_suite(void);
