@@ -10,15 +10,17 @@
 int probe_nvidia(int root, struct gputopo_pci *pci)
 {
 	char buffer[2048], path[32];
-	const char *text = sysfs_text(root, buffer, sizeof(buffer),
-				      "proc/driver/nvidia/gpus/%s/information", pci->address_text);
+	AUTO_CLOSEDIR DIR *folder =
+		sysfs_folder(root, "proc/driver/nvidia/gpus/%s", pci->address_text);
+	const char *text =
+		folder ? sysfs_text(dirfd(folder), buffer, sizeof(buffer), "information") : NULL;
 	const char *minor;
 	int r;
 
+	if (folder && pci->vendor_id == UNKNOWN)
+		pci->vendor_id = PCI_VENDOR_NVIDIA;
 	if (!text)
 		return 0;
-	if (pci->vendor_id == UNKNOWN)
-		pci->vendor_id = PCI_VENDOR_NVIDIA;
 	r = sysfs_assign_value(&pci->model, text, "Model");
 	minor = text_find_value(text, "Device Minor");
 	if (r < 0 || !minor)

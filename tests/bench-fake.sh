@@ -11,7 +11,7 @@ for name in $(jq -r '.cases[].name' "$scratch/json"); do
 	exits 1 "wrong data" env FAKE_CUDA_CORRUPT=1 ./gpu-topo bench --size 16M "$name"
 done
 
-head -c $((100 << 20)) <(yes 'ab?@AB@AB?@?') >"$scratch/points"
+head -c $((100 << 20)) <(yes '@A?BC@?A@B') >"$scratch/points"
 exits 0 "(cuda)" examples/kmeans/kmeans "$scratch/points" 5
-head -c $((2 << 20)) <(yes 'ab?@AB@AB?@?') >"$scratch/points"
+head -c $((2 << 20)) <(yes '@A?BC@?A@B') >"$scratch/points"
 exits 1 "differs" env FAKE_CUDA_CORRUPT=1 examples/kmeans/kmeans "$scratch/points" 1
