@@ -130,6 +130,7 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	struct gputopo_region *region = new_region(4 * CHUNK, 2, 1);
 	struct gputopo_view *first, *second;
 
+	OK(gputopo_region_set_prefetch(region, 0));
 	OK(gputopo_region_acquire(region, rig.queue, 0, 2 * CHUNK, GPUTOPO_WRITE, &first));
 	FAILS(gputopo_region_acquire(region, rig.queue, 2 * CHUNK, 1, GPUTOPO_READ, &second),
 	      -ENOSPC, "hold 6 MiB");
