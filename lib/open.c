@@ -43,7 +43,7 @@ int gputopo_device_open_index(struct gputopo *context, const char *backend, int 
 			      struct gputopo_device **device)
 {
 	const struct backend *chosen;
-	int count, r = check(context, backend, device);
+	int count = 0, r = check(context, backend, device);
 
 	if (r == 0)
 		r = start_backend(backend, &chosen, &count);

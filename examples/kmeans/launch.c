@@ -17,12 +17,12 @@ extern const char kernel_ptx[];
 __asm__(".pushsection .rodata; kernel_ptx: .incbin \"" KERNEL_PTX "\"; .byte 0; .popsection");
 
 /* Calls the driver's function of that name and those parameter types. */
-#define DRIVER(name, types, ...)                                               \
-	do {                                                                   \
-		int(*function) types; /* NOLINT(bugprone-macro-parentheses) */ \
-		*(void **)&function = dlsym(driver, name);                     \
-		if (!function || function(__VA_ARGS__) != 0)                   \
-			errx(EXIT_FAILURE, "%s failed", name);                 \
+#define DRIVER(name, types, ...)                               \
+	do {                                                   \
+		int(*function) types;                          \
+		*(void **)&function = dlsym(driver, name);     \
+		if (!function || function(__VA_ARGS__) != 0)   \
+			errx(EXIT_FAILURE, "%s failed", name); \
 	} while (0)
 
 static void launch_cuda(void *stream, struct tile *tile)

@@ -50,7 +50,7 @@ void queues_free_all(struct gputopo_device *device)
 
 int queue_check(const struct gputopo_queue *queue)
 {
-	int r = device_check(queue ? queue->device : NULL);
+	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
 
 	if (r == 0)
 		r = BACKEND(queue->device, stream_capturing, queue->stream);
