@@ -131,8 +131,11 @@ int gputopo_device_open_default(struct gputopo *context, struct gputopo_device *
 	if (environment->settings.backend == BACKEND_HOST)
 		return context_open_device(context, &host_backend, 0, device);
 	r = gputopo_device_open_index(context, "cuda", 0, device);
-	if (r != -ENODEV || environment->settings.backend == BACKEND_CUDA)
+	if (r == 0 || environment->settings.backend == BACKEND_CUDA)
 		return r;
+	/* A driver that is broken suggests a GPU, even if a sandbox hides it. */
+	if (r != -ENODEV)
+		return error_set(r, "%s%s", error_message(), advice);
 
 	card = likeliest_card(environment->topology);
 	if (!card)

@@ -33,7 +33,7 @@ static int resolve(const struct cuda_symbol *symbols, size_t count)
 			cuda.find(symbol->name, &function, symbol->version, flags);
 		if (!function)
 			return error_set(
-				-ENODEV,
+				-ENOTSUP,
 				"the NVIDIA driver lacks %s; install one for CUDA 11.4 or later",
 				symbol->name);
 		memcpy(symbol->pointer, &function, sizeof(function));
@@ -59,10 +59,12 @@ static int start(void)
 	memcpy(&cuda.find, &find, sizeof(find));
 	memcpy(&cuda.find_v2, &find_v2, sizeof(find_v2));
 	r = resolve(first, ARRAY_SIZE(first));
-	if (r == 0 && CUDA(cuInit, 0) < 0)
-		return error_set(-ENODEV, "%s; check nvidia-smi and CUDA_VISIBLE_DEVICES",
-				 error_message());
-	return r;
+	if (r < 0)
+		return r;
+	r = CUDA(cuInit, 0);
+	return r < 0 ? error_set(r, "%s; check nvidia-smi and CUDA_VISIBLE_DEVICES",
+				 error_message()) :
+		       0;
 }
 
 static void start_once(void)
@@ -89,6 +91,7 @@ static int errno_of(CUresult result)
 	case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
 	case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
 		return -ENOTSUP;
+	case CUDA_ERROR_STUB_LIBRARY:
 	case CUDA_ERROR_NO_DEVICE:
 	case CUDA_ERROR_INVALID_DEVICE:
 		return -ENODEV;

@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "lib/base/text.h"
-
 static _Thread_local char message[ERROR_MAX];
 
 void error_describe(const char *format, ...)
@@ -16,7 +14,7 @@ void error_describe(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	text_make_printable(text);
+	make_printable(text);
 	memcpy(message, text, sizeof(message));
 }
 

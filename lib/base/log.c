@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
-#include "lib/base/text.h"
 
 void log_message(const struct log *log, enum gputopo_log_level level, const char *format, ...)
 {
@@ -17,7 +16,7 @@ void log_message(const struct log *log, enum gputopo_log_level level, const char
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	text_make_printable(text);
+	make_printable(text);
 
 	if (log->hook)
 		log->hook(log->data, level, text);

@@ -19,20 +19,13 @@ char *text_trim(char *text)
 	return text;
 }
 
-void text_make_printable(char *text)
-{
-	for (; *text; text++)
-		if ((unsigned char)*text < ' ' || (unsigned char)*text > '~')
-			*text = '?';
-}
-
 int text_assign(char **field, const char *text)
 {
 	char *copy = strdup(text);
 
 	if (!copy)
 		return error_no_memory();
-	text_make_printable(copy);
+	make_printable(copy);
 	free(*field);
 	*field = copy;
 	return 0;

@@ -8,9 +8,6 @@
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 
-/* Leaves only printable ASCII, which is safe on a terminal and valid in JSON. */
-void text_make_printable(char *text);
-
 /* Replaces *field with a printable copy of the text. */
 int text_assign(char **field, const char *text);
 

@@ -336,8 +336,9 @@ int gputopo_region_get_host_info(const struct gputopo_region *region,
  * was written through views released before, and stays put until it is released.
  *
  * With a queue, the view is device memory for that queue's later work. The call blocks only to make
- * room, and fails with -ENOSPC if the chunks held at once would exceed the budget. With NULL, the
- * view is host memory, ready when the call returns.
+ * room, or until earlier readers of data that the host has replaced are done. It fails with -ENOSPC
+ * if the chunks held at once would exceed the budget. With NULL, the view is host memory, ready
+ * when the call returns.
  *
  * The host and the device may hold the same chunk only if both just read it; otherwise the second
  * to ask gets -EBUSY. Views that overlap on one side are the same memory.

@@ -9,6 +9,7 @@
 struct host_block {
 	struct gputopo_host_info pages;
 	struct gputopo_device *device;
+	enum block_owner owner;
 };
 
 struct host_blocks {
@@ -57,12 +58,13 @@ static int insert(struct host_block *block)
 	return tsearch(block, &blocks->tree, by_range) ? 0 : error_no_memory();
 }
 
-static struct host_block *take_out(struct host_blocks *blocks, const void *base)
+static struct host_block *take_out(struct host_blocks *blocks, const void *base,
+				   enum block_owner owner)
 {
 	LOCKED(&blocks->lock);
 	struct host_block *block = find(blocks, base);
 
-	if (!block || block->pages.base != base)
+	if (!block || block->pages.base != base || block->owner != owner)
 		return NULL;
 	tdelete(block, &blocks->tree, by_range);
 	return block;
@@ -106,27 +108,23 @@ int host_pinned_extent(struct gputopo_device *device, const void *address, size_
 	return 0;
 }
 
-int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int flags,
-		       void **pointer)
+int host_block_new(struct gputopo_device *device, size_t size, unsigned int flags,
+		   enum block_owner owner, struct gputopo_host_info *pages)
 {
-	struct host_block *block;
-	int r = pointer ? device_check(device) : error_null_argument();
+	struct host_block *block = calloc(1, sizeof(*block));
+	int r;
 
-	if (r == 0)
-		r = error_check_allocation(size, flags);
-	if (r < 0)
-		return r;
-	block = calloc(1, sizeof(*block));
 	if (!block)
 		return error_no_memory();
 	block->device = device;
+	block->owner = owner;
 	r = pinned_new(device, size, flags, &block->pages);
 	if (r == 0)
 		r = insert(block);
 	if (r < 0)
 		block_free(block);
 	else
-		*pointer = block->pages.base;
+		*pages = block->pages;
 	return r;
 }
 
@@ -137,21 +135,39 @@ static int not_ours(const void *pointer)
 			 pointer);
 }
 
+int host_block_free(struct gputopo_device *device, void *base, enum block_owner owner)
+{
+	struct host_block *block = take_out(device->environment->host_blocks, base, owner);
+
+	if (!block)
+		return not_ours(base);
+	block_free(block);
+	return 0;
+}
+
+int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int flags,
+		       void **pointer)
+{
+	struct gputopo_host_info pages;
+	int r = pointer ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_allocation(size, flags);
+	if (r == 0)
+		r = host_block_new(device, size, flags, OWNER_APPLICATION, &pages);
+	if (r == 0)
+		*pointer = pages.base;
+	return r;
+}
+
 int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use)
 {
-	struct host_block *block;
 	int r = device_check(device);
 
 	if (r < 0 || !pointer)
 		return r;
 	r = last_use ? gputopo_queue_finish(last_use) : 0;
-	if (r < 0)
-		return r;
-	block = take_out(device->environment->host_blocks, pointer);
-	if (!block)
-		return not_ours(pointer);
-	block_free(block);
-	return 0;
+	return r < 0 ? r : host_block_free(device, pointer, OWNER_APPLICATION);
 }
 
 int gputopo_host_get_info(struct gputopo_device *device, const void *pointer,

@@ -142,7 +142,7 @@ static int evict(struct cache *cache, struct chunk *victim, struct chunk *heir,
 {
 	struct gputopo_device *device = cache->device;
 	bool moves = heir && heir->span.size == victim->span.size && device->backend->span_move;
-	int r = chunk_save(victim, cache->downloads);
+	int r = chunk_save(victim, cache->downloads, obstacle);
 
 	if (r == 0)
 		r = chunk_at_rest(victim, obstacle);
@@ -195,7 +195,7 @@ int cache_demand(struct cache *cache, struct chunk *chunk, struct gputopo_event 
 	if (r < 0)
 		return r;
 	if (chunk->state == CHUNK_STALE) {
-		r = chunk_fetch(chunk, cache->uploads);
+		r = chunk_fetch(chunk, cache->uploads, obstacle);
 		chunk->stats->misses += r == 0;
 	} else {
 		chunk->stats->prefetches_used += chunk->prefetched;
@@ -229,7 +229,7 @@ static int prefetch(struct cache *cache, struct chunk *chunk)
 	list_as_expected(cache, chunk);
 	if (chunk->state != CHUNK_STALE)
 		return 0;
-	r = chunk_fetch(chunk, cache->uploads);
+	r = chunk_fetch(chunk, cache->uploads, &obstacle);
 	chunk->prefetched = r == 0;
 	chunk->stats->prefetches += r == 0;
 	return r;
@@ -256,6 +256,14 @@ int cache_expect(struct cache *cache, struct chunk *chunks, size_t count)
 	return r == -EAGAIN || r == -ENOSPC || r == -ENOMEM ? 0 : r;
 }
 
+int cache_start_saving(struct cache *cache, struct chunk *chunk)
+{
+	AUTO_EVENT struct gputopo_event *obstacle = NULL;
+	int r = chunk_save(chunk, cache->downloads, &obstacle);
+
+	return r == -EAGAIN ? 0 : r;
+}
+
 int cache_save_ahead(struct cache *cache, size_t bytes)
 {
 	size_t room = cache->budget - min_size(cache->budget, cache->resident_bytes);
@@ -264,26 +272,18 @@ int cache_save_ahead(struct cache *cache, size_t bytes)
 	list_foreach (link, &cache->idle) {
 		if (room >= bytes || r < 0)
 			break;
-		r = chunk_save(chunk_of(link), cache->downloads);
+		r = cache_start_saving(cache, chunk_of(link));
 		room += chunk_of(link)->span.size;
 	}
 	return r;
 }
 
-static int shrink(struct cache *cache, size_t budget, struct gputopo_event **obstacle)
+static int shrink(struct cache *cache, struct gputopo_event **obstacle)
 {
 	int r = 0;
 
-	if (budget < cache->held_bytes)
-		return error_set(-ENOSPC,
-				 "views hold %s of %s, which is over a budget of %s; "
-				 "release them first",
-				 SIZE_TEXT(cache->held_bytes), cache->device->id,
-				 SIZE_TEXT(budget));
-	while (r == 0 && cache->resident_bytes > budget)
+	while (r == 0 && cache->resident_bytes > cache->budget)
 		r = evict(cache, choose_victim(cache, true), NULL, obstacle);
-	if (r == 0)
-		cache->budget = budget;
 	return r;
 }
 
@@ -291,13 +291,24 @@ static int set_budget(struct cache *cache, size_t budget)
 {
 	LOCKED(&cache->lock);
 	int r = cache_start(cache);
+	size_t before = cache->budget;
 
 	if (r < 0)
 		return r;
 	if (budget < cache->granule)
 		return error_set(-EINVAL, "a budget of %s is too small: %s needs at least %s",
 				 SIZE_TEXT(budget), cache->device->id, SIZE_TEXT(cache->granule));
-	CACHE_RETRY(cache, r, shrink(cache, budget, &obstacle));
+	if (budget < cache->held_bytes)
+		return error_set(-ENOSPC,
+				 "views hold %s of %s, which is over a budget of %s; "
+				 "release them first",
+				 SIZE_TEXT(cache->held_bytes), cache->device->id,
+				 SIZE_TEXT(budget));
+	/* First, or other threads would refill what is evicted while this one waits. */
+	cache->budget = budget;
+	CACHE_RETRY(cache, r, shrink(cache, &obstacle));
+	if (r < 0)
+		cache->budget = max_size(before, cache->budget);
 	return r;
 }
 

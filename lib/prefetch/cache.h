@@ -41,6 +41,9 @@ int cache_demand(struct cache *cache, struct chunk *chunk, struct gputopo_event 
 /* Does the same for chunks that are likely to come next, as far as that costs no wait. */
 int cache_expect(struct cache *cache, struct chunk *chunks, size_t count);
 
+/* Starts to write a chunk back if it is dirty, and that costs no wait. */
+int cache_start_saving(struct cache *cache, struct chunk *chunk);
+
 /* Starts to write back what must be evicted to make this much room. */
 int cache_save_ahead(struct cache *cache, size_t bytes);
 

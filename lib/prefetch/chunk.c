@@ -1,6 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/prefetch/chunk.h"
 
+static int passed(struct gputopo_event *event, struct gputopo_event **obstacle)
+{
+	int r = event_poll(event);
+
+	if (r != 0)
+		return r < 0 ? r : 0;
+	*obstacle = event_ref(event);
+	return -EAGAIN;
+}
+
+static int all_passed(const struct fences *fences, struct gputopo_event **obstacle)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < fences->count && r == 0; i++)
+		r = passed(fences->events[i], obstacle);
+	return r;
+}
+
 static int start_copy(const struct chunk *chunk, struct gputopo_queue *queue,
 		      enum direction direction, struct gputopo_event **done)
 {
@@ -15,10 +34,10 @@ static int start_copy(const struct chunk *chunk, struct gputopo_queue *queue,
 	return 0;
 }
 
-int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads)
+int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads, struct gputopo_event **obstacle)
 {
 	/* Its writes were saved before the host could make it stale, but reads may be going on. */
-	int r = fences_precede(&chunk->reads, uploads);
+	int r = all_passed(&chunk->reads, obstacle);
 
 	if (r == 0)
 		r = start_copy(chunk, uploads, UPLOAD, &chunk->arrival);
@@ -29,13 +48,14 @@ int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads)
 	return 0;
 }
 
-int chunk_save(struct chunk *chunk, struct gputopo_queue *downloads)
+int chunk_save(struct chunk *chunk, struct gputopo_queue *downloads,
+	       struct gputopo_event **obstacle)
 {
 	int r;
 
 	if (chunk->state != CHUNK_DIRTY)
 		return 0;
-	r = fences_precede(&chunk->writes, downloads);
+	r = all_passed(&chunk->writes, obstacle);
 	if (r == 0)
 		r = start_copy(chunk, downloads, DOWNLOAD, &chunk->saving);
 	if (r < 0)
@@ -58,16 +78,6 @@ int chunk_precede(const struct chunk *chunk, struct gputopo_queue *queue, bool w
 	return r;
 }
 
-static int passed(struct gputopo_event *event, struct gputopo_event **obstacle)
-{
-	int r = event_poll(event);
-
-	if (r != 0)
-		return r < 0 ? r : 0;
-	*obstacle = event_ref(event);
-	return -EAGAIN;
-}
-
 int chunk_ready_for_host(const struct chunk *chunk, bool writing, struct gputopo_event **obstacle)
 {
 	int r = passed(chunk->saving, obstacle);
@@ -77,23 +87,13 @@ int chunk_ready_for_host(const struct chunk *chunk, bool writing, struct gputopo
 	return r;
 }
 
-static int all_passed(const struct fences *fences, struct gputopo_event **obstacle)
-{
-	int r = 0;
-
-	for (size_t i = 0; i < fences->count && r == 0; i++)
-		r = passed(fences->events[i], obstacle);
-	return r;
-}
-
 int chunk_at_rest(const struct chunk *chunk, struct gputopo_event **obstacle)
 {
+	const struct fences *uses[] = { &chunk->reads, &chunk->writes };
 	int r = chunk_ready_for_host(chunk, true, obstacle);
 
-	if (r == 0)
-		r = all_passed(&chunk->reads, obstacle);
-	if (r == 0)
-		r = all_passed(&chunk->writes, obstacle);
+	for (size_t i = 0; i < ARRAY_SIZE(uses) && r == 0; i++)
+		r = all_passed(uses[i], obstacle);
 	return r;
 }
 

@@ -4,7 +4,8 @@
  * the cache decides which chunks have device memory. All of it is under the cache's lock.
  *
  * Nothing here blocks. A function that would have to returns -EAGAIN, and in *obstacle a reference
- * to the event that the caller must wait for, without the lock, before it calls again.
+ * to the event that the caller must wait for, without the lock, before it calls again. The
+ * library's queues never wait for the application's, which would hold up every other region.
  */
 #pragma once
 
@@ -37,10 +38,12 @@ struct chunk {
 };
 
 /* Starts to upload a stale chunk. */
-int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads);
+int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads,
+		struct gputopo_event **obstacle);
 
 /* Starts to download it, if it is dirty. No device view may be writing it. */
-int chunk_save(struct chunk *chunk, struct gputopo_queue *downloads);
+int chunk_save(struct chunk *chunk, struct gputopo_queue *downloads,
+	       struct gputopo_event **obstacle);
 
 /* Orders the queue's later work after all that it must follow. */
 int chunk_precede(const struct chunk *chunk, struct gputopo_queue *queue, bool writing);

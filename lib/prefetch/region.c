@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/memory/pinned.h"
+#include "lib/memory/host-blocks.h"
 
 /* Mapping a chunk costs about as much as copying a few MiB, so they are as large as is harmless. */
 #define AUTO_CHUNK_MAX (32 * MIB)
@@ -56,7 +56,8 @@ static void destroy(struct gputopo_region *region)
 	if (region->space)
 		device_report(device,
 			      BACKEND(device, space_free, region->space, region->space_size));
-	device_report(device, pinned_free(device, &region->pages));
+	if (region->pages.base)
+		device_report(device, host_block_free(device, region->pages.base, OWNER_REGION));
 	free(region->chunks);
 	free(region);
 }
@@ -64,7 +65,7 @@ static void destroy(struct gputopo_region *region)
 static int fill(struct gputopo_region *region, size_t size, unsigned int flags)
 {
 	struct cache *cache = region->cache;
-	int r = pinned_new(cache->device, size, flags, &region->pages);
+	int r = host_block_new(cache->device, size, flags, OWNER_REGION, &region->pages);
 
 	if (r == 0)
 		r = choose_sizes(region, size);

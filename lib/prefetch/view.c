@@ -63,8 +63,10 @@ static int bring_to_host(const struct gputopo_view *view)
 
 	view_foreach (chunk, view)
 		if (r == 0)
-			r = chunk_save(chunk, cache->downloads);
+			r = cache_start_saving(cache, chunk);
 	view_foreach (chunk, view) {
+		if (r == 0)
+			CACHE_RETRY(cache, r, chunk_save(chunk, cache->downloads, &obstacle));
 		if (r == 0)
 			CACHE_RETRY(cache, r,
 				    chunk_ready_for_host(chunk, view->writing, &obstacle));

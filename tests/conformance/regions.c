@@ -168,6 +168,63 @@ START_TEST(a_chunk_that_the_host_is_writing_is_not_prefetched)
 	ck_assert_uint_eq(stats_of(region).prefetches, 0);
 }
 
+/* A guess would save the one chunk and fetch the other, each behind the queue that is held up. */
+START_TEST(a_queue_that_is_held_up_does_not_hold_up_other_regions)
+{
+	struct gputopo_region *held_up = new_region(4 * CHUNK, 4, 1),
+			      *other = new_region(CHUNK, 4, 1);
+	char *pinned = new_pinned(CHUNK), *seen = new_pinned(8);
+	atomic_bool go = false;
+
+	OK(device_read(held_up, rig.queue, CHUNK, 8, pinned));
+	OK(gputopo_queue_finish(rig.queue));
+	hold_until(rig.queue, &go);
+	OK(device_read(held_up, rig.queue, CHUNK, 8, pinned));
+	host_write(held_up, CHUNK, CHUNK, 2);
+	OK(device_write(held_up, rig.queue, 0, CHUNK, pinned));
+
+	fill(seen, 0, 8, 3);
+	OK(gputopo_region_set_prefetch(other, 0));
+	OK(device_write(other, rig.other_queue, 0, 8, seen));
+	ck_assert(host_matches(other, 0, 8, 3));
+	go = true;
+	OK(gputopo_queue_finish(rig.queue));
+}
+
+static void sweep_or_shrink(unsigned int thread, void *region)
+{
+	static atomic_bool shrunk, filled;
+	char *pinned = new_pinned(8);
+
+	if (thread == 0) {
+		while (!filled)
+			usleep(100);
+		OK(gputopo_device_set_budget(rig.device, 2 * CHUNK));
+		shrunk = true;
+	}
+	for (size_t tile = 0; !shrunk; tile++) {
+		OK(device_write(region, rig.queue, tile % 16 * CHUNK, 8, pinned));
+		filled = tile >= 8;
+		ck_assert_msg(tile < 2000, "the budget never shrank");
+	}
+}
+
+START_TEST(the_budget_shrinks_while_another_thread_writes)
+{
+	in_threads(2, sweep_or_shrink, new_region(16 * CHUNK, 8, 1));
+}
+
+START_TEST(a_host_view_is_pinned_but_not_the_applications_to_free)
+{
+	struct gputopo_view *view;
+
+	OK(gputopo_region_acquire(new_region(8, 1, 1), NULL, 0, 8, GPUTOPO_READ, &view));
+	OK(gputopo_upload(rig.queue, new_buffer(8), 0, gputopo_view_get_pointer(view), 8,
+			  GPUTOPO_STRICT, NULL));
+	FAILS(gputopo_host_free(rig.device, gputopo_view_get_pointer(view), rig.queue), -EINVAL,
+	      "not from");
+}
+
 START_TEST(bad_ranges_are_refused)
 {
 	struct gputopo_region *region = new_region(100, 1, 1);
@@ -242,6 +299,9 @@ Suite *region_suite(void)
 		     a_held_view_stays_put_while_other_regions_pass,
 		     going_over_the_budget_is_an_error_that_loses_nothing,
 		     host_and_device_share_a_chunk_only_to_read,
-		     a_chunk_that_the_host_is_writing_is_not_prefetched, bad_ranges_are_refused,
+		     a_chunk_that_the_host_is_writing_is_not_prefetched,
+		     a_queue_that_is_held_up_does_not_hold_up_other_regions,
+		     the_budget_shrinks_while_another_thread_writes,
+		     a_host_view_is_pinned_but_not_the_applications_to_free, bad_ranges_are_refused,
 		     threads_use_one_region_at_random);
 }

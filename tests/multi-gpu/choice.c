@@ -101,6 +101,12 @@ START_TEST(a_gpu_job_never_lands_on_the_cpu_in_silence)
 	assert_default_is("cpu0");
 }
 
+START_TEST(a_broken_driver_is_an_error_even_if_sysfs_shows_no_gpu)
+{
+	machine(TREE(CPUS), "not an address", "");
+	FAILS(gputopo_device_open_default(rig.context, &rig.device), -EIO, "backend=host");
+}
+
 START_TEST(a_laptops_display_gpu_gives_the_cpu_and_a_warning)
 {
 	machine(TREE(CPUS, CARD("01", "0x030000", "0x8086")), "", "log-level=none");
@@ -117,5 +123,6 @@ Suite *choice_suite(void)
 		     one_gpus_objects_are_refused_on_another, a_card_that_sysfs_hides_still_works,
 		     without_a_gpu_the_cpu_is_the_default,
 		     a_gpu_job_never_lands_on_the_cpu_in_silence,
+		     a_broken_driver_is_an_error_even_if_sysfs_shows_no_gpu,
 		     a_laptops_display_gpu_gives_the_cpu_and_a_warning);
 }
