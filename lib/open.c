@@ -42,7 +42,7 @@ static int check(const struct gputopo *context, const void *argument, const void
 int gputopo_device_open_index(struct gputopo *context, const char *backend, int index,
 			      struct gputopo_device **device)
 {
-	const struct backend *chosen;
+	const struct backend *chosen = &host_backend;
 	int count = 0, r = check(context, backend, device);
 
 	if (r == 0)
