@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-dependency_cppflags = $(CUDA_CPPFLAGS) \
+dependency_cppflags = $(CUDA_CPPFLAGS) $(NVML_CPPFLAGS) $(OPENCL_CPPFLAGS) \
 	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
 	$(dependency_cppflags)
@@ -18,6 +18,7 @@ include lib/base/Makemodule.am
 include lib/topology/Makemodule.am
 include sysfs-probe/Makemodule.am
 include udev/Makemodule.am
+include lib/import/Makemodule.am
 include backends/Makemodule.am
 include lib/device/Makemodule.am
 include lib/memory/Makemodule.am

@@ -15,7 +15,7 @@ LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
-PKG_CHECK_MODULES([LIBRARY], [libudev libdrm numa])
+PKG_CHECK_MODULES([LIBRARY], [libudev libdrm numa expat])
 PKG_CHECK_MODULES([TOOL], [jansson >= 2.11 smartcols >= 2.32])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
@@ -24,7 +24,9 @@ AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
 # A tarball has them built.
 AM_CONDITIONAL([HAVE_MANUALS], [test -n "$SCDOC" || test -f "$srcdir/man/gpu-topo.1"])
 
-GPUTOPO_CUDA
+GPUTOPO_HEADER([cuda], [CUDA], [cudaTypedefs.h], [PFN_cuGraphInstantiateWithFlags_v11040], [CUDA 11.4])
+GPUTOPO_HEADER([nvml], [NVML], [nvml.h], [nvmlIntNvLinkDeviceType_t], [CUDA 11.4])
+GPUTOPO_HEADER([opencl], [OPENCL], [CL/cl.h], [cl_device_partition_property], [OpenCL 1.2])
 GPUTOPO_WARNINGS
 
 AC_CONFIG_FILES([Makefile lib/gputopo.pc])
@@ -33,6 +35,8 @@ AC_OUTPUT
 AC_MSG_RESULT([
   $PACKAGE_STRING
     prefix      $prefix
-    back ends   host$cuda_summary
+    cuda        $cuda_summary
+    nvml        $nvml_summary
+    opencl      $opencl_summary
     tests       $have_check
 ])

@@ -41,11 +41,12 @@ static int configure(struct environment *environment, const struct gputopo_confi
 
 static int fill(struct environment *environment, const struct gputopo_config *config)
 {
-	const char *input = environment->settings.topology;
+	const char *input = environment->settings.topology, *hint = environment->settings.hint;
 	int r = configure(environment, config);
 
 	if (r == 0)
-		r = gputopo_topology_load(*input ? input : NULL, &environment->topology);
+		r = gputopo_topology_load(*input ? input : NULL, *hint ? hint : NULL, 0,
+					  &environment->topology);
 	return r < 0 ? r : host_blocks_new(&environment->host_blocks);
 }
 
@@ -103,11 +104,26 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
 	return context ? context->environment.topology : NULL;
 }
 
+/* NULL if the topology lacks it. MIG instances share an address, so CUDA has to say which. */
+static const struct gputopo_accel *find_accel(const struct gputopo_topology *topology,
+					      pci_address address, int index)
+{
+	const struct gputopo_accel *accel = topology_find_accel(topology, address);
+
+	if (!accel || accel->partition < 0)
+		return accel;
+	vector_foreach (accel, &topology->accels)
+		if (gputopo_accel_get_number(accel, GPUTOPO_FIELD_CUDA_INDEX) == index)
+			return accel;
+	return NULL;
+}
+
 int context_open_device(struct gputopo *context, const struct backend *backend, int index,
 			struct gputopo_device **device)
 {
 	struct gputopo_device *opened;
 	LOCKED(&context->lock);
+	pci_address address;
 	int r;
 
 	vector_foreach (opened, &context->devices) {
@@ -116,8 +132,11 @@ int context_open_device(struct gputopo *context, const struct backend *backend, 
 			return 0;
 		}
 	}
-	r = device_new(&context->environment, backend, index, &opened);
-	if (r < 0)
+	r = backend->locate(index, &address);
+	if (r == 0)
+		r = device_new(&context->environment, backend, index,
+			       find_accel(context->environment.topology, address, index), &opened);
+	if (r != 0)
 		return r;
 	r = lanes_new(opened, &opened->lanes);
 	if (r == 0)

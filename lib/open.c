@@ -56,7 +56,7 @@ int gputopo_device_open_index(struct gputopo *context, const char *backend, int 
 }
 
 /* By address, since the runtime's order is neither PCI order nor the same in every process. */
-static int open_card(struct gputopo *context, const struct gputopo_pci *pci,
+static int open_card(struct gputopo *context, const struct gputopo_accel *accel,
 		     struct gputopo_device **device)
 {
 	const struct backend *backend;
@@ -66,7 +66,9 @@ static int open_card(struct gputopo *context, const struct gputopo_pci *pci,
 		pci_address address;
 
 		r = backend->locate(index, &address);
-		if (r == 0 && address == pci->address)
+		if (r == 0 && address == accel->pci->address &&
+		    (accel->partition < 0 ||
+		     gputopo_accel_get_number(accel, GPUTOPO_FIELD_CUDA_INDEX) == index))
 			return context_open_device(context, backend, index, device);
 	}
 	if (r == 0)
@@ -96,9 +98,12 @@ int gputopo_device_open(struct gputopo *context, const struct gputopo_accel *acc
 
 	if (r < 0)
 		return r;
-	if (!accel->pci)
+	if (accel->type == GPUTOPO_ACCEL_CPU)
 		return context_open_device(context, &host_backend, 0, device);
-	r = open_card(context, accel->pci, device);
+	if (!accel->pci)
+		return error_set(-ENODEV, "only OpenCL knows %s, and no back end drives it",
+				 accel->id);
+	r = open_card(context, accel, device);
 	return r < 0 ? unusable(accel, r, "") : 0;
 }
 

@@ -3,6 +3,8 @@
 
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
+#include "lib/base/text.h"
+#include "lib/topology/bridges.h"
 #include "lib/topology/builder.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
@@ -13,43 +15,34 @@
 /* The online list, or the numbered folders of a partial recording that lacks it. */
 static void read_online(int root, const char *path, const char *prefix, struct cpuset *ids)
 {
-	AUTO_CLOSEDIR DIR *folder = NULL;
-	const char *name;
+	struct cpuset present;
 
 	if (sysfs_cpus(root, path, "online", NULL, ids))
 		return;
-	folder = sysfs_folder(root, "%s", path);
-	while ((name = sysfs_next(folder, prefix))) {
-		struct cpuset id;
-
-		if (cpuset_parse_list(name + strlen(prefix), &id) &&
-		    sysfs_number(root, "%s/%s/online", path, name) != 0)
-			cpuset_unite(ids, &id);
-	}
+	sysfs_numbered(root, prefix, &present, "%s", path);
+	cpuset_foreach (id, &present)
+		if (sysfs_number(root, "%s/%s%d/online", path, prefix, id) != 0)
+			cpuset_add(ids, id);
 }
 
 /* The columns follow the online nodes in order, whatever their ids. */
-static int read_distances(int root, struct gputopo_node *node, size_t count)
+static int read_distances(int root, struct gputopo_topology *topology, struct gputopo_node *node)
 {
 	char buffer[NUMA_NODE_MAX * sizeof("255")];
 	char *text =
 		sysfs_text(root, buffer, sizeof(buffer), NODE_FOLDER "/node%d/distance", node->id);
+	const struct gputopo_node *to;
+	size_t columns = 1;
+	int r = 0;
 
 	if (!text)
 		return 0;
-	node->distances = calloc(count, sizeof(int));
-	if (!node->distances)
-		return error_no_memory();
-	for (size_t i = 0; i < count; i++) {
-		long distance = strtol(text, &text, 10);
-
-		if (distance <= 0 || distance > INT_MAX)
-			return 0;
-		node->distances[i] = (int)distance;
-	}
-	if (!*text)
-		node->distance_count = count;
-	return 0;
+	for (const char *at = text; (at = strchr(at, ' ')); at++)
+		columns++;
+	vector_foreach (to, &topology->nodes)
+		if (r == 0 && columns == topology->nodes.count)
+			r = builder_set_distance(topology, node, to, (int)strtol(text, &text, 10));
+	return r;
 }
 
 static int add_node(int root, struct gputopo_topology *topology, int id, const char *folder,
@@ -67,7 +60,7 @@ static int add_node(int root, struct gputopo_topology *topology, int id, const c
 static int read_nodes(int root, struct gputopo_topology *topology)
 {
 	const struct cpuset online = topology->cpus;
-	struct cpuset ids, cpus;
+	struct cpuset ids, cpus, taken = { 0 };
 	struct gputopo_node *node;
 
 	read_online(root, NODE_FOLDER, "node", &ids);
@@ -83,9 +76,10 @@ static int read_nodes(int root, struct gputopo_topology *topology)
 		sysfs_cpus(root, folder, "cpulist", "cpumap", &cpus);
 		if (cpuset_count(&online))
 			cpuset_intersect(&cpus, &online);
+		/* A node without CPUs of its own may list those that are nearest to it. */
+		cpuset_subtract(&cpus, &taken);
+		cpuset_unite(&taken, &cpus);
 		r = add_node(root, topology, id, folder, &cpus, &node);
-		if (r == 0)
-			r = read_distances(root, node, cpuset_count(&ids));
 		if (r < 0)
 			return r;
 	}
@@ -118,18 +112,53 @@ static int read_cores(int root, struct gputopo_topology *topology)
 	return 0;
 }
 
+static int64_t read_l2_size(int root)
+{
+	char buffer[32];
+	const char *text =
+		sysfs_text(root, buffer, sizeof(buffer), CPU_FOLDER "/cpu0/cache/index2/size");
+	size_t size;
+
+	if (sysfs_number(root, CPU_FOLDER "/cpu0/cache/index2/level") != 2 || !text ||
+	    !text_parse_size(text, &size))
+		return UNKNOWN;
+	return (int64_t)size;
+}
+
+static void describe_cpu(int root, struct gputopo_topology *topology)
+{
+	char buffer[4096],
+		line[sizeof(buffer)]; /* the first CPU's lines; the kernel makes no more */
+	const char *info = sysfs_text(root, buffer, sizeof(buffer), "proc/cpuinfo");
+	int64_t kilohertz = sysfs_number(root, CPU_FOLDER "/cpu0/cpufreq/cpuinfo_max_freq");
+	struct descriptor *cpu = &topology->cpu;
+
+	descriptor_set_text(cpu, GPUTOPO_FIELD_NAME,
+			    sysfs_line(info, "model name", line, sizeof(line)));
+	descriptor_set_text(cpu, GPUTOPO_FIELD_VENDOR,
+			    sysfs_line(info, "vendor_id", line, sizeof(line)));
+	descriptor_set_text(cpu, GPUTOPO_FIELD_FEATURES,
+			    sysfs_line(info, "Features", line, sizeof(line)));
+	descriptor_set_text(cpu, GPUTOPO_FIELD_FEATURES,
+			    sysfs_line(info, "flags", line, sizeof(line)));
+	descriptor_set_number(cpu, GPUTOPO_FIELD_CLOCK_MHZ,
+			      kilohertz > 0 ? kilohertz / 1000 : sysfs_value(info, "cpu MHz"));
+	descriptor_set_number(cpu, GPUTOPO_FIELD_L2_CACHE, read_l2_size(root));
+	topology->is_virtual = info && strstr(info, " hypervisor");
+	bridges_note_cpu(topology, cpu->values[GPUTOPO_FIELD_VENDOR].text,
+			 sysfs_value(info, "cpu family"));
+}
+
 int probe_cpus(int root, struct gputopo_topology *topology)
 {
-	char buffer[512]; /* the first CPU's lines are enough, and the kernel makes no more */
+	struct gputopo_node *node;
 	int r;
 
 	read_online(root, CPU_FOLDER, "cpu", &topology->cpus);
 	r = read_nodes(root, topology);
-	if (r == 0)
-		r = read_cores(root, topology);
-	if (r < 0)
-		return r;
-	return sysfs_assign_value(&topology->cpu_model,
-				  sysfs_text(root, buffer, sizeof(buffer), "proc/cpuinfo"),
-				  "model name");
+	vector_foreach (node, &topology->nodes)
+		if (r == 0)
+			r = read_distances(root, topology, node);
+	describe_cpu(root, topology);
+	return r < 0 ? r : read_cores(root, topology);
 }

@@ -1,30 +1,56 @@
 /* SPDX-License-Identifier: MIT */
-#include <stdio.h>
-
-#include "lib/base/text.h"
 #include "lib/topology/builder.h"
-#include "lib/topology/classify.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 
+#define MIG_FOLDER "proc/driver/nvidia/capabilities/gpu%d/mig"
+
+static int add_instance(struct gputopo_pci *pci, int minor, int gpu_instance, int compute_instance)
+{
+	struct descriptor *partition = builder_add_partition(pci);
+
+	if (!partition)
+		return -EINVAL;
+	descriptor_set_number(partition, GPUTOPO_FIELD_MIG_GPU_INSTANCE, gpu_instance);
+	descriptor_set_number(partition, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE, compute_instance);
+	descriptor_add_file(partition, "/dev/nvidia%d", minor);
+	return 0;
+}
+
+/* The driver has a folder for each instance that exists, so the ids need no NVML. */
+static int add_mig_instances(int root, struct gputopo_pci *pci, int minor)
+{
+	struct cpuset gpu_instances, compute_instances;
+	int r = 0;
+
+	sysfs_numbered(root, "gi", &gpu_instances, MIG_FOLDER, minor);
+	cpuset_foreach (gi, &gpu_instances) {
+		sysfs_numbered(root, "ci", &compute_instances, MIG_FOLDER "/gi%d", minor, gi);
+		cpuset_foreach (ci, &compute_instances)
+			if (r == 0)
+				r = add_instance(pci, minor, gi, ci);
+	}
+	return r;
+}
+
 int probe_nvidia(int root, struct gputopo_pci *pci)
 {
-	char buffer[2048], path[32];
 	AUTO_CLOSEDIR DIR *folder =
 		sysfs_folder(root, "proc/driver/nvidia/gpus/%s", pci->address_text);
+	char buffer[2048], line[256];
 	const char *text =
 		folder ? sysfs_text(dirfd(folder), buffer, sizeof(buffer), "information") : NULL;
-	const char *minor;
-	int r;
+	int64_t minor = sysfs_value(text, "Device Minor");
 
 	if (folder && pci->vendor_id == UNKNOWN)
 		pci->vendor_id = PCI_VENDOR_NVIDIA;
-	if (!text)
+	/* Until the driver has started the card, it has only stand-ins for these. */
+	if (sysfs_line(text, "Model", line, sizeof(line)) && strcmp(line, "Unknown") != 0)
+		descriptor_set_text(pci->card, GPUTOPO_FIELD_NAME, line);
+	if (sysfs_line(text, "GPU UUID", line, sizeof(line)) && !strchr(line, '?'))
+		descriptor_set_text(pci->card, GPUTOPO_FIELD_UUID, line);
+	if (minor < 0 || minor > INT_MAX)
 		return 0;
-	r = sysfs_assign_value(&pci->model, text, "Model");
-	minor = text_find_value(text, "Device Minor");
-	if (r < 0 || !minor)
-		return r;
-	snprintf(path, sizeof(path), "/dev/nvidia%lu", strtoul(minor, NULL, 10));
-	return builder_add_device_file(pci, path);
+	descriptor_add_file(pci->card, "/dev/nvidia%d", (int)minor);
+	return add_mig_instances(root, pci, (int)minor);
 }

@@ -4,11 +4,26 @@
 
 #include "lib/topology/topology.h"
 
-/* NUMA nodes and cores. */
+#define PCI_FOLDER "sys/bus/pci/devices"
+#define KFD_FOLDER "sys/devices/virtual/kfd/kfd/topology/nodes"
+
+/* NUMA nodes, cores, and the CPU's descriptor. */
 int probe_cpus(int root, struct gputopo_topology *topology);
 
 /* The PCI tree, linked and described. */
 int probe_pci(int root, struct gputopo_topology *topology);
 
-/* What NVIDIA's kernel driver says of a card, without starting the user-space driver. */
+/* AMD's partitions, links and descriptors, from the folder of KFD's nodes. After the other two. */
+int probe_kfd(int root, const char *nodes, struct gputopo_topology *topology);
+
+/* The rest read one function, whose own folder is open. */
+
+/* The ACS control word, 0 if it has none, or UNKNOWN. */
+int probe_acs(int folder);
+
+/* What the kernel's drivers say of a card, without starting one in user space. */
+int probe_card(int root, int folder, struct gputopo_pci *pci);
 int probe_nvidia(int root, struct gputopo_pci *pci);
+
+/* What amdgpu has free of a card's memory, or UNKNOWN. */
+int64_t probe_available_memory(int root, const struct gputopo_pci *pci);

@@ -108,25 +108,41 @@ const char *sysfs_next(DIR *folder, const char *prefix)
 	return NULL;
 }
 
-int64_t sysfs_kilobytes(const char *text, const char *key)
+void sysfs_numbered(int root, const char *prefix, struct cpuset *numbers, const char *format, ...)
 {
-	const char *value = text ? text_find_value(text, key) : NULL;
-	int64_t bytes;
+	AUTO_CLOSEDIR DIR *folder = NULL;
+	char path[PATH_MAX];
+	const char *name;
+	size_t number;
 
-	if (!value || *value < '0' || *value > '9' ||
-	    __builtin_mul_overflow(strtoll(value, NULL, 10), 1024, &bytes))
-		return -ENODATA;
-	return bytes;
+	FORMAT_PATH(path, format);
+	folder = sysfs_folder(root, "%s", path);
+	*numbers = (struct cpuset){ 0 };
+	while ((name = sysfs_next(folder, prefix)))
+		if (text_parse_count(name + strlen(prefix), &number) && number < CPUSET_MAX)
+			cpuset_add(numbers, (int)number);
 }
 
-int sysfs_assign_value(char **field, const char *text, const char *key)
+int64_t sysfs_value(const char *text, const char *key)
 {
 	const char *value = text ? text_find_value(text, key) : NULL;
-	char line[256];
+
+	return value && *value >= '0' && *value <= '9' ? strtoll(value, NULL, 10) : -ENODATA;
+}
+
+int64_t sysfs_kilobytes(const char *text, const char *key)
+{
+	int64_t number = sysfs_value(text, key);
+
+	return number < 0 || __builtin_mul_overflow(number, 1024, &number) ? -ENODATA : number;
+}
+
+char *sysfs_line(const char *text, const char *key, char *buffer, size_t size)
+{
+	const char *value = text ? text_find_value(text, key) : NULL;
 
 	if (!value)
-		return 0;
-	snprintf(line, sizeof(line), "%.*s", (int)strcspn(value, "\n"), value);
-	value = text_trim(line);
-	return *value ? text_assign(field, value) : 0;
+		return NULL;
+	snprintf(buffer, size, "%.*s", (int)strcspn(value, "\r\n"), value);
+	return buffer;
 }

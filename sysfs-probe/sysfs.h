@@ -29,6 +29,10 @@ PRINTF(2, 3) DIR *sysfs_folder(int root, const char *format, ...);
 /* The next name that has the prefix, or NULL. */
 const char *sysfs_next(DIR *folder, const char *prefix);
 
+/* The numbers in a folder's names that are the prefix and a number. */
+PRINTF(4, 5)
+void sysfs_numbered(int root, const char *prefix, struct cpuset *numbers, const char *format, ...);
+
 static inline void closedir_at(DIR **folder)
 {
 	if (*folder)
@@ -36,8 +40,11 @@ static inline void closedir_at(DIR **folder)
 }
 #define AUTO_CLOSEDIR CLEANUP(closedir_at)
 
-/* The value of a "Key: 123 kB" line in bytes, or -ENODATA. */
+/* These look for a line that has the key, in text that may be NULL. */
+
+/* The number after it, or -ENODATA. The second reads "Key: 123 kB" in bytes. */
+int64_t sysfs_value(const char *text, const char *key);
 int64_t sysfs_kilobytes(const char *text, const char *key);
 
-/* Copies the rest of the line that starts with the key; leaves the field if there is none. */
-int sysfs_assign_value(char **field, const char *text, const char *key);
+/* The rest of the line, cut to the buffer; or NULL. */
+char *sysfs_line(const char *text, const char *key, char *buffer, size_t size);

@@ -2,6 +2,7 @@
 /* The commands of gpu-topo. Each returns 0, or a negative errno with the error set. */
 #pragma once
 
+#include <gputopo.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -10,12 +11,21 @@
 
 struct options {
 	const char *input; /* NULL for this machine */
-	bool json;
+	const char *hint;
+	bool json, runtimes;
 	const char *device; /* NULL for the default */
-	size_t size, rounds; /* 0 for the default */
+	size_t size, rounds, count; /* 0 for the default */
 	char **arguments; /* after the command's name */
 	size_t argument_count;
 };
 
-int command_show(const struct options *options);
+/* These are given the topology that the options name. */
+int command_show(const struct options *options, const struct gputopo_topology *topology);
+int command_matrix(const struct options *options, const struct gputopo_topology *topology);
+int command_tree(const struct options *options, const struct gputopo_topology *topology);
+int command_info(const struct options *options, const struct gputopo_topology *topology);
+int command_path(const struct options *options, const struct gputopo_topology *topology);
+int command_draw(const struct options *options, const struct gputopo_topology *topology);
+
+int command_watch(const struct options *options);
 int command_bench(const struct options *options);

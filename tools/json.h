@@ -11,6 +11,18 @@ static inline json_t *json_count_or_null(int64_t number)
 	return number < 0 ? json_null() : json_integer(number);
 }
 
+static inline json_t *json_text_or_null(const char *text)
+{
+	return text && *text ? json_string(text) : json_null();
+}
+
+/* Takes the value. On failure the object is freed and becomes NULL. */
+static inline void json_put(json_t **object, const char *key, json_t *value)
+{
+	if (json_object_set_new(*object, key, value) < 0)
+		json_decref(steal(object));
+}
+
 /* Takes the item. On failure the array is freed and becomes NULL. */
 static inline void json_push(json_t **array, json_t *item)
 {
@@ -23,7 +35,7 @@ static inline int json_print(json_t *document)
 {
 	if (!document)
 		return error_no_memory();
-	json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
 	putchar('\n');
 	json_decref(document);
 	return 0;

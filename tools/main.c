@@ -6,7 +6,10 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/load.h"
+#include "lib/sources.h"
 #include "tools/commands.h"
+#include "tools/snapshot/read.h"
 
 #define EXIT_USAGE 2
 #define ROUNDS_MAX 1000
@@ -15,12 +18,21 @@ static const char help[] =
 	"Usage: gpu-topo [OPTION...] [COMMAND]\n"
 	"\n"
 	"Commands:\n"
-	"  show              accelerators, NICs, NUMA nodes and the PCI tree (the default)\n"
+	"  show              accelerators, NICs, NUMA nodes and the matrix (the default)\n"
+	"  matrix            the path between each two GPUs and NICs\n"
+	"  tree              sockets, nodes, switches and devices\n"
+	"  info [DEVICE...]  all that is known of each device\n"
+	"  path A B          one path in full; A and B are like gpu0, nic0 and node0\n"
+	"  draw              the machine as SVG\n"
+	"  watch             devices as they come and go\n"
 	"  bench [CASE...]   measure the library beside the vendor's own calls\n"
 	"\n"
 	"Options:\n"
-	"  -J, --json        print JSON\n"
-	"  -i, --input DIR   show: read a folder that holds sys/, not this machine\n"
+	"  -J, --json        print JSON; for show, a snapshot\n"
+	"  -i, --input PATH  read a snapshot, hwloc XML, NCCL XML or a sysfs folder; - is stdin\n"
+	"      --hint FILE   lay NCCL XML over a virtual machine's flat tree\n"
+	"      --runtimes    show: start CUDA and OpenCL too, for their part of a snapshot\n"
+	"      --count N     watch: stop after that many changes\n"
 	"  -d, --device ID   bench: the device, such as gpu1 or cpu0\n"
 	"      --size SIZE   bench: the most to move in one copy (1G)\n"
 	"      --rounds N    bench: timed rounds for each side\n"
@@ -28,10 +40,17 @@ static const char help[] =
 	"  -V, --version     print the version and the back ends\n";
 
 static const struct option long_options[] = {
-	{ "json", no_argument, NULL, 'J' },	    { "input", required_argument, NULL, 'i' },
-	{ "device", required_argument, NULL, 'd' }, { "size", required_argument, NULL, 's' },
-	{ "rounds", required_argument, NULL, 'r' }, { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'V' },	    { NULL },
+	{ "json", no_argument, NULL, 'J' },
+	{ "input", required_argument, NULL, 'i' },
+	{ "device", required_argument, NULL, 'd' },
+	{ "size", required_argument, NULL, 's' },
+	{ "rounds", required_argument, NULL, 'r' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "hint", required_argument, NULL, 'H' },
+	{ "runtimes", no_argument, NULL, 'R' },
+	{ "count", required_argument, NULL, 'c' },
+	{ NULL },
 };
 
 static int command_help(const struct options *options)
@@ -42,28 +61,33 @@ static int command_help(const struct options *options)
 
 static int command_version(const struct options *options)
 {
-	bool cuda = false;
-	const char *name;
-
-	printf("gpu-topo %s\nback ends:", gputopo_version());
-	for (size_t i = 0; (name = gputopo_backend_name(i)); i++) {
-		printf(" %s", name);
-		cuda |= strcmp(name, "cuda") == 0;
-	}
-	puts(cuda ? "" : " (built without cuda)");
+	printf("gpu-topo %s\nback ends: host", gputopo_version());
+	for (enum source source = 0; source < SOURCES; source++)
+		if (source == SOURCE_NVML || source == SOURCE_CUDA || source == SOURCE_OPENCL)
+			printf(", %s%s", source_is_built(source) ? "" : "no ", source_name(source));
+	putchar('\n');
 	return 0;
 }
 
+#define ANY SIZE_MAX
+
 static const struct command {
 	const char *name;
-	int (*run)(const struct options *options);
 	const char *options; /* the letters of those that it takes; NULL for any */
-	bool takes_arguments;
+	size_t least, most; /* arguments */
+	int (*view)(const struct options *options, const struct gputopo_topology *topology);
+	int (*run)(const struct options *options);
 } commands[] = {
-	{ "show", command_show, "Ji" },
-	{ "bench", command_bench, "Jdsr", true },
-	{ "help", command_help, NULL, true },
-	{ "version", command_version, NULL, true },
+	{ "show", "JiHR", 0, 0, command_show },
+	{ "matrix", "JiH", 0, 0, command_matrix },
+	{ "tree", "JiH", 0, 0, command_tree },
+	{ "info", "JiH", 0, ANY, command_info },
+	{ "path", "JiH", 2, 2, command_path },
+	{ "draw", "iH", 0, 0, command_draw },
+	{ "watch", "Jc", 0, 0, .run = command_watch },
+	{ "bench", "Jdsr", 0, ANY, .run = command_bench },
+	{ "help", NULL, 0, ANY, .run = command_help },
+	{ "version", NULL, 0, ANY, .run = command_version },
 };
 
 struct request {
@@ -71,6 +95,14 @@ struct request {
 	const char *command;
 	bool given[ARRAY_SIZE(long_options)];
 };
+
+static int take_count(const char *option, size_t most, size_t *count)
+{
+	if (!text_parse_count(optarg, count) || *count == 0 || *count > most)
+		return error_set(USAGE_ERROR, "%s takes a number from 1 to %zu, not \"%s\"", option,
+				 most, optarg);
+	return 0;
+}
 
 static int take_option(struct request *request, int letter, const char *word)
 {
@@ -85,6 +117,14 @@ static int take_option(struct request *request, int letter, const char *word)
 	case 'i':
 		options->input = optarg;
 		return 0;
+	case 'H':
+		options->hint = optarg;
+		return 0;
+	case 'R':
+		options->runtimes = true;
+		return 0;
+	case 'c':
+		return take_count("--count", INT_MAX, &options->count);
 	case 'd':
 		options->device = optarg;
 		return 0;
@@ -94,12 +134,7 @@ static int take_option(struct request *request, int letter, const char *word)
 					 "--size takes a size such as 256M, not \"%s\"", optarg);
 		return 0;
 	case 'r':
-		if (!text_parse_count(optarg, &options->rounds) || !options->rounds ||
-		    options->rounds > ROUNDS_MAX)
-			return error_set(USAGE_ERROR,
-					 "--rounds takes a number from 1 to %d, not \"%s\"",
-					 ROUNDS_MAX, optarg);
-		return 0;
+		return take_count("--rounds", ROUNDS_MAX, &options->rounds);
 	case 'h':
 	case 'V':
 		request->command = letter == 'h' ? "help" : "version";
@@ -138,16 +173,39 @@ static int parse(int argc, char **argv, struct request *request)
 	return 0;
 }
 
+static int run_view(const struct command *command, const struct options *options)
+{
+	bool runtimes = options->runtimes || command->view == command_info;
+	const struct load load = { options->input, options->hint,
+				   runtimes ? GPUTOPO_OPENCL_DEVICES : GPUTOPO_NO_RUNTIMES,
+				   .dash_is_stdin = true, .read_snapshot = snapshot_read };
+	struct gputopo_topology *topology;
+	const char *problem;
+	int r = load_topology(&load, &topology);
+
+	if (r < 0)
+		return r;
+	r = command->view(options, topology);
+	fflush(stdout);
+	for (size_t i = 0; r == 0 && (problem = gputopo_topology_get_problem(topology, i)); i++)
+		fprintf(stderr, "gpu-topo: note: some answers are unknown without %s\n", problem);
+	gputopo_topology_free(topology);
+	return r;
+}
+
 static int run(const struct command *command, const struct request *request)
 {
+	size_t count = request->options.argument_count;
+
 	for (size_t i = 0; command->options && long_options[i].name; i++)
 		if (request->given[i] && !strchr(command->options, long_options[i].val))
 			return error_set(USAGE_ERROR, "%s does not take --%s", command->name,
 					 long_options[i].name);
-	if (request->options.argument_count && !command->takes_arguments)
-		return error_set(USAGE_ERROR, "%s takes no argument, but was given \"%s\"",
-				 command->name, request->options.arguments[0]);
-	return command->run(&request->options);
+	if (count < command->least || count > command->most)
+		return error_set(USAGE_ERROR, "%s takes %zu arguments, but was given %zu",
+				 command->name, command->most, count);
+	return command->view ? run_view(command, &request->options) :
+			       command->run(&request->options);
 }
 
 static int dispatch(const struct request *request)

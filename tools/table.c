@@ -3,21 +3,48 @@
 
 #include <libsmartcols.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
 
 #include "lib/base/error.h"
+
+static int flags_of(const char *heading)
+{
+	if (*heading == '+')
+		return SCOLS_FL_TREE;
+	if (*heading == '~')
+		return SCOLS_FL_WRAP;
+	return 0;
+}
 
 struct table table_new(const char *const headings[])
 {
 	struct table table = { scols_new_table() };
+	bool wraps = false;
 
 	table.failed = !table.table;
-	for (size_t i = 0; headings[i] && !table.failed; i++)
+	for (size_t i = 0; headings[i] && !table.failed; i++) {
+		int flags = flags_of(headings[i]);
+
+		wraps |= flags == SCOLS_FL_WRAP;
 		table.failed =
-			!scols_table_new_column(table.table, headings[i], 0, i ? 0 : SCOLS_FL_TREE);
-	/* As for a file: fitting a narrow terminal would drop columns or cut CPU lists. */
-	if (!table.failed)
+			!scols_table_new_column(table.table, headings[i] + (flags != 0), 0, flags);
+	}
+	if (table.failed)
+		return table;
+	scols_table_enable_ascii(table.table, !isatty(STDOUT_FILENO));
+	/* With nothing to wrap, fitting a narrow terminal would drop whole columns. */
+	if (!wraps)
 		scols_table_set_termforce(table.table, SCOLS_TERMFORCE_NEVER);
 	return table;
+}
+
+size_t terminal_width(void)
+{
+	struct winsize size;
+
+	if (!isatty(STDOUT_FILENO))
+		return SIZE_MAX;
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
 void table_row(struct table *table, struct libscols_line *parent)

@@ -13,7 +13,10 @@ struct table {
 	bool failed;
 };
 
-/* The headings end with NULL. The first column draws a tree if rows have parents. */
+/* SIZE_MAX in a pipe. */
+size_t terminal_width(void);
+
+/* The headings end with NULL. A + before one draws a tree there, and a ~ lets it wrap to fit. */
 struct table table_new(const char *const headings[]);
 
 /* Starts a row, whose cells follow in order. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
 #include <xf86drm.h>
 
-#include "lib/topology/builder.h"
+#include "lib/base/text.h"
 #include "udev/live.h"
 
 #define DRM_DEVICES_MAX 256 /* libdrm's own limit */
@@ -15,7 +16,7 @@ static int add_nodes(const drmDevice *device, struct gputopo_topology *topology)
 
 	for (int kind = 0; pci && kind < DRM_NODE_MAX && r == 0; kind++)
 		if (device->available_nodes & 1 << kind)
-			r = builder_add_device_file(pci, device->nodes[kind]);
+			r = live_add_file(pci, device->nodes[kind]);
 	return r;
 }
 
@@ -33,4 +34,28 @@ int live_add_drm(struct gputopo_topology *topology)
 			r = add_nodes(devices[i], topology);
 	drmFreeDevices(devices, count);
 	return r;
+}
+
+static void describe_driver(struct gputopo_accel *accel, const char *file)
+{
+	AUTO_CLOSE int fd = open(file, O_RDWR | O_CLOEXEC);
+	drmVersionPtr version = fd < 0 ? NULL : drmGetVersion(fd);
+
+	if (version)
+		descriptor_format(&accel->descriptors[SOURCE_DRM], GPUTOPO_FIELD_DRIVER_VERSION,
+				  "%d.%d.%d", version->version_major, version->version_minor,
+				  version->version_patchlevel);
+	drmFreeVersion(version);
+}
+
+int drm_describe(struct gputopo_topology *topology)
+{
+	struct gputopo_accel *accel;
+	const char *file;
+
+	vector_foreach (accel, &topology->accels)
+		vector_foreach (file, &accel->descriptors[SOURCE_LOADED].device_files)
+			if (text_starts_with(file, DRM_DIR_NAME "/renderD"))
+				describe_driver(accel, file);
+	return 0;
 }

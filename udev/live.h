@@ -9,3 +9,9 @@ int live_add_udev(struct gputopo_topology *topology);
 
 /* The files under /dev/dri. */
 int live_add_drm(struct gputopo_topology *topology);
+
+/* For both of those. */
+int live_add_file(struct gputopo_pci *pci, const char *file);
+
+/* The late source that opens each render node, which wakes its card. */
+int drm_describe(struct gputopo_topology *topology);

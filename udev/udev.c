@@ -7,6 +7,14 @@
 #include "lib/topology/builder.h"
 #include "udev/live.h"
 
+int live_add_file(struct gputopo_pci *pci, const char *file)
+{
+	if (!builder_card(pci))
+		return -ENOMEM;
+	descriptor_add_file(pci->card, "%s", file);
+	return 0;
+}
+
 static int add_model(struct udev_hwdb *database, struct gputopo_pci *pci)
 {
 	struct udev_list_entry *entry;
@@ -48,7 +56,7 @@ static int add_device_file(struct udev_device *device, struct gputopo_topology *
 	if (!file || !parent || !pci_address_parse(udev_device_get_sysname(parent), &address))
 		return 0;
 	pci = topology_find_pci(topology, address);
-	return pci ? builder_add_device_file(pci, file) : 0;
+	return pci ? live_add_file(pci, file) : 0;
 }
 
 static int add_accel_files(struct udev *udev, struct gputopo_topology *topology)

@@ -7,6 +7,10 @@
 
 #define CUDA_BACKEND_FUNCTIONS(X)                   \
 	X(cuDeviceGetCount, 2000)                   \
+	X(cuDriverGetVersion, 2020)                 \
+	X(cuDeviceGetName, 2000)                    \
+	X(cuDeviceTotalMem, 3020)                   \
+	X(cuDeviceGetUuid, 11040)                   \
 	X(cuDeviceGet, 2000)                        \
 	X(cuDeviceGetAttribute, 2000)               \
 	X(cuDevicePrimaryCtxRetain, 7000)           \

@@ -39,6 +39,20 @@ void cpuset_intersect(struct cpuset *set, const struct cpuset *other)
 		set->words[i] &= other->words[i];
 }
 
+void cpuset_subtract(struct cpuset *set, const struct cpuset *other)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(set->words); i++)
+		set->words[i] &= ~other->words[i];
+}
+
+int cpuset_first_shared(const struct cpuset *a, const struct cpuset *b)
+{
+	struct cpuset both = *a;
+
+	cpuset_intersect(&both, b);
+	return cpuset_next(&both, 0);
+}
+
 bool cpuset_contains(const struct cpuset *set, const struct cpuset *part)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(set->words); i++)
@@ -88,21 +102,27 @@ bool cpuset_parse_list(const char *text, struct cpuset *set)
 	return true;
 }
 
+/* Words of 32 bits, the highest first. The only or last one may be longer. */
 bool cpuset_parse_mask(const char *text, struct cpuset *set)
 {
-	int cpu = 0;
+	size_t word = 0, bit = 0;
 
 	*set = (struct cpuset){ 0 };
 	for (size_t i = strlen(text); i-- > 0;) {
-		char digit[] = { text[i], '\0' };
+		long digit = strtol((char[]){ text[i], '\0' }, NULL, 16);
 
-		if (text[i] == ',')
-			continue;
-		if (!isxdigit((unsigned char)text[i]) || cpu >= CPUSET_MAX)
+		if (text[i] == ',') {
+			bit = word = max_size(word + 32, bit);
+		} else if (tolower((unsigned char)text[i]) == 'x' && i && text[i - 1] == '0') {
+			i--;
+		} else if (!isxdigit((unsigned char)text[i]) || (digit && bit >= CPUSET_MAX)) {
 			return false;
-		for (int bit = 0; bit < 4; bit++, cpu++)
-			if (strtol(digit, NULL, 16) >> bit & 1)
-				cpuset_add(set, cpu);
+		} else {
+			if (digit)
+				set->words[bit / CPUSET_WORD_BITS] |= (unsigned long)digit
+								      << bit % CPUSET_WORD_BITS;
+			bit += 4;
+		}
 	}
 	return true;
 }

@@ -18,6 +18,10 @@ bool cpuset_has(const struct cpuset *set, int cpu);
 size_t cpuset_count(const struct cpuset *set);
 void cpuset_unite(struct cpuset *set, const struct cpuset *other);
 void cpuset_intersect(struct cpuset *set, const struct cpuset *other);
+void cpuset_subtract(struct cpuset *set, const struct cpuset *other);
+
+/* The first member of both, or -1. */
+int cpuset_first_shared(const struct cpuset *a, const struct cpuset *b);
 bool cpuset_contains(const struct cpuset *set, const struct cpuset *part);
 
 /* The first member from this number on, or -1. */
@@ -26,7 +30,8 @@ int cpuset_next(const struct cpuset *set, int from);
 #define cpuset_foreach(cpu, set) \
 	for (int cpu = cpuset_next(set, 0); (cpu) >= 0; (cpu) = cpuset_next(set, (cpu) + 1))
 
-/* The kernel's two forms: "0-3,8" and "00000000,0000010f". */
+/* The kernel's two forms: "0-3,8" and "00000000,0000010f". A mask may also be hwloc's,
+ * "0x1,,0x10f". */
 bool cpuset_parse_list(const char *text, struct cpuset *set);
 bool cpuset_parse_mask(const char *text, struct cpuset *set);
 

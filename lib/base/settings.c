@@ -44,6 +44,7 @@ static const struct setting table[] = {
 	{ "prefetch-distance", SETTING_COUNT, FIELD(prefetch_distance), "2",
 	  "a number from 1 to 64", .least = 1, .most = 64 },
 	{ "topology", SETTING_PATH, FIELD(topology), "", .expected = "a shorter path" },
+	{ "hint", SETTING_PATH, FIELD(hint), "", .expected = "a shorter path" },
 };
 
 static bool parse_number(const struct setting *setting, const char *value, size_t *number)

@@ -21,6 +21,7 @@ struct settings {
 	size_t prefetch;
 	size_t prefetch_distance;
 	char topology[PATH_MAX]; /* empty for this machine */
+	char hint[PATH_MAX];
 };
 
 struct gputopo_config {

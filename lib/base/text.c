@@ -76,6 +76,21 @@ bool text_parse_size(const char *text, size_t *size)
 	return false;
 }
 
+int64_t text_parse_thousandths(const char *text)
+{
+	size_t digits = strspn(text, "0123456789");
+	int64_t number;
+
+	if (digits == 0 || digits > 9)
+		return -1;
+	number = strtoll(text, NULL, 10) * 1000;
+	text += digits;
+	if (*text++ == '.')
+		for (int64_t place = 100; place && *text >= '0' && *text <= '9'; place /= 10)
+			number += place * (*text++ - '0');
+	return number;
+}
+
 struct size_text size_text(size_t bytes)
 {
 	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
@@ -21,6 +22,9 @@ bool text_parse_count(const char *text, size_t *count);
 
 /* Reads "4096", "2G", "2GiB" or "2 g", in powers of 1024. */
 bool text_parse_size(const char *text, size_t *size);
+
+/* Reads "2.5", "16.0 GT/s" or "8" in thousandths, whatever the locale; -1 if it is no number. */
+int64_t text_parse_thousandths(const char *text);
 
 struct size_text {
 	char text[16];

@@ -21,12 +21,8 @@ static int start(struct gputopo_device *device)
 {
 	const struct environment *environment = device->environment;
 	struct cpuset near;
-	pci_address address;
-	int home, r = device->backend->locate(device->index, &address);
+	int home, r;
 
-	if (r < 0)
-		return r;
-	device->accel = topology_find_accel(environment->topology, address);
 	if (device->accel)
 		snprintf(device->id, sizeof(device->id), "%s", device->accel->id);
 	else
@@ -41,7 +37,7 @@ static int start(struct gputopo_device *device)
 }
 
 int device_new(const struct environment *environment, const struct backend *backend, int index,
-	       struct gputopo_device **device)
+	       const struct gputopo_accel *accel, struct gputopo_device **device)
 {
 	AUTO_FREE struct gputopo_device *made = calloc(1, sizeof(*made));
 	int r;
@@ -51,6 +47,7 @@ int device_new(const struct environment *environment, const struct backend *back
 	made->environment = environment;
 	made->backend = backend;
 	made->index = index;
+	made->accel = accel;
 	pthread_mutex_init(&made->lock, NULL);
 	list_init(&made->queues);
 	list_init(&made->events);

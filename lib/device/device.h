@@ -43,7 +43,7 @@ struct gputopo_device {
 	((device)->backend->operation((device)->handle, __VA_ARGS__))
 
 int device_new(const struct environment *environment, const struct backend *backend, int index,
-	       struct gputopo_device **device);
+	       const struct gputopo_accel *accel, struct gputopo_device **device);
 
 /* Everything that was made from it must be gone. */
 void device_free(struct gputopo_device *device);

@@ -16,7 +16,7 @@
  * is borrowed from its object.
  *
  * Threads. Any function may be called from any thread, on the same object at once, except that a
- * config is not locked and that an object is not freed while another thread uses it.
+ * config and a monitor are not locked and that an object is not freed while another thread uses it.
  */
 #ifndef GPUTOPO_H
 #define GPUTOPO_H
@@ -37,6 +37,7 @@ struct gputopo_config;
 struct gputopo_core;
 struct gputopo_device;
 struct gputopo_event;
+struct gputopo_monitor;
 struct gputopo_nic;
 struct gputopo_node;
 struct gputopo_pci;
@@ -49,7 +50,9 @@ struct gputopo_view;
 enum gputopo_flag {
 	GPUTOPO_STRICT = 1 << 0, /* fail rather than settle for the next best */
 	GPUTOPO_READ = 1 << 1,
-	GPUTOPO_WRITE = 1 << 2
+	GPUTOPO_WRITE = 1 << 2,
+	GPUTOPO_NO_RUNTIMES = 1 << 3, /* never start CUDA or OpenCL; their fields stay unknown */
+	GPUTOPO_OPENCL_DEVICES = 1 << 4 /* start OpenCL now, to list devices that only it knows */
 };
 
 const char *gputopo_version(void);
@@ -96,11 +99,19 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
  * list is in the kernel's form, "0-3,8".
  */
 
-/* Loads a folder that holds sys/ (and proc/), or this machine if input is NULL. */
-int gputopo_topology_load(const char *input, struct gputopo_topology **topology);
+/*
+ * Loads this machine if input is NULL, and starts no driver. Otherwise it loads hwloc XML, NCCL XML
+ * or a folder that holds sys/, and takes nothing from this machine. hint is NULL, or NCCL XML to
+ * lay over a virtual machine's flat tree. It takes GPUTOPO_NO_RUNTIMES or GPUTOPO_OPENCL_DEVICES.
+ */
+int gputopo_topology_load(const char *input, const char *hint, unsigned int flags,
+			  struct gputopo_topology **topology);
 void gputopo_topology_free(struct gputopo_topology *topology);
 
-/* Each returns NULL past the last index. The CPU is the last accelerator. */
+/* Why each driver that was needed so far could not be used; NULL past the last. */
+const char *gputopo_topology_get_problem(const struct gputopo_topology *topology, size_t index);
+
+/* Each returns NULL past the last index. */
 const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
 						     size_t index);
 const struct gputopo_core *gputopo_topology_get_core(const struct gputopo_topology *topology,
@@ -120,6 +131,7 @@ const struct gputopo_nic *gputopo_topology_get_nic(const struct gputopo_topology
 /* A NUMA node. */
 int gputopo_node_get_id(const struct gputopo_node *node);
 const char *gputopo_node_get_cpus(const struct gputopo_node *node);
+int gputopo_node_get_package(const struct gputopo_node *node);
 int64_t gputopo_node_get_memory(const struct gputopo_node *node);
 int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to);
 
@@ -152,21 +164,171 @@ enum gputopo_accel_type {
 	GPUTOPO_ACCEL_GPU /* any accelerator card */
 };
 
-/* An accelerator: "gpu0", "gpu1", ... in PCI order, then "cpu0". */
+/*
+ * An accelerator: "gpu0", "gpu1", ... in PCI order, then "cpu0", then those that only OpenCL knows.
+ * A card that is partitioned is not one itself: each partition is, and they share its PCI function.
+ */
 const char *gputopo_accel_get_id(const struct gputopo_accel *accel);
 int gputopo_accel_get_type(const struct gputopo_accel *accel);
-const char *gputopo_accel_get_name(const struct gputopo_accel *accel);
 const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel);
+/* Counts from 0 on each card; -ENODATA for a whole card. */
+int gputopo_accel_get_partition(const struct gputopo_accel *accel);
+/* The slot's link, also where the card has bridges of its own in between. */
+int gputopo_accel_get_link(const struct gputopo_accel *accel, enum gputopo_link_property property);
 int gputopo_accel_get_numa_node(const struct gputopo_accel *accel);
 /* The nearest CPUs, even if its node has none. */
 const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel);
 /* Its files under /dev; NULL past the last. */
 const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, size_t index);
 
+/* The NICs that share the shortest path to it; NULL past the last. */
+const struct gputopo_nic *gputopo_accel_get_nic(const struct gputopo_accel *accel, size_t index);
+
 /* A NIC: "nic0", "nic1", ... in PCI order. Its name is the RDMA device's, else the interface's. */
 const char *gputopo_nic_get_id(const struct gputopo_nic *nic);
 const char *gputopo_nic_get_name(const struct gputopo_nic *nic);
 const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic);
+int gputopo_nic_get_numa_node(const struct gputopo_nic *nic);
+
+/*
+ * An accelerator's descriptor. On this machine, asking for a field that sysfs lacks starts the
+ * first of NVML, CUDA and OpenCL that has it. gputopo-fields(7) says what each means and who gives
+ * it.
+ */
+
+enum gputopo_field {
+	/* Text */
+	GPUTOPO_FIELD_NAME,
+	GPUTOPO_FIELD_VENDOR,
+	GPUTOPO_FIELD_UUID,
+	GPUTOPO_FIELD_DRIVER,
+	GPUTOPO_FIELD_DRIVER_VERSION,
+	GPUTOPO_FIELD_ARCHITECTURE,
+	GPUTOPO_FIELD_COMPUTE_CAPABILITY,
+	GPUTOPO_FIELD_PTX_VERSION,
+	GPUTOPO_FIELD_OPENCL_C_VERSION,
+	/* Numbers: its index in each runtime */
+	GPUTOPO_FIELD_NVML_INDEX,
+	GPUTOPO_FIELD_CUDA_INDEX,
+	GPUTOPO_FIELD_ROCM_INDEX,
+	GPUTOPO_FIELD_HIP_INDEX,
+	GPUTOPO_FIELD_OPENCL_PLATFORM,
+	GPUTOPO_FIELD_OPENCL_INDEX,
+	GPUTOPO_FIELD_MIG_GPU_INSTANCE,
+	GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE,
+	/* Numbers: bytes */
+	GPUTOPO_FIELD_MEMORY,
+	GPUTOPO_FIELD_MEMORY_AVAILABLE, /* asked anew at each call */
+	GPUTOPO_FIELD_LOCAL_MEMORY,
+	GPUTOPO_FIELD_L2_CACHE,
+	GPUTOPO_FIELD_MAX_ALLOCATION,
+	GPUTOPO_FIELD_WORKING_SET,
+	GPUTOPO_FIELD_BAR,
+	/* Numbers */
+	GPUTOPO_FIELD_UNIFIED_MEMORY, /* 0 or 1 */
+	GPUTOPO_FIELD_COMPUTE_UNITS,
+	GPUTOPO_FIELD_CLOCK_MHZ,
+	GPUTOPO_FIELD_THREADS_PER_BLOCK,
+	GPUTOPO_FIELD_WORK_ITEM_DIMENSIONS,
+	GPUTOPO_FIELD_WORK_ITEMS_X,
+	GPUTOPO_FIELD_WORK_ITEMS_Y,
+	GPUTOPO_FIELD_WORK_ITEMS_Z,
+	GPUTOPO_FIELD_WARP_WIDTH,
+	GPUTOPO_FIELD_FLOAT64, /* 0 or 1 */
+	GPUTOPO_FIELD_INT64, /* 0 or 1 */
+	/* Text: words with spaces between them */
+	GPUTOPO_FIELD_EXTENSIONS,
+	GPUTOPO_FIELD_FEATURES,
+	/* Whether this process may use it: 0 or 1, and as text why not */
+	GPUTOPO_FIELD_USABLE,
+	GPUTOPO_FIELD_UNUSABLE_REASON
+};
+
+/* Its key in JSON; NULL past the last field. */
+const char *gputopo_field_name(enum gputopo_field field);
+
+int64_t gputopo_accel_get_number(const struct gputopo_accel *accel, enum gputopo_field field);
+const char *gputopo_accel_get_text(const struct gputopo_accel *accel, enum gputopo_field field);
+
+/* The key of a further capability, such as "cuda.async_engines"; NULL past the last. */
+const char *gputopo_accel_get_capability(const struct gputopo_accel *accel, size_t index,
+					 const char **value);
+
+/*
+ * Paths
+ */
+
+/* What PCIe traffic has to cross, shortest first. */
+enum gputopo_pcie {
+	GPUTOPO_PCIE_UNKNOWN,
+	GPUTOPO_PCIE_SELF,
+	GPUTOPO_PCIE_PIX, /* at most one switch */
+	GPUTOPO_PCIE_PXB, /* several switches */
+	GPUTOPO_PCIE_PHB, /* a host bridge */
+	GPUTOPO_PCIE_NODE, /* two host bridges in one NUMA node */
+	GPUTOPO_PCIE_SYS /* from one NUMA node to another */
+};
+
+enum gputopo_fabric { GPUTOPO_FABRIC_NONE, GPUTOPO_FABRIC_NVLINK, GPUTOPO_FABRIC_XGMI };
+enum gputopo_acs { GPUTOPO_ACS_UNKNOWN, GPUTOPO_ACS_CLEAR, GPUTOPO_ACS_REDIRECT };
+
+enum gputopo_peer {
+	GPUTOPO_PEER_UNKNOWN,
+	GPUTOPO_PEER_DIRECT,
+	GPUTOPO_PEER_REDIRECTED, /* ACS sends it up to the host bridge and back */
+	GPUTOPO_PEER_BLOCKED
+};
+
+struct gputopo_path {
+	char label[16]; /* "NV12", "XGMI", "PIX", ..., "X" to itself; empty if unknown */
+	enum gputopo_pcie pcie;
+	enum gputopo_fabric fabric; /* if there is one, the rest but for acs describes that */
+	int links; /* bonded NVLinks or XGMI links */
+	int hops;
+	int64_t bytes_per_second; /* of the narrowest link, in one direction */
+	enum gputopo_acs acs;
+	enum gputopo_peer peer;
+	const struct gputopo_pci
+		*port; /* that redirects, or whose ACS could not be read; or NULL */
+	const char *reason; /* why peer access is not direct; or NULL */
+};
+
+/*
+ * Between two of "gpu0", "nic0", "node0" and their like. For an NVIDIA GPU on this machine it
+ * starts NVML, unless the other end is a NIC. path_size is sizeof(*path).
+ */
+int gputopo_topology_get_path(const struct gputopo_topology *topology, const char *a, const char *b,
+			      struct gputopo_path *path, size_t path_size);
+
+/*
+ * Hot-plug. A topology never changes: load a new one to see what a change did. A monitor is not
+ * locked, so one thread reads it at a time.
+ */
+
+enum gputopo_change_type {
+	GPUTOPO_CHANGE_ADDED,
+	GPUTOPO_CHANGE_REMOVED,
+	GPUTOPO_CHANGE_BOUND, /* to a driver */
+	GPUTOPO_CHANGE_UNBOUND,
+	GPUTOPO_CHANGE_LOST /* changes came faster than they were read; the rest is empty */
+};
+
+struct gputopo_change {
+	enum gputopo_change_type type;
+	int is_nic; /* else an accelerator */
+	char address[24];
+};
+
+/* Reports accelerators and NICs that come and go. It needs no udevd and no privilege. */
+int gputopo_monitor_new(struct gputopo_monitor **monitor);
+void gputopo_monitor_free(struct gputopo_monitor *monitor);
+
+/* For poll(): readable when there may be a change. */
+int gputopo_monitor_get_fd(const struct gputopo_monitor *monitor);
+
+/* 1 with a change, and 0 if there is none; it never blocks. change_size is sizeof(*change). */
+int gputopo_monitor_read(struct gputopo_monitor *monitor, struct gputopo_change *change,
+			 size_t change_size);
 
 /*
  * Devices: an accelerator whose driver has been started. Opening one twice gives the same device,

@@ -42,6 +42,11 @@ const char *gputopo_node_get_cpus(const struct gputopo_node *node)
 	return node ? node->cpu_list : NULL;
 }
 
+int gputopo_node_get_package(const struct gputopo_node *node)
+{
+	return node ? node->package : -EINVAL;
+}
+
 int64_t gputopo_node_get_memory(const struct gputopo_node *node)
 {
 	return node ? node->memory : -EINVAL;
@@ -129,9 +134,16 @@ int gputopo_accel_get_type(const struct gputopo_accel *accel)
 	return accel ? (int)accel->type : -EINVAL;
 }
 
-const char *gputopo_accel_get_name(const struct gputopo_accel *accel)
+int gputopo_accel_get_partition(const struct gputopo_accel *accel)
 {
-	return accel ? accel->name : NULL;
+	return accel ? accel->partition : -EINVAL;
+}
+
+int gputopo_accel_get_link(const struct gputopo_accel *accel, enum gputopo_link_property property)
+{
+	if (accel && !accel->pci)
+		return UNKNOWN;
+	return gputopo_pci_get_link(accel ? accel->pci->slot : NULL, property);
 }
 
 const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel)
@@ -151,7 +163,12 @@ const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel)
 
 const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, size_t index)
 {
-	return accel && accel->pci ? vector_at(&accel->pci->device_files, index) : NULL;
+	return accel ? vector_at(&accel->descriptors[SOURCE_LOADED].device_files, index) : NULL;
+}
+
+const struct gputopo_nic *gputopo_accel_get_nic(const struct gputopo_accel *accel, size_t index)
+{
+	return accel ? vector_at(&accel->nics, index) : NULL;
 }
 
 const char *gputopo_nic_get_id(const struct gputopo_nic *nic)
@@ -161,10 +178,15 @@ const char *gputopo_nic_get_id(const struct gputopo_nic *nic)
 
 const char *gputopo_nic_get_name(const struct gputopo_nic *nic)
 {
-	return nic ? nic->pci->interface : NULL;
+	return nic ? nic->name : NULL;
 }
 
 const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic)
 {
 	return nic ? nic->pci : NULL;
+}
+
+int gputopo_nic_get_numa_node(const struct gputopo_nic *nic)
+{
+	return nic ? nic->numa_node : -EINVAL;
 }

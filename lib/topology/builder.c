@@ -1,43 +1,92 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/topology/builder.h"
 
-#include <stdio.h>
-
 #include "lib/base/error.h"
+#include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/topology/classify.h"
 #include "lib/topology/locality.h"
 
 int builder_new(struct gputopo_topology **topology)
 {
 	*topology = calloc(1, sizeof(**topology));
-	return *topology ? 0 : error_no_memory();
+	if (!*topology)
+		return error_no_memory();
+	pthread_mutex_init(&(*topology)->lock, NULL);
+	return 0;
+}
+
+static int check_node(const struct gputopo_topology *topology, int id, const struct cpuset *cpus)
+{
+	const struct gputopo_node *other;
+
+	if (id < 0 || id >= NUMA_NODE_MAX)
+		return error_set(-EINVAL, "a NUMA node's id must be from 0 to %d",
+				 NUMA_NODE_MAX - 1);
+	vector_foreach (other, &topology->nodes) {
+		int shared = cpuset_first_shared(&other->cpus, cpus);
+
+		if (other->id == id)
+			return error_set(-EINVAL, "NUMA node %d appears twice", id);
+		if (shared >= 0)
+			return error_set(-EINVAL, "CPU %d is in both NUMA nodes %d and %d", shared,
+					 other->id, id);
+	}
+	return 0;
 }
 
 int builder_add_node(struct gputopo_topology *topology, int id, const struct cpuset *cpus,
 		     struct gputopo_node **node)
 {
-	struct gputopo_node *added = vector_push_new(&topology->nodes, sizeof(*added));
+	struct gputopo_node *added;
+	int r = check_node(topology, id, cpus);
 
+	if (r < 0)
+		return r;
+	added = vector_push_new(&topology->nodes, sizeof(*added));
 	if (!added)
 		return -ENOMEM;
-	added->id = id;
-	added->index = topology->nodes.count - 1;
-	added->cpus = *cpus;
-	added->memory = UNKNOWN;
+	*added = (struct gputopo_node){ id, UNKNOWN, topology->nodes.count - 1, *cpus,
+					.memory = UNKNOWN };
+	for (struct gputopo_node *before;
+	     (before = vector_at(&topology->nodes, added->index - 1)) && before->id > id;) {
+		topology->nodes.items[++before->index] = before;
+		topology->nodes.items[--added->index] = added;
+	}
 	cpuset_unite(&topology->cpus, cpus);
 	*node = added;
-	return cpuset_format(cpus, &added->cpu_list);
+	return 0;
+}
+
+int builder_set_distance(struct gputopo_topology *topology, struct gputopo_node *from,
+			 const struct gputopo_node *to, int distance)
+{
+	if (!from->distances)
+		from->distances = calloc(topology->nodes.count, sizeof(int));
+	if (!from->distances)
+		return error_no_memory();
+	while (from->distance_count < topology->nodes.count)
+		from->distances[from->distance_count++] = UNKNOWN;
+	from->distances[to->index] = distance > 0 ? distance : UNKNOWN;
+	return 0;
 }
 
 int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package)
 {
-	struct gputopo_core *core = vector_push_new(&topology->cores, sizeof(*core));
+	struct gputopo_core *core;
+	struct gputopo_node *node;
 
+	if (topology->cores.count == CPUSET_MAX)
+		return error_set(-EINVAL, "there are over %d cores, which is the limit",
+				 CPUSET_MAX);
+	core = vector_push_new(&topology->cores, sizeof(*core));
 	if (!core)
 		return -ENOMEM;
 	core->package = package;
 	core->numa_node = locality_node_of_cpu(topology, cpuset_next(cpus, 0));
+	node = topology_find_node(topology, core->numa_node);
+	if (node && node->package == UNKNOWN)
+		node->package = package;
+	cpuset_unite(&topology->cpus, cpus);
 	return cpuset_format(cpus, &core->cpu_list);
 }
 
@@ -54,48 +103,70 @@ int builder_add_pci(struct gputopo_topology *topology, pci_address address,
 		return -ENOMEM;
 	added->address = address;
 	added->parent_address = PCI_ADDRESS_NONE;
+	added->slot = added;
 	pci_address_format(address, added->address_text);
 	added->class_code = added->vendor_id = added->device_id = added->numa_node = UNKNOWN;
+	added->link_bytes = added->acs_control = UNKNOWN;
 	for (size_t i = 0; i < LINK_PROPERTIES; i++)
 		added->link[i] = UNKNOWN;
 	*pci = added;
 	return 0;
 }
 
-int builder_add_device_file(struct gputopo_pci *pci, const char *path)
+static int by_address_then_line(const void *a, const void *b)
 {
-	AUTO_FREE char *copy = NULL;
-	int r = text_assign(&copy, path);
+	const struct gputopo_pci *first = *(void *const *)a, *second = *(void *const *)b;
 
-	if (r == 0)
-		r = vector_push(&pci->device_files, copy);
-	if (r == 0)
-		steal(&copy);
-	return r;
+	if (first->address != second->address)
+		return first->address < second->address ? -1 : 1;
+	return (first->line > second->line) - (first->line < second->line);
 }
 
-static int by_address(const void *a, const void *b)
+static int appears_twice(const struct gputopo_pci *first, const struct gputopo_pci *second)
 {
-	pci_address first = (*(struct gputopo_pci *const *)a)->address;
-	pci_address second = (*(struct gputopo_pci *const *)b)->address;
-
-	return (first > second) - (first < second);
+	if (!second->line)
+		return error_set(-EINVAL, "PCI address %s appears twice", second->address_text);
+	return error_set(-EINVAL, "line %lu: PCI address %s is already on line %lu", second->line,
+			 second->address_text, first->line);
 }
 
-/* Keeps the functions that match, and the bridges above them. */
-static void prune(struct vector *functions, bool (*matches)(const struct gputopo_pci *))
+int builder_link_pci(struct gputopo_topology *topology)
 {
+	struct gputopo_pci *pci, *before = NULL;
+
+	vector_sort(&topology->functions, by_address_then_line);
+	vector_foreach (pci, &topology->functions) {
+		if (before && before->address == pci->address)
+			return appears_twice(before, pci);
+		pci->parent = topology_find_pci(topology, pci->parent_address);
+		before = pci;
+	}
+	vector_foreach (pci, &topology->functions) {
+		pci->depth = 0;
+		for (const struct gputopo_pci *above = pci->parent; above; above = above->parent)
+			if (++pci->depth == PCI_DEPTH_MAX)
+				return error_set(-EINVAL,
+						 "the bridges above %s loop, or are over %d deep",
+						 pci->address_text, PCI_DEPTH_MAX);
+	}
+	return 0;
+}
+
+void builder_prune(struct gputopo_topology *topology, bool (*matches)(const struct gputopo_pci *))
+{
+	struct vector *functions = &topology->functions;
 	struct gputopo_pci *pci;
 	size_t kept = 0;
 
 	vector_foreach (pci, functions)
-		pci->wanted = false;
+		pci->devices_below = 0;
 	vector_foreach (pci, functions)
 		if (matches(pci))
 			for (struct gputopo_pci *above = pci; above; above = above->parent)
-				above->wanted = true;
+				above->devices_below++;
 	vector_foreach (pci, functions) {
-		if (pci->wanted)
+		pci->index = kept;
+		if (pci->devices_below)
 			functions->items[kept++] = pci;
 		else
 			pci_free(pci);
@@ -103,81 +174,84 @@ static void prune(struct vector *functions, bool (*matches)(const struct gputopo
 	functions->count = kept;
 }
 
-int builder_link_pci(struct gputopo_topology *topology)
+int builder_refuse_accelerator(void)
 {
-	struct gputopo_pci *pci;
+	return error_set(-EINVAL, "there are over %d accelerators, which is the limit", ACCELS_MAX);
+}
 
-	vector_sort(&topology->functions, by_address);
-	vector_foreach (pci, &topology->functions)
-		pci->parent = topology_find_pci(topology, pci->parent_address);
-	vector_foreach (pci, &topology->functions) {
-		int depth = 0;
+struct descriptor *builder_card(struct gputopo_pci *pci)
+{
+	if (!pci->card)
+		pci->card = calloc(1, sizeof(*pci->card));
+	if (!pci->card)
+		error_describe("out of memory");
+	return pci->card;
+}
 
-		for (const struct gputopo_pci *above = pci; above; above = above->parent)
-			if (++depth > PCI_DEPTH_MAX)
-				return error_set(-EINVAL,
-						 "the bridges above %s loop, or are over %d deep",
-						 pci->address_text, PCI_DEPTH_MAX);
+struct descriptor *builder_add_partition(struct gputopo_pci *pci)
+{
+	if (pci->partitions.count < ACCELS_MAX)
+		return vector_push_new(&pci->partitions, sizeof(struct descriptor));
+	builder_refuse_accelerator();
+	return NULL;
+}
+
+int builder_add_link(struct gputopo_pci *from, struct link link)
+{
+	struct link *known = pci_find_link(from, link.type, link.to);
+	bool adds_up = link.type == LINK_NVLINK || link.type == LINK_NVSWITCH ||
+		       link.type == LINK_NVLINK_TO_CPU;
+
+	if (known && adds_up) {
+		if (__builtin_add_overflow(known->count, link.count, &known->count) ||
+		    __builtin_add_overflow(known->bytes_per_second, link.bytes_per_second,
+					   &known->bytes_per_second))
+			return error_set(-EINVAL, "%s has impossibly many NVLinks",
+					 from->address_text);
+		if (known->bytes_per_second < 0 || link.bytes_per_second < 0)
+			known->bytes_per_second = UNKNOWN;
+	} else if (known && link.bytes_per_second > known->bytes_per_second) {
+		known->bytes_per_second = link.bytes_per_second;
 	}
-	prune(&topology->functions, pci_may_matter);
+	if (known)
+		return 0;
+	if (from->links.count == (size_t)LINKS_MAX)
+		return error_set(-EINVAL, "%s has over %d links, which is the limit",
+				 from->address_text, LINKS_MAX);
+	known = vector_push_new(&from->links,
+				sizeof(*known) + (link.reason ? strlen(link.reason) + 1 : 0));
+	if (!known)
+		return -ENOMEM;
+	*known = link;
+	if (link.reason) {
+		char *reason = memcpy(known + 1, link.reason, strlen(link.reason) + 1);
+
+		make_printable(reason);
+		known->reason = reason;
+	}
 	return 0;
 }
 
-/* A NULL function adds the CPU. */
-static int add_accel(struct gputopo_topology *topology, const struct gputopo_pci *pci)
+int builder_add_loose_nic(struct gputopo_topology *topology, const char *name, int numa_node)
 {
-	struct gputopo_accel *accel = vector_push_new(&topology->accels, sizeof(*accel));
-
-	if (!accel)
-		return -ENOMEM;
-	if (pci) {
-		snprintf(accel->id, sizeof(accel->id), "gpu%zu", topology->accels.count - 1);
-		accel->type = GPUTOPO_ACCEL_GPU;
-		accel->name = pci->model;
-		accel->pci = pci;
-		accel->numa_node = pci->numa_node;
-	} else {
-		const struct gputopo_node *first = vector_at(&topology->nodes, 0);
-
-		snprintf(accel->id, sizeof(accel->id), "cpu0");
-		accel->type = GPUTOPO_ACCEL_CPU;
-		accel->name = topology->cpu_model;
-		accel->numa_node = topology->nodes.count == 1 ? first->id : UNKNOWN;
-	}
-	locality_nearest_cpus(topology, accel->numa_node, &accel->cpus);
-	return cpuset_count(&accel->cpus) ? cpuset_format(&accel->cpus, &accel->cpu_list) : 0;
-}
-
-static int add_nic(struct gputopo_topology *topology, const struct gputopo_pci *pci)
-{
-	struct gputopo_nic *nic = vector_push_new(&topology->nics, sizeof(*nic));
+	struct gputopo_nic *nic = vector_push_new(&topology->loose_nics, sizeof(*nic));
 
 	if (!nic)
 		return -ENOMEM;
-	snprintf(nic->id, sizeof(nic->id), "nic%zu", topology->nics.count - 1);
-	nic->pci = pci;
-	return 0;
+	nic->numa_node = numa_node;
+	return name ? text_assign(&nic->name, name) : 0;
 }
 
-static bool is_accelerator_or_nic(const struct gputopo_pci *pci)
+struct descriptor *builder_add_loose_draft(struct gputopo_topology *topology,
+					   enum gputopo_accel_type type)
 {
-	return pci_is_accelerator(pci) || pci_is_nic(pci);
-}
+	struct gputopo_accel *draft = NULL;
 
-int builder_finish(struct gputopo_topology *topology)
-{
-	const struct gputopo_pci *pci;
-
-	prune(&topology->functions, is_accelerator_or_nic);
-	vector_foreach (pci, &topology->functions) {
-		int r = 0;
-
-		if (pci_is_accelerator(pci))
-			r = add_accel(topology, pci);
-		else if (pci_is_nic(pci))
-			r = add_nic(topology, pci);
-		if (r < 0)
-			return r;
-	}
-	return add_accel(topology, NULL);
+	if (topology->loose_accels.count < ACCELS_MAX)
+		draft = vector_push_new(&topology->loose_accels, sizeof(*draft));
+	else
+		builder_refuse_accelerator();
+	if (draft)
+		draft->type = type;
+	return draft ? &draft->descriptors[SOURCE_LOADED] : NULL;
 }

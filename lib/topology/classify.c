@@ -13,19 +13,35 @@ bool pci_is_vga(const struct gputopo_pci *pci)
 	return pci->class_code == CLASS_VGA;
 }
 
+const char *pci_vendor_name(const struct gputopo_pci *pci)
+{
+	if (pci->vendor_id == PCI_VENDOR_NVIDIA)
+		return "NVIDIA";
+	if (pci->vendor_id == PCI_VENDOR_AMD)
+		return "AMD";
+	return pci->vendor_id == PCI_VENDOR_INTEL ? "Intel" : NULL;
+}
+
+/* ATI's Rage XL, Radeon 7000 and ES1000 drove server consoles before BMCs had their own video. */
+static bool is_old_console(const struct gputopo_pci *pci)
+{
+	return pci->vendor_id == PCI_VENDOR_AMD &&
+	       (pci->device_id == 0x4752 || pci->device_id == 0x5159 || pci->device_id == 0x515e);
+}
+
 bool pci_is_accelerator(const struct gputopo_pci *pci)
 {
 	/* A BMC's video chip is VGA too, but comes from other vendors and cannot render. */
 	if (pci_is_vga(pci))
-		return pci->has_render_node || pci->vendor_id == PCI_VENDOR_NVIDIA ||
-		       pci->vendor_id == PCI_VENDOR_AMD || pci->vendor_id == PCI_VENDOR_INTEL;
-	return pci->class_code == CLASS_3D || pci->class_code == CLASS_OTHER_DISPLAY ||
+		return !is_old_console(pci) && (pci->is_card || pci_vendor_name(pci));
+	return pci->is_card || pci->class_code == CLASS_3D ||
+	       pci->class_code == CLASS_OTHER_DISPLAY ||
 	       pci->class_code / 0x100 == BASE_CLASS_ACCELERATOR;
 }
 
 bool pci_is_nic(const struct gputopo_pci *pci)
 {
-	return pci->class_code / 0x100 == BASE_CLASS_NETWORK ||
+	return pci->is_nic || pci->class_code / 0x100 == BASE_CLASS_NETWORK ||
 	       pci->class_code == CLASS_INFINIBAND_BUS;
 }
 

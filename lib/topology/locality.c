@@ -51,3 +51,18 @@ int locality_node_of_cpu(const struct gputopo_topology *topology, int cpu)
 			return node->id;
 	return UNKNOWN;
 }
+
+int locality_node_of_cpus(const struct gputopo_topology *topology, const struct cpuset *cpus)
+{
+	const struct gputopo_node *node;
+	int found = UNKNOWN;
+
+	vector_foreach (node, &topology->nodes) {
+		if (cpuset_first_shared(&node->cpus, cpus) < 0)
+			continue;
+		if (found != UNKNOWN)
+			return UNKNOWN;
+		found = node->id;
+	}
+	return found;
+}

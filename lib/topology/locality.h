@@ -11,3 +11,6 @@ void locality_nearest_cpus(const struct gputopo_topology *topology, int node, st
 int locality_nearest_memory(const struct gputopo_topology *topology, int node);
 
 int locality_node_of_cpu(const struct gputopo_topology *topology, int cpu);
+
+/* The one node that has any of these CPUs; else UNKNOWN. */
+int locality_node_of_cpus(const struct gputopo_topology *topology, const struct cpuset *cpus);

@@ -6,8 +6,8 @@
 #include "tools/bench/report.h"
 
 static const struct bench_case *const cases[] = {
-	&pin_cold,	&upload_pageable, &download_pageable,
-	&upload_pinned, &download_pinned, &prefetch_stream,
+	&pin_cold,	  &upload_pageable, &download_pageable,	 &upload_pinned,
+	&download_pinned, &prefetch_stream, &load_topology_case, &matrix_case,
 };
 
 static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])

@@ -148,6 +148,8 @@ static int run_trial(struct trial *trial, size_t rounds, struct result *result)
 
 	show_progress(result->name, 0, rounds);
 	r = samples ? trial->bench_case->prepare(trial) : error_no_memory();
+	if (r == -ENOENT)
+		result->outcome = OUTCOME_SKIPPED;
 	if (r == 0)
 		r = run_rounds(trial, rounds, samples);
 	show_progress(NULL, 0, 0);
@@ -172,17 +174,21 @@ int measure(const struct bench_case *bench_case, const struct options *options,
 
 	if (options->size && options->size < SIZE_LEAST)
 		return error_set(USAGE_ERROR, "--size must be at least %s", SIZE_TEXT(SIZE_LEAST));
-	r = set_up(&trial, options->device);
+	r = bench_case->device_need ? set_up(&trial, options->device) : 0;
 	if (r < 0)
 		return r;
-	*result = (struct result){ bench_case->name, bench_case->is_rate ? "GB/s" : "s",
-				   trial.vendor->backend };
-	snprintf(result->device, sizeof(result->device), "%s", gputopo_device_get_id(trial.device));
+	*result = (struct result){ bench_case->name, bench_case->is_rate ? "GB/s" : "s" };
+	if (trial.vendor) {
+		result->backend = trial.vendor->backend;
+		snprintf(result->device, sizeof(result->device), "%s",
+			 gputopo_device_get_id(trial.device));
+	}
 
-	if (choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0)
+	if (trial.vendor && choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0)
 		result->outcome = OUTCOME_SKIPPED;
 	else if (run_trial(&trial, options->rounds ? options->rounds : bench_case->rounds, result) <
-		 0)
+			 0 &&
+		 result->outcome == OUTCOME_OK)
 		result->outcome = OUTCOME_FAILED;
 	snprintf(result->note, sizeof(result->note), "%s",
 		 result->outcome == OUTCOME_OK ? trial.note : error_message());

@@ -14,8 +14,10 @@ static void figure_cell(struct table *table, const struct figure *figure, const 
 	bool is_time = strcmp(unit, "s") == 0;
 	double scale = is_time ? 1000 : 1;
 
-	table_cell(table, "%.1f %s (%.1f-%.1f)", figure->median * scale, is_time ? "ms" : unit,
-		   figure->least * scale, figure->most * scale);
+	table_cell(table,
+		   figure->median * scale < 10 ? "%.2f %s (%.2f-%.2f)" : "%.1f %s (%.1f-%.1f)",
+		   figure->median * scale, is_time ? "ms" : unit, figure->least * scale,
+		   figure->most * scale);
 }
 
 static void add_row(struct table *table, const struct result *result)
@@ -27,7 +29,7 @@ static void add_row(struct table *table, const struct result *result)
 		table_text(table, outcomes[result->outcome]);
 		return;
 	}
-	table_text(table, SIZE_TEXT(result->bytes));
+	table_text(table, result->bytes ? SIZE_TEXT(result->bytes) : NULL);
 	table_cell(table, "%.2fx", result->ratio);
 	figure_cell(table, &result->figures[OURS], result->unit);
 	figure_cell(table, &result->figures[BASELINE], result->unit);
@@ -40,8 +42,9 @@ int report_table(const struct result *results, size_t count)
 		(const char *[]){ "CASE", "SIZE", "RATIO", "OURS", "BASELINE", "WHICH IS", NULL });
 	int r;
 
-	printf("%s (%s): medians, with the least and the most. Above 1x, ours is faster.\n\n",
-	       results->device, results->backend);
+	if (results->backend)
+		printf("On %s (%s). ", results->device, results->backend);
+	puts("Medians, with the least and the most. Above 1x, ours is faster.\n");
 	for (size_t i = 0; i < count; i++)
 		add_row(&table, &results[i]);
 	r = table_print(&table, "No cases.");
@@ -67,18 +70,23 @@ static json_t *range_json(const struct figure *figure)
 static json_t *result_json(const struct result *result)
 {
 	const struct figure *ours = &result->figures[OURS], *baseline = &result->figures[BASELINE];
+	json_t *json = json_object();
 
-	return json_pack("{ss ss ss ss ss so so ss? so so so so so ss?}", "name", result->name,
-			 "device", result->device, "backend", result->backend, "status",
-			 outcomes[result->outcome], "unit", result->unit, "ours",
-			 if_ok(result, json_real(ours->median)), "baseline",
-			 if_ok(result, json_real(baseline->median)), "baseline_name",
-			 result->baseline_name, "ratio", if_ok(result, json_real(result->ratio)),
-			 "ours_range", if_ok(result, range_json(ours)), "baseline_range",
-			 if_ok(result, range_json(baseline)), "bytes",
-			 if_ok(result, json_integer((json_int_t)result->bytes)), "rounds",
-			 if_ok(result, json_integer((json_int_t)result->rounds)), "note",
-			 *result->note ? result->note : NULL);
+	json_put(&json, "name", json_string(result->name));
+	json_put(&json, "device", json_text_or_null(result->device));
+	json_put(&json, "backend", json_text_or_null(result->backend));
+	json_put(&json, "status", json_string(outcomes[result->outcome]));
+	json_put(&json, "unit", json_string(result->unit));
+	json_put(&json, "ours", if_ok(result, json_real(ours->median)));
+	json_put(&json, "baseline", if_ok(result, json_real(baseline->median)));
+	json_put(&json, "baseline_name", json_text_or_null(result->baseline_name));
+	json_put(&json, "ratio", if_ok(result, json_real(result->ratio)));
+	json_put(&json, "ours_range", if_ok(result, range_json(ours)));
+	json_put(&json, "baseline_range", if_ok(result, range_json(baseline)));
+	json_put(&json, "bytes", if_ok(result, json_integer((json_int_t)result->bytes)));
+	json_put(&json, "rounds", if_ok(result, json_integer((json_int_t)result->rounds)));
+	json_put(&json, "note", json_text_or_null(result->note));
+	return json;
 }
 
 int report_json(const struct result *results, size_t count)

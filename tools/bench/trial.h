@@ -21,6 +21,7 @@ struct trial {
 	/* Set by the case. Memory that it leaves here, or in the context, is freed for it. */
 	const char *baseline_name;
 	size_t bytes; /* that one run handles */
+	size_t found; /* by the contender before, for the two to agree on */
 	char note[128];
 	struct gputopo_buffer *buffer;
 	void *host, *scratch;
@@ -32,15 +33,17 @@ struct bench_case {
 	const char *name;
 	bool is_rate; /* shown in GB/s, not in seconds */
 	size_t rounds; /* by default */
-	size_t host_need, device_need; /* in multiples of the trial's size */
+	size_t host_need,
+		device_need; /* in multiples of the trial's size; 0 if it needs no device */
 	enum direction direction;
+	/* -ENOENT, for want of the baseline, skips the case. */
 	int (*prepare)(struct trial *trial);
 	/* Makes fresh data, times one contender to completion, and checks what was moved. */
 	int (*run)(struct trial *trial, enum contender contender, double *seconds);
 };
 
 extern const struct bench_case pin_cold, upload_pageable, download_pageable, upload_pinned,
-	download_pinned, prefetch_stream;
+	download_pinned, prefetch_stream, load_topology_case, matrix_case;
 
 double seconds_now(void);
 

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* NVIDIA's management library. It makes no context, and ignores CUDA_VISIBLE_DEVICES. */
+#pragma once
+
+/* Newer headers deprecate calls that older drivers have no other form of. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include <nvml.h>
+
+#include "backends/describe.h"
+#include "lib/base/library.h"
+
+#define NVML_FUNCTIONS(X)                             \
+	X(nvmlInit, false)                            \
+	X(nvmlErrorString, false)                     \
+	X(nvmlSystemGetDriverVersion, false)          \
+	X(nvmlDeviceGetCount, false)                  \
+	X(nvmlDeviceGetHandleByIndex, false)          \
+	X(nvmlDeviceGetPciInfo, false)                \
+	X(nvmlDeviceGetName, false)                   \
+	X(nvmlDeviceGetUUID, false)                   \
+	X(nvmlDeviceGetMemoryInfo, false)             \
+	X(nvmlDeviceGetCudaComputeCapability, false)  \
+	X(nvmlDeviceGetMaxClockInfo, false)           \
+	X(nvmlDeviceGetVbiosVersion, false)           \
+	X(nvmlDeviceGetPowerManagementLimit, false)   \
+	X(nvmlDeviceGetMaxMigDeviceCount, false)      \
+	X(nvmlDeviceGetMigDeviceHandleByIndex, false) \
+	X(nvmlDeviceGetGpuInstanceId, false)          \
+	X(nvmlDeviceGetComputeInstanceId, false)      \
+	X(nvmlDeviceGetP2PStatus, false)              \
+	X(nvmlDeviceGetNvLinkState, false)            \
+	X(nvmlDeviceGetNvLinkRemotePciInfo, false)    \
+	X(nvmlDeviceGetNvLinkRemoteDeviceType, true)
+
+struct nvml_driver {
+	NVML_FUNCTIONS(LIBRARY_FIELD)
+};
+
+/* Filled by nvml_describe(), and constant from then on. */
+extern struct nvml_driver nvml;
+
+/* A card that both NVML and the topology have. */
+struct nvml_card {
+	nvmlDevice_t handle;
+	struct gputopo_pci *pci;
+	int major; /* of its compute capability */
+};
+
+static inline pci_address nvml_address(const nvmlPciInfo_t *info)
+{
+	return pci_address_of(info->domain, (uint8_t)info->bus, (uint8_t)info->device, 0);
+}
+
+int nvml_add_links(const struct gputopo_topology *topology, const struct nvml_card *cards,
+		   size_t count);

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/* NVLinks, and the driver's word on peer access. */
+#include "backends/nvml/driver.h"
+#include "lib/topology/bridges.h"
+#include "lib/topology/builder.h"
+
+#define NVLINKS_MAX 36 /* more than older headers know of */
+#define IBM_NPU 0x04ea1014 /* its device and vendor ids */
+
+/* Like NCCL, it takes a far end that cannot be seen for a switch. */
+static struct link far_end(const struct gputopo_topology *topology, const struct nvml_card *card,
+			   unsigned int number)
+{
+	struct link link = { LINK_NVSWITCH, PCI_ADDRESS_NONE, 1,
+			     nvlink_bytes_per_second(card->major) };
+	nvmlIntNvLinkDeviceType_t type = NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
+	nvmlPciInfo_t info = { 0 };
+	bool is_seen =
+		nvml.nvmlDeviceGetNvLinkRemotePciInfo(card->handle, number, &info) == NVML_SUCCESS;
+
+	if (nvml.nvmlDeviceGetNvLinkRemoteDeviceType)
+		nvml.nvmlDeviceGetNvLinkRemoteDeviceType(card->handle, number, &type);
+	if (type == NVML_NVLINK_DEVICE_TYPE_IBMNPU || (is_seen && info.pciDeviceId == IBM_NPU)) {
+		link.type = LINK_NVLINK_TO_CPU;
+	} else if (type == NVML_NVLINK_DEVICE_TYPE_GPU ||
+		   (is_seen && topology_find_accel(topology, nvml_address(&info)))) {
+		link.type = LINK_NVLINK;
+		link.to = is_seen ? nvml_address(&info) : PCI_ADDRESS_NONE;
+	}
+	return link;
+}
+
+static int add_nvlinks(const struct gputopo_topology *topology, const struct nvml_card *card)
+{
+	bool is_first = true;
+	int r = 0;
+
+	for (unsigned int number = 0; number < NVLINKS_MAX && r == 0; number++) {
+		nvmlEnableState_t state;
+
+		if (nvml.nvmlDeviceGetNvLinkState(card->handle, number, &state) != NVML_SUCCESS ||
+		    state != NVML_FEATURE_ENABLED)
+			continue;
+		/* What the driver sees replaces what a hint said. */
+		if (is_first)
+			vector_clear(&card->pci->links, free);
+		is_first = false;
+		r = builder_add_link(card->pci, far_end(topology, card, number));
+	}
+	return r;
+}
+
+static int add_verdict(const struct nvml_card *from, const struct nvml_card *to)
+{
+	static const char *const reasons[] = {
+		NULL,
+		"NVIDIA's driver does not support peer access on this chipset",
+		"NVIDIA's driver does not support peer access on these GPUs",
+		"NVIDIA's driver does not support peer access across these host bridges",
+		"a key in NVreg_RegistryDwords turns peer access off",
+		"NVIDIA's driver does not support peer access between them",
+	};
+	nvmlGpuP2PStatus_t status = NVML_P2P_STATUS_OK;
+
+	for (int access = NVML_P2P_CAPS_INDEX_READ; access <= NVML_P2P_CAPS_INDEX_WRITE && !status;
+	     access++)
+		if (nvml.nvmlDeviceGetP2PStatus(from->handle, to->handle,
+						(nvmlGpuP2PCapsIndex_t)access,
+						&status) != NVML_SUCCESS)
+			return 0;
+	if ((size_t)status >= ARRAY_SIZE(reasons))
+		return 0;
+	return builder_add_link(
+		from->pci, (struct link){ status ? LINK_PEER_REFUSED : LINK_PEER_ALLOWED,
+					  to->pci->address, UNKNOWN, UNKNOWN, reasons[status] });
+}
+
+int nvml_add_links(const struct gputopo_topology *topology, const struct nvml_card *cards,
+		   size_t count)
+{
+	int r = 0;
+
+	for (size_t from = 0; from < count && r == 0; from++) {
+		r = add_nvlinks(topology, &cards[from]);
+		for (size_t to = from + 1; to < count && r == 0; to++)
+			r = add_verdict(&cards[from], &cards[to]);
+	}
+	return r;
+}
