@@ -6,7 +6,13 @@ gpu-topo - show a GPU node's topology, and measure libgputopo on it
 
 # SYNOPSIS
 
-*gpu-topo* [*show*] [*-J*] [*-i* _folder_]
+*gpu-topo* [*show* | *matrix* | *tree* | *draw*] [*-J*] [*-i* _input_] [*--hint* _file_]
+
+*gpu-topo info* [_device_...]
+
+*gpu-topo path* _a_ _b_
+
+*gpu-topo watch* [*-J*] [*--count* _n_]
 
 *gpu-topo bench* [*-J*] [*-d* _device_] [*--size* _size_] [*--rounds* _n_] [_case_...]
 
@@ -14,15 +20,42 @@ Options go before or after the command.
 
 # COMMANDS
 
-*show*
-	The accelerators, the NICs, the NUMA nodes, and the part of the PCI tree that
-	leads to them. It starts no driver and needs no privilege. What is unknown is
-	shown as *-*.
+None needs privilege, but only root can read ACS. What is unknown is shown as *-*. On a
+terminal the tables wrap to fit; in a pipe they are plain ASCII, a row to a line.
 
-	Accelerators are *gpu0*, *gpu1*, ... in PCI order, which need not be CUDA's
-	order, and then *cpu0*. An accelerator's CPUs are the nearest ones, even if its
-	own node has none. An idle GPU slows its link, so a speed below the maximum is
-	no fault.
+*show*
+	The accelerators, the NICs, the NUMA nodes and the matrix. With *--json* it prints
+	a snapshot. It starts neither CUDA nor OpenCL.
+
+	Accelerators are *gpu0*, *gpu1*, ... in PCI order, which need not be any runtime's
+	order, and then *cpu0*. Each partition of a card (AMD's, or MIG) is one. An
+	accelerator's CPUs are the nearest ones, even if its own node has none. Its link
+	is the slot's, also where the card has bridges of its own. An idle GPU slows its
+	link, so a speed below the maximum is no fault.
+
+*matrix*
+	The label of the path between each two GPUs and NICs; see *PATHS*. With over 20 of
+	a kind, a card's partitions share a row, and so do NICs that every GPU reaches in
+	the same way.
+
+*tree*
+	Sockets, nodes, roots, switches and devices, with each one's link.
+
+*info* [_device_...]
+	Every field of *gputopo-fields*(7), from every driver that is installed. A device
+	is an id, a PCI address, a UUID or a NIC's name. With none it shows all the
+	accelerators, after a table of their indices in each runtime.
+
+*path* _a_ _b_
+	One path in full, between two of *gpu0*, *nic0*, *node0* and their like.
+
+*draw*
+	Writes a self-contained SVG, in which a link's thickness shows its bandwidth.
+
+*watch*
+	Prints a line when an accelerator or NIC is added, removed, bound to a driver or
+	unbound, with or without udevd. With *--json* each line is an object with
+	*change*, *type* and *pci*.
 
 *bench* [_case_...]
 	Times the library beside the vendor's own call, in turns, and checks the data
@@ -34,15 +67,33 @@ Options go before or after the command.
 	- *upload-pageable*, *download-pageable*: copying from and to malloc(3) memory
 	- *upload-pinned*, *download-pinned*: copying from and to pinned memory
 	- *prefetch-stream*: a kernel over data that is four times the device's budget
+	- *load-topology*: loading the topology, against hwloc 2 if it is installed
+	- *matrix*: this command, against nvidia-smi topo -m if it is installed
 
 # OPTIONS
 
 *-J*, *--json*
 	Print JSON.
 
-*-i*, *--input* _folder_
-	Show a recorded machine: a folder that holds _sys/_, and perhaps _proc/_. It may
-	be partial. The limits are 8192 CPUs, 65536 PCI functions and 64 levels.
+*-i*, *--input* _input_
+	Show a recorded machine, and take nothing from this one. It is a snapshot, hwloc
+	XML of format 1 to 3, NCCL or RCCL XML, a folder that holds _sys/_ and perhaps
+	_proc/_, or a copy of KFD's _topology/_. It may be partial. *-* is standard input.
+
+	The limits are 32 MiB, 500000 XML elements 128 deep, 8192 CPUs, 1024 NUMA nodes,
+	65536 PCI functions 64 deep, 1024 accelerators and 4096 NICs. XML that declares
+	entities is refused.
+
+*--hint* _file_
+	Lay a cloud vendor's NCCL XML over a virtual machine's flat tree. Each device that
+	it names moves to its switch and NUMA node. A hint that names none of the devices,
+	or a node that the machine lacks, is an error.
+
+*--runtimes*
+	Let *show* start CUDA and OpenCL, so that a snapshot has their fields too.
+
+*--count* _n_
+	Let *watch* stop after that many changes.
 
 *-d*, *--device* _device_
 	Measure this accelerator, not the first GPU that the process can see.
@@ -60,29 +111,42 @@ Options go before or after the command.
 *-V*, *--version*
 	Print the version, and the back ends in this build.
 
+# PATHS
+
+*NV#*
+	That many bonded NVLinks. Through NVSwitches it is the lesser of the two GPUs' counts.
+
+*XGMI*
+	AMD's Infinity Fabric, also between the partitions of one card.
+
+*PIX*, *PXB*
+	At most one PCIe switch, and several. A card's own bridges are no switch.
+
+*PHB*, *NODE*
+	One host bridge, and two in the same NUMA node. NCCL XML has no roots, so there
+	both are PHB. From a device to its own node is PHB too.
+
+*SYS*
+	From one NUMA node to another, even inside one socket.
+
+The bandwidth is that of the narrowest link in one direction, after line coding. A PCIe
+link counts at its present width, and at the speed that both its ends can reach. hwloc
+XML has only the rate at the time of recording. Links inside and between CPUs are not
+counted. Hops are counted as the kernel does: two devices on a switch are 4 apart.
+
+Peer access is *direct*; *redirected*, if ACS on a switch port sends it through the host
+bridge; *blocked*, by the driver, MIG or a translating IOMMU; or unknown. Through a host
+bridge it is direct only if the GPUs' driver says so or, but for NVIDIA's GPUs, if Linux
+lists that bridge.
+
+A virtual machine may hide its switches. Paths that depend on them are unknown, unless
+*--hint* gives them. Most hwloc XML, and a sysfs folder, say nothing of NVLink.
+
 # JSON
 
-What is unknown is *null*. A CPU list is a string in the kernel's form, "0-3,8".
-Later releases may add keys.
-
-*show* prints *format* (1) and these arrays:
-
-*numa_nodes*
-	*id*, *cpus*, *memory_bytes*, and *distances* to each node in this array's order.
-
-*accelerators*
-	*id*, *type* ("gpu" or "cpu"), *name*, *pci*, *partition*, *numa_node*, *cpus*,
-	*device_files*, and *link* with *gts*, *width*, *max_gts* and *max_width*.
-
-*nics*
-	*id*, *name*, *pci*, *numa_node*.
-
-*pci*
-	*address*, *parent*, *root*, *class*, *vendor_id*, *device_id*, *model*,
-	*driver*, *numa_node*, *link*.
-
-*cores*
-	*cpus*, *package*, *numa_node*.
+What is unknown is *null*. Later releases may add keys. *show* prints the snapshot of
+*gputopo-snapshot*(5). *matrix* prints its *paths*, *tree* its *pci*, *info* its
+*accelerators* and *nics*, and *path* one path.
 
 *bench* prints *cases*. Each has *name*, *device*, *backend*, *status* ("ok",
 "skipped" or "failed"), *unit* ("s" or "GB/s"), the medians *ours* and *baseline*,
@@ -95,10 +159,20 @@ not run.
 *GPUTOPO_CONFIG*
 	Settings for the library; see *gputopo-settings*(7).
 
+# FILES
+
+_PREFIX/lib/udev/rules.d/70-gputopo.rules_
+	Gives each GPU links in _/dev/gpu/by-pci/_ that last across boots, such as
+	_0000:07:00.0-render_ and _0000:07:00.0-nvidia_. Unless the prefix is _/usr_ or
+	_/usr/local_, copy it to _/etc/udev/rules.d_.
+
+_PREFIX/share/gpu-topo/machines/dgx-a100.xml_
+	A machine to try *--input* on.
+
 # EXIT STATUS
 
 0 if all went well, 1 after an error or wrong data, and 2 for a bad command line.
 
 # SEE ALSO
 
-*libgputopo*(3), *gputopo-settings*(7)
+*libgputopo*(3), *gputopo-snapshot*(5), *gputopo-fields*(7), *gputopo-settings*(7)

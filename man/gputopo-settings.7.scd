@@ -51,7 +51,12 @@ value is an error that names it.
 	half of the budget.
 
 *topology*
-	A folder that holds _sys/_, to use in place of this machine's.
+	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this
+	machine's topology.
+
+*hint*
+	A cloud vendor's NCCL XML, to lay over a virtual machine's flat PCI tree, so that
+	memory is placed on the right node. See *--hint* in *gpu-topo*(1).
 
 # SEE ALSO
 

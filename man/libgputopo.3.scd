@@ -16,6 +16,11 @@ A *context* holds the machine's topology, and owns all that is made from it. A
 *device* is an accelerator whose driver has been started. A *queue* runs work in
 order, on a stream of the library's or of the application's.
 
+The *topology* has the accelerators, NICs, PCI tree and NUMA nodes. Loading it starts
+no driver. *gputopo_accel_get_number*() and *gputopo_accel_get_text*() read an
+accelerator's descriptor, *gputopo_topology_get_path*() describes the way between two
+places, and a *monitor* gives a descriptor to poll for devices that come and go.
+
 *gputopo_host_alloc*() gives pinned memory on a device's NUMA node.
 *gputopo_upload*() and *gputopo_download*() copy between any host memory and a
 *buffer*. A *region* may be larger than the device: acquire a *view* of a range,
@@ -37,4 +42,4 @@ Any function may be called from any thread. Handles that a child inherits throug
 
 # SEE ALSO
 
-*gpu-topo*(1), *gputopo-settings*(7)
+*gpu-topo*(1), *gputopo-fields*(7), *gputopo-settings*(7)

@@ -7,7 +7,7 @@ use_fake_driver
 FAKE_CUDA_MIB=80 check_bench cuda
 same "size for 80 MiB" "$(jq '.cases[1].bytes' "$scratch/json")" $((32 << 20))
 exits 0 '"status": "skipped"' env FAKE_CUDA_MIB=16 ./gpu-topo bench -J pin-cold
-for name in $(jq -r '.cases[].name' "$scratch/json"); do
+for name in $(jq -r '.cases[] | select(.device) | .name' "$scratch/json"); do
 	exits 1 "wrong data" env FAKE_CUDA_CORRUPT=1 ./gpu-topo bench --size 16M "$name"
 done
 

@@ -20,6 +20,9 @@ $CC -std=c99 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I"${header%/*}" "$s
 ./gpu-topo bench --help | grep -oE -- '--[a-z]+' | while read -r option; do
 	grep -qe "$option" "$srcdir/man/gpu-topo.1.scd" || fail "$option is not in the manual"
 done
+./gpu-topo --json | jq -r '.accelerators[0] | keys[]' | while read -r key; do
+	grep -qF "*$key*" "$srcdir"/man/gputopo-{fields.7,snapshot.5}.scd || fail "$key is not in the manual"
+done
 { GPUTOPO_CONFIG='?=?' ./gpu-topo bench 2>&1 || true; } | sed 's/.*: use //; s/, /\n/g' | while read -r key; do
 	grep -q "^\*$key\*" "$srcdir/man/gputopo-settings.7.scd" || fail "$key is not in the manual"
 done

@@ -4,4 +4,5 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 use_fake_driver
-tests/multi-gpu/multi-gpu
+LD_LIBRARY_PATH=$PWD/tests/fake-nvml/.libs:$LD_LIBRARY_PATH tests/multi-gpu/multi-gpu
+[ -e tests/fake-nvml/.libs/libnvidia-ml.so.1 ] || skip "this build has no NVML, so only part ran"

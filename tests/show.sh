@@ -4,8 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 make_tree "$scratch/tree" <"$srcdir/tests/fixtures/two-sockets.tree"
-./gpu-topo -i "$scratch/tree" --json >"$scratch/json"
-has() { same "$1" "$(jq -c "$1" "$scratch/json")" "$2"; }
+load -i "$scratch/tree"
 
 has '.format' 1
 has '[.numa_nodes[] | [.id, .cpus, .memory_bytes]]' '[[0,"0-1,4-5",1073741824],[2,"2-3,6-7",null]]'
@@ -15,13 +14,12 @@ has '[.accelerators[] | [.id, .type, .pci, .numa_node, .cpus]]' \
 	'[["gpu0","gpu","0000:05:00.0",null,"0-7"],["gpu1","gpu","0000:81:00.0",2,"2-3,6-7"],["cpu0","cpu",null,null,"0-7"]]'
 has '.accelerators[0].link.gts' null
 has '.accelerators[1] | [.name, .link, .device_files]' \
-	'["A \"big\" ?[2JGPU",{"gts":2.5,"width":16,"max_gts":16,"max_width":16},["/dev/nvidia3"]]'
+	'["A \"big\" ?[2JGPU",{"gts":2.5,"width":16,"max_gts":16,"max_width":16,"bytes_per_second":4000000000},["/dev/nvidia3"]]'
 has '.nics' '[{"id":"nic0","name":"mlx5_0","pci":"0000:81:01.0","numa_node":2}]'
 has '[.pci[] | .parent]' '[null,null,"0000:80:01.0","0000:80:01.0"]'
 
-LC_ALL=C ./gpu-topo show -i "$scratch/tree" | tr -s ' ' >"$scratch/text"
-grep -qxF 'gpu1 0000:81:00.0 2 2-3,6-7 2.5 GT/s x16 (max 16 x16) - A "big" ?[2JGPU' "$scratch/text"
-grep -qxF ' `-0000:81:01.0 nic0 2 -' "$scratch/text"
+./gpu-topo show -i "$scratch/tree" | tr -s ' ' >"$scratch/text"
+grep -qxF 'gpu1 0000:81:00.0 2 2-3,6-7 nic0 2.5 GT/s x16 (max 16 x16) A "big" ?[2JGPU' "$scratch/text"
 
 find "$scratch/tree" -type f -exec sed -i 's/$/\r/' {} +
 same "with CRLF" "$(./gpu-topo -J -i "$scratch/tree")" "$(<"$scratch/json")"
@@ -31,8 +29,9 @@ exits 0 "No NICs" ./gpu-topo -i "$scratch/empty"
 exits 1 "has no sys/" ./gpu-topo -i "$scratch/empty/sys"
 exits 1 "$scratch/absent: " ./gpu-topo -i "$scratch/absent"
 
-LD_DEBUG=libs ./gpu-topo --json >"$scratch/json" 2>"$scratch/loaded"
+load
+LD_DEBUG=libs ./gpu-topo >/dev/null 2>"$scratch/loaded"
 has '.accelerators[-1].id' '"cpu0"'
 has '.accelerators[-1].cpus' "\"$(</sys/devices/system/cpu/online)\""
 grep -q libudev "$scratch/loaded"
-same "times that it looked for CUDA" "$(grep -c libcuda "$scratch/loaded")" 0
+same "times that it looked for a runtime" "$(grep -c -e libcuda -e libOpenCL "$scratch/loaded")" 0

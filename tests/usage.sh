@@ -10,7 +10,10 @@ exits 2 'no command "shwo"' ./gpu-topo shwo
 exits 2 'no command "?[2J"' ./gpu-topo $'\033[2J'
 exits 2 "no option --jason" ./gpu-topo show --jason
 exits 2 "--input needs a value" ./gpu-topo --input
-exits 2 "takes no argument" ./gpu-topo show gpu0
+exits 2 "takes 0 arguments" ./gpu-topo show gpu0
+exits 2 "takes 2 arguments" ./gpu-topo path gpu0
+exits 1 'no GPU, NIC or node "gpu99"' ./gpu-topo path node0 gpu99
+exits 1 'no device "gpu99"' ./gpu-topo info gpu99
 exits 2 "bench does not take --input" ./gpu-topo -i / bench
 exits 2 "use pin-cold, " ./gpu-topo bench pin
 exits 2 "--rounds takes" ./gpu-topo bench --rounds 0

@@ -150,6 +150,23 @@ static int print_bands(const struct matrix *matrix)
 	return r;
 }
 
+/* Several of NVIDIA's cards, and no word from any source on what is between them. */
+static bool may_lack_nvlinks(const struct matrix *matrix)
+{
+	const struct gputopo_pci *first = NULL;
+	bool several = false;
+
+	for (const struct end *gpu = matrix->ends; gpu < matrix->ends + matrix->gpus; gpu++) {
+		if (!accel_is_from(gpu->accel, PCI_VENDOR_NVIDIA))
+			continue;
+		if (gpu->pci->links.count)
+			return false;
+		first = first ? first : gpu->pci;
+		several |= gpu->pci != first;
+	}
+	return several;
+}
+
 int matrix_print(const struct gputopo_topology *topology)
 {
 	size_t most = topology->accels.count + topology->nics.count, side;
@@ -181,6 +198,8 @@ int matrix_print(const struct gputopo_topology *topology)
 	for (size_t entry = 0; entry < ARRAY_SIZE(legend); entry++)
 		if (used[entry])
 			puts(legend[entry].meaning);
+	if (may_lack_nvlinks(&matrix))
+		puts("\nThe source says nothing of NVLink, so these are the PCIe paths alone.");
 	return r;
 }
 

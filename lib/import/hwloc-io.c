@@ -167,29 +167,34 @@ static int add_function(struct hwloc *hwloc, const struct element *object, struc
 {
 	const char *gigabytes = xml_attribute(object, "pci_link_speed"),
 		   *model = hwloc_info(object, "PCIDevice");
-	struct gputopo_pci *pci;
-	pci_address address;
-	int r = xml_address(object, "pci_busid", &address);
+	bool is_nvswitch = xml_has(object, "subtype", "NVSwitch");
+	struct gputopo_pci ids = { 0 }, *pci;
+	int r = xml_address(object, "pci_busid", &ids.address);
 
 	if (r == 0)
-		r = xml_at(object, builder_add_pci(hwloc->topology, address, &pci));
-	if (r == 0)
-		r = read_type(object, pci);
+		r = read_type(object, &ids);
+	if (r == 0 && place->parent == PCI_ADDRESS_NONE && (ids.address & 0xff) == 0)
+		bridges_note_host_bridge(hwloc->topology, ids.vendor_id, ids.device_id);
+	/* Disks and the like are left out, and so is any fault of theirs. */
+	if (r < 0 || (xml_has(object, "type", "PCIDev") && !pci_may_matter(&ids) && !is_nvswitch))
+		return r;
+	r = xml_at(object, builder_add_pci(hwloc->topology, ids.address, &pci));
 	if (r != 0)
 		return r;
+	pci->class_code = ids.class_code;
+	pci->vendor_id = ids.vendor_id;
+	pci->device_id = ids.device_id;
 	pci->line = object->line;
 	pci->numa_node = place->node;
 	pci->parent_address = place->parent;
 	if (gigabytes && text_parse_thousandths(gigabytes) > 0)
 		pci->link_bytes = text_parse_thousandths(gigabytes) * 1000000;
-	if (place->parent == PCI_ADDRESS_NONE && (address & 0xff) == 0)
-		bridges_note_host_bridge(hwloc->topology, pci->vendor_id, pci->device_id);
-	place->parent = address;
+	place->parent = pci->address;
 
 	r = *place->root ? text_assign(&pci->root, place->root) : 0;
 	if (r == 0 && model)
 		r = text_assign(&pci->model, model);
-	if (r == 0 && xml_has(object, "subtype", "NVSwitch"))
+	if (r == 0 && is_nvswitch)
 		return add_end(hwloc, object, pci);
 	if (r < 0 || !pci_may_matter(pci))
 		return r;

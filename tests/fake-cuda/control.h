@@ -16,6 +16,10 @@
 
 #pragma GCC visibility push(default)
 
+#define FAKE_CUDA_UNITS 42
+
+int fake_cuda_is_started(void);
+
 /* Fails the nth call from now of that function; with NULL, of any that is not a clean-up. */
 void fake_cuda_fail(const char *function, long nth);
 

@@ -32,6 +32,11 @@ int fake_cuda_failure_is_pending(void)
 	return calls_to_failure > 0;
 }
 
+int fake_cuda_is_started(void)
+{
+	return started;
+}
+
 long fake_cuda_objects(void)
 {
 	return fake_objects;
@@ -131,8 +136,41 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		*value = (int)(address >> 8 & 0xff);
 	else if (attribute == CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)
 		*value = (int)(address >> 3 & 0x1f);
+	else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+		*value = FAKE_CUDA_UNITS;
+	else if (attribute == CU_DEVICE_ATTRIBUTE_ECC_ENABLED ||
+		 attribute == CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT)
+		*value = 1;
 	else
 		return CUDA_ERROR_INVALID_VALUE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version)
+{
+	*version = 12080;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device)
+{
+	ENTER(0);
+	snprintf(name, (size_t)size, "Fake GPU");
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device)
+{
+	ENTER(0);
+	*bytes = gpus[device].capacity;
+	return CUDA_SUCCESS;
+}
+
+/* Its bus, and the function that its address was given, which stands for a MIG instance. */
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+	ENTER(0);
+	*uuid = (CUuuid){ { (char)(gpus[device].address >> 8), (char)(gpus[device].address & 7) } };
 	return CUDA_SUCCESS;
 }
 

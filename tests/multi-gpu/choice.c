@@ -4,12 +4,6 @@
 
 #include "tests/multi-gpu/suites.h"
 
-#define CARD(bus, class, vendor)                              \
-	"sys/bus/pci/devices/0000:" bus ":00.0/class=" class, \
-		"sys/bus/pci/devices/0000:" bus ":00.0/vendor=" vendor
-#define NVIDIA(bus) CARD(bus, "0x030200", "0x10de")
-#define CPUS "sys/devices/system/cpu/online=0"
-
 static void machine(const char *tree, const char *cuda_gpus, const char *more_settings)
 {
 	AUTO_FREE char *settings = NULL;

@@ -4,6 +4,11 @@
 
 int main(void)
 {
+	Suite *described = NULL;
+
+#ifdef HAVE_NVML
+	described = describe_suite();
+#endif
 	rig.backend = "cuda";
-	return run_suites((Suite *[]){ choice_suite(), fault_suite(), NULL });
+	return run_suites((Suite *[]){ choice_suite(), fault_suite(), described, NULL });
 }

@@ -4,5 +4,13 @@
 #include "tests/fake-cuda/control.h"
 #include "tests/support/support.h"
 
+/* Lines for TREE(). */
+#define CARD(bus, class, vendor)                              \
+	"sys/bus/pci/devices/0000:" bus ":00.0/class=" class, \
+		"sys/bus/pci/devices/0000:" bus ":00.0/vendor=" vendor
+#define NVIDIA(bus) CARD(bus, "0x030200", "0x10de")
+#define CPUS "sys/devices/system/cpu/online=0"
+
 Suite *choice_suite(void);
 Suite *fault_suite(void);
+Suite *describe_suite(void);

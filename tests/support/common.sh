@@ -50,9 +50,59 @@ make_tree() {
 # check_bench BACKEND OPTION...: every case runs, and its figures agree with each other.
 check_bench() {
 	./gpu-topo bench --json --rounds 2 "${@:2}" >"$scratch/json"
-	same cases "$(jq -r --arg backend "$1" '[.cases[] | select(.status == "ok" and
+	same cases "$(jq -r --arg backend "$1" '[.cases[] | select(.device and .status == "ok" and
 		.backend == $backend and .ours_range[0] <= .ours and .ours <= .ours_range[1] and
 		(if .unit == "s" then .baseline / .ours else .ours / .baseline end / .ratio - 1 |
 		fabs < 0.001)) | .name] | join(" ")' "$scratch/json")" \
 		"pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream"
+}
+
+# load OPTION...: takes a snapshot for has(), and checks that it reads back exactly.
+load() {
+	./gpu-topo --json "$@" >"$scratch/json"
+	./gpu-topo --json -i - <"$scratch/json" | cmp - "$scratch/json" || fail "$*: no round trip"
+}
+
+# has FILTER EXPECTED: about the snapshot. The filter may use gpus, and between(a; b).
+has() {
+	same "$1" "$(jq -c 'def gpus: [.accelerators[] | select(.type == "gpu")];
+		def between(a; b): .paths[] | select(.a == a and .b == b);'"$1" "$scratch/json")" "$2"
+}
+
+# labels OPTION...: the matrix's cells, a row to a line.
+labels() {
+	./gpu-topo matrix "$@" | awk 'NR > 1 && !NF {exit} NR > 1 {$1 = ""; print substr($0, 2)}'
+}
+
+# add_pci TREE PATH CLASS [FILE=CONTENT...]: a function in a sysfs tree. PATH starts at its root.
+add_pci() {
+	local folder=$1/sys/devices/$2 pair
+	mkdir -p "$folder" "$1/sys/bus/pci/devices"
+	ln -s "../../../devices/$2" "$1/sys/bus/pci/devices/${2##*/}"
+	for pair in "class=$3" "${@:4}"; do
+		[[ ${pair%%=*} != */* ]] || mkdir -p "$(dirname "$folder/${pair%%=*}")"
+		echo "${pair#*=}" >"$folder/${pair%%=*}"
+	done
+}
+
+# agrees_with_clinfo ID: every field of the accelerator that clinfo also has, by the snapshot.
+agrees_with_clinfo() {
+	local field name place
+	place=$(jq -r --arg id "$1" '.accelerators[] | select(.id == $id) |
+		"\(.opencl_platform):\(.opencl_index)"' "$scratch/json")
+	clinfo --raw -d "$place" | sed -E 's/^[^ ]* +//; s/ +/ /g; s/ $//; s/CL_TRUE/true/; s/CL_FALSE/false/' >"$scratch/clinfo"
+	while read -r name field; do
+		same "$1's $name" "$(jq -r --arg id "$1" ".accelerators[] | select(.id == \$id) | $field" "$scratch/json")" \
+			"$(sed -nE "s/^CL_$name (OpenCL C ([0-9.]+).*|(.*))/\2\3/p" "$scratch/clinfo" | head -n 1)"
+	done <<-'EOF'
+		DRIVER_VERSION .driver_version
+		DEVICE_OPENCL_C_VERSION .opencl_c_version
+		DEVICE_MAX_COMPUTE_UNITS .compute_units
+		DEVICE_LOCAL_MEM_SIZE .local_memory_bytes
+		DEVICE_HOST_UNIFIED_MEMORY .unified_memory
+		DEVICE_MAX_WORK_GROUP_SIZE .threads_per_block
+		DEVICE_MAX_WORK_ITEM_DIMENSIONS .work_item_dimensions
+		DEVICE_MAX_WORK_ITEM_SIZES "\(.work_items_x) \(.work_items_y) \(.work_items_z)"
+		DEVICE_EXTENSIONS .extensions
+	EOF
 }

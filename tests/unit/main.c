@@ -5,5 +5,5 @@
 int main(void)
 {
 	return run_suites((Suite *[]){ text_suite(), settings_suite(), cpus_suite(),
-				       headroom_suite(), predictor_suite(), NULL });
+				       headroom_suite(), masks_suite(), predictor_suite(), NULL });
 }

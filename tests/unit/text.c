@@ -57,6 +57,8 @@ START_TEST(cpu_masks_and_lists_are_in_the_kernels_form)
 	ck_assert(cpuset_parse_mask("00000003,0000010f", &set));
 	OK(cpuset_format(&set, &text));
 	ck_assert_str_eq(text, "0-3,8,32-33");
+	ck_assert(cpuset_parse_mask("0x1,,0x2", &set));
+	ck_assert(cpuset_count(&set) == 2 && cpuset_has(&set, 64) && cpuset_has(&set, 1));
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		ck_assert_msg(!cpuset_parse_list(bad[i], &set), "%s", bad[i]);
 }

@@ -192,7 +192,7 @@ static void draw_pair(struct drawing *drawing, const struct shape *a, const stru
 	struct gputopo_path path = query_path(drawing->topology, end_of_accel(a->branch->accel),
 					      end_of_accel(b->branch->accel));
 	int reach = right(a) + 24 +
-		    (FABRIC_WIDTH + 10) * (middle(b) - middle(a)) / (drawing->bottom - TOP);
+		    (FABRIC_WIDTH + 30) * (middle(b) - middle(a)) / (drawing->bottom - TOP);
 
 	if (!path.fabric)
 		return;

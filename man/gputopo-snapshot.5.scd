@@ -1,0 +1,67 @@
+gputopo-snapshot(5)
+
+# NAME
+
+gputopo-snapshot - a machine as JSON
+
+# DESCRIPTION
+
+*gpu-topo --json* writes a snapshot, and *gpu-topo --input* reads it back exactly. What is
+unknown is *null*. A CPU list is a string in the kernel's form, "0-3,8". Later releases may
+add keys, which a reader ignores.
+
+The paths, each accelerator's *cpus*, *nics* and *link*, and the bridges' roles follow from
+the rest, and are worked out again on reading.
+
+# KEYS
+
+*format*
+	1.
+
+*numa_nodes*
+	In order of *id*: *cpus*, *memory_bytes*, *package*, and *distances* to each node in
+	this array's order.
+
+*accelerators*
+	*id*; *type*, "gpu" or "cpu"; *pci*; *partition*, which counts from 0 on each card and
+	is null for a whole one; *numa_node*; the nearest *cpus* and *nics*; the slot's
+	*link*; *device_files*; each field of *gputopo-fields*(7); and *capabilities*, an
+	object of further strings.
+
+*nics*
+	*id*, *name*, *pci* and *numa_node*.
+
+*paths*
+	Each pair of GPUs, and each GPU with each NIC, once: *a* and *b*; *label*, which is
+	NV#, XGMI or else the same as *pcie*; *hops*; *bytes_per_second*; *acs*, "clear" or
+	"redirect"; *peer*, "direct", "redirected" or "blocked"; the *port* that redirects or
+	could not be read; and the *reason* why it is not direct. See *gpu-topo*(1).
+
+*pci*
+	The accelerators, the NICs and the bridges above them: *address*, *parent*, *root*,
+	*model*, *driver*, *numa_node*, *link* and *iommu*, the type of its group. *class*,
+	*vendor_id*, *device_id* and *acs_control* are four hexadecimal digits.
+
+	*role* is "device", "root-port", "upstream-port", "downstream-port", "on-card", or
+	"switch" for all the ports of one together. *tree_hidden* is true if it may be below
+	bridges that the source did not show.
+
+	*peer_links* each have a *type* ("nvlink", "nvswitch", "nvlink-cpu", "xgmi",
+	"peer-allowed" or "peer-refused"), the address that it goes *to*, a *count*,
+	*bytes_per_second*, and for a refusal a *reason*.
+
+*cores*
+	*cpus*, *package* and *numa_node*.
+
+*virtual*
+	Whether it is known to be a virtual machine.
+
+*host_bridge_peers*
+	How far Linux lets peer traffic go through the host bridges: "within-root" or
+	"anywhere".
+
+A *link* has *gts* and *width* now, *max_gts* and *max_width*, and *bytes_per_second*.
+
+# SEE ALSO
+
+*gpu-topo*(1), *gputopo-fields*(7)

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* A libnvidia-ml.so.1 for tests. A test fills in its machine before anything starts it. */
+#pragma once
+
+#include <stdbool.h>
+
+#define FAKE_NVML_GPUS 4
+#define FAKE_NVML_LINKS 12
+
+/* The far end of a link is a GPU's bus, or one of these. */
+enum { FAKE_LINK_DOWN = 0, FAKE_LINK_SWITCH = -1, FAKE_LINK_CPU = -2 };
+
+struct nvmlDevice_st {
+	int bus; /* 0 ends the list */
+	int links[FAKE_NVML_LINKS];
+	unsigned int instances; /* of MIG, whose GPU instances count from 1 */
+	int peer_status;
+	unsigned int instance; /* in a handle of one */
+};
+
+struct fake_nvml {
+	struct nvmlDevice_st gpus[FAKE_NVML_GPUS + 1];
+	unsigned long long free_memory;
+	bool is_broken, is_started;
+};
+
+__attribute__((visibility("default"))) extern struct fake_nvml fake_nvml;
