@@ -3,7 +3,8 @@
 # shellcheck source=tests/support/common.sh
 . "${srcdir:-.}/tests/support/common.sh"
 
-nvidia-smi -L >/dev/null 2>&1 && command -v clinfo >/dev/null || skip "it needs an NVIDIA GPU and clinfo"
+nvidia-smi -L >/dev/null 2>&1 || skip "it needs an NVIDIA GPU"
+command -v clinfo >/dev/null || skip "it needs clinfo"
 load --runtimes
 has 'gpus | map(select(.vendor == "NVIDIA")) | length' "$(nvidia-smi -L | grep -c ^GPU)"
 

@@ -9,11 +9,6 @@ new_tree() {
 	echo "sys/devices/system/cpu/online = 0-7" | make_tree "$tree"
 }
 pci() { add_pci "$tree" "$@"; }
-# kfd_gpu NODE LOCATION
-kfd_gpu() {
-	echo "sys/devices/virtual/kfd/kfd/topology/nodes/$1/properties = simd_count 8\\nsimd_per_cu 4\\nlocation_id $2" |
-		make_tree "$tree"
-}
 
 # Domains that differ only above 16 bits, and one below a VMD endpoint.
 new_tree
@@ -136,7 +131,7 @@ for shift in 0 28; do
 	new_tree
 	for card in 0 1 2 3; do
 		pci "pci0000:00/0000:0$((card + 1)):00.0" 0x120000 vendor=0x1002
-		for part in {0..5}; do kfd_gpu $((2 + 6 * card + part)) $(((card + 1) << 8 | part << shift)); done
+		for part in {0..5}; do kfd_gpu "$tree" $((2 + 6 * card + part)) $(((card + 1) << 8 | part << shift)); done
 	done
 	load -i "$tree"
 	has 'gpus | length' 24
@@ -150,7 +145,7 @@ pci pci0000:00/0000:01:00.0 0x030000 vendor=0x1a03 drm/card0/dev=226:0
 node=9
 for bus in 03 43 83 c7; do
 	pci pci0000:00/0000:$bus:00.0 0x038000 vendor=0x1002
-	kfd_gpu $((node + 3)) $((0x$bus << 8))
+	kfd_gpu "$tree" $((node + 3)) $((0x$bus << 8))
 	node=$((node - 1))
 done
 load -i "$tree"

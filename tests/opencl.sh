@@ -4,7 +4,8 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 ./gpu-topo --version | grep -q ', OpenCL' || skip "this build has no OpenCL"
-[ -f /etc/OpenCL/vendors/pocl.icd ] && command -v clinfo >/dev/null || skip "it needs PoCL and clinfo"
+[ -f /etc/OpenCL/vendors/pocl.icd ] || skip "it needs PoCL"
+command -v clinfo >/dev/null || skip "it needs clinfo"
 export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_DEVICES="pthread pthread" POCL_CACHE_DIR=$scratch
 unset OCL_ICD_FILENAMES
 # PoCL keeps what it allocates.

@@ -11,10 +11,9 @@ for card in {0..7}; do
 	add_pci "$tree" "$port/0000:$((card + 1))1:00.0" 0x120000 vendor=0x1002
 	for part in {0..7}; do
 		add_pci "$tree" "$port/0000:$((card + 1))1:01.$part" 0x020000
-		echo "sys/devices/virtual/kfd/kfd/topology/nodes/$((8 * card + part))/properties =" \
-			"simd_count 4\\nlocation_id $((0x$((card + 1))100 + part))"
+		kfd_gpu "$tree" $((8 * card + part)) $((0x$((card + 1))100 + part))
 	done
-done | make_tree "$tree"
+done
 echo "sys/devices/system/cpu/online = 0-7" | make_tree "$tree"
 same "rows of the large matrix" "$(labels -i "$tree" | wc -l)" 16
 exits 0 "gpu56-63" ./gpu-topo tree -i "$tree"

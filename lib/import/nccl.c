@@ -35,7 +35,7 @@ static int add_link(const struct element *element, struct gputopo_pci *pci, int6
 		r = xml_number(element, "tclass", 16, 0xffffff, &target);
 	if (r == 0 && count < 0)
 		r = xml_bad_attribute(element, "count", "the number of links");
-	if (r < 0)
+	if (r != 0)
 		return r;
 	if (!is_xgmi && (target == TARGET_SWITCH || target == TARGET_CPU))
 		link.type = target == TARGET_SWITCH ? LINK_NVSWITCH : LINK_NVLINK_TO_CPU;
@@ -81,8 +81,10 @@ static int add_gpu(const struct element *element, struct gputopo_pci *pci)
 		r = xml_number(element, "sm", 10, INT_MAX, &sm);
 	if (r == 0 && pci_is_nic(pci))
 		r = xml_error(element, "%s is both a GPU and a NIC", pci->address_text);
-	if (r < 0 || !builder_card(pci))
-		return r < 0 ? r : -ENOMEM;
+	if (r != 0)
+		return r;
+	if (!builder_card(pci))
+		return -ENOMEM;
 	pci->is_card = true;
 	describe_gpu(element, pci, index, sm);
 	vector_foreach (child, &element->children)
@@ -123,7 +125,7 @@ static int describe_pci(const struct element *element, struct gputopo_pci *pci)
 		r = xml_number(element, "device", 16, 0xffff, &device);
 	if (r == 0)
 		r = xml_number(element, "link_width", 10, 255, &width);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	pci->class_code = class_code < 0 ? UNKNOWN : (int)(class_code >> 8);
 	pci->vendor_id = (int)vendor;

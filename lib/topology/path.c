@@ -302,30 +302,33 @@ static bool may_cross_host_bridge(const struct route *route)
 	       (route->topology->host_peers == HOST_PEERS_WITHIN_ROOT && share_root(route));
 }
 
-static void judge_peers(const struct route *route, struct gputopo_path *path)
+static enum gputopo_peer peer_by_pcie(const struct route *route, const struct gputopo_path *path,
+				      const char **reason)
 {
 	bool below_host = path->pcie == GPUTOPO_PCIE_PIX || path->pcie == GPUTOPO_PCIE_PXB;
 
-	path->reason = find_block(route, path->fabric);
-	if (path->reason) {
-		path->peer = GPUTOPO_PEER_BLOCKED;
-	} else if (path->fabric) {
-		path->peer = GPUTOPO_PEER_DIRECT;
-	} else if (!is_all_seen(route) || path->pcie == GPUTOPO_PCIE_UNKNOWN) {
-		path->reason =
+	if (!is_all_seen(route) || path->pcie == GPUTOPO_PCIE_UNKNOWN)
+		*reason =
 			"the PCI tree is hidden; in a virtual machine, give the vendor's NCCL XML as a hint";
-	} else if (below_host && path->acs == GPUTOPO_ACS_REDIRECT) {
-		path->peer = GPUTOPO_PEER_REDIRECTED;
-		path->reason =
-			"ACS sends it through the host bridge; name the port in pci=disable_acs_redir=";
-	} else if (below_host && path->acs == GPUTOPO_ACS_UNKNOWN) {
-		path->reason =
-			"the port's ACS is unknown; only root on the machine itself can read it";
-	} else if (below_host || may_cross_host_bridge(route)) {
-		path->peer = GPUTOPO_PEER_DIRECT;
-	} else {
-		path->reason = "it crosses a host bridge, which only the driver can vouch for";
-	}
+	else if (!below_host && !may_cross_host_bridge(route))
+		*reason = "it crosses a host bridge, which only the driver can vouch for";
+	else if (below_host && path->acs == GPUTOPO_ACS_UNKNOWN)
+		*reason = "the port's ACS is unknown; only root on the machine itself can read it";
+	if (*reason)
+		return GPUTOPO_PEER_UNKNOWN;
+	if (!below_host || path->acs == GPUTOPO_ACS_CLEAR)
+		return GPUTOPO_PEER_DIRECT;
+	*reason = "ACS sends it through the host bridge; name the port in pci=disable_acs_redir=";
+	return GPUTOPO_PEER_REDIRECTED;
+}
+
+static void judge_peers(const struct route *route, struct gputopo_path *path)
+{
+	path->reason = find_block(route, path->fabric);
+	if (path->reason)
+		path->peer = GPUTOPO_PEER_BLOCKED;
+	else if (!path->fabric)
+		path->peer = peer_by_pcie(route, path, &path->reason);
 }
 
 static const struct link *find_fabric(const struct route *route)
@@ -395,7 +398,6 @@ struct gputopo_path path_between(const struct gputopo_topology *topology, struct
 	if (fabric)
 		take_fabric(fabric, &path);
 	if (!a.is_node && !b.is_node) {
-		path.peer = GPUTOPO_PEER_UNKNOWN;
 		check_acs(&route, &path);
 		judge_peers(&route, &path);
 	}

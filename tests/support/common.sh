@@ -60,7 +60,7 @@ check_bench() {
 # load OPTION...: takes a snapshot for has(), and checks that it reads back exactly.
 load() {
 	./gpu-topo --json "$@" >"$scratch/json"
-	./gpu-topo --json -i - <"$scratch/json" | cmp - "$scratch/json" || fail "$*: no round trip"
+	./gpu-topo --json -i "$scratch/json" | cmp - "$scratch/json" || fail "$*: no round trip"
 }
 
 # has FILTER EXPECTED: about the snapshot. The filter may use gpus, and between(a; b).
@@ -72,6 +72,13 @@ has() {
 # labels OPTION...: the matrix's cells, a row to a line.
 labels() {
 	./gpu-topo matrix "$@" | awk 'NR > 1 && !NF {exit} NR > 1 {$1 = ""; print substr($0, 2)}'
+}
+
+# kfd_gpu TREE NODE LOCATION: a GPU or partition of two compute units.
+kfd_gpu() {
+	local folder=$1/sys/devices/virtual/kfd/kfd/topology/nodes/$2
+	mkdir -p "$folder"
+	printf '%s\n' "simd_count 8" "simd_per_cu 4" "location_id $3" >"$folder/properties"
 }
 
 # add_pci TREE PATH CLASS [FILE=CONTENT...]: a function in a sysfs tree. PATH starts at its root.
