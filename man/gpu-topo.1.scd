@@ -21,7 +21,7 @@ Options go before or after the command.
 # COMMANDS
 
 None needs privilege, but only root can read ACS. What is unknown is shown as *-*. On a
-terminal the tables wrap to fit; in a pipe they are plain ASCII, a row to a line.
+terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *show*
 	The accelerators, the NICs, the NUMA nodes and the matrix. With *--json* it prints

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "lib/base/printable.h"
+
 static _Thread_local char message[ERROR_MAX];
 
 void error_describe(const char *format, ...)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
+#include "lib/base/printable.h"
 
 void log_message(const struct log *log, enum gputopo_log_level level, const char *format, ...)
 {

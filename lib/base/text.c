@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "lib/base/error.h"
+#include "lib/base/printable.h"
 
 #define WHITE_SPACE " \t\r\n"
 

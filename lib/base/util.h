@@ -89,14 +89,6 @@ static inline void fill_sized(void *to, size_t to_size, const void *from, size_t
 	memcpy(to, from, min_size(to_size, from_size));
 }
 
-/* Leaves only printable ASCII, which is safe on a terminal and valid in JSON. */
-static inline void make_printable(char *text)
-{
-	for (; *text; text++)
-		if ((unsigned char)*text < ' ' || (unsigned char)*text > '~')
-			*text = '?';
-}
-
 static inline size_t page_size(void)
 {
 	return (size_t)sysconf(_SC_PAGESIZE);

@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
+#include "lib/base/printable.h"
 #include "lib/base/text.h"
 #include "lib/topology/locality.h"
 

@@ -30,6 +30,12 @@ START_TEST(an_error_message_is_one_printable_line)
 {
 	error_describe("a%sb", "\n\033[2J\xff");
 	ck_assert_str_eq(gputopo_error_message(), "a??[2J?b");
+	/* Good characters, then a C1 control, an overlong slash, a surrogate and a cut one. */
+	error_describe(
+		"%s",
+		"\xc3\xa9\xe6\xb3\x8a\xf0\x9f\x8e\xa8 \xc2\x9b \xc0\xaf \xed\xa0\x80 \xe6\xb3");
+	ck_assert_str_eq(gputopo_error_message(),
+			 "\xc3\xa9\xe6\xb3\x8a\xf0\x9f\x8e\xa8 ?? ?? ??? ??");
 }
 
 START_TEST(cpu_lists_survive_a_round_trip)

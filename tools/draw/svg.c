@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/base/printable.h"
+
 #define CHARACTER_WIDTH 6 /* of the small text, on average */
 #define THICKNESS_MAX 14
 
@@ -21,14 +23,18 @@ static const char style[] =
 	".redirected{stroke:#b3261e}.nvlink{stroke:#3c8a44;stroke-opacity:.6}"
 	".xgmi{stroke:#8a4fb8;stroke-opacity:.5}";
 
-/* The library's text is printable ASCII, so these are all that could end it. */
 static void print_escaped(const char *text, size_t length)
 {
-	for (size_t i = 0; i < length; i++) {
-		if (strchr("<>&\"'", text[i]))
-			printf("&#%d;", text[i]);
+	char cut[256];
+
+	/* The cut may fall inside a character. */
+	snprintf(cut, sizeof(cut), "%.*s", (int)length, text);
+	make_printable(cut);
+	for (text = cut; *text; text++) {
+		if (strchr("<>&\"'", *text))
+			printf("&#%d;", *text);
 		else
-			putchar(text[i]);
+			putchar(*text);
 	}
 }
 
