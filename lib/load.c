@@ -66,6 +66,10 @@ static int load_folder(int root, struct gputopo_topology *topology)
 		r = try_folder(inner, topology);
 	if (r == 0)
 		return error_set(-EINVAL, "it has no sys/ in it; name the folder above sys/");
+	if (r > 0 && !topology->nodes.count && !topology->functions.count)
+		return error_set(
+			-EINVAL,
+			"it has no CPU, NUMA node or PCI device in it; copy it again, with its links");
 	return r < 0 ? r : 0;
 }
 

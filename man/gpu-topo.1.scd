@@ -86,8 +86,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *--hint* _file_
 	Lay a cloud vendor's NCCL XML over a virtual machine's flat tree. Each device that
-	it names moves to its switch and NUMA node. A hint that names none of the devices,
-	or a node that the machine lacks, is an error.
+	it names moves to its switch and NUMA node. One that is below a switch already
+	stays there. A hint for another type of machine is an error.
 
 *--runtimes*
 	Let *show* start CUDA and OpenCL, so that a snapshot has their fields too.

@@ -73,7 +73,11 @@ static int read_nodes(int root, struct gputopo_topology *topology)
 		int r;
 
 		snprintf(folder, sizeof(folder), NODE_FOLDER "/node%d", id);
-		sysfs_cpus(root, folder, "cpulist", "cpumap", &cpus);
+		if (!sysfs_cpus(root, folder, "cpulist", "cpumap", &cpus) &&
+		    sysfs_text(root, (char[8]){ "" }, 8, "%s/cpulist", folder))
+			return error_set(-EINVAL,
+					 "%s/cpulist: it is not a list of CPUs such as 0-3,8",
+					 folder);
 		if (cpuset_count(&online))
 			cpuset_intersect(&cpus, &online);
 		/* A node without CPUs of its own may list those that are nearest to it. */

@@ -122,6 +122,9 @@ static int describe(int root, int devices, const struct gputopo_topology *topolo
 	pci->vendor_id = read_up_to(folder, "vendor", 0xffff);
 	pci->device_id = read_up_to(folder, "device", 0xffff);
 	pci->numa_node = read_node(folder, topology);
+	/* Firmware may name a node that is offline. */
+	if (topology->nodes.count && !topology_find_node(topology, pci->numa_node))
+		pci->numa_node = UNKNOWN;
 	pci->link[GPUTOPO_LINK_SPEED] = read_speed(folder, "current_link_speed");
 	pci->link[GPUTOPO_LINK_WIDTH] = read_width(folder, "current_link_width");
 	pci->link[GPUTOPO_LINK_MAX_SPEED] = read_speed(folder, "max_link_speed");

@@ -59,6 +59,12 @@ refused "$scratch/snapshot" 's/"64-65"/"65-64"/' "numa_nodes[1]: cpus: it must b
 refused "$scratch/snapshot" 's/"id": "gpu1"/"id": "gpu0"/' "accelerators[1]: id: it must be gpu1"
 refused "$scratch/snapshot" 's/"pci": "0000:00:0b/"pci": "0000:00:0d/' 'accelerators[1]: pci: it must be in "pci" too'
 refused "$scratch/snapshot" 's/"parent": null/"parent": "0000:00:0a.0"/' "pci: the bridges above 0000:00:0a.0 loop"
+refused "$scratch/snapshot" 's/"numa_node": null/"numa_node": 7/' 'pci[0]: numa_node: it must be in "numa_nodes"'
+refused "$scratch/polaris.xml" '0,/count="4"/s//count="3"/' "line 40: 0000:07:00.0 has 4 NVLinks to 0000:c7:00.0"
+refused "$scratch/polaris.xml" 's|</gpu>|&<gpu/>|' "line 12: 0000:c7:00.0 has a second <gpu>"
+sed 's/class="0x030200"/& vendor="0x1002"/' "$hint" >"$scratch/bad"
+exits 1 "bad: line 8: 0000:00:0b.0 is another kind" ./gpu-topo -i "$guest" --hint "$scratch/bad"
+echo '<system><cpu numaid="-1" affinity="f0"/><cpu numaid="0" affinity="f"/></system>' | load -i -
 sed 's/numaid="1"/numaid="5"/' "$hint" >"$scratch/bad"
 exits 1 "bad: line 8: 0000:00:0b.0 is on NUMA node 5" ./gpu-topo -i "$guest" --hint "$scratch/bad"
 

@@ -97,7 +97,29 @@ for pair in '0x10de "blocked"' '0x1002 "direct"'; do
 	done
 	load -i "$tree"
 	has '.paths[0] | [.label, .bytes_per_second, .peer]' "[\"PHB\",15753846153,${pair#* }]"
+	has 'gpus[0].link.max_gts' 8
 done
+
+# The same in a virtual machine, whose root ports are made up, with its screens beside the GPUs.
+echo 'proc/cpuinfo = flags : fpu hypervisor' | make_tree "$tree"
+pci pci0000:00/0000:00:0e.0 0x038000 vendor=0x1234
+pci pci0000:00/0000:00:0f.0 0x030000 vendor=0x15ad drm/renderD128/dev=226:128
+load -i "$tree"
+has '[(gpus | length), .paths[0].label, .paths[0].bytes_per_second]' '[2,null,null]'
+
+# Two nodes to a socket, with the NICs on the nodes that have no GPU; and a node that is not there.
+new_tree
+for node in 0 1 2 3; do
+	echo "sys/devices/system/node/node$node/cpulist = $node"
+	pci "pci0000:${node}0/0000:${node}0:00.0" "$( ((node % 2)) && echo $nic || echo $gpu)" numa_node=$node
+done | make_tree "$tree"
+make_tree "$tree" <<'EOF'
+sys/devices/system/node/node0/distance = 10 12 32 32
+sys/devices/system/node/node2/distance = 32 32 10 12
+EOF
+pci pci0000:50/0000:50:00.0 $gpu numa_node=5
+load -i "$tree"
+has 'gpus | map([.numa_node, .nics])' '[[0,["nic0"]],[2,["nic1"]],[null,["nic0","nic1"]]]'
 
 # 36 nodes, of which the first four have CPUs. Node 4 + 8n is nearest to node n.
 new_tree

@@ -25,7 +25,9 @@ find "$scratch/tree" -type f -exec sed -i 's/$/\r/' {} +
 same "with CRLF" "$(./gpu-topo -J -i "$scratch/tree")" "$(<"$scratch/json")"
 
 mkdir -p "$scratch/empty/sys"
-exits 0 "No NICs" ./gpu-topo -i "$scratch/empty"
+exits 1 "no CPU, NUMA node or PCI device" ./gpu-topo -i "$scratch/empty"
+echo 4-x >"$scratch/tree/sys/devices/system/node/node0/cpulist"
+exits 1 "node0/cpulist: it is not a list" ./gpu-topo -i "$scratch/tree"
 exits 1 "has no sys/" ./gpu-topo -i "$scratch/empty/sys"
 exits 1 "$scratch/absent: " ./gpu-topo -i "$scratch/absent"
 

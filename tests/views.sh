@@ -28,6 +28,8 @@ for input in "$tree" "$srcdir/examples/machines/dgx-a100.xml"; do
 		same "odd bytes of $view" "$(LC_ALL=C.UTF-8 ./gpu-topo $view -i "$input" | LC_ALL=C tr -d '\n -~')" ""
 	done
 done
+echo "sys/devices/system/cpu/online = $(seq -s, 100 2 198)" | make_tree "$tree"
+same "CPUs that stay whole" "$(on_terminal info cpu0 -i "$tree" | grep -oE '\b1[0-9][02468]\b' | wc -l)" 50
 same "cells of the matrix in bands" "$(on_terminal matrix -i "$input" | grep -o ' SYS' | wc -l)" \
 	"$(labels -i "$input" | grep -o SYS | wc -l)"
 

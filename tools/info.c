@@ -9,6 +9,9 @@
 #include "tools/table.h"
 #include "tools/words.h"
 
+/* What is left beside the longest label. */
+#define VALUE_WIDTH (max_size(terminal_width(), 60) - 33)
+
 static struct table *row(struct table *table, const char *label)
 {
 	table_row(table, NULL);
@@ -18,7 +21,7 @@ static struct table *row(struct table *table, const char *label)
 
 static struct table facts_new(const char *title)
 {
-	return table_new((const char *[]){ title, "~", NULL });
+	return table_new((const char *[]){ title, "/", NULL });
 }
 
 static void add_field(struct table *table, const struct gputopo_accel *accel,
@@ -32,7 +35,7 @@ static void add_field(struct table *table, const struct gputopo_accel *accel,
 	table_cell(table, "%.*s",
 		   (int)(strlen(name) - (type == FIELD_BYTES ? strlen("_bytes") : 0)), name);
 	if (type == FIELD_TEXT)
-		table_text(table, gputopo_accel_get_text(accel, field));
+		table_list(table, gputopo_accel_get_text(accel, field), VALUE_WIDTH);
 	else if (number < 0)
 		table_text(table, NULL);
 	else if (type == FIELD_FLAG)
@@ -53,8 +56,8 @@ static int print_accel(const struct gputopo_accel *accel)
 	table_text(row(&table, "pci"), gputopo_pci_get_address(accel->pci));
 	table_number(row(&table, "partition"), accel->partition);
 	table_number(row(&table, "numa_node"), accel->numa_node);
-	table_text(row(&table, "cpus"), accel->cpu_list);
-	table_text(row(&table, "nics"), nics);
+	table_list(row(&table, "cpus"), accel->cpu_list, VALUE_WIDTH);
+	table_list(row(&table, "nics"), nics, VALUE_WIDTH);
 	table_text(row(&table, "link"), pci_link_words(accel->pci ? accel->pci->slot : NULL).text);
 	for (size_t i = 0; (text = gputopo_accel_get_device_file(accel, i)); i++)
 		table_text(row(&table, "device_file"), text);
@@ -206,6 +209,6 @@ int command_path(const struct options *options, const struct gputopo_topology *t
 	if (path.port)
 		table_text(row(&table, "port"), path.port->address_text);
 	if (path.reason)
-		table_text(row(&table, "reason"), path.reason);
+		table_list(row(&table, "reason"), path.reason, VALUE_WIDTH);
 	return table_print(&table, "");
 }

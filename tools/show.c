@@ -26,10 +26,10 @@ static const struct gputopo_accel *last_alike(const struct gputopo_topology *top
 static int print_accels(const struct gputopo_topology *topology)
 {
 	bool wide = terminal_width() >= WIDE;
-	struct table table = table_new(wide ? (const char *[]){ "DEVICE", "PCI", "NODE", "~CPUS",
-								"~NICS", "LINK", "~MODEL", NULL } :
-					      (const char *[]){ "DEVICE", "PCI", "NODE", "~CPUS",
-								"~NICS", "~MODEL", NULL });
+	struct table table = table_new(wide ? (const char *[]){ "DEVICE", "PCI", "NODE", "/CPUS",
+								"/NICS", "LINK", "~MODEL", NULL } :
+					      (const char *[]){ "DEVICE", "PCI", "NODE", "/CPUS",
+								"/NICS", "~MODEL", NULL });
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &topology->accels) {
@@ -43,8 +43,8 @@ static int print_accels(const struct gputopo_topology *topology)
 				   .text);
 		table_text(&table, gputopo_pci_get_address(accel->pci));
 		table_number(&table, accel->numa_node);
-		table_text(&table, accel->cpu_list);
-		table_text(&table, nics);
+		table_list(&table, accel->cpu_list, 20);
+		table_list(&table, nics, 12);
 		if (wide)
 			table_text(&table,
 				   pci_link_words(accel->pci ? accel->pci->slot : NULL).text);
@@ -74,7 +74,7 @@ static int print_nics(const struct gputopo_topology *topology)
 static int print_nodes(const struct gputopo_topology *topology)
 {
 	struct table table =
-		table_new((const char *[]){ "NODE", "SOCKET", "CORES", "MEMORY", "~CPUS", NULL });
+		table_new((const char *[]){ "NODE", "SOCKET", "CORES", "MEMORY", "/CPUS", NULL });
 	const struct gputopo_node *node;
 
 	vector_foreach (node, &topology->nodes) {
@@ -88,7 +88,8 @@ static int print_nodes(const struct gputopo_topology *topology)
 		table_number(&table, node->package);
 		table_number(&table, cores);
 		table_text(&table, node->memory < 0 ? NULL : SIZE_TEXT((size_t)node->memory));
-		table_text(&table, node->cpu_list && !*node->cpu_list ? "none" : node->cpu_list);
+		table_list(&table, node->cpu_list && !*node->cpu_list ? "none" : node->cpu_list,
+			   terminal_width() / 2);
 	}
 	return table_print(&table, "No NUMA nodes are known.");
 }

@@ -11,7 +11,7 @@ static int flags_of(const char *heading)
 {
 	if (*heading == '+')
 		return SCOLS_FL_TREE;
-	if (*heading == '~')
+	if (*heading == '~' || *heading == '/')
 		return SCOLS_FL_WRAP;
 	return 0;
 }
@@ -24,10 +24,16 @@ struct table table_new(const char *const headings[])
 	table.failed = !table.table;
 	for (size_t i = 0; headings[i] && !table.failed; i++) {
 		int flags = flags_of(headings[i]);
+		struct libscols_column *column =
+			scols_table_new_column(table.table, headings[i] + (flags != 0), 0, flags);
 
-		wraps |= flags == SCOLS_FL_WRAP;
-		table.failed =
-			!scols_table_new_column(table.table, headings[i] + (flags != 0), 0, flags);
+		wraps |= *headings[i] == '~';
+		table.failed = !column;
+		if (column && *headings[i] == '/') {
+			scols_column_set_wrapfunc(column, scols_wrapnl_chunksize,
+						  scols_wrapnl_nextchunk, NULL);
+			scols_column_set_safechars(column, "\n");
+		}
 	}
 	if (table.failed)
 		return table;
@@ -68,6 +74,26 @@ void table_cell(struct table *table, const char *format, ...)
 void table_text(struct table *table, const char *text)
 {
 	table_cell(table, "%s", text && *text ? text : "-");
+}
+
+void table_list(struct table *table, const char *text, size_t width)
+{
+	AUTO_FREE char *lines = calloc(2, (text ? strlen(text) : 0) + 1);
+	size_t used = 0, line = 0;
+
+	table->failed |= !lines;
+	for (size_t word; lines && text && *text; text += word) {
+		word = strcspn(text, ", ");
+		word += text[word] != '\0';
+		if (line && line + word > width && terminal_width() != SIZE_MAX) {
+			lines[used++] = '\n';
+			line = 0;
+		}
+		memcpy(lines + used, text, word);
+		used += word;
+		line += word;
+	}
+	table_text(table, lines);
 }
 
 void table_number(struct table *table, int number)

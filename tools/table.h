@@ -16,7 +16,10 @@ struct table {
 /* SIZE_MAX in a pipe. */
 size_t terminal_width(void);
 
-/* The headings end with NULL. A + before one draws a tree there, and a ~ lets it wrap to fit. */
+/*
+ * The headings end with NULL. A + before one draws a tree there, a ~ lets it wrap to fit, and a /
+ * is for table_list().
+ */
 struct table table_new(const char *const headings[]);
 
 /* Starts a row, whose cells follow in order. */
@@ -26,6 +29,9 @@ PRINTF(2, 3) void table_cell(struct table *table, const char *format, ...);
 /* These two show what is unknown, NULL or negative, as "-". */
 void table_text(struct table *table, const char *text);
 void table_number(struct table *table, int number);
+
+/* On a terminal, breaks lines at about that width after a comma or a space, never in a number. */
+void table_list(struct table *table, const char *text, size_t width);
 
 /* Prints the table and frees it. One with no rows prints the other text instead. */
 int table_print(struct table *table, const char *if_empty);

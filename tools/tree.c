@@ -6,15 +6,18 @@
 #include "tools/snapshot/write.h"
 #include "tools/table.h"
 
+/* A longer list could wrap inside a number. */
+#define CPUS_MAX 16
+
 static void add_detail(struct table *table, const struct branch *branch)
 {
 	const struct gputopo_node *node = branch->node;
 	const char *cpus = node && node->cpu_list && *node->cpu_list ? node->cpu_list : NULL;
 
-	if (cpus && node->memory >= 0)
-		table_cell(table, "CPUs %s, %s", cpus, SIZE_TEXT((size_t)node->memory));
-	else if (cpus)
-		table_cell(table, "CPUs %s", cpus);
+	if (cpus)
+		table_cell(table, "CPUs %s",
+			   strlen(cpus) <= CPUS_MAX || terminal_width() == SIZE_MAX ? cpus :
+										      "as in show");
 	else if (node && node->memory >= 0)
 		table_text(table, SIZE_TEXT((size_t)node->memory));
 	else if (branch->redirecting_port)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "lib/topology/bridges.h"
 #include "lib/topology/classify.h"
 
 const char *const acs_words[] = { NULL, "clear", "redirect" };
@@ -25,12 +26,17 @@ struct words rate_words(int64_t bytes_per_second)
 	return words;
 }
 
+static int link_of(const struct gputopo_pci *pci, enum gputopo_link_property property)
+{
+	return pci ? pci_link_in_slot(pci, property) : UNKNOWN;
+}
+
 struct words pci_link_words(const struct gputopo_pci *pci)
 {
-	int speed = gputopo_pci_get_link(pci, GPUTOPO_LINK_SPEED);
-	int width = gputopo_pci_get_link(pci, GPUTOPO_LINK_WIDTH);
-	int max_speed = gputopo_pci_get_link(pci, GPUTOPO_LINK_MAX_SPEED);
-	int max_width = gputopo_pci_get_link(pci, GPUTOPO_LINK_MAX_WIDTH);
+	int speed = link_of(pci, GPUTOPO_LINK_SPEED);
+	int width = link_of(pci, GPUTOPO_LINK_WIDTH);
+	int max_speed = link_of(pci, GPUTOPO_LINK_MAX_SPEED);
+	int max_width = link_of(pci, GPUTOPO_LINK_MAX_WIDTH);
 	struct words words;
 
 	if (speed < 0 || width < 0)

@@ -55,13 +55,14 @@ static void describe_card(struct nvml_card *card, struct descriptor *gpu)
 {
 	char text[TEXT_MAX];
 	unsigned int number;
-	int minor;
+	int major, minor;
 
 	if (nvml.nvmlSystemGetDriverVersion(text, sizeof(text)) == NVML_SUCCESS)
 		descriptor_set_text(gpu, GPUTOPO_FIELD_DRIVER_VERSION, text);
-	if (nvml.nvmlDeviceGetCudaComputeCapability(card->handle, &card->major, &minor) ==
-	    NVML_SUCCESS)
-		descriptor_set_compute_capability(gpu, card->major, minor);
+	if (nvml.nvmlDeviceGetCudaComputeCapability(card->handle, &major, &minor) == NVML_SUCCESS) {
+		descriptor_set_compute_capability(gpu, major, minor);
+		card->sm = major * 10 + minor;
+	}
 	if (nvml.nvmlDeviceGetMaxClockInfo(card->handle, NVML_CLOCK_SM, &number) == NVML_SUCCESS)
 		descriptor_set_number(gpu, GPUTOPO_FIELD_CLOCK_MHZ, number);
 	if (nvml.nvmlDeviceGetVbiosVersion(card->handle, text, sizeof(text)) == NVML_SUCCESS)

@@ -43,7 +43,7 @@ extern struct nvml_driver nvml;
 struct nvml_card {
 	nvmlDevice_t handle;
 	struct gputopo_pci *pci;
-	int major; /* of its compute capability */
+	int sm; /* its compute capability times ten */
 };
 
 static inline pci_address nvml_address(const nvmlPciInfo_t *info)

@@ -12,7 +12,7 @@ static struct link far_end(const struct gputopo_topology *topology, const struct
 			   unsigned int number)
 {
 	struct link link = { LINK_NVSWITCH, PCI_ADDRESS_NONE, 1,
-			     nvlink_bytes_per_second(card->major) };
+			     nvlink_bytes_per_second(card->sm) };
 	nvmlIntNvLinkDeviceType_t type = NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
 	nvmlPciInfo_t info = { 0 };
 	bool is_seen =

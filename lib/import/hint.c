@@ -3,6 +3,8 @@
 #include "lib/import/import.h"
 #include "lib/topology/classify.h"
 
+#define ADVICE "use the hint for this type of machine"
+
 static struct gputopo_pci *find_device(const struct gputopo_topology *topology,
 				       const struct gputopo_pci *hinted)
 {
@@ -11,21 +13,30 @@ static struct gputopo_pci *find_device(const struct gputopo_topology *topology,
 	return own && (pci_is_accelerator(own) || pci_is_nic(own)) ? own : NULL;
 }
 
+static bool differ(int own, int hinted)
+{
+	return own > 0 && hinted > 0 && own != hinted;
+}
+
+static bool is_other_kind(const struct gputopo_pci *own, const struct gputopo_pci *hinted)
+{
+	if (!pci_is_accelerator(own) && !pci_is_nic(own))
+		return false;
+	return hinted->role == ROLE_SWITCH || differ(own->vendor_id, hinted->vendor_id) ||
+	       (pci_is_nic(own) ? pci_is_accelerator(hinted) : pci_is_nic(hinted));
+}
+
 static int check(const struct gputopo_topology *topology, const struct gputopo_pci *hinted)
 {
 	const struct gputopo_pci *own = topology_find_pci(topology, hinted->address);
 
-	if (own &&
-	    ((pci_is_accelerator(own) && (pci_is_nic(hinted) || hinted->role == ROLE_SWITCH)) ||
-	     (pci_is_nic(own) && (pci_is_accelerator(hinted) || hinted->role == ROLE_SWITCH))))
-		return error_set(
-			-EINVAL,
-			"line %lu: %s is another kind of device here; use the hint for this type of machine",
-			hinted->line, hinted->address_text);
+	if (own && is_other_kind(own, hinted))
+		return error_set(-EINVAL, "line %lu: %s is another kind of device here; " ADVICE,
+				 hinted->line, hinted->address_text);
 	if (own && hinted->numa_node != UNKNOWN && !topology_find_node(topology, hinted->numa_node))
 		return error_set(
 			-EINVAL,
-			"line %lu: %s is on NUMA node %d, which the machine lacks; use the hint for this type of machine",
+			"line %lu: %s is on NUMA node %d, which the machine lacks; " ADVICE,
 			hinted->line, hinted->address_text, hinted->numa_node);
 	return 0;
 }
@@ -69,7 +80,7 @@ int hint_apply(const struct gputopo_topology *hint, struct gputopo_topology *top
 	/* By the hint's order. All are looked up first, since adding a function unsorts them. */
 	AUTO_FREE struct gputopo_pci **own = calloc(hint->functions.count + 1, sizeof(void *));
 	struct gputopo_pci *hinted;
-	size_t matches = 0;
+	size_t matches = 0, gpus = 0, gpus_absent = 0;
 	int r = own ? 0 : error_no_memory();
 
 	vector_foreach (hinted, &hint->functions) {
@@ -86,17 +97,23 @@ int hint_apply(const struct gputopo_topology *hint, struct gputopo_topology *top
 		struct gputopo_pci *device =
 			r < 0 || hinted->role == ROLE_SWITCH ? NULL : own[hinted_index];
 
-		if (!device)
+		matches += device != NULL;
+		gpus += pci_is_accelerator(hinted);
+		gpus_absent += pci_is_accelerator(hinted) && !device;
+		/* Below a root port and the two ports of a switch, the machine's own word stands.
+		 */
+		if (!device || device->depth > 2)
 			continue;
-		matches++;
 		r = place(device, hinted);
 		for (const struct gputopo_pci *above = hinted->parent; above && r == 0;
 		     above = above->parent)
 			r = add_switch(topology, above, device->root, &own[above->index]);
 	}
 	if (r == 0 && !matches)
-		return error_set(
-			-EINVAL,
-			"none of its PCI addresses is a GPU or NIC here; use the hint for this type of machine");
+		return error_set(-EINVAL,
+				 "none of its PCI addresses is a GPU or NIC here; " ADVICE);
+	if (r == 0 && gpus_absent > gpus / 2)
+		return error_set(-EINVAL, "%zu of its %zu GPUs are not here; " ADVICE, gpus_absent,
+				 gpus);
 	return r;
 }

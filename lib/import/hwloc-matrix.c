@@ -90,12 +90,15 @@ static struct heading find_heading(const struct hwloc *hwloc, const struct eleme
 				 text_starts_with(word, "Package:") };
 }
 
-/* hwloc gives only the sum, so the size of one link follows from the chip: Pascal, Blackwell. */
+/* hwloc gives only the sum, so the size of one link follows from the chip: Pascal, GA102,
+ * Blackwell. */
 static int64_t nvlink_size(const struct gputopo_pci *gpu)
 {
 	if (gpu->device_id >> 4 == 0x15f)
-		return nvlink_bytes_per_second(6);
-	return nvlink_bytes_per_second(gpu->device_id >= 0x2900 ? 10 : 7);
+		return nvlink_bytes_per_second(60);
+	if (gpu->device_id >> 8 == 0x22)
+		return nvlink_bytes_per_second(86);
+	return nvlink_bytes_per_second(gpu->device_id >= 0x2900 ? 100 : 70);
 }
 
 static int add_cell(struct hwloc *hwloc, const struct element *matrix, struct heading from,

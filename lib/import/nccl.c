@@ -27,7 +27,7 @@ static int add_link(const struct element *element, struct gputopo_pci *pci, int6
 	bool is_xgmi = xml_is(element, "xgmi");
 	int64_t count, target,
 		each = is_xgmi ? xgmi_bytes_per_second(pci->card) :
-				 nvlink_bytes_per_second((int)(sm / 10));
+				 nvlink_bytes_per_second((int)sm);
 	struct link link = { is_xgmi ? LINK_XGMI : LINK_NVLINK, PCI_ADDRESS_NONE };
 	int r = xml_number(element, "count", 10, LINK_COUNT_MAX, &count);
 
@@ -81,7 +81,10 @@ static int add_gpu(const struct element *element, struct gputopo_pci *pci)
 		r = xml_number(element, "sm", 10, INT_MAX, &sm);
 	if (r == 0 && pci_is_nic(pci))
 		r = xml_error(element, "%s is both a GPU and a NIC", pci->address_text);
-	if (r != 0)
+	if (r == 0 && pci->is_card && !xml_attribute(element, "mlopart"))
+		r = xml_error(element, "%s has a second <gpu>", pci->address_text);
+	/* NCCL repeats a GPU for each part of its memory, with the same links. */
+	if (r != 0 || pci->is_card)
 		return r;
 	if (!builder_card(pci))
 		return -ENOMEM;
@@ -209,6 +212,30 @@ static int add_cpu(const struct element *element, struct gputopo_topology *topol
 	return r;
 }
 
+static int check_nvlinks(const struct gputopo_topology *topology)
+{
+	const struct gputopo_pci *pci;
+	const struct link *link;
+
+	vector_foreach (pci, &topology->functions) {
+		vector_foreach (link, &pci->links) {
+			const struct gputopo_pci *far =
+				link->type == LINK_NVLINK ? topology_find_pci(topology, link->to) :
+							    NULL;
+			const struct link *back =
+				far ? pci_find_link(far, LINK_NVLINK, pci->address) : NULL;
+
+			if (back && back->count != link->count)
+				return error_set(
+					-EINVAL,
+					"line %lu: %s has %d NVLinks to %s, which on line %lu has %d back",
+					pci->line, pci->address_text, link->count,
+					far->address_text, far->line, back->count);
+		}
+	}
+	return 0;
+}
+
 int import_nccl(const struct element *root, struct gputopo_topology *topology)
 {
 	const struct element *child;
@@ -224,5 +251,7 @@ int import_nccl(const struct element *root, struct gputopo_topology *topology)
 	}
 	if (r == 0 && !cpus)
 		r = xml_error(root, "<system> has no <cpu>, so it describes no machine");
-	return r < 0 ? r : builder_link_pci(topology);
+	if (r == 0)
+		r = builder_link_pci(topology);
+	return r < 0 ? r : check_nvlinks(topology);
 }

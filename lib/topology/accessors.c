@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The public view of the model. */
-#include "lib/topology/topology.h"
+#include "lib/topology/bridges.h"
 
 const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
 						     size_t index)
@@ -143,7 +143,9 @@ int gputopo_accel_get_link(const struct gputopo_accel *accel, enum gputopo_link_
 {
 	if (accel && !accel->pci)
 		return UNKNOWN;
-	return gputopo_pci_get_link(accel ? accel->pci->slot : NULL, property);
+	return accel && (unsigned int)property < LINK_PROPERTIES ?
+		       pci_link_in_slot(accel->pci->slot, property) :
+		       -EINVAL;
 }
 
 const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel)

@@ -73,13 +73,19 @@ void bridges_assign_roles(struct gputopo_topology *topology)
 void bridges_mark_hidden(struct gputopo_topology *topology)
 {
 	struct gputopo_pci *pci;
-	bool has_bridges = false;
+	bool has_bridges = false, has_switches = false;
 
-	vector_foreach (pci, &topology->functions)
+	vector_foreach (pci, &topology->functions) {
 		has_bridges |= pci->class_code == CLASS_BRIDGE;
+		has_switches |= pci->depth > 2;
+	}
+	/* A hypervisor that gives each device a root port, and nothing more, says no more by that.
+	 */
 	vector_foreach (pci, &topology->functions)
-		pci->tree_hidden = !pci->parent && pci->class_code != CLASS_BRIDGE &&
-				   (topology->is_virtual || !has_bridges || !pci->root);
+		pci->tree_hidden =
+			pci->class_code != CLASS_BRIDGE &&
+			(pci->parent ? topology->is_virtual && !has_switches :
+				       topology->is_virtual || !has_bridges || !pci->root);
 }
 
 /* The lists are those of the kernel's drivers/pci/p2pdma.c. */
@@ -111,16 +117,26 @@ bool pci_has_uplink(const struct gputopo_pci *pci)
 	return pci->role != ROLE_ROOT_PORT && pci->role != ROLE_DOWNSTREAM_PORT;
 }
 
+int pci_link_in_slot(const struct gputopo_pci *pci, enum gputopo_link_property property)
+{
+	const struct gputopo_pci *port = pci->parent;
+	bool is_maximum = property == GPUTOPO_LINK_MAX_SPEED || property == GPUTOPO_LINK_MAX_WIDTH;
+
+	if (is_maximum && port && !pci_has_uplink(port) && port->link[property] > 0 &&
+	    port->link[property] < pci->link[property])
+		return port->link[property];
+	return pci->link[property];
+}
+
 /* An idle link drops its speed but keeps its width. */
 static int busy_speed(const struct gputopo_pci *pci)
 {
 	const struct gputopo_pci *port = pci->parent;
-	int speed = pci->link[GPUTOPO_LINK_SPEED], most = pci->link[GPUTOPO_LINK_MAX_SPEED];
+	int speed = pci->link[GPUTOPO_LINK_SPEED],
+	    most = pci_link_in_slot(pci, GPUTOPO_LINK_MAX_SPEED);
 
 	if (!port || pci_has_uplink(port) || port->link[GPUTOPO_LINK_MAX_SPEED] < 0)
 		return speed > 0 ? speed : most;
-	if (port->link[GPUTOPO_LINK_MAX_SPEED] < most)
-		most = port->link[GPUTOPO_LINK_MAX_SPEED];
 	return most > speed ? most : speed;
 }
 
@@ -140,11 +156,13 @@ bool pci_redirects(const struct gputopo_pci *pci)
 	return pci->acs_control > 0 && pci->acs_control & ACS_REDIRECT_BITS;
 }
 
-int64_t nvlink_bytes_per_second(int major)
+int64_t nvlink_bytes_per_second(int sm)
 {
-	if (major <= 0)
+	if (sm <= 0)
 		return UNKNOWN;
-	if (major >= 10)
+	if (sm == 86)
+		return 14062500000;
+	if (sm >= 100)
 		return 50000000000;
-	return major >= 7 ? 25000000000 : 20000000000;
+	return sm >= 70 ? 25000000000 : 20000000000;
 }

@@ -23,10 +23,13 @@ int pci_speed_parse(const char *text);
 /* Whether the function is the lower end of a real link. */
 bool pci_has_uplink(const struct gputopo_pci *pci);
 
+/* Of that link, with a maximum no higher than the port's. */
+int pci_link_in_slot(const struct gputopo_pci *pci, enum gputopo_link_property property);
+
 /* Of that link in one direction, at the speed that it returns to when it is busy; or UNKNOWN. */
 int64_t pci_bytes_per_second(const struct gputopo_pci *pci);
 
 bool pci_redirects(const struct gputopo_pci *pci);
 
-/* Of one NVLink in one direction, for a GPU of this major compute capability. */
-int64_t nvlink_bytes_per_second(int major);
+/* Of one NVLink in one direction, for a GPU of this compute capability times ten. */
+int64_t nvlink_bytes_per_second(int sm);

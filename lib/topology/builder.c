@@ -216,7 +216,7 @@ int builder_add_link(struct gputopo_pci *from, struct link link)
 	}
 	if (known)
 		return 0;
-	if (from->links.count == (size_t)LINKS_MAX)
+	if (from->links.count == LINKS_MAX)
 		return error_set(-EINVAL, "%s has over %d links, which is the limit",
 				 from->address_text, LINKS_MAX);
 	known = vector_push_new(&from->links,

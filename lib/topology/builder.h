@@ -11,7 +11,7 @@
 #define PCI_DEPTH_MAX 64
 #define ACCELS_MAX 1024
 #define NICS_MAX 4096
-#define LINKS_MAX (4 * ACCELS_MAX) /* from one card */
+#define LINKS_MAX 512 /* from one card */
 
 int builder_new(struct gputopo_topology **topology);
 

@@ -22,18 +22,27 @@ const char *pci_vendor_name(const struct gputopo_pci *pci)
 	return pci->vendor_id == PCI_VENDOR_INTEL ? "Intel" : NULL;
 }
 
-/* ATI's Rage XL, Radeon 7000 and ES1000 drove server consoles before BMCs had their own video. */
-static bool is_old_console(const struct gputopo_pci *pci)
+/*
+ * The screens of BMCs and hypervisors, some of which can render: ASPEED, Matrox, Bochs, QXL,
+ * Cirrus, VMware and Hyper-V. Before those, servers had ATI's Rage XL, Radeon 7000 or ES1000.
+ */
+static bool is_console(const struct gputopo_pci *pci)
 {
+	static const int vendors[] = { 0x1a03, 0x102b, 0x1234, 0x1b36, 0x1013, 0x15ad, 0x1414 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(vendors); i++)
+		if (pci->vendor_id == vendors[i])
+			return pci_is_vga(pci) || pci->class_code == CLASS_OTHER_DISPLAY;
 	return pci->vendor_id == PCI_VENDOR_AMD &&
 	       (pci->device_id == 0x4752 || pci->device_id == 0x5159 || pci->device_id == 0x515e);
 }
 
 bool pci_is_accelerator(const struct gputopo_pci *pci)
 {
-	/* A BMC's video chip is VGA too, but comes from other vendors and cannot render. */
+	if (is_console(pci))
+		return false;
 	if (pci_is_vga(pci))
-		return !is_old_console(pci) && (pci->is_card || pci_vendor_name(pci));
+		return pci->is_card || pci_vendor_name(pci);
 	return pci->is_card || pci->class_code == CLASS_3D ||
 	       pci->class_code == CLASS_OTHER_DISPLAY ||
 	       pci->class_code / 0x100 == BASE_CLASS_ACCELERATOR;

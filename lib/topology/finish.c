@@ -31,7 +31,9 @@ static struct gputopo_accel *add_accel(struct gputopo_topology *topology,
 	accel->type = type;
 	accel->partition = UNKNOWN;
 	accel->numa_node = numa_node;
-	locality_nearest_cpus(topology, numa_node, &cpus);
+	cpus = topology->cpus;
+	if (numa_node != UNKNOWN)
+		locality_nearest_cpus(topology, numa_node, &cpus);
 	return cpuset_count(&cpus) && cpuset_format(&cpus, &accel->cpu_list) < 0 ? NULL : accel;
 }
 
@@ -39,10 +41,11 @@ struct gputopo_accel *builder_add_loose_accel(struct gputopo_topology *topology,
 					      enum gputopo_accel_type type)
 {
 	const struct gputopo_node *first = vector_at(&topology->nodes, 0);
+	bool has_all_cpus =
+		topology->nodes.count == 1 && cpuset_contains(&first->cpus, &topology->cpus);
 
 	return add_accel(topology, type,
-			 type == GPUTOPO_ACCEL_CPU && topology->nodes.count == 1 ? first->id :
-										   UNKNOWN);
+			 type == GPUTOPO_ACCEL_CPU && has_all_cpus ? first->id : UNKNOWN);
 }
 
 static int take_descriptor(struct gputopo_accel *accel, struct descriptor *descriptor)

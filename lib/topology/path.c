@@ -161,13 +161,25 @@ static enum gputopo_pcie class_of(const struct route *route)
 								   GPUTOPO_PCIE_UNKNOWN;
 }
 
+/* Without distances, a node in the same socket is still the nearer. */
+static int remoteness(const struct route *route)
+{
+	const struct gputopo_node *a = topology_find_node(route->topology, route->ends[0].node);
+	const struct gputopo_node *b = topology_find_node(route->topology, route->ends[1].node);
+	int distance = gputopo_node_get_distance(a, b);
+
+	if (distance > 0)
+		return distance < 1000 ? distance : 1000;
+	return a && b && a->package == b->package ? 1001 : 1002;
+}
+
 int path_rank(const struct gputopo_topology *topology, struct end a, struct end b)
 {
 	struct route route = route_of(topology, a, b);
 	enum gputopo_pcie pcie = class_of(&route);
 
 	if (pcie != GPUTOPO_PCIE_UNKNOWN)
-		return 2 * (int)pcie;
+		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? remoteness(&route) : 0);
 	return share_root(&route) ? 2 * GPUTOPO_PCIE_PHB : 2 * GPUTOPO_PCIE_NODE + 1;
 }
 
@@ -393,7 +405,8 @@ struct gputopo_path path_between(const struct gputopo_topology *topology, struct
 
 	if (path.pcie != GPUTOPO_PCIE_UNKNOWN && is_all_seen(&route))
 		path.hops = count_hops(&route);
-	path.bytes_per_second = narrowest_link(&route);
+	if (path.pcie != GPUTOPO_PCIE_UNKNOWN)
+		path.bytes_per_second = narrowest_link(&route);
 	fabric = path_may_use_links(a, b) ? find_fabric(&route) : NULL;
 	if (fabric)
 		take_fabric(fabric, &path);

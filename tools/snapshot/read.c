@@ -13,6 +13,14 @@
 
 #define CHOICE(values, key, words) values_choice(values, key, words, ARRAY_SIZE(words))
 
+struct reading {
+	struct gputopo_topology *topology;
+	const struct gputopo_pci *last; /* of the devices of this kind so far */
+	size_t gpus;
+	bool has_cpu;
+	struct cpuset in_cores;
+};
+
 static void require(struct values values, const char *key, bool is_there, const char *expected)
 {
 	if (!is_there)
@@ -58,14 +66,18 @@ static void read_distances(struct values values, size_t index, void *data)
 	}
 }
 
-static void read_core(struct values values, size_t index, void *topology)
+static void read_core(struct values values, size_t index, void *data)
 {
+	struct reading *reading = data;
 	const struct cpuset cpus = values_cpus(values, "cpus");
 	int package = (int)values_number(values, "package", INT_MAX);
 
 	require(values, "cpus", cpuset_count(&cpus), "one CPU or more");
+	require(values, "cpus", cpuset_first_shared(&cpus, &reading->in_cores) < 0,
+		"in no other core");
+	cpuset_unite(&reading->in_cores, &cpus);
 	if (*values.result == 0)
-		values_note(values, builder_add_core(topology, &cpus, package));
+		values_note(values, builder_add_core(reading->topology, &cpus, package));
 }
 
 static void read_peer_link(struct values values, size_t index, void *pci)
@@ -118,12 +130,18 @@ static void read_function(struct values values, size_t index, void *topology)
 	values_each(values, "peer_links", read_peer_link, pci);
 }
 
-static void check_parent(struct values values, size_t index, void *topology)
+static void check_place(struct values values, size_t index, void *data)
 {
-	pci_address parent = values_address(values, "parent");
+	const struct gputopo_topology *topology = data;
+	pci_address address = values_address(values, "parent");
+	const struct gputopo_pci *parent = topology_find_pci(topology, address);
+	int node = (int)values_number(values, "numa_node", NUMA_NODE_MAX - 1);
 
-	require(values, "parent", parent == PCI_ADDRESS_NONE || topology_find_pci(topology, parent),
-		"in \"pci\" too");
+	require(values, "parent", parent || address == PCI_ADDRESS_NONE, "in \"pci\" too");
+	require(values, "parent", !parent || !pci_may_matter(parent), "a bridge");
+	require(values, "numa_node",
+		node < 0 || !topology->nodes.count || topology_find_node(topology, node),
+		"in \"numa_nodes\"");
 }
 
 static void read_descriptor(struct values values, struct descriptor *descriptor)
@@ -155,13 +173,6 @@ static void read_descriptor(struct values values, struct descriptor *descriptor)
 					  json_is_string(value) ? json_string_value(value) : "");
 	}
 }
-
-struct reading {
-	struct gputopo_topology *topology;
-	const struct gputopo_pci *last; /* of the devices of this kind so far */
-	size_t gpus;
-	bool has_cpu;
-};
 
 /* The function of a device, which must agree with it and keep the order that the ids come from. */
 static struct gputopo_pci *find_function(struct values values, struct reading *reading,
@@ -279,11 +290,11 @@ static void read_document(struct values values, struct gputopo_topology *topolog
 		(enum host_peers)CHOICE(values, "host_bridge_peers", host_peers_words);
 	values_each(values, "numa_nodes", read_node, topology);
 	values_each(values, "numa_nodes", read_distances, topology);
-	values_each(values, "cores", read_core, topology);
+	values_each(values, "cores", read_core, &(struct reading){ topology });
 	values_each(values, "pci", read_function, topology);
 	if (*values.result == 0 && builder_link_pci(topology) < 0)
 		values_note(values, error_set(-EINVAL, "pci: %s", error_message()));
-	values_each(values, "pci", check_parent, topology);
+	values_each(values, "pci", check_place, topology);
 	values_each(values, "accelerators", read_accel, &(struct reading){ topology });
 	values_each(values, "nics", read_nic, &(struct reading){ topology });
 	if (*values.result == 0)

@@ -12,16 +12,17 @@ static json_t *speed_json(int speed)
 	return speed % 1000 ? json_real(speed / 1000.0) : json_integer(speed / 1000);
 }
 
-static json_t *link_json(const struct gputopo_pci *pci)
+static json_t *link_json(const struct gputopo_pci *pci,
+			 int (*get)(const struct gputopo_pci *, enum gputopo_link_property))
 {
 	json_t *json = pci ? json_object() : json_null();
 
 	if (!pci)
 		return json;
-	json_put(&json, "gts", speed_json(pci->link[GPUTOPO_LINK_SPEED]));
-	json_put(&json, "width", json_count_or_null(pci->link[GPUTOPO_LINK_WIDTH]));
-	json_put(&json, "max_gts", speed_json(pci->link[GPUTOPO_LINK_MAX_SPEED]));
-	json_put(&json, "max_width", json_count_or_null(pci->link[GPUTOPO_LINK_MAX_WIDTH]));
+	json_put(&json, "gts", speed_json(get(pci, GPUTOPO_LINK_SPEED)));
+	json_put(&json, "width", json_count_or_null(get(pci, GPUTOPO_LINK_WIDTH)));
+	json_put(&json, "max_gts", speed_json(get(pci, GPUTOPO_LINK_MAX_SPEED)));
+	json_put(&json, "max_width", json_count_or_null(get(pci, GPUTOPO_LINK_MAX_WIDTH)));
 	json_put(&json, "bytes_per_second", json_count_or_null(pci_bytes_per_second(pci)));
 	return json;
 }
@@ -91,7 +92,7 @@ static json_t *pci_json(const struct gputopo_pci *pci)
 	json_put(&json, "model", json_text_or_null(pci->model));
 	json_put(&json, "driver", json_text_or_null(pci->driver));
 	json_put(&json, "numa_node", json_count_or_null(pci->numa_node));
-	json_put(&json, "link", link_json(pci));
+	json_put(&json, "link", link_json(pci, gputopo_pci_get_link));
 	json_put(&json, "acs_control", hex_json(pci->acs_control));
 	json_put(&json, "iommu", json_text_or_null(pci->iommu));
 	json_put(&json, "peer_links", links);
@@ -140,7 +141,7 @@ json_t *accel_json(const struct gputopo_accel *accel)
 	json_put(&json, "numa_node", json_count_or_null(accel->numa_node));
 	json_put(&json, "cpus", json_text_or_null(accel->cpu_list));
 	json_put(&json, "nics", nics);
-	json_put(&json, "link", link_json(accel->pci ? accel->pci->slot : NULL));
+	json_put(&json, "link", link_json(accel->pci ? accel->pci->slot : NULL, pci_link_in_slot));
 	json_put(&json, "device_files", files);
 	for (enum gputopo_field field = 0; field < FIELDS; field++)
 		json_put(&json, fields[field].name, field_json(accel, field));
