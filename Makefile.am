@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 dependency_cppflags = $(CUDA_CPPFLAGS) $(NVML_CPPFLAGS) $(OPENCL_CPPFLAGS) \
 	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
-	$(dependency_cppflags)
+	-DSYSCONFDIR='"$(sysconfdir)"' $(dependency_cppflags)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(WARNING_CFLAGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 
@@ -33,4 +33,4 @@ include tests/Makemodule.am
 .PHONY: print-lint-flags
 print-lint-flags:
 	@echo -std=c11 -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) \
-		-I$(abs_top_srcdir)/lib/include $(dependency_cppflags)
+		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' $(dependency_cppflags)

@@ -2,6 +2,7 @@
 /*
  * What the library needs from a runtime. A back end decides nothing: it does as it is told, or
  * fails with the error set. Devices, streams, events and memory are the back end's own handles.
+ * An operation that a runtime has no use for is NULL.
  */
 #pragma once
 
@@ -10,16 +11,31 @@
 #include "lib/base/bulk-copy.h"
 #include "lib/topology/pci-address.h"
 
-/* A piece of reserved address space, and the memory behind it. */
+/* Memory for a chunk: at a reserved address, or else with a handle of its own in that field. */
 struct span {
 	char *address;
 	size_t size;
 	uint64_t backing;
 };
 
+/* What does not change about a device. */
+struct traits {
+	size_t alignment; /* that its buffers need, and that new memory has */
+	size_t largest; /* allocation */
+	bool is_unified; /* its memory is the host's */
+	bool maps_host; /* it can use host memory in place */
+};
+
+/* What the driver knows of a pointer. */
+struct pointer_kind {
+	bool is_device, is_pinned;
+	size_t extent; /* to the end of its allocation */
+};
+
 struct backend {
 	const char *name;
 	bool is_cpu; /* its memory is plain memory, and needs neither pinning nor staging */
+	bool spans_devices; /* its events and its pinning serve all its devices */
 
 	/* Starts the driver. */
 	int (*count)(int *count);
@@ -27,20 +43,26 @@ struct backend {
 	int (*locate)(int index, pci_address *address);
 	int (*open)(int index, int node, void **device);
 	void (*close)(void *device);
+	int (*traits)(void *device, struct traits *traits);
 	int (*free_memory)(void *device, size_t *bytes);
 
 	int (*stream_new)(void *device, void **stream);
-	/* Checks that the application's stream can be used. NULL if there are no such streams. */
-	int (*stream_check)(void *device, void *stream);
+	/* Checks that the application's stream can be used. */
+	int (*stream_adopt)(void *device, void *stream);
 	/* The stream must be idle. */
-	void (*stream_free)(void *device, void *stream);
+	void (*stream_free)(void *device, void *stream, bool adopted);
 	/* 1 while work on the stream goes into a graph instead of running. */
 	int (*stream_capturing)(void *device, void *stream);
+	/* 1 if it is known to have no work left. It must not be capturing. */
+	int (*stream_idle)(void *device, void *stream);
 	int (*stream_finish)(void *device, void *stream);
 	int (*stream_wait)(void *device, void *stream, void *event);
 	int (*stream_call)(void *device, void *stream, void (*function)(void *), void *data);
 	/* Asynchronous if the host memory is pinned, within one registration. */
 	int (*stream_copy)(void *device, void *stream, const struct copy *copy);
+	/* Within the device, where there is no address space to reserve. */
+	int (*stream_move)(void *device, void *stream, void *to, size_t to_offset, void *from,
+			   size_t from_offset, size_t size);
 
 	/* Makes an event, which may outlive the stream and may be freed before it completes. */
 	int (*event_record)(void *device, void *stream, void **event);
@@ -52,12 +74,18 @@ struct backend {
 	/* Checks that the application's pointer is this much of the device's memory. */
 	int (*memory_check)(void *device, void *memory, size_t size);
 	int (*memory_free)(void *device, void *memory, size_t size);
+	/* Where memory is a handle and not an address: a handle of its own for a part of it. */
+	int (*part_new)(void *device, void *memory, size_t offset, size_t size, void **part);
+	void (*part_free)(void *device, void *part);
 
-	/* These three are NULL for the CPU. */
-	int (*pin)(void *device, void *address, size_t size);
-	int (*unpin)(void *device, void *address);
-	/* Bytes from the address to the end of its registration; 0 if it is pageable. */
-	int (*pinned_extent)(void *device, const void *address, size_t *extent);
+	/* With in_place, *memory is the same pages as the device's memory. Unpinning needs it back.
+	 */
+	int (*pin)(void *device, void *address, size_t size, bool in_place, void **memory);
+	int (*unpin)(void *device, void *address, void *memory, bool in_place);
+	int (*classify)(void *device, const void *address, struct pointer_kind *kind);
+	/* The driver allocates these itself, under the calling thread's memory policy. */
+	int (*combined_new)(void *device, size_t size, void **address);
+	int (*combined_free)(void *device, void *address);
 
 	/* Address space that stays put while memory comes and goes, in multiples of the granule. */
 	int (*space_granule)(void *device, size_t *granule);
@@ -70,4 +98,4 @@ struct backend {
 	int (*span_move)(void *device, const struct span *from, struct span *to);
 };
 
-extern const struct backend host_backend, cuda_backend;
+extern const struct backend host_backend, cuda_backend, opencl_backend;

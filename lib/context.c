@@ -3,9 +3,10 @@
 
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
-#include "lib/memory/buffer.h"
-#include "lib/memory/host-blocks.h"
+#include "lib/memory/host.h"
+#include "lib/memory/pools.h"
 #include "lib/prefetch/region.h"
+#include "lib/report.h"
 #include "lib/transfer/lanes.h"
 
 const char *gputopo_version(void)
@@ -18,36 +19,23 @@ const char *gputopo_error_message(void)
 	return error_message();
 }
 
-static int configure(struct environment *environment, const struct gputopo_config *config)
-{
-	const char *overrides = secure_getenv(SETTINGS_VARIABLE);
-
-	if (config) {
-		environment->settings = config->settings;
-		environment->log.hook = config->log_hook;
-		environment->log.data = config->log_data;
-	} else {
-		settings_init(&environment->settings);
-	}
-	if (overrides) {
-		int r = settings_set_list(&environment->settings, overrides);
-
-		if (r < 0)
-			return error_set(r, SETTINGS_VARIABLE ": %s", error_message());
-	}
-	environment->log.level = (enum gputopo_log_level)environment->settings.log_level;
-	return 0;
-}
-
 static int fill(struct environment *environment, const struct gputopo_config *config)
 {
-	const char *input = environment->settings.topology, *hint = environment->settings.hint;
-	int r = configure(environment, config);
+	const struct settings *settings = &environment->settings;
+	int r = config_resolve(config, &environment->settings);
 
-	if (r == 0)
-		r = gputopo_topology_load(*input ? input : NULL, *hint ? hint : NULL, 0,
-					  &environment->topology);
-	return r < 0 ? r : host_blocks_new(&environment->host_blocks);
+	if (r < 0)
+		return r;
+	environment->log =
+		(struct log){ config ? config->log_hook : NULL, config ? config->log_data : NULL,
+			      (enum gputopo_log_level)settings->log_level };
+	r = gputopo_topology_load(*settings->topology ? settings->topology : NULL,
+				  *settings->hint ? settings->hint : NULL, 0,
+				  &environment->topology);
+	if (r < 0)
+		return r;
+	environment->topology->peers_are_off = !settings->peer_to_peer;
+	return registry_new(settings, &environment->registry);
 }
 
 int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
@@ -70,12 +58,16 @@ int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
 	return r;
 }
 
-static void close_device(void *item)
+/* Every device must still be open, since a pool may have events of any. */
+static void empty_device(struct gputopo_device *device)
 {
-	struct gputopo_device *device = item;
-
 	lanes_free(device->lanes);
 	cache_free(device->cache);
+	pools_free(device->pools);
+}
+
+static void close_device(void *device)
+{
 	device_free(device);
 }
 
@@ -89,11 +81,13 @@ void gputopo_free(struct gputopo *context)
 	vector_foreach (device, &context->devices)
 		queues_free_all(device);
 	vector_foreach (device, &context->devices) {
+		if (context->environment.settings.report)
+			report_device(device);
 		regions_free_all(device->cache);
 		events_free_all(device);
-		buffers_free_all(device);
+		empty_device(device);
 	}
-	host_blocks_free(context->environment.host_blocks);
+	registry_free(context->environment.registry, host_unpin_left);
 	vector_clear(&context->devices, close_device);
 	gputopo_topology_free(context->environment.topology);
 	free(context);
@@ -104,48 +98,36 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
 	return context ? context->environment.topology : NULL;
 }
 
-/* NULL if the topology lacks it. MIG instances share an address, so CUDA has to say which. */
-static const struct gputopo_accel *find_accel(const struct gputopo_topology *topology,
-					      pci_address address, int index)
-{
-	const struct gputopo_accel *accel = topology_find_accel(topology, address);
-
-	if (!accel || accel->partition < 0)
-		return accel;
-	vector_foreach (accel, &topology->accels)
-		if (gputopo_accel_get_number(accel, GPUTOPO_FIELD_CUDA_INDEX) == index)
-			return accel;
-	return NULL;
-}
-
-int context_open_device(struct gputopo *context, const struct backend *backend, int index,
+int context_open_device(struct gputopo *context, const struct device_name *name,
 			struct gputopo_device **device)
 {
 	struct gputopo_device *opened;
 	LOCKED(&context->lock);
-	pci_address address;
 	int r;
 
 	vector_foreach (opened, &context->devices) {
-		if (opened->backend == backend && opened->index == index) {
+		if (opened->backend == name->backend && opened->index == name->index &&
+		    opened->home == name->home) {
 			*device = opened;
 			return 0;
 		}
 	}
-	r = backend->locate(index, &address);
-	if (r == 0)
-		r = device_new(&context->environment, backend, index,
-			       find_accel(context->environment.topology, address, index), &opened);
+	r = device_new(&context->environment, name, &opened);
 	if (r != 0)
 		return r;
-	r = lanes_new(opened, &opened->lanes);
+	r = pools_new(opened, &opened->pools);
+	if (r == 0)
+		r = lanes_new(opened, &opened->lanes);
 	if (r == 0)
 		r = cache_new(opened, &opened->cache);
 	if (r == 0)
 		r = vector_push(&context->devices, opened);
-	if (r < 0)
-		close_device(opened);
-	else
-		*device = opened;
-	return r;
+	if (r < 0) {
+		empty_device(opened);
+		device_free(opened);
+		return r;
+	}
+	pools_publish(opened->pools);
+	*device = opened;
+	return 0;
 }

@@ -10,6 +10,6 @@ struct gputopo {
 	struct vector devices;
 };
 
-/* The context's device for this index of the back end, which has been counted. */
-int context_open_device(struct gputopo *context, const struct backend *backend, int index,
+/* The context's device of that name, which is opened if it is new. */
+int context_open_device(struct gputopo *context, const struct device_name *name,
 			struct gputopo_device **device);

@@ -5,13 +5,12 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "lib/base/text.h"
 #include "lib/import/import.h"
 #include "lib/sources.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 #include "udev/live.h"
-
-#define BOM "\xef\xbb\xbf"
 
 static int probe_tree(int root, struct gputopo_topology *topology)
 {
@@ -73,27 +72,6 @@ static int load_folder(int root, struct gputopo_topology *topology)
 	return r < 0 ? r : 0;
 }
 
-static int read_all(int fd, char **data, size_t *size)
-{
-	/* Pages that are never reached cost nothing. */
-	AUTO_FREE char *buffer = malloc(INPUT_MAX + 2);
-	ssize_t got = 1;
-
-	if (!buffer)
-		return error_no_memory();
-	for (*size = 0; got && *size <= INPUT_MAX; *size += got > 0 ? (size_t)got : 0) {
-		got = read(fd, buffer + *size, INPUT_MAX + 1 - *size);
-		if (got < 0 && errno != EINTR)
-			return error_set(-EINVAL, "%s", strerror(errno));
-	}
-	if (*size > INPUT_MAX)
-		return error_set(-EINVAL, "it is over %zu MiB, which is the limit",
-				 INPUT_MAX / MIB);
-	buffer[*size] = '\0';
-	*data = steal(&buffer);
-	return 0;
-}
-
 static int load_xml(const char *data, size_t size, bool is_hint, struct gputopo_topology *topology)
 {
 	CLEANUP(xml_free) struct element *root = NULL;
@@ -112,15 +90,13 @@ static int load_xml(const char *data, size_t size, bool is_hint, struct gputopo_
 static int load_file(const struct load *load, int fd, bool is_hint,
 		     struct gputopo_topology *topology)
 {
-	AUTO_FREE char *data = NULL;
-	const char *text, *start;
+	AUTO_FREE char *text = NULL;
+	const char *start;
 	size_t size = 0;
-	int r = read_all(fd, &data, &size);
+	int r = text_read(fd, INPUT_MAX, &text, &size);
 
 	if (r != 0)
 		return r;
-	text = data + (strncmp(data, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0);
-	size -= (size_t)(text - data);
 	start = text + strspn(text, " \t\r\n");
 	if (start == text + size)
 		return error_set(-EINVAL, "it is empty");

@@ -2,10 +2,19 @@
 #include "sysfs-probe/headroom.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "sysfs-probe/sysfs.h"
+
+#define NODE_FOLDER "sys/devices/system/node"
+
+/* For page tables, a driver's own records, and the process's next few steps. */
+#define MARGIN (16 * MIB)
+#define MARGIN_SHARE 64
+
+static atomic_size_t claimed;
 
 struct cgroup_files {
 	const char *mount, *limit, *usage;
@@ -26,15 +35,16 @@ static const struct cgroup_files version_2 = {
 	{ "inactive_file", "active_file" },
 };
 
-static size_t room_in_group(int root, const struct cgroup_files *files, const char *group)
+static size_t room_in_group(int root, const struct cgroup_files *files, const char *group,
+			    bool as_if_empty)
 {
 	int64_t limit = sysfs_number(root, "%s%s/%s", files->mount, group, files->limit), usage;
 	char buffer[4096];
 	const char *stat;
 	size_t used;
 
-	if (limit < 0)
-		return SIZE_MAX;
+	if (limit < 0 || as_if_empty)
+		return limit < 0 ? SIZE_MAX : (size_t)limit;
 	usage = sysfs_number(root, "%s%s/%s", files->mount, group, files->usage);
 	used = usage < 0 ? 0 : (size_t)usage;
 	stat = sysfs_text(root, buffer, sizeof(buffer), "%s%s/memory.stat", files->mount, group);
@@ -48,18 +58,19 @@ static size_t room_in_group(int root, const struct cgroup_files *files, const ch
 }
 
 /* Slurm puts the limit on the job, several levels above the task's own group. */
-static size_t room_in_ancestors(int root, const struct cgroup_files *files, char *group)
+static size_t room_in_ancestors(int root, const struct cgroup_files *files, char *group,
+				bool as_if_empty)
 {
-	size_t room = room_in_group(root, files, group);
+	size_t room = room_in_group(root, files, group, as_if_empty);
 
 	for (char *slash; (slash = strrchr(group, '/'));) {
 		*slash = '\0';
-		room = min_size(room, room_in_group(root, files, group));
+		room = min_size(room, room_in_group(root, files, group, as_if_empty));
 	}
 	return room;
 }
 
-static size_t room_in_cgroups(int root)
+static size_t room_in_cgroups(int root, bool as_if_empty)
 {
 	char buffer[2 * PATH_MAX];
 	char *rest = sysfs_text(root, buffer, sizeof(buffer), "proc/self/cgroup");
@@ -72,38 +83,151 @@ static size_t room_in_cgroups(int root)
 		strsep(&group, ":");
 		controllers = strsep(&group, ":");
 		if (group && !*controllers)
-			room = min_size(room, room_in_ancestors(root, &version_2, group));
+			room = min_size(room,
+					room_in_ancestors(root, &version_2, group, as_if_empty));
 		else if (group && strstr(controllers, "memory"))
-			room = min_size(room, room_in_ancestors(root, &version_1, group));
+			room = min_size(room,
+					room_in_ancestors(root, &version_1, group, as_if_empty));
 	}
 	return room;
 }
 
-struct headroom headroom_read(int root)
+const char *bound_name(enum gputopo_bound bound)
+{
+	static const char *const names[] = { "the machine",
+					     "the NUMA node",
+					     "the job's memory cgroup",
+					     "the setting pinned-max",
+					     "the device",
+					     "the BAR",
+					     "a setting",
+					     "the runtime" };
+
+	return names[bound];
+}
+
+static int open_root(void)
+{
+	return open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A node has no MemAvailable. The kernel keeps some pages free, and can drop the page cache. */
+static size_t room_on_node(int root, int node)
+{
+	static const char *const keys[] = { "MemFree", "Active(file)", "Inactive(file)" };
+	char buffer[2048];
+	const char *text =
+		sysfs_text(root, buffer, sizeof(buffer), NODE_FOLDER "/node%d/meminfo", node);
+	int64_t total = sysfs_kilobytes(text, "MemTotal"),
+		reserve = sysfs_number(root, "proc/sys/vm/min_free_kbytes");
+	size_t room = 0, kept = reserve > 0 ? (size_t)reserve * KIB : 0;
+
+	if (total < 0)
+		return SIZE_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (sysfs_kilobytes(text, keys[i]) > 0)
+			room += (size_t)sysfs_kilobytes(text, keys[i]);
+	return room - min_size(room, min_size(2 * kept, (size_t)total / 8));
+}
+
+static bool read_allowed_nodes(int root, struct cpuset *nodes)
+{
+	char buffer[8192], line[1024];
+	const char *status = sysfs_text(root, buffer, sizeof(buffer), "proc/self/status");
+
+	return sysfs_line(status, "Mems_allowed_list", line, sizeof(line)) &&
+	       cpuset_parse_list(line, nodes);
+}
+
+/* A cpuset that leaves nodes out kills the job when its own are full. */
+static size_t room_in_cpuset(int root)
+{
+	struct cpuset allowed, all;
+	size_t room = 0;
+
+	if (!sysfs_cpus(root, NODE_FOLDER, "has_memory", NULL, &all) || cpuset_count(&all) < 2 ||
+	    !read_allowed_nodes(root, &allowed) || cpuset_contains(&allowed, &all))
+		return SIZE_MAX;
+	cpuset_foreach (node, &allowed)
+		if (__builtin_add_overflow(room, room_on_node(root, node), &room))
+			return SIZE_MAX;
+	return room;
+}
+
+static size_t machine_value(int root, const char *key)
 {
 	char buffer[512];
-	int64_t available = sysfs_kilobytes(
-		sysfs_text(root, buffer, sizeof(buffer), "proc/meminfo"), "MemAvailable");
-	size_t in_cgroups = room_in_cgroups(root);
+	int64_t bytes =
+		sysfs_kilobytes(sysfs_text(root, buffer, sizeof(buffer), "proc/meminfo"), key);
 
-	if (available >= 0 && (size_t)available <= in_cgroups)
-		return (struct headroom){ (size_t)available, "the machine" };
-	return (struct headroom){ in_cgroups, "the job's memory cgroup" };
+	return bytes < 0 ? SIZE_MAX : (size_t)bytes;
+}
+
+struct headroom headroom_read(int root)
+{
+	struct headroom room = { machine_value(root, "MemAvailable"), GPUTOPO_BOUND_MACHINE };
+
+	room = headroom_lesser(
+		room, (struct headroom){ room_in_cgroups(root, false), GPUTOPO_BOUND_CGROUP });
+	return headroom_lesser(room, (struct headroom){ room_in_cpuset(root), GPUTOPO_BOUND_NODE });
+}
+
+static struct headroom less_margin(struct headroom room, size_t others)
+{
+	if (room.bytes != SIZE_MAX)
+		room.bytes -= min_size(room.bytes, MARGIN + room.bytes / MARGIN_SHARE + others);
+	return room;
 }
 
 struct headroom headroom_now(void)
 {
-	AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int root = open_root();
 
-	return headroom_read(root);
+	return less_margin(headroom_read(root), claimed);
 }
 
-int headroom_check(size_t size)
+struct cpuset headroom_allowed_nodes(void)
 {
+	AUTO_CLOSE int root = open_root();
+	struct cpuset nodes;
+
+	if (!read_allowed_nodes(root, &nodes))
+		memset(&nodes, 0xff, sizeof(nodes));
+	return nodes;
+}
+
+struct headroom headroom_of_node(int node)
+{
+	const struct cpuset allowed = headroom_allowed_nodes();
+	AUTO_CLOSE int root = open_root();
+
+	return less_margin(
+		(struct headroom){ cpuset_has(&allowed, node) ? room_on_node(root, node) : 0,
+				   GPUTOPO_BOUND_NODE },
+		0);
+}
+
+size_t headroom_job_total(void)
+{
+	AUTO_CLOSE int root = open_root();
+
+	return min_size(machine_value(root, "MemTotal"), room_in_cgroups(root, true));
+}
+
+int headroom_claim(size_t size)
+{
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	LOCKED(&one_at_a_time);
 	struct headroom room = headroom_now();
 
-	if (size > room.bytes)
+	if (size > room.bytes || size > SIZE_MAX / 4)
 		return error_set(-ENOMEM, "cannot have %s of host memory: %s has %s left",
-				 SIZE_TEXT(size), room.limit, SIZE_TEXT(room.bytes));
+				 SIZE_TEXT(size), bound_name(room.bound), SIZE_TEXT(room.bytes));
+	claimed += size;
 	return 0;
+}
+
+void headroom_settle(size_t size)
+{
+	claimed -= size;
 }

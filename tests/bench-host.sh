@@ -3,7 +3,8 @@
 # shellcheck source=tests/support/common.sh
 . "${srcdir:-.}/tests/support/common.sh"
 
-check_bench host --device cpu0 --size 16M
+check_bench host "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream" --device cpu0 --size 16M
+check_bench host "alloc-device alloc-pinned alloc-threads alloc-across-queues alloc-upload pin-waste statistics" --device cpu0 --size 16M
 exits 0 "pin-cold: round 1 of 1" script -qec "./gpu-topo bench -d cpu0 --size 16M --rounds 1 pin-cold" /dev/null
 
 export GPUTOPO_CONFIG=backend=host

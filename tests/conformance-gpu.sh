@@ -4,3 +4,6 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 tests/conformance/conformance cuda
+for index in $(clinfo --list | grep Device | grep -n NVIDIA | cut -d: -f1); do
+	tests/conformance/conformance opencl $((index - 1))
+done

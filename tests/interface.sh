@@ -23,6 +23,6 @@ done
 ./gpu-topo --json | jq -r '.accelerators[0] | keys[]' | while read -r key; do
 	grep -qF "*$key*" "$srcdir"/man/gputopo-{fields.7,snapshot.5}.scd || fail "$key is not in the manual"
 done
-{ GPUTOPO_CONFIG='?=?' ./gpu-topo bench 2>&1 || true; } | sed 's/.*: use //; s/, /\n/g' | while read -r key; do
+./gpu-topo config --json | jq -r '.settings[].key' | while read -r key; do
 	grep -q "^\*$key\*" "$srcdir/man/gputopo-settings.7.scd" || fail "$key is not in the manual"
 done

@@ -27,5 +27,7 @@ int command_info(const struct options *options, const struct gputopo_topology *t
 int command_path(const struct options *options, const struct gputopo_topology *topology);
 int command_draw(const struct options *options, const struct gputopo_topology *topology);
 
+int command_limits(const struct options *options);
+int command_config(const struct options *options);
 int command_watch(const struct options *options);
 int command_bench(const struct options *options);

@@ -25,6 +25,8 @@ static const char help[] =
 	"  path A B          one path in full; A and B are like gpu0, nic0 and node0\n"
 	"  draw              the machine as SVG\n"
 	"  watch             devices as they come and go\n"
+	"  limits            how much of each kind of memory can be had now\n"
+	"  config            each setting, and where its value came from\n"
 	"  bench [CASE...]   measure the library beside the vendor's own calls\n"
 	"\n"
 	"Options:\n"
@@ -33,7 +35,7 @@ static const char help[] =
 	"      --hint FILE   lay NCCL XML over a virtual machine's flat tree\n"
 	"      --runtimes    show: start CUDA and OpenCL too, for their part of a snapshot\n"
 	"      --count N     watch: stop after that many changes\n"
-	"  -d, --device ID   bench: the device, such as gpu1 or cpu0\n"
+	"  -d, --device ID   bench, limits: the device, such as gpu1 or cpu0\n"
 	"      --size SIZE   bench: the most to move in one copy (1G)\n"
 	"      --rounds N    bench: timed rounds for each side\n"
 	"  -h, --help        print this\n"
@@ -85,6 +87,8 @@ static const struct command {
 	{ "path", "JiH", 2, 2, command_path },
 	{ "draw", "iH", 0, 0, command_draw },
 	{ "watch", "Jc", 0, 0, .run = command_watch },
+	{ "limits", "Jd", 0, 0, .run = command_limits },
+	{ "config", "J", 0, 0, .run = command_config },
 	{ "bench", "Jdsr", 0, ANY, .run = command_bench },
 	{ "help", NULL, 0, ANY, .run = command_help },
 	{ "version", NULL, 0, ANY, .run = command_version },

@@ -4,6 +4,8 @@
 #include "backends/cuda/memory.h"
 #include "lib/base/error.h"
 
+#define ALIGNMENT 256 /* what cuMemAlloc() promises, and libraries count on */
+
 static int count(int *devices)
 {
 	int r = cuda_driver_start();
@@ -48,6 +50,16 @@ static void close_device(void *device)
 	free(opened);
 }
 
+static int get_traits(void *device, struct traits *traits)
+{
+	int integrated = 0;
+	int r = CUDA(cuDeviceGetAttribute, &integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED,
+		     ((struct cuda_device *)device)->handle);
+
+	*traits = (struct traits){ ALIGNMENT, SIZE_MAX, integrated, .maps_host = true };
+	return r;
+}
+
 static int stream_new(void *device, void **stream)
 {
 	CUDA_SCOPE(device);
@@ -58,7 +70,7 @@ static int stream_new(void *device, void **stream)
 	return r;
 }
 
-static int stream_check(void *device, void *stream)
+static int stream_adopt(void *device, void *stream)
 {
 	const struct cuda_device *own = device;
 	CUDA_SCOPE(device);
@@ -77,11 +89,27 @@ static int stream_check(void *device, void *stream)
 	return r;
 }
 
-static void stream_free(void *device, void *stream)
+static void stream_free(void *device, void *stream, bool adopted)
 {
 	CUDA_SCOPE(device);
 
-	cuda.cuStreamDestroy(stream);
+	if (!adopted)
+		cuda.cuStreamDestroy(stream);
+}
+
+static int is_done(CUresult result, const char *call)
+{
+	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
+		return result == CUDA_SUCCESS;
+	return cuda_check(result, call);
+}
+
+static int stream_idle(void *device, void *stream)
+{
+	CUDA_SCOPE(device);
+
+	return scope.result < 0 ? scope.result :
+				  is_done(cuda.cuStreamQuery(stream), "cuStreamQuery");
 }
 
 static int stream_capturing(void *device, void *stream)
@@ -143,14 +171,8 @@ static int event_record(void *device, void *stream, void **event)
 static int event_poll(void *device, void *event)
 {
 	CUDA_SCOPE(device);
-	CUresult result;
 
-	if (scope.result < 0)
-		return scope.result;
-	result = cuda.cuEventQuery(event);
-	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-		return result == CUDA_SUCCESS;
-	return cuda_check(result, "cuEventQuery");
+	return scope.result < 0 ? scope.result : is_done(cuda.cuEventQuery(event), "cuEventQuery");
 }
 
 static int event_wait(void *device, void *event)
@@ -169,15 +191,18 @@ static void event_free(void *device, void *event)
 
 const struct backend cuda_backend = {
 	.name = "cuda",
+	.spans_devices = true,
 	.count = count,
 	.locate = locate,
 	.open = open_device,
 	.close = close_device,
+	.traits = get_traits,
 	.free_memory = cuda_free_memory,
 	.stream_new = stream_new,
-	.stream_check = stream_check,
+	.stream_adopt = stream_adopt,
 	.stream_free = stream_free,
 	.stream_capturing = stream_capturing,
+	.stream_idle = stream_idle,
 	.stream_finish = stream_finish,
 	.stream_wait = stream_wait,
 	.stream_call = stream_call,
@@ -191,7 +216,9 @@ const struct backend cuda_backend = {
 	.memory_free = cuda_memory_free,
 	.pin = cuda_pin,
 	.unpin = cuda_unpin,
-	.pinned_extent = cuda_pinned_extent,
+	.classify = cuda_classify,
+	.combined_new = cuda_combined_new,
+	.combined_free = cuda_combined_free,
 	.space_granule = cuda_space_granule,
 	.space_reserve = cuda_space_reserve,
 	.space_free = cuda_space_free,

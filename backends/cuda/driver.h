@@ -24,6 +24,10 @@
 	X(cuStreamGetCtx, 9020)                     \
 	X(cuStreamIsCapturing, 10000)               \
 	X(cuStreamSynchronize, 2000)                \
+	X(cuStreamQuery, 2000)                      \
+	X(cuMemHostAlloc, 2020)                     \
+	X(cuMemFreeHost, 2000)                      \
+	X(cuMemHostGetDevicePointer, 3020)          \
 	X(cuStreamWaitEvent, 3020)                  \
 	X(cuLaunchHostFunc, 10000)                  \
 	X(cuMemcpyHtoDAsync, 3020)                  \

@@ -82,31 +82,51 @@ int cuda_memory_free(void *device, void *memory, size_t size)
 	return CUDA_IN_SCOPE(cuMemFree, device_address(memory));
 }
 
-int cuda_pin(void *device, void *address, size_t size)
+int cuda_pin(void *device, void *address, size_t size, bool in_place, void **memory)
 {
 	CUDA_SCOPE(device);
+	CUdeviceptr mapped = 0;
+	int r = CUDA_IN_SCOPE(cuMemHostRegister, address, size,
+			      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
 
-	return CUDA_IN_SCOPE(cuMemHostRegister, address, size,
-			     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+	if (r == 0 && in_place && (r = CUDA(cuMemHostGetDevicePointer, &mapped, address, 0)) < 0)
+		cuda.cuMemHostUnregister(address);
+	*memory = (void *)(uintptr_t)mapped;
+	return r;
 }
 
-int cuda_unpin(void *device, void *address)
+int cuda_unpin(void *device, void *address, void *memory, bool in_place)
 {
 	CUDA_SCOPE(device);
 
 	return CUDA_IN_SCOPE(cuMemHostUnregister, address);
 }
 
-int cuda_pinned_extent(void *device, const void *address, size_t *extent)
+int cuda_classify(void *device, const void *address, struct pointer_kind *kind)
 {
 	struct pointer_facts facts;
 	int r = describe_pointer(device, address, &facts);
 
-	if (r == 0 && facts.type == CU_MEMORYTYPE_DEVICE && !facts.managed)
-		return error_set(-EINVAL, "%p is device memory, where host memory was expected",
-				 address);
-	*extent = facts.type == CU_MEMORYTYPE_HOST && !facts.managed ? facts.extent : 0;
+	*kind = (struct pointer_kind){ facts.type == CU_MEMORYTYPE_DEVICE && !facts.managed,
+				       facts.type == CU_MEMORYTYPE_HOST && !facts.managed,
+				       facts.extent };
 	return r;
+}
+
+int cuda_combined_new(void *device, size_t size, void **address)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemHostAlloc, address, size,
+			     CU_MEMHOSTALLOC_WRITECOMBINED | CU_MEMHOSTALLOC_PORTABLE |
+				     CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+int cuda_combined_free(void *device, void *address)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemFreeHost, address);
 }
 
 static CUmemAllocationProp on_device(const struct cuda_device *device)

@@ -5,6 +5,8 @@
 #include "lib/base/pages.h"
 #include "sysfs-probe/headroom.h"
 
+#define CACHE_LINE 64
+
 struct host_device {
 	int node;
 };
@@ -42,17 +44,31 @@ static int free_memory(void *device, size_t *bytes)
 	return 0;
 }
 
-static int stream_capturing(void *device, void *stream)
+static int get_traits(void *device, struct traits *traits)
 {
+	*traits = (struct traits){ CACHE_LINE, SIZE_MAX, .is_unified = true, .maps_host = true };
 	return 0;
 }
 
+static void stream_free(void *device, void *stream, bool adopted)
+{
+	host_stream_free(device, stream);
+}
+
+/* Touched at once, or the next request would be granted the same room. */
 static int memory_new(void *device, size_t size, void **memory)
 {
 	const struct host_device *host = device;
-	int r = headroom_check(size);
+	int r = headroom_claim(size);
 
-	return r < 0 ? r : pages_map(size, host->node, memory);
+	if (r < 0)
+		return r;
+	r = pages_map(size, host->node, memory);
+	for (size_t at = 0; r == 0 && at < size; at += HUGE_PAGE)
+		pages_touch((char *)*memory + at,
+			    round_up(min_size(HUGE_PAGE, size - at), page_size()));
+	headroom_settle(size);
+	return r;
 }
 
 /* Any memory is the CPU's. */
@@ -93,14 +109,16 @@ static int span_decommit(void *device, const struct span *span)
 const struct backend host_backend = {
 	.name = "host",
 	.is_cpu = true,
+	.spans_devices = true,
 	.count = count,
 	.locate = locate,
 	.open = open_device,
 	.close = free,
+	.traits = get_traits,
 	.free_memory = free_memory,
 	.stream_new = host_stream_new,
-	.stream_free = host_stream_free,
-	.stream_capturing = stream_capturing,
+	.stream_free = stream_free,
+	.stream_idle = host_stream_idle,
 	.stream_finish = host_stream_finish,
 	.stream_wait = host_stream_wait,
 	.stream_call = host_stream_call,

@@ -160,6 +160,13 @@ void host_event_free(void *device, void *event)
 	free(mark);
 }
 
+int host_stream_idle(void *device, void *handle)
+{
+	struct mark mark = mark_now(handle);
+
+	return host_event_poll(device, &mark);
+}
+
 int host_stream_finish(void *device, void *handle)
 {
 	struct mark mark = mark_now(handle);

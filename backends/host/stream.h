@@ -6,6 +6,7 @@
 
 int host_stream_new(void *device, void **handle);
 void host_stream_free(void *device, void *handle);
+int host_stream_idle(void *device, void *handle);
 int host_stream_finish(void *device, void *handle);
 int host_stream_wait(void *device, void *handle, void *event);
 int host_stream_call(void *device, void *handle, void (*function)(void *), void *data);

@@ -1,20 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* What OpenCL says of each device of each platform, through the ICD loader. */
-#define CL_TARGET_OPENCL_VERSION 120
 #include "backends/describe.h"
 
-#include <CL/cl.h>
 #include <inttypes.h>
 
-#include "lib/base/error.h"
-#include "lib/base/library.h"
+#include "backends/opencl/driver.h"
 #include "lib/base/text.h"
 #include "lib/topology/builder.h"
 
-#define PLATFORMS_MAX 32
-
 /* Of extensions, which not every header has. */
-#define NO_PLATFORM (-1001)
 #define UUID_KHR 0x106a
 #define PCI_BUS_INFO_KHR 0x410f
 #define TOPOLOGY_AMD 0x4037
@@ -25,40 +19,12 @@
 #define PCI_DOMAIN_NV 0x400a
 #define PREFERRED_WORK_GROUP_SIZE_MULTIPLE 0x1067
 
-#define FUNCTIONS(X)               \
-	X(clGetPlatformIDs, false) \
-	X(clGetPlatformInfo, false) X(clGetDeviceIDs, false) X(clGetDeviceInfo, false)
-#define OPENCL_SYMBOL(name, optional) LIBRARY_SYMBOL(opencl, name, optional)
-
-static struct {
-	FUNCTIONS(LIBRARY_FIELD)
-} opencl;
-
-struct device {
-	cl_platform_id platform;
-	cl_device_id id;
-	size_t platform_index, index;
-};
-
 /* Whether the answer has exactly this size. */
 static bool get(cl_device_id device, cl_device_info name, void *value, size_t size)
 {
 	size_t got = 0;
 
 	return opencl.clGetDeviceInfo(device, name, size, value, &got) == CL_SUCCESS && got == size;
-}
-
-static int64_t get_number(cl_device_id device, cl_device_info name)
-{
-	union {
-		uint32_t narrow;
-		int64_t wide;
-	} value;
-	size_t size = 0;
-
-	if (opencl.clGetDeviceInfo(device, name, sizeof(value), &value, &size) != CL_SUCCESS)
-		return UNKNOWN;
-	return size == sizeof(value.narrow) ? value.narrow : value.wide;
 }
 
 /* The caller frees it. */
@@ -96,8 +62,8 @@ static pci_address address_from_amd(const struct gputopo_topology *topology, cl_
 
 static pci_address address_of(const struct gputopo_topology *topology, cl_device_id device)
 {
-	int64_t bus = get_number(device, PCI_BUS_NV), slot = get_number(device, PCI_SLOT_NV);
-	int64_t domain = get_number(device, PCI_DOMAIN_NV);
+	int64_t bus = opencl_number(device, PCI_BUS_NV), slot = opencl_number(device, PCI_SLOT_NV);
+	int64_t domain = opencl_number(device, PCI_DOMAIN_NV);
 	uint32_t parts[4];
 
 	if (get(device, PCI_BUS_INFO_KHR, parts, sizeof(parts)))
@@ -109,7 +75,7 @@ static pci_address address_of(const struct gputopo_topology *topology, cl_device
 	return address_from_amd(topology, device);
 }
 
-static void describe_texts(const struct device *device, struct descriptor *gpu)
+static void describe_texts(const struct listed_device *device, struct descriptor *gpu)
 {
 	static const struct {
 		enum gputopo_field field;
@@ -163,35 +129,36 @@ static void describe_numbers(cl_device_id device, struct descriptor *gpu)
 		{ GPUTOPO_FIELD_WARP_WIDTH, WAVEFRONT_WIDTH_AMD },
 		{ GPUTOPO_FIELD_WARP_WIDTH, WARP_SIZE_NV },
 	};
-	int64_t float64 = get_number(device, CL_DEVICE_DOUBLE_FP_CONFIG);
-	int64_t cache = get_number(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
+	int64_t float64 = opencl_number(device, CL_DEVICE_DOUBLE_FP_CONFIG);
+	int64_t cache = opencl_number(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
 	size_t sizes[8] = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		descriptor_set_number(gpu, numbers[i].field, get_number(device, numbers[i].name));
+		descriptor_set_number(gpu, numbers[i].field,
+				      opencl_number(device, numbers[i].name));
 	descriptor_set_number(gpu, GPUTOPO_FIELD_FLOAT64, float64 < 0 ? UNKNOWN : float64 > 0);
 	opencl.clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof(sizes), sizes, NULL);
 	for (unsigned int i = 0; i < 3 && sizes[i]; i++)
 		descriptor_set_number(gpu, GPUTOPO_FIELD_WORK_ITEMS_X + i, (int64_t)sizes[i]);
 	/* NVIDIA and AMD give their first level as the global cache, and a CPU its last. */
-	if (get_number(device, CL_DEVICE_VENDOR_ID) == PCI_VENDOR_INTEL &&
-	    get_number(device, CL_DEVICE_TYPE) == CL_DEVICE_TYPE_GPU)
+	if (opencl_number(device, CL_DEVICE_VENDOR_ID) == PCI_VENDOR_INTEL &&
+	    opencl_number(device, CL_DEVICE_TYPE) == CL_DEVICE_TYPE_GPU)
 		descriptor_set_number(gpu, GPUTOPO_FIELD_L2_CACHE, cache);
-	if (get_number(device, CL_DEVICE_ERROR_CORRECTION_SUPPORT) > 0)
+	if (opencl_number(device, CL_DEVICE_ERROR_CORRECTION_SUPPORT) > 0)
 		descriptor_add_word(gpu, GPUTOPO_FIELD_FEATURES, "ecc");
-	if (get_number(device, CL_DEVICE_IMAGE_SUPPORT) > 0)
+	if (opencl_number(device, CL_DEVICE_IMAGE_SUPPORT) > 0)
 		descriptor_add_word(gpu, GPUTOPO_FIELD_FEATURES, "images");
 	descriptor_add_capability(gpu, "opencl.global_memory_bytes", "%" PRId64,
-				  get_number(device, CL_DEVICE_GLOBAL_MEM_SIZE));
+				  opencl_number(device, CL_DEVICE_GLOBAL_MEM_SIZE));
 	descriptor_add_capability(gpu, "opencl.global_cache_bytes", "%" PRId64, cache);
 	descriptor_add_capability(gpu, "opencl.base_alignment_bits", "%" PRId64,
-				  get_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN));
+				  opencl_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN));
 }
 
-static int describe_device(struct gputopo_topology *topology, const struct device *device,
+static int describe_device(struct gputopo_topology *topology, const struct listed_device *device,
 			   bool may_add)
 {
-	bool is_cpu = get_number(device->id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+	bool is_cpu = opencl_number(device->id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
 	pci_address address = is_cpu ? PCI_ADDRESS_NONE : address_of(topology, device->id);
 	char uuid[16], uuid_text[UUID_TEXT_SIZE] = "";
 	struct gputopo_accel *accel;
@@ -227,32 +194,10 @@ static int describe_device(struct gputopo_topology *topology, const struct devic
 
 static int describe_all(struct gputopo_topology *topology, bool may_add)
 {
-	static const struct symbol symbols[] = { FUNCTIONS(OPENCL_SYMBOL) };
-	/* Some drivers are not safe until their first enumeration has ended. */
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	cl_platform_id platforms[PLATFORMS_MAX];
-	cl_uint platform_count = 0;
-	LOCKED(&lock);
-	int r = library_load("libOpenCL.so.1", symbols, ARRAY_SIZE(symbols));
-	cl_int result = r < 0 ? CL_SUCCESS :
-				opencl.clGetPlatformIDs(PLATFORMS_MAX, platforms, &platform_count);
+	int r = opencl_start();
 
-	if (result == NO_PLATFORM)
-		return error_set(-ENODEV, "no platform is installed");
-	if (result != CL_SUCCESS)
-		return error_set(-EIO, "clGetPlatformIDs failed with %d; check clinfo", result);
-	for (size_t i = 0; i < min_size(platform_count, PLATFORMS_MAX); i++) {
-		cl_device_id ids[ACCELS_MAX];
-		cl_uint count = 0;
-
-		if (opencl.clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, ACCELS_MAX, ids,
-					  &count) != CL_SUCCESS)
-			continue;
-		for (size_t index = 0; index < min_size(count, ACCELS_MAX) && r == 0; index++)
-			r = describe_device(topology,
-					    &(struct device){ platforms[i], ids[index], i, index },
-					    may_add);
-	}
+	for (size_t i = 0; r == 0 && i < opencl.device_count; i++)
+		r = describe_device(topology, &opencl.devices[i], may_add);
 	return r;
 }
 

@@ -2,9 +2,10 @@
 /* Its PTX is kept beside it, so that building needs no CUDA compiler: make kmeans-ptx. */
 #include "points.h"
 
-extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t count,
-						   const struct model *model, int64_t *tally)
+extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t offset,
+						   uint64_t count, struct state *state)
 {
+	const struct model *model = &state->model;
 	__attribute__((shared)) int64_t of_block[TALLY_SIZE(DIMENSIONS_MAX)];
 	const uint32_t thread = __nvvm_read_ptx_sreg_tid_x(),
 		       threads = __nvvm_read_ptx_sreg_ntid_x();
@@ -15,8 +16,9 @@ extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t
 		of_block[i] = 0;
 	__syncthreads();
 	for (uint64_t i = first; i < count; i += step)
-		tally_point(model, points + i * model->dimensions, of_block);
+		tally_point(model, points + offset / sizeof(float) + i * model->dimensions,
+			    of_block);
 	__syncthreads();
 	for (uint32_t i = thread; i < TALLY_SIZE(model->dimensions); i += threads)
-		__atomic_fetch_add(&tally[i], of_block[i], __ATOMIC_RELAXED);
+		__atomic_fetch_add(&state->tally[i], of_block[i], __ATOMIC_RELAXED);
 }

@@ -16,12 +16,7 @@
 #define TILE_BYTES (16 << 20)
 #define BUDGET_BYTES (96 << 20)
 
-/* The running totals, and the centres that follow from them. */
-struct state {
-	struct model model;
-	int64_t tally[TALLY_SIZE(DIMENSIONS_MAX)];
-};
-
+static struct gputopo_device *device;
 static struct gputopo_queue *queue;
 static struct gputopo_region *region;
 static struct gputopo_buffer *device_state;
@@ -35,15 +30,15 @@ static void check(int result)
 
 static void step_on_device(struct state *state, size_t offset, size_t count)
 {
-	struct state *there = gputopo_buffer_get_pointer(device_state);
 	size_t bytes = count * state->model.dimensions * sizeof(float);
 	struct gputopo_view *view;
 	struct tile tile;
 
 	check(gputopo_upload(queue, device_state, 0, state, sizeof(*state), 0, NULL));
 	check(gputopo_region_acquire(region, queue, offset, bytes, GPUTOPO_READ, &view));
-	tile = (struct tile){ gputopo_view_get_pointer(view), count, &there->model, there->tally };
-	launch(queue, &tile);
+	tile = (struct tile){ gputopo_view_get_pointer(view), gputopo_view_get_offset(view), count,
+			      gputopo_buffer_get_pointer(device_state) };
+	launch(device, queue, &tile);
 	check(gputopo_download(queue, state, device_state, 0, sizeof(*state), 0, NULL));
 	check(gputopo_region_release(view));
 	check(gputopo_queue_finish(queue));
@@ -56,8 +51,7 @@ static void step_in_plain_loop(struct state *state, size_t offset, size_t count)
 	struct gputopo_view *view;
 
 	check(gputopo_region_acquire(region, NULL, offset, bytes, GPUTOPO_READ, &view));
-	tally_tile(&(struct tile){ gputopo_view_get_pointer(view), count, &state->model,
-				   state->tally });
+	tally_tile(&(struct tile){ gputopo_view_get_pointer(view), 0, count, state });
 	check(gputopo_region_release(view));
 }
 
@@ -94,7 +88,6 @@ static double sweep(const struct input *input, const struct model *start, struct
 
 static struct model set_up(struct gputopo *context, const struct input *input)
 {
-	struct gputopo_device *device;
 	struct gputopo_view *view;
 	struct model start;
 

@@ -9,27 +9,36 @@
 #define BLOCKS 512
 #define THREADS 256
 
-#ifndef KERNEL_PTX
-#define KERNEL_PTX "kernel.ptx"
+#ifndef KERNELS
+#define KERNELS "./"
 #endif
 
-extern const char kernel_ptx[];
-__asm__(".pushsection .rodata; kernel_ptx: .incbin \"" KERNEL_PTX "\"; .byte 0; .popsection");
+extern const char kernel_ptx[], kernel_opencl[];
+__asm__(".pushsection .rodata\n"
+	"kernel_ptx: .incbin \"" KERNELS "kernel.ptx\"; .byte 0\n"
+	"kernel_opencl: .incbin \"" KERNELS "points.h\"; .incbin \"" KERNELS
+	"kernel.cl\"; .byte 0\n"
+	".popsection");
 
-/* Calls the driver's function of that name and those parameter types. */
-#define DRIVER(name, types, ...)                               \
+static void *driver;
+
+/* Calls the driver's function of that name, and checks the status, which it may have to set. */
+#define CALL(result, name, types, status, ...)                 \
 	do {                                                   \
-		int(*function) types;                          \
+		__typeof__(result)(*function) types;           \
 		*(void **)&function = dlsym(driver, name);     \
-		if (!function || function(__VA_ARGS__) != 0)   \
+		if (function)                                  \
+			(result) = function(__VA_ARGS__);      \
+		if (!function || (status) != 0)                \
 			errx(EXIT_FAILURE, "%s failed", name); \
 	} while (0)
+#define DRIVER(name, types, ...) CALL(status, name, types, status, __VA_ARGS__)
 
-static void launch_cuda(void *stream, struct tile *tile)
+static void launch_cuda(void *stream, void **arguments)
 {
-	static void *driver, *kernel;
-	void *arguments[] = { &tile->points, &tile->count, &tile->model, &tile->tally };
+	static void *kernel;
 	void *context, *module;
+	int status = 0;
 
 	if (!driver) {
 		driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -44,20 +53,55 @@ static void launch_cuda(void *stream, struct tile *tile)
 	       BLOCKS, 1, 1, THREADS, 1, 1, 0, stream, arguments, NULL);
 }
 
+static void *build_opencl(struct gputopo_device *device)
+{
+	void *context, *id, *program = NULL, *kernel = NULL;
+	int status = gputopo_device_get_opencl(device, &context, &id);
+
+	driver = dlopen("libOpenCL.so.1", RTLD_NOW);
+	CALL(program, "clCreateProgramWithSource", (void *, int, const char **, void *, int *),
+	     status, context, 1, (const char *[]){ kernel_opencl }, NULL, &status);
+	DRIVER("clBuildProgram", (void *, int, void **, const char *, void *, void *), program, 1,
+	       &id, "", NULL, NULL);
+	CALL(kernel, "clCreateKernel", (void *, const char *, int *), status, program, "tally_tile",
+	     &status);
+	return kernel;
+}
+
+static void launch_opencl(struct gputopo_device *device, void *commands, void **arguments)
+{
+	const size_t threads = THREADS, all = (size_t)BLOCKS * THREADS;
+	static void *kernel;
+	int status = 0;
+
+	if (!kernel)
+		kernel = build_opencl(device);
+	for (int i = 0; i < 4; i++)
+		DRIVER("clSetKernelArg", (void *, int, size_t, void *), kernel, i, sizeof(uint64_t),
+		       arguments[i]);
+	DRIVER("clEnqueueNDRangeKernel",
+	       (void *, void *, int, void *, const size_t *, const size_t *, int, void *, void *),
+	       commands, kernel, 1, NULL, &all, &threads, 0, NULL, NULL);
+}
+
 void tally_tile(void *data)
 {
 	const struct tile *tile = data;
+	struct state *state = tile->state;
 
 	for (uint64_t i = 0; i < tile->count; i++)
-		tally_point(tile->model, tile->points + i * tile->model->dimensions, tile->tally);
+		tally_point(&state->model, tile->points + i * state->model.dimensions,
+			    state->tally);
 }
 
-void launch(struct gputopo_queue *queue, struct tile *tile)
+void launch(struct gputopo_device *device, struct gputopo_queue *queue, struct tile *tile)
 {
-	void *stream;
+	void *arguments[] = { &tile->points, &tile->offset, &tile->count, &tile->state }, *stream;
 
 	if (gputopo_queue_get_cuda_stream(queue, &stream) == 0)
-		launch_cuda(stream, tile);
+		launch_cuda(stream, arguments);
+	else if (gputopo_queue_get_opencl(queue, &stream) == 0)
+		launch_opencl(device, stream, arguments);
 	else if (gputopo_queue_call(queue, tally_tile, tile) < 0)
 		errx(EXIT_FAILURE, "%s", gputopo_error_message());
 }

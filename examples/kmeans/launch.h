@@ -6,16 +6,16 @@
 
 #include "points.h"
 
-/* The pointers are the device's. */
+/* The pointers are the device's, or on OpenCL each a cl_mem. */
 struct tile {
 	const float *points;
+	uint64_t offset; /* in bytes */
 	uint64_t count;
-	const struct model *model;
-	int64_t *tally;
+	struct state *state;
 };
 
 /* The tile must last until the queue has finished. */
-void launch(struct gputopo_queue *queue, struct tile *tile);
+void launch(struct gputopo_device *device, struct gputopo_queue *queue, struct tile *tile);
 
 /* The kernel as a plain loop over a struct tile. */
 void tally_tile(void *data);

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <numaif.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "lib/base/error.h"
@@ -38,15 +39,44 @@ int pages_reserve(size_t size, void **address)
 	return 0;
 }
 
+static bool make_mask(int node, unsigned long mask[NUMA_NODE_MAX / LONG_BITS], int *mode)
+{
+	memset(mask, 0, NUMA_NODE_MAX / CHAR_BIT);
+	if (node == GPUTOPO_NODE_INTERLEAVED) {
+		*mode = MPOL_INTERLEAVE;
+		return get_mempolicy(NULL, mask, NUMA_NODE_MAX + 1, NULL, MPOL_F_MEMS_ALLOWED) == 0;
+	}
+	if (node >= 0 && node < NUMA_NODE_MAX)
+		mask[(size_t)node / LONG_BITS] = 1UL << ((size_t)node % LONG_BITS);
+	return node >= 0 && node < NUMA_NODE_MAX;
+}
+
 /* It may be refused, as in Docker. Callers learn the outcome by locating the pages. */
 static void set_policy(void *address, size_t size, int node, int mode, unsigned int flags)
 {
-	unsigned long mask[NUMA_NODE_MAX / LONG_BITS] = { 0 };
+	unsigned long mask[NUMA_NODE_MAX / LONG_BITS];
 
-	if (node < 0 || node >= NUMA_NODE_MAX)
-		return;
-	mask[(size_t)node / LONG_BITS] = 1UL << ((size_t)node % LONG_BITS);
-	mbind(address, size, mode, mask, NUMA_NODE_MAX + 1, flags);
+	if (make_mask(node, mask, &mode))
+		mbind(address, size, mode, mask, NUMA_NODE_MAX + 1, flags);
+}
+
+struct thread_policy pages_prefer(int node)
+{
+	unsigned long mask[NUMA_NODE_MAX / LONG_BITS];
+	struct thread_policy before = { false };
+	int mode = MPOL_PREFERRED;
+
+	before.changed =
+		make_mask(node, mask, &mode) &&
+		get_mempolicy(&before.mode, before.nodes, NUMA_NODE_MAX + 1, NULL, 0) == 0 &&
+		set_mempolicy(mode, mask, NUMA_NODE_MAX + 1) == 0;
+	return before;
+}
+
+void pages_restore(const struct thread_policy *before)
+{
+	if (before->changed)
+		set_mempolicy(before->mode, before->nodes, NUMA_NODE_MAX + 1);
 }
 
 int pages_commit(void *address, size_t size, int node)
@@ -132,4 +162,59 @@ void pages_migrate(void *address, size_t size, int node)
 {
 	set_policy(address, size, node, MPOL_BIND, MPOL_MF_MOVE);
 	set_policy(address, size, node, MPOL_PREFERRED, 0);
+}
+
+static int add_node(int so_far, int node)
+{
+	if (node < 0 || node == so_far)
+		return so_far;
+	return so_far == -ENODATA ? node : GPUTOPO_NODE_INTERLEAVED;
+}
+
+/* A line counts a whole mapping, which may have merged with its neighbours: "... N0=12 N1=3". */
+static int locate_by_mapping(uintptr_t address, size_t size)
+{
+	FILE *maps = fopen("/proc/self/numa_maps", "re");
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0, pages = 0;
+	int found = -ENODATA;
+
+	while (maps && getline(&line, &capacity, maps) > 0 &&
+	       strtoull(line, NULL, 16) < address + size) {
+		if (strtoull(line, NULL, 16) <= address) {
+			found = -ENODATA;
+			pages = 0;
+		}
+		for (char *at = line; (at = strstr(at, " N"));) {
+			long node = strtol(at + 2, &at, 10);
+
+			found = *at == '=' ? add_node(found, (int)node) : found;
+			pages += *at == '=' ? strtoull(at + 1, NULL, 10) : 0;
+		}
+	}
+	if (maps)
+		fclose(maps);
+	return found == GPUTOPO_NODE_INTERLEAVED && pages * page_size() > size ? -ENODATA : found;
+}
+
+int pages_locate(const void *address, size_t size)
+{
+	size_t page = page_size();
+	uintptr_t first = (uintptr_t)address / page * page,
+		  end = round_up((uintptr_t)address + size, page);
+	int found = -ENODATA;
+
+	for (uintptr_t at = first; at < end && found != GPUTOPO_NODE_INTERLEAVED;) {
+		void *addresses[QUERY_BATCH];
+		int nodes[QUERY_BATCH];
+		size_t batch = 0;
+
+		for (; batch < QUERY_BATCH && at < end; at += page)
+			addresses[batch++] = (void *)at;
+		if (move_pages(0, batch, addresses, NULL, nodes, 0) < 0)
+			return locate_by_mapping(first, end - first);
+		for (size_t i = 0; i < batch; i++)
+			found = add_node(found, nodes[i]);
+	}
+	return found;
 }

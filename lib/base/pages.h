@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel's calls for anonymous pages and their NUMA nodes. A negative node means any. */
+/*
+ * The kernel's calls for anonymous pages and their NUMA nodes. A node may be
+ * GPUTOPO_NODE_INTERLEAVED; any other negative one means any.
+ */
 #pragma once
 
 #include "lib/base/util.h"
@@ -32,3 +35,20 @@ int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, si
 
 /* Tries to move touched pages to the node. */
 void pages_migrate(void *address, size_t size, int node);
+
+/*
+ * The one node that the resident pages are on, GPUTOPO_NODE_INTERLEAVED for several, or -ENODATA.
+ * Where move_pages() is forbidden it reads numa_maps, which is slow and may not know.
+ */
+int pages_locate(const void *address, size_t size);
+
+/* Sets the node of the calling thread's next pages, for a driver that allocates them, and undoes
+ * that. */
+struct thread_policy {
+	bool changed;
+	int mode;
+	unsigned long nodes[NUMA_NODE_MAX / (8 * sizeof(long))];
+};
+
+struct thread_policy pages_prefer(int node);
+void pages_restore(const struct thread_policy *before);

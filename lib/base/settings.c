@@ -7,77 +7,224 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 
-enum setting_type { SETTING_CHOICE, SETTING_COUNT, SETTING_SIZE, SETTING_PATH };
+#define PRESETS 4
+
+enum setting_type { SETTING_CHOICE, SETTING_COUNT, SETTING_SIZE, SETTING_TIME, SETTING_PATH };
 
 struct setting {
 	const char *key;
-	enum setting_type type;
 	size_t offset;
-	const char *initial;
+	const char *presets[PRESETS]; /* NULL is the same as the first */
+	enum setting_type type;
 	const char *expected; /* for the error message */
-	const char *choices[4];
+	const char *choices[PRESETS + 1];
 	size_t least, most;
 	bool automatic; /* takes "auto", stored as 0 */
 	bool power_of_two;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
+#define SWITCH SETTING_CHOICE, "on or off", .choices = { "off", "on" }
+#define THRESHOLD SETTING_SIZE, "a size from 256 to 1G", .least = 256, .most = GIB
 
 static const struct setting table[] = {
-	{ "backend", SETTING_CHOICE, FIELD(backend), "auto", "auto, host or cuda",
-	  .choices = { "auto", "host", "cuda" } },
-	{ "log-level", SETTING_CHOICE, FIELD(log_level), "warning", "none, warning or info",
+	{ "preset",
+	  FIELD(preset),
+	  { "default" },
+	  SETTING_CHOICE,
+	  "default, development, large-buffers or low-latency",
+	  .choices = { "default", "development", "large-buffers", "low-latency" } },
+	{ "backend",
+	  FIELD(backend),
+	  { "auto" },
+	  SETTING_CHOICE,
+	  "auto, host, cuda or opencl",
+	  .choices = { "auto", "host", "cuda", "opencl" } },
+	{ "log-level",
+	  FIELD(log_level),
+	  { "warning" },
+	  SETTING_CHOICE,
+	  "none, warning or info",
 	  .choices = { "none", "warning", "info" } },
-	{ "threads", SETTING_COUNT, FIELD(threads), "16", "a number from 1 to 256", .least = 1,
-	  .most = 256 },
-	{ "staging-chunk", SETTING_SIZE, FIELD(staging_chunk), "4M",
-	  "a power of two from 64K to 64M", .least = 64 * KIB, .most = 64 * MIB,
+	{ "strict", FIELD(strict), { "off" }, SWITCH },
+	{ "pooling", FIELD(pooling), { "on" }, SWITCH },
+	{ "small-threshold", FIELD(thresholds[0]), { "4K", "4K", "16K", "2K" }, THRESHOLD },
+	{ "medium-threshold", FIELD(thresholds[1]), { "64K", "32K", "256K", "32K" }, THRESHOLD },
+	{ "large-threshold", FIELD(thresholds[2]), { "1M", "512K", "4M", "256K" }, THRESHOLD },
+	{ "keep-oversize", FIELD(keep_oversize), { "on", "off" }, SWITCH },
+	{ "pool-max",
+	  FIELD(pool_max),
+	  { "1G", "256M", "2G", "512M" },
+	  SETTING_SIZE,
+	  "a size from 1M up",
+	  .least = MIB,
+	  .most = SIZE_MAX },
+	{ "alignment",
+	  FIELD(alignment),
+	  { "128", "64", "256", "128" },
+	  SETTING_SIZE,
+	  "a power of two from 16 to 1G",
+	  .least = 16,
+	  .most = GIB,
 	  .power_of_two = true },
-	{ "region-budget", SETTING_SIZE, FIELD(region_budget), "auto",
-	  "auto, or a size from 64K up, such as 8G", .least = 64 * KIB, .most = SIZE_MAX,
+	{ "idle-timeout",
+	  FIELD(idle_timeout),
+	  { "10min", "2min", "30min", "15min" },
+	  SETTING_TIME,
+	  "a time above 0, such as 500ms, 90s, 10min or 2h",
+	  .least = 1,
+	  .most = SIZE_MAX / 2 },
+	{ "pinned-memory", FIELD(pinned_memory), { "on", "off" }, SWITCH },
+	{ "pinned-max",
+	  FIELD(pinned_max),
+	  { "auto" },
+	  SETTING_SIZE,
+	  "auto, or a size from 4K up, such as 64G",
+	  .least = 4 * KIB,
+	  .most = SIZE_MAX,
 	  .automatic = true },
-	{ "region-chunk", SETTING_SIZE, FIELD(region_chunk), "auto",
-	  "auto, or a power of two from 64K to 1G", .least = 64 * KIB, .most = GIB,
-	  .automatic = true, .power_of_two = true },
-	{ "prefetch", SETTING_CHOICE, FIELD(prefetch), "on", "on or off",
-	  .choices = { "off", "on" } },
-	{ "prefetch-distance", SETTING_COUNT, FIELD(prefetch_distance), "2",
-	  "a number from 1 to 64", .least = 1, .most = 64 },
-	{ "topology", SETTING_PATH, FIELD(topology), "", .expected = "a shorter path" },
-	{ "hint", SETTING_PATH, FIELD(hint), "", .expected = "a shorter path" },
+	{ "zero-copy", FIELD(zero_copy), { "on", "off", "off", "on" }, SWITCH },
+	{ "peer-to-peer", FIELD(peer_to_peer), { "on", "off" }, SWITCH },
+	{ "async-threshold",
+	  FIELD(async_threshold),
+	  { "64K", "32K", "256K", "16K" },
+	  SETTING_SIZE,
+	  "a size from 1 up",
+	  .least = 1,
+	  .most = SIZE_MAX },
+	{ "statistics", FIELD(statistics), { "off", "on" }, SWITCH },
+	{ "report", FIELD(report), { "off" }, SWITCH },
+	{ "threads",
+	  FIELD(threads),
+	  { "16" },
+	  SETTING_COUNT,
+	  "a number from 1 to 256",
+	  .least = 1,
+	  .most = 256 },
+	{ "staging-chunk",
+	  FIELD(staging_chunk),
+	  { "4M" },
+	  SETTING_SIZE,
+	  "a power of two from 64K to 64M",
+	  .least = 64 * KIB,
+	  .most = 64 * MIB,
+	  .power_of_two = true },
+	{ "region-budget",
+	  FIELD(region_budget),
+	  { "auto" },
+	  SETTING_SIZE,
+	  "auto, or a size from 64K up, such as 8G",
+	  .least = 64 * KIB,
+	  .most = SIZE_MAX,
+	  .automatic = true },
+	{ "region-chunk",
+	  FIELD(region_chunk),
+	  { "auto" },
+	  SETTING_SIZE,
+	  "auto, or a power of two from 64K to 1G",
+	  .least = 64 * KIB,
+	  .most = GIB,
+	  .automatic = true,
+	  .power_of_two = true },
+	{ "prefetch", FIELD(prefetch), { "on" }, SWITCH },
+	{ "prefetch-distance",
+	  FIELD(prefetch_distance),
+	  { "2" },
+	  SETTING_COUNT,
+	  "a number from 1 to 64",
+	  .least = 1,
+	  .most = 64 },
+	{ "topology", FIELD(topology), { "" }, SETTING_PATH, "a shorter path" },
+	{ "hint", FIELD(hint), { "" }, SETTING_PATH, "a shorter path" },
 };
+
+_Static_assert(ARRAY_SIZE(table) <= SETTINGS_MAX, "there is an origin for each setting");
+
+struct unit {
+	const char *name;
+	size_t worth;
+};
+
+/* Largest first, for writing. */
+static const struct unit time_units[] = { { "h", 3600000 }, { "min", 60000 }, { "s", 1000 },
+					  { "ms", 1 },	    { "m", 60000 },   { "", 1000 },
+					  { NULL } };
+static const struct unit size_units[] = {
+	{ "G", GIB }, { "M", MIB }, { "K", KIB }, { "", 1 }, { NULL }
+};
+
+static bool parse_time(const char *value, size_t *milliseconds)
+{
+	size_t digits = strspn(value, "0123456789");
+	const char *name = value + digits + strspn(value + digits, " \t");
+
+	for (const struct unit *unit = time_units; unit->name && digits && digits < 20; unit++)
+		if (strcasecmp(name, unit->name) == 0)
+			return !__builtin_mul_overflow(strtoull(value, NULL, 10), unit->worth,
+						       milliseconds);
+	return false;
+}
+
+static bool parse_choice(const struct setting *setting, const char *value, size_t *number)
+{
+	static const char *const synonyms[][2] = { { "false", "off" }, { "no", "off" },
+						   { "0", "off" },     { "true", "on" },
+						   { "yes", "on" },    { "1", "on" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++)
+		if (strcasecmp(value, synonyms[i][0]) == 0)
+			value = synonyms[i][1];
+	for (*number = 0; setting->choices[*number]; ++*number)
+		if (strcasecmp(value, setting->choices[*number]) == 0)
+			return true;
+	return false;
+}
 
 static bool parse_number(const struct setting *setting, const char *value, size_t *number)
 {
-	if (setting->type == SETTING_CHOICE) {
-		for (*number = 0; setting->choices[*number]; ++*number)
-			if (strcasecmp(value, setting->choices[*number]) == 0)
-				return true;
-		return false;
-	}
+	static bool (*const parsers[])(const char *,
+				       size_t *) = { [SETTING_COUNT] = text_parse_count,
+						     [SETTING_SIZE] = text_parse_size,
+						     [SETTING_TIME] = parse_time };
+
+	if (setting->type == SETTING_CHOICE)
+		return parse_choice(setting, value, number);
 	if (setting->automatic && strcasecmp(value, "auto") == 0) {
 		*number = 0;
 		return true;
 	}
-	if (!(setting->type == SETTING_COUNT ? text_parse_count : text_parse_size)(value, number))
-		return false;
-	return *number >= setting->least && *number <= setting->most &&
-	       !(setting->power_of_two && (*number & (*number - 1)));
+	return parsers[setting->type](value, number) && *number >= setting->least &&
+	       *number <= setting->most && !(setting->power_of_two && (*number & (*number - 1)));
 }
 
-static int store(struct settings *settings, const struct setting *setting, const char *value)
+/* A value that loses to a later origin is still checked. */
+static int store(struct settings *settings, size_t index, enum origin origin, const char *value)
 {
+	const struct setting *setting = &table[index];
 	char *field = (char *)settings + setting->offset;
-	size_t number;
+	bool is_path = setting->type == SETTING_PATH;
+	size_t number = 0;
 
-	if (setting->type == SETTING_PATH && strlen(value) < PATH_MAX)
-		memcpy(field, value, strlen(value) + 1);
-	else if (setting->type != SETTING_PATH && parse_number(setting, value, &number))
-		memcpy(field, &number, sizeof(number));
-	else
+	if (is_path ? strlen(value) >= PATH_MAX : !parse_number(setting, value, &number))
 		return error_set(-EINVAL, "setting %s cannot be \"%.64s\": use %s", setting->key,
 				 value, setting->expected);
+	if (origin < settings->origins[index])
+		return 0;
+	settings->origins[index] = origin;
+	if (is_path)
+		memcpy(field, value, strlen(value) + 1);
+	else
+		memcpy(field, &number, sizeof(number));
 	return 0;
+}
+
+static void apply_preset(struct settings *settings)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		const char *value = table[i].presets[settings->preset];
+
+		store(settings, i, ORIGIN_PRESET, value ? value : table[i].presets[0]);
+	}
 }
 
 static int unknown_key(const char *key)
@@ -88,31 +235,37 @@ static int unknown_key(const char *key)
 	for (size_t i = 0; i < ARRAY_SIZE(table) && used < sizeof(keys); i++)
 		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
 					 table[i].key);
-	return error_set(-EINVAL, "there is no setting \"%.64s\": use %s", key, keys);
+	return error_set(-EINVAL, "there is no setting \"%.32s\": use %s", key, keys);
 }
 
 void settings_init(struct settings *settings)
 {
 	memset(settings, 0, sizeof(*settings));
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		store(settings, &table[i], table[i].initial);
+	apply_preset(settings);
 }
 
-int settings_set(struct settings *settings, const char *key, const char *value)
+int settings_set(struct settings *settings, enum origin origin, const char *key, const char *value)
 {
 	AUTO_FREE char *key_copy = strdup(key);
 	AUTO_FREE char *value_copy = strdup(value);
 
 	if (!key_copy || !value_copy)
 		return error_no_memory();
+	for (char *underscore = key_copy; (underscore = strchr(underscore, '_'));)
+		*underscore = '-';
 	key = text_trim(key_copy);
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (strcasecmp(key, table[i].key) == 0)
-			return store(settings, &table[i], text_trim(value_copy));
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		if (strcasecmp(key, table[i].key) == 0) {
+			int r = store(settings, i, origin, text_trim(value_copy));
+
+			apply_preset(settings);
+			return r;
+		}
+	}
 	return unknown_key(key);
 }
 
-int settings_set_list(struct settings *settings, const char *list)
+int settings_set_list(struct settings *settings, enum origin origin, const char *list)
 {
 	AUTO_FREE char *copy = strdup(list);
 	char *rest = copy;
@@ -125,9 +278,46 @@ int settings_set_list(struct settings *settings, const char *list)
 		char *key = strsep(&value, "=");
 
 		if (value)
-			r = settings_set(settings, key, value);
+			r = settings_set(settings, origin, key, value);
 		else if (*key)
 			r = error_set(-EINVAL, "\"%.64s\" has no value: write key=value", key);
 	}
 	return r;
+}
+
+int settings_check(const struct settings *settings)
+{
+	static const char *const names[] = { "small-threshold", "medium-threshold",
+					     "large-threshold" };
+	const size_t *thresholds = settings->thresholds;
+
+	for (size_t i = 1; i < ARRAY_SIZE(names); i++)
+		if (thresholds[i] <= thresholds[i - 1])
+			return error_set(-EINVAL, "setting %s (%s) must be above %s (%s)", names[i],
+					 SIZE_TEXT(thresholds[i]), names[i - 1],
+					 SIZE_TEXT(thresholds[i - 1]));
+	return 0;
+}
+
+const char *settings_key(size_t index)
+{
+	return index < ARRAY_SIZE(table) ? table[index].key : NULL;
+}
+
+void settings_format(const struct settings *settings, size_t index, char *text, size_t size)
+{
+	const struct setting *setting = &table[index];
+	const char *field = (const char *)settings + setting->offset;
+	const struct unit *unit = setting->type == SETTING_TIME ? time_units : size_units;
+	size_t number;
+
+	memcpy(&number, field, sizeof(number));
+	while (number % unit->worth || (setting->type == SETTING_COUNT && unit->worth > 1))
+		unit++;
+	if (setting->type == SETTING_PATH)
+		snprintf(text, size, "%s", field);
+	else if (setting->type == SETTING_CHOICE || number == 0)
+		snprintf(text, size, "%s", setting->automatic ? "auto" : setting->choices[number]);
+	else
+		snprintf(text, size, "%zu%s", number / unit->worth, unit->name);
 }

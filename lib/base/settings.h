@@ -7,13 +7,33 @@
 #include "lib/base/log.h"
 
 #define SETTINGS_VARIABLE "GPUTOPO_CONFIG"
+#define SETTINGS_FILE_VARIABLE "GPUTOPO_CONFIG_FILE"
+#define SETTINGS_MAX 32
 
-enum backend_choice { BACKEND_AUTO, BACKEND_HOST, BACKEND_CUDA };
+enum backend_choice { BACKEND_AUTO, BACKEND_HOST, BACKEND_CUDA, BACKEND_OPENCL };
+
+/* Where a value came from. A later one wins. */
+enum origin { ORIGIN_PRESET, ORIGIN_FILE, ORIGIN_PROGRAM, ORIGIN_ENVIRONMENT };
 
 /* Every number and choice is a size_t, so that one table can describe them. */
 struct settings {
+	size_t preset;
 	size_t backend;
 	size_t log_level;
+	size_t strict;
+	size_t pooling;
+	size_t thresholds[3]; /* small, medium and large */
+	size_t keep_oversize;
+	size_t pool_max;
+	size_t alignment;
+	size_t idle_timeout; /* milliseconds */
+	size_t pinned_memory;
+	size_t pinned_max; /* 0 is automatic */
+	size_t zero_copy;
+	size_t peer_to_peer;
+	size_t async_threshold;
+	size_t statistics;
+	size_t report;
 	size_t threads;
 	size_t staging_chunk;
 	size_t region_budget; /* 0 is automatic */
@@ -22,6 +42,8 @@ struct settings {
 	size_t prefetch_distance;
 	char topology[PATH_MAX]; /* empty for this machine */
 	char hint[PATH_MAX];
+
+	enum origin origins[SETTINGS_MAX]; /* by index */
 };
 
 struct gputopo_config {
@@ -31,7 +53,24 @@ struct gputopo_config {
 };
 
 void settings_init(struct settings *settings);
-int settings_set(struct settings *settings, const char *key, const char *value);
+
+/* Leaves a value that has a later origin. A preset gives only those that nothing else has. */
+int settings_set(struct settings *settings, enum origin origin, const char *key, const char *value);
 
 /* Applies "key=value,key=value". */
-int settings_set_list(struct settings *settings, const char *list);
+int settings_set_list(struct settings *settings, enum origin origin, const char *list);
+
+/* The rules that involve more than one key. */
+int settings_check(const struct settings *settings);
+
+/* NULL past the last. */
+const char *settings_key(size_t index);
+
+/* As it could be typed. */
+void settings_format(const struct settings *settings, size_t index, char *text, size_t size);
+
+/* The site's file. */
+const char *config_file(void);
+
+/* All the sources together, checked as a whole. config may be NULL. */
+int config_resolve(const struct gputopo_config *config, struct settings *settings);

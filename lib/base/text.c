@@ -7,7 +7,32 @@
 #include "lib/base/error.h"
 #include "lib/base/printable.h"
 
+#define BOM "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n"
+
+int text_read(int fd, size_t limit, char **text, size_t *size)
+{
+	/* Pages that are never reached cost nothing. */
+	AUTO_FREE char *buffer = malloc(limit + 2);
+	ssize_t got = 1;
+
+	if (!buffer)
+		return error_no_memory();
+	for (*size = 0; got && *size <= limit; *size += got > 0 ? (size_t)got : 0) {
+		got = read(fd, buffer + *size, limit + 1 - *size);
+		if (got < 0 && errno != EINTR)
+			return error_set(-EINVAL, "%s", strerror(errno));
+	}
+	if (*size > limit)
+		return error_set(-EINVAL, "it is over %s, which is the limit", SIZE_TEXT(limit));
+	buffer[*size] = '\0';
+	if (text_starts_with(buffer, BOM)) {
+		*size -= strlen(BOM);
+		memmove(buffer, buffer + strlen(BOM), *size + 1);
+	}
+	*text = steal(&buffer);
+	return 0;
+}
 
 char *text_trim(char *text)
 {

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Reads to the end, and drops a byte-order mark. The caller frees the text, which ends in a 0. */
+int text_read(int fd, size_t limit, char **text, size_t *size);
+
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 

@@ -27,7 +27,6 @@ struct workers {
 	pthread_mutex_t lock;
 	pthread_cond_t work, done;
 	struct list jobs; /* those with a free seat */
-	struct cpuset near;
 	bool stopping;
 	size_t limit, started;
 	pthread_t threads[];
@@ -83,7 +82,7 @@ static void *help(void *data)
 	return NULL;
 }
 
-int workers_new(const struct cpuset *near, size_t limit, struct workers **workers)
+int workers_new(size_t limit, struct workers **workers)
 {
 	struct workers *made = calloc(1, sizeof(*made) + limit * sizeof(pthread_t));
 
@@ -93,7 +92,6 @@ int workers_new(const struct cpuset *near, size_t limit, struct workers **worker
 	pthread_cond_init(&made->work, NULL);
 	pthread_cond_init(&made->done, NULL);
 	list_init(&made->jobs);
-	made->near = *near;
 	made->limit = limit;
 	*workers = made;
 	return 0;
@@ -113,9 +111,9 @@ void workers_free(struct workers *workers)
 }
 
 /* Asked for each job, since a rank may be bound after the threads have started. */
-static int choose_cpus(const struct workers *workers, struct cpuset *cpus, bool *caller_is_there)
+static int choose_cpus(const struct cpuset *preferred, struct cpuset *cpus, bool *caller_is_there)
 {
-	struct cpuset caller, near = workers->near;
+	struct cpuset caller, near = preferred ? *preferred : (struct cpuset){ 0 };
 	int r = cpuset_of_process(cpus);
 
 	if (r == 0)
@@ -152,7 +150,8 @@ static int share_out(struct workers *workers, struct job *job, size_t helpers, b
 	return job->result < 0 ? error_set(job->result, "%s", job->message) : 0;
 }
 
-int workers_run(struct workers *workers, size_t pieces, size_t threads, job_fn function, void *data)
+int workers_run(struct workers *workers, const struct cpuset *near, size_t pieces, size_t threads,
+		job_fn function, void *data)
 {
 	struct job job = { .function = function, .data = data, .pieces = pieces };
 	bool caller_is_there;
@@ -162,7 +161,7 @@ int workers_run(struct workers *workers, size_t pieces, size_t threads, job_fn f
 		return 0;
 	if (threads == 0)
 		return function(&job, data);
-	r = choose_cpus(workers, &job.cpus, &caller_is_there);
+	r = choose_cpus(near, &job.cpus, &caller_is_there);
 	if (r < 0)
 		return r;
 	threads = min_size(min_size(threads, pieces),

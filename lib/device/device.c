@@ -7,20 +7,20 @@
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
 #include "lib/topology/locality.h"
+#include "sysfs-probe/headroom.h"
 
 static int home_node(const struct gputopo_device *device)
 {
 	const struct gputopo_topology *topology = device->environment->topology;
 
-	if (device->backend->is_cpu)
+	if (device->backend->is_cpu || (device->accel && device->accel->type == GPUTOPO_ACCEL_CPU))
 		return locality_node_of_cpu(topology, sched_getcpu());
 	return device->accel ? device->accel->numa_node : UNKNOWN;
 }
 
-static int start(struct gputopo_device *device)
+static int start(struct gputopo_device *device, const struct device_name *name)
 {
 	const struct environment *environment = device->environment;
-	struct cpuset near;
 	int home, r;
 
 	if (device->accel)
@@ -31,13 +31,18 @@ static int start(struct gputopo_device *device)
 
 	home = home_node(device);
 	device->node = locality_nearest_memory(environment->topology, home);
-	locality_nearest_cpus(environment->topology, home, &near);
-	r = workers_new(&near, environment->settings.threads, &device->workers);
-	return r < 0 ? r : device->backend->open(device->index, device->node, &device->handle);
+	locality_nearest_cpus(environment->topology, home, &device->near);
+	r = workers_new(environment->settings.threads, &device->workers);
+	if (r == 0)
+		r = name->home ? name->open_in_home(name->index, name->home, &device->handle) :
+				 device->backend->open(name->index, device->node, &device->handle);
+	if (r == 0 && (r = BACKEND(device, traits, &device->traits)) < 0)
+		device->backend->close(device->handle);
+	return r;
 }
 
-int device_new(const struct environment *environment, const struct backend *backend, int index,
-	       const struct gputopo_accel *accel, struct gputopo_device **device)
+int device_new(const struct environment *environment, const struct device_name *name,
+	       struct gputopo_device **device)
 {
 	AUTO_FREE struct gputopo_device *made = calloc(1, sizeof(*made));
 	int r;
@@ -45,14 +50,14 @@ int device_new(const struct environment *environment, const struct backend *back
 	if (!made)
 		return error_no_memory();
 	made->environment = environment;
-	made->backend = backend;
-	made->index = index;
-	made->accel = accel;
+	made->backend = name->backend;
+	made->index = name->index;
+	made->accel = name->accel;
+	made->home = name->home;
 	pthread_mutex_init(&made->lock, NULL);
 	list_init(&made->queues);
 	list_init(&made->events);
-	list_init(&made->buffers);
-	r = start(made);
+	r = start(made, name);
 	if (r < 0)
 		workers_free(made->workers);
 	else
@@ -72,6 +77,25 @@ int device_check(const struct gputopo_device *device)
 	if (!device)
 		return error_set(-EINVAL, "a handle is NULL");
 	return fork_check(device->environment->generation);
+}
+
+int device_check_backend(const struct gputopo_device *device, const char *backend)
+{
+	int r = device_check(device);
+
+	if (r == 0 && strcmp(device->backend->name, backend) != 0)
+		return error_set(-ENOTSUP, "the back end of %s is %s, not %s", device->id,
+				 device->backend->name, backend);
+	return r;
+}
+
+int device_free_memory(struct gputopo_device *device, size_t *bytes)
+{
+	int r = BACKEND(device, free_memory, bytes);
+
+	if (r == 0 && device->traits.is_unified)
+		*bytes = min_size(*bytes, headroom_now().bytes);
+	return r;
 }
 
 void device_track(struct gputopo_device *device, struct list *list, struct list *link)
@@ -114,5 +138,5 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
 {
 	int r = bytes ? device_check(device) : error_null_argument();
 
-	return r < 0 ? r : BACKEND(device, free_memory, bytes);
+	return r < 0 ? r : device_free_memory(device, bytes);
 }

@@ -28,8 +28,9 @@ int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
 
 static void destroy(struct gputopo_queue *queue)
 {
-	if (!queue->wrapped)
-		BACKEND(queue->device, stream_free, queue->stream);
+	if (queue->arena)
+		queue->device->queue_leaving(queue);
+	BACKEND(queue->device, stream_free, queue->stream, queue->wrapped);
 	free(queue);
 }
 
@@ -48,12 +49,28 @@ void queues_free_all(struct gputopo_device *device)
 	list_init(&device->queues);
 }
 
+static int is_capturing(const struct gputopo_queue *queue)
+{
+	return queue->device->backend->stream_capturing ?
+		       BACKEND(queue->device, stream_capturing, queue->stream) :
+		       0;
+}
+
+int queue_is_idle(const struct gputopo_queue *queue)
+{
+	int r = is_capturing(queue);
+
+	if (r != 0 || !queue->device->backend->stream_idle)
+		return r < 0 ? r : 0;
+	return BACKEND(queue->device, stream_idle, queue->stream);
+}
+
 int queue_check(const struct gputopo_queue *queue)
 {
 	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
 
 	if (r == 0)
-		r = BACKEND(queue->device, stream_capturing, queue->stream);
+		r = is_capturing(queue);
 	if (r > 0)
 		return error_set(-ENOTSUP,
 				 "the stream is being captured into a graph, which takes "
@@ -78,7 +95,8 @@ int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
 	if (event->device == queue->device && event->queue == queue->serial)
 		return 0;
 	/* A stream must never wait on a thread that has to call a driver. */
-	if (event->device->backend != queue->device->backend)
+	if (event->device != queue->device && (event->device->backend != queue->device->backend ||
+					       !queue->device->backend->spans_devices))
 		return event_wait(event);
 	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
 }
@@ -114,34 +132,36 @@ int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queu
 	return r;
 }
 
-static int check_is_cuda(const struct gputopo_device *device)
+static int wrap(struct gputopo_device *device, const char *backend, void *stream,
+		struct gputopo_queue **queue)
 {
-	int r = device_check(device);
+	AUTO_FREE struct gputopo_queue *made = NULL;
+	int r = queue ? device_check_backend(device, backend) :
+			error_set(-EINVAL, "the place for the queue is NULL");
 
-	if (r == 0 && strcmp(device->backend->name, "cuda") != 0)
-		return error_set(-ENOTSUP, "%s has no CUDA streams: its back end is %s", device->id,
-				 device->backend->name);
-	return r;
+	if (r < 0)
+		return r;
+	made = allocate(device);
+	r = made ? BACKEND(device, stream_adopt, stream) : error_no_memory();
+	if (r < 0)
+		return r;
+	made->stream = stream;
+	made->wrapped = true;
+	device_track(device, &device->queues, &made->link);
+	*queue = steal(&made);
+	return 0;
 }
 
 int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
 			    struct gputopo_queue **queue)
 {
-	struct gputopo_queue *made;
-	int r = queue ? check_is_cuda(device) : error_null_argument();
+	return wrap(device, "cuda", stream, queue);
+}
 
-	if (r == 0)
-		r = BACKEND(device, stream_check, stream);
-	if (r < 0)
-		return r;
-	made = allocate(device);
-	if (!made)
-		return error_no_memory();
-	made->stream = stream;
-	made->wrapped = true;
-	device_track(device, &device->queues, &made->link);
-	*queue = made;
-	return 0;
+int gputopo_queue_wrap_opencl(struct gputopo_device *device, void *cl_command_queue,
+			      struct gputopo_queue **queue)
+{
+	return wrap(device, "opencl", cl_command_queue, queue);
 }
 
 int gputopo_queue_free(struct gputopo_queue *queue)
@@ -160,13 +180,25 @@ int gputopo_queue_free(struct gputopo_queue *queue)
 	return 0;
 }
 
-int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream)
+static int get_stream(const struct gputopo_queue *queue, const char *backend, void **stream)
 {
-	int r = queue && stream ? check_is_cuda(queue->device) : error_null_argument();
+	int r = queue && stream ?
+			device_check_backend(queue->device, backend) :
+			error_set(-EINVAL, "the queue, or the place for its stream, is NULL");
 
 	if (r == 0)
 		*stream = queue->stream;
 	return r;
+}
+
+int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream)
+{
+	return get_stream(queue, "cuda", stream);
+}
+
+int gputopo_queue_get_opencl(const struct gputopo_queue *queue, void **cl_command_queue)
+{
+	return get_stream(queue, "opencl", cl_command_queue);
 }
 
 int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data)

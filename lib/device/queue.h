@@ -10,6 +10,7 @@ struct gputopo_queue {
 	bool wrapped;
 	uint64_t serial; /* never reused, unlike addresses and the driver's handles */
 	atomic_size_t views;
+	_Atomic(struct arena *) arena; /* the memory layer's */
 	struct list link; /* if the application has it */
 };
 
@@ -20,6 +21,9 @@ void queue_free(struct gputopo_queue *queue);
 
 /* Fails for NULL, in a child of fork(), and while the queue is being captured into a graph. */
 int queue_check(const struct gputopo_queue *queue);
+
+/* 1 if it is known to have no work left, and is not being captured. */
+int queue_is_idle(const struct gputopo_queue *queue);
 
 int queue_finish(struct gputopo_queue *queue);
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);

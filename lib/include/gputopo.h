@@ -52,7 +52,8 @@ enum gputopo_flag {
 	GPUTOPO_READ = 1 << 1,
 	GPUTOPO_WRITE = 1 << 2,
 	GPUTOPO_NO_RUNTIMES = 1 << 3, /* never start CUDA or OpenCL; their fields stay unknown */
-	GPUTOPO_OPENCL_DEVICES = 1 << 4 /* start OpenCL now, to list devices that only it knows */
+	GPUTOPO_OPENCL_DEVICES = 1 << 4, /* start OpenCL now, to list devices that only it knows */
+	GPUTOPO_ZERO_COPY = 1 << 5
 };
 
 const char *gputopo_version(void);
@@ -76,7 +77,10 @@ typedef void (*gputopo_log_fn)(void *data, enum gputopo_log_level level, const c
 int gputopo_config_new(struct gputopo_config **config);
 void gputopo_config_free(struct gputopo_config *config);
 
-/* The keys are in gputopo-settings(7). GPUTOPO_CONFIG in the environment overrides them. */
+/*
+ * The keys are in gputopo-settings(7). They override the site's file, and GPUTOPO_CONFIG in the
+ * environment overrides them. gputopo_new() checks them against each other.
+ */
 int gputopo_config_set(struct gputopo_config *config, const char *key, const char *value);
 
 /* Replaces the default hook, which writes to stderr. NULL brings that back. */
@@ -336,7 +340,7 @@ int gputopo_monitor_read(struct gputopo_monitor *monitor, struct gputopo_change 
  * leaves the thread's current context as it was.
  */
 
-/* The back ends in this build, "host" and "cuda"; NULL past the last. */
+/* The back ends in this build, such as "host", "cuda" and "opencl"; NULL past the last. */
 const char *gputopo_backend_name(size_t index);
 
 /*
@@ -350,9 +354,20 @@ int gputopo_device_open_default(struct gputopo *context, struct gputopo_device *
 int gputopo_device_open(struct gputopo *context, const struct gputopo_accel *accel,
 			struct gputopo_device **device);
 
-/* By a runtime's own numbering: ("cuda", n) is the device of cudaSetDevice(n). */
+/*
+ * By a runtime's own numbering: ("cuda", n) is the device of cudaSetDevice(n). OpenCL's are counted
+ * through one platform after another, and each gets a cl_context of its own.
+ */
 int gputopo_device_open_index(struct gputopo *context, const char *backend, int index,
 			      struct gputopo_device **device);
+
+/* A cl_device_id inside the application's cl_context, which the library retains. */
+int gputopo_device_open_opencl(struct gputopo *context, void *cl_context, void *cl_device_id,
+			       struct gputopo_device **device);
+
+/* The cl_context and cl_device_id to build programs for. */
+int gputopo_device_get_opencl(struct gputopo_device *device, void **cl_context,
+			      void **cl_device_id);
 
 const char *gputopo_device_get_id(const struct gputopo_device *device);
 const char *gputopo_device_get_backend(const struct gputopo_device *device);
@@ -366,8 +381,9 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
 /*
  * Queues run their work in order, and apart from the caller.
  *
- * While a CUDA stream is being captured into a graph, pinned copies without an event are captured.
- * Any other call on its queue fails with -ENOTSUP and leaves the capture intact.
+ * While a CUDA stream is being captured into a graph, pinned copies without an event are captured,
+ * and buffers can be made. A call that needs more fails with -ENOTSUP and leaves the capture
+ * intact. The library cannot see a graph's launches, so free its memory only after the last.
  */
 
 int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
@@ -379,11 +395,16 @@ int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queu
 int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
 			    struct gputopo_queue **queue);
 
+/* Uses the application's cl_command_queue, which the library retains. It must be in order. */
+int gputopo_queue_wrap_opencl(struct gputopo_device *device, void *cl_command_queue,
+			      struct gputopo_queue **queue);
+
 /* Waits for the queue's work. While a view is held on it, fails with -EBUSY and frees nothing. */
 int gputopo_queue_free(struct gputopo_queue *queue);
 
-/* The stream to launch kernels on. */
+/* What to launch kernels on. Each fails with -ENOTSUP for another back end's queue. */
 int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream);
+int gputopo_queue_get_opencl(const struct gputopo_queue *queue, void **cl_command_queue);
 
 /* Runs a function on the CPU in queue order. It must call neither the library nor a driver. */
 int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data);
@@ -394,7 +415,8 @@ int gputopo_queue_finish(struct gputopo_queue *queue);
 /* Makes an event that completes when the work queued so far is done. */
 int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* Holds later work back until the event completes. For another back end's event, it blocks. */
+/* Holds later work back until the event completes. Across runtimes, or OpenCL's devices, it blocks.
+ */
 int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
 
 /* 1 if the event has completed, 0 if not yet. */
@@ -405,63 +427,157 @@ int gputopo_event_wait(struct gputopo_event *event);
 void gputopo_event_free(struct gputopo_event *event);
 
 /*
- * Host memory
+ * Memory
+ *
+ * It comes from pools, uninitialised, and aligned as the setting and the device ask. With
+ * GPUTOPO_STRICT, or the setting strict, you get the kind and the node that you asked for, or an
+ * error that names the limit. Without it you get the next best, which is counted, and is a warning
+ * the first time. More than the machine or the job's cgroup has left is always an error.
+ *
+ * Freeing does not wait. last_use is the queue that may still be using the memory, or NULL if none
+ * is; nothing gets the memory again while that work could touch it. Memory that was freed already,
+ * or is not the library's, is refused.
+ *
+ * A child of fork() does not have the library's host pages.
  */
 
-/*
- * Zeroed, page-aligned memory on the device's NUMA node, pinned for its runtime. With
- * GPUTOPO_STRICT that is guaranteed. Without it, memory that is elsewhere or pageable is still
- * returned, with a warning the first time. A child of fork() does not inherit the pages.
- */
+enum gputopo_kind {
+	GPUTOPO_KIND_PAGEABLE,
+	GPUTOPO_KIND_PINNED,
+	GPUTOPO_KIND_WRITE_COMBINED, /* pinned, for the CPU to write and the device to read */
+	GPUTOPO_KIND_ZERO_COPY, /* a buffer that is pinned host memory */
+	GPUTOPO_KIND_DEVICE,
+	GPUTOPO_KIND_CPU_VISIBLE /* for a limit only: device memory that fits in the BAR */
+};
+
+/* In place of a NUMA node's id. */
+#define GPUTOPO_NODE_NEAR (-1) /* the device's */
+#define GPUTOPO_NODE_INTERLEAVED (-2) /* page by page over all that the job may use */
+
+/* Pinned host memory near the device. It takes GPUTOPO_STRICT. */
 int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int flags,
 		       void **pointer);
 
-/* last_use is the queue that may still be using the memory, or NULL if none is. */
+/* The same for GPUTOPO_KIND_PINNED or GPUTOPO_KIND_WRITE_COMBINED, on any node. */
+int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_kind kind, int node,
+			  size_t size, unsigned int flags, void **pointer);
+
+/* With the device that it was allocated for. last_use may be any device's queue. */
 int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use);
+
+/*
+ * Pins the application's own memory where it lies. It takes GPUTOPO_STRICT; without that, memory
+ * that stays pageable is no error. Unpin it, by the same pointer, before it is freed.
+ */
+int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, unsigned int flags);
+
+/* Waits for last_use. */
+int gputopo_host_unpin(struct gputopo_device *device, void *pointer,
+		       struct gputopo_queue *last_use);
 
 enum gputopo_placement {
 	GPUTOPO_PLACEMENT_UNKNOWN, /* the device has no known node, or pages cannot be located */
-	GPUTOPO_PLACEMENT_NEAR, /* every page is on the node */
+	GPUTOPO_PLACEMENT_NEAR, /* every page is where it was asked for, or else on the device's
+				   node */
 	GPUTOPO_PLACEMENT_FAR /* some are not */
 };
 
-struct gputopo_host_info {
-	void *base;
-	size_t size;
-	int pinned;
-	int numa_node; /* the node that was aimed for, or -ENODATA */
+struct gputopo_pointer_info {
+	enum gputopo_kind kind; /* for this device */
+	int is_ours; /* the library allocated or pinned it */
+	void *base; /* of the allocation if it is ours, and else the pointer */
+	size_t size; /* from there; 0 if it is not known */
+	int numa_node; /* where its pages are now: one node, GPUTOPO_NODE_INTERLEAVED for several,
+			  or -ENODATA */
 	enum gputopo_placement placement;
 };
 
-/* What an allocation got, by any address inside it. info_size is sizeof(*info). */
-int gputopo_host_get_info(struct gputopo_device *device, const void *pointer,
-			  struct gputopo_host_info *info, size_t info_size);
+/* What any pointer is, and where. info_size is sizeof(*info). */
+int gputopo_pointer_get_info(struct gputopo_device *device, const void *pointer,
+			     struct gputopo_pointer_info *info, size_t info_size);
 
 /*
- * Device memory
+ * A buffer for the queue's later work; order any other queue after that one. It takes
+ * GPUTOPO_STRICT, and GPUTOPO_ZERO_COPY for host memory that the device uses in place, which the
+ * CPU may touch at once. Where the device's memory is the host's, every buffer is zero-copy, but
+ * without the flag the CPU must wait for the queue's earlier work.
  */
-
-/* Uninitialised memory on the queue's device. It takes GPUTOPO_STRICT, and never falls back. */
 int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int flags,
 		       struct gputopo_buffer **buffer);
 
-/* Uses the application's device pointer, which must outlive the buffer. */
+/* Uses the application's device pointer or cl_mem, which must outlive the buffer. */
 int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
 			struct gputopo_buffer **buffer);
 
-/* last_use is the queue that may still be using the buffer, or NULL if none is. */
 int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use);
 
-/* The address to give to a kernel. */
-void *gputopo_buffer_get_pointer(const struct gputopo_buffer *buffer);
+/* What to give to a kernel: an address, or on OpenCL a cl_mem. NULL, with the error set, on
+ * failure. */
+void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer);
+
+/* NULL unless it is zero-copy. */
+void *gputopo_buffer_get_host_pointer(const struct gputopo_buffer *buffer);
+int gputopo_buffer_get_kind(const struct gputopo_buffer *buffer);
 size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer);
+
+enum gputopo_bound {
+	GPUTOPO_BOUND_MACHINE,
+	GPUTOPO_BOUND_NODE,
+	GPUTOPO_BOUND_CGROUP,
+	GPUTOPO_BOUND_CAP, /* the setting pinned-max */
+	GPUTOPO_BOUND_DEVICE,
+	GPUTOPO_BOUND_BAR,
+	GPUTOPO_BOUND_SETTING, /* one that turns the kind off */
+	GPUTOPO_BOUND_UNSUPPORTED /* the runtime has no such kind */
+};
+
+struct gputopo_limit {
+	size_t available; /* with what the pools hold idle */
+	size_t largest; /* single piece */
+	enum gputopo_bound bound;
+};
+
+/*
+ * A device has a pool for each kind, and for each node of the host's kinds. These take the kind and
+ * the node; for a buffer's kinds, GPUTOPO_NODE_NEAR.
+ */
+
+/* What a strict request could have now. limit_size is sizeof(*limit). */
+int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_kind kind, int node,
+			     struct gputopo_limit *limit, size_t limit_size);
+
+/* Has the pool hold that much idle, in one piece, or fails. It must be within pool-max. */
+int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_kind kind, int node,
+			 size_t size);
+
+/* Gives back what all the device's pools hold idle, after waiting for its last uses. */
+int gputopo_pool_trim(struct gputopo_device *device);
+
+struct gputopo_pool_stats {
+	uint64_t bytes_allocated; /* and not yet freed, as they were asked for */
+	uint64_t bytes_held;
+	uint64_t bytes_idle; /* held in pieces of which nothing is in use */
+	uint64_t fallbacks;
+	double utilisation; /* allocated over held */
+	double fragmentation; /* the share of free bytes that are not in the largest free piece */
+	/* These are 0 unless the setting statistics or report is on. */
+	uint64_t peak_allocated;
+	uint64_t peak_held;
+	uint64_t hits;
+	uint64_t misses; /* that needed new memory */
+};
+
+/* stats_size is sizeof(*stats). */
+int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_kind kind, int node,
+			   struct gputopo_pool_stats *stats, size_t stats_size);
 
 /*
  * Copies, in queue order, between any host memory and a buffer on the queue's device.
  *
  * Pinned memory, the library's or the application's, is copied asynchronously: leave it alone until
- * the queue or the event has completed. With pageable memory the call waits for the queue, and
- * returns when the copy is done; GPUTOPO_STRICT refuses it with -ENOTSUP. event may be NULL.
+ * the queue or the event has completed. Below the setting async-threshold, on a queue that is known
+ * to be idle, it is done when the call returns. With pageable memory the call waits for the queue,
+ * and returns when the copy is done; GPUTOPO_STRICT refuses it with -ENOTSUP. event may be NULL.
  */
 
 int gputopo_upload(struct gputopo_queue *queue, struct gputopo_buffer *to, size_t offset,
@@ -489,10 +605,6 @@ size_t gputopo_region_get_size(const struct gputopo_region *region);
 size_t gputopo_region_get_chunk_size(const struct gputopo_region *region);
 int gputopo_region_set_prefetch(struct gputopo_region *region, int enabled);
 
-/* What its host pages got. Reach them only through a view. info_size is sizeof(*info). */
-int gputopo_region_get_host_info(const struct gputopo_region *region,
-				 struct gputopo_host_info *info, size_t info_size);
-
 /*
  * Gives a contiguous view of a range, for GPUTOPO_READ, GPUTOPO_WRITE or both. It holds all that
  * was written through views released before, and stays put until it is released.
@@ -503,7 +615,8 @@ int gputopo_region_get_host_info(const struct gputopo_region *region,
  * when the call returns.
  *
  * The host and the device may hold the same chunk only if both just read it; otherwise the second
- * to ask gets -EBUSY. Views that overlap on one side are the same memory.
+ * to ask gets -EBUSY. Views that overlap on one side are the same memory, except on OpenCL:
+ * there a view across chunks is a copy, which counts against the budget and is put back on release.
  */
 int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *queue,
 			   size_t offset, size_t length, unsigned int flags,
@@ -512,7 +625,9 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
 /* Call it once the work on the view is queued; it does not wait. On failure the view stays held. */
 int gputopo_region_release(struct gputopo_view *view);
 
+/* An address; or for an OpenCL queue a cl_mem, in which the view starts at the offset. */
 void *gputopo_view_get_pointer(const struct gputopo_view *view);
+size_t gputopo_view_get_offset(const struct gputopo_view *view);
 
 /* Counts of chunks, but for the bytes. */
 struct gputopo_region_stats {

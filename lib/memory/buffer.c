@@ -3,52 +3,50 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/device/queue.h"
+#include "lib/memory/pools.h"
 
-/* Allocates, unless it is given memory to wrap. */
-static int make(struct gputopo_device *device, void *memory, size_t size,
-		struct gputopo_buffer **buffer)
+static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
 {
-	AUTO_FREE struct gputopo_buffer *made = calloc(1, sizeof(*made));
-	int r;
+	struct pool *pool = queue->device->pools->on_device;
+	struct arena *arena = queue->arena;
+	int r = arena ? 0 : pool_arena_for(pool, queue, &arena);
 
-	if (!made)
-		return error_no_memory();
-	*made = (struct gputopo_buffer){ device, memory, size, .wrapped = memory != NULL };
-	r = memory ? BACKEND(device, memory_check, memory, size) :
-		     BACKEND(device, memory_new, size, &made->memory);
-	if (r < 0)
-		return error_set(r, "no buffer of %s on %s: %s", SIZE_TEXT(size), device->id,
-				 error_message());
-	device_track(device, &device->buffers, &made->link);
-	*buffer = steal(&made);
-	return 0;
+	return r != 0 ? r : pool_take(pool, arena, size, false, buffer);
 }
 
-static void destroy(struct gputopo_buffer *buffer)
+static int zero_copy(struct gputopo_queue *queue, size_t size, bool strict,
+		     struct gputopo_buffer **buffer)
 {
-	struct gputopo_device *device = buffer->device;
+	struct pool *pool;
+	int r = pools_get(queue->device, GPUTOPO_KIND_ZERO_COPY, GPUTOPO_NODE_NEAR, &pool);
 
-	device_forget(device, &buffer->link);
-	if (!buffer->wrapped)
-		device_report(device, BACKEND(device, memory_free, buffer->memory, buffer->size));
-	free(buffer);
-}
-
-void buffers_free_all(struct gputopo_device *device)
-{
-	list_foreach (link, &device->buffers)
-		destroy(list_entry(link, struct gputopo_buffer, link));
+	if (r != 0)
+		return r;
+	r = pool_take(pool, pool->shared, size, strict, buffer);
+	if (r == 0 || strict)
+		return r;
+	fallback_log(queue->device, FALLBACK_NOT_ZERO_COPY);
+	r = from_device(queue, size, buffer);
+	pool->fallbacks += r == 0;
+	return r;
 }
 
 int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int flags,
 		       struct gputopo_buffer **buffer)
 {
-	int r = buffer ? queue_check(queue) : error_null_argument();
+	int r = queue && buffer ? device_check(queue->device) : error_null_argument();
 
 	if (r == 0)
-		r = error_check_allocation(size, flags);
-	return r < 0 ? r : make(queue->device, NULL, size, buffer);
+		r = error_check_allocation(size, flags & ~(unsigned int)GPUTOPO_ZERO_COPY);
+	if (r != 0)
+		return r;
+	r = flags & GPUTOPO_ZERO_COPY ?
+		    zero_copy(queue, size, wants_strict(queue->device, flags), buffer) :
+		    from_device(queue, size, buffer);
+	if (r < 0)
+		return error_set(r, "no buffer of %s on %s: %s", SIZE_TEXT(size), queue->device->id,
+				 error_message());
+	return 0;
 }
 
 int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
@@ -58,29 +56,81 @@ int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t siz
 
 	if (r == 0)
 		r = error_check_allocation(size, 0);
-	return r < 0 ? r : make(device, pointer, size, buffer);
+	if (r == 0)
+		r = BACKEND(device, memory_check, pointer, size);
+	return r != 0 ? r : arena_wrap(device->pools->on_device->shared, pointer, size, buffer);
+}
+
+int buffer_check(const struct gputopo_buffer *buffer)
+{
+	if (!buffer || buffer->magic != BUFFER_MAGIC)
+		return error_set(
+			-EINVAL,
+			"%p is not a buffer; it must come from gputopo_buffer_new() or _wrap()",
+			(const void *)buffer);
+	return device_check(buffer->device);
 }
 
 int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use)
 {
-	int r;
+	int r = buffer ? buffer_check(buffer) : 0;
 
-	if (!buffer)
-		return 0;
-	r = device_check(buffer->device);
-	if (r == 0 && last_use)
-		r = gputopo_queue_finish(last_use);
-	if (r == 0)
-		destroy(buffer);
-	return r;
+	if (!buffer || r != 0)
+		return r;
+	r = arena_give_back(buffer->arena, buffer, NULL, last_use);
+	if (r <= 0)
+		return r < 0 ? r : error_set(-EINVAL, "the buffer was freed already");
+	pool_keep_within_max(pool_of(buffer->arena));
+	pools_tend_if_due(buffer->device->pools);
+	return 0;
 }
 
-void *gputopo_buffer_get_pointer(const struct gputopo_buffer *buffer)
+static void *make_part(struct gputopo_buffer *buffer)
 {
-	return buffer ? buffer->memory : NULL;
+	void *part, *other = NULL;
+
+	if (BACKEND(buffer->device, part_new, buffer->block.slab->memory, buffer->block.offset,
+		    buffer->size, &part) < 0)
+		return NULL;
+	if (atomic_compare_exchange_strong(&buffer->memory, &other, part))
+		return part;
+	BACKEND(buffer->device, part_free, part);
+	return other;
+}
+
+static bool is_usable(const struct gputopo_buffer *buffer)
+{
+	if (buffer_check(buffer) < 0)
+		return false;
+	if (!buffer->is_live)
+		error_describe("the buffer was freed");
+	return buffer->is_live;
+}
+
+void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer)
+{
+	if (!is_usable(buffer))
+		return NULL;
+	if (buffer->memory)
+		return buffer->memory;
+	return buffer->device->backend->part_new ?
+		       make_part(buffer) :
+		       (char *)buffer->block.slab->memory + buffer->block.offset;
+}
+
+void *gputopo_buffer_get_host_pointer(const struct gputopo_buffer *buffer)
+{
+	return is_usable(buffer) ? buffer_host_address(buffer) : NULL;
+}
+
+int gputopo_buffer_get_kind(const struct gputopo_buffer *buffer)
+{
+	if (!is_usable(buffer))
+		return -EINVAL;
+	return buffer->block.slab ? (int)buffer->block.slab->kind : GPUTOPO_KIND_DEVICE;
 }
 
 size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer)
 {
-	return buffer ? buffer->size : 0;
+	return is_usable(buffer) ? buffer->size : 0;
 }

@@ -1,14 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/device/device.h"
+#include "lib/memory/arena.h"
 
-struct gputopo_buffer {
-	struct gputopo_device *device;
-	void *memory;
-	size_t size;
-	bool wrapped;
-	struct list link;
-};
-
-void buffers_free_all(struct gputopo_device *device);
+/* Fails for NULL, for what is no buffer, and in a child of fork(). */
+int buffer_check(const struct gputopo_buffer *buffer);

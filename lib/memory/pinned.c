@@ -6,147 +6,278 @@
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/topology/locality.h"
+#include "lib/memory/placement.h"
 #include "sysfs-probe/headroom.h"
 
-struct placing {
-	char *base;
-	size_t size;
-	int node;
-	atomic_size_t elsewhere; /* bytes */
-	atomic_bool unverified;
-};
-
-/* Asking about each small page of a huge one would take three times as long as clearing it. */
-static void verify(struct placing *placing, char *start, size_t size, size_t granule)
+void fallback_log(struct gputopo_device *device, enum fallback fallback)
 {
-	size_t elsewhere;
-	int r = pages_count_elsewhere(start, size, granule, placing->node, &elsewhere);
+	static const char *const outcomes[] = { "some is on another node",
+						"it stays pageable, and copies will be slower",
+						"it is plain pinned memory",
+						"it is device memory" };
 
-	/* A preference spills while the node still has page cache, which a migration drops. */
-	if (r == 0 && elsewhere) {
-		pages_migrate(start, size, placing->node);
-		r = pages_count_elsewhere(start, size, page_size(), placing->node, &elsewhere);
-	}
-	if (r < 0)
-		placing->unverified = true;
-	else
-		placing->elsewhere += elsewhere;
+	log_fallback(&device->environment->log, &device->warned[fallback], "%s; %s",
+		     error_message(), outcomes[fallback]);
 }
 
-/* Clearing the pages is most of the cost of pinning, and the driver would do it on one thread. */
-static int touch(struct job *job, void *data)
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_kind kind,
+		      enum gputopo_bound *bound)
 {
-	struct placing *placing = data;
-	size_t piece;
+	const struct settings *settings = &device->environment->settings;
 
-	while (job_next(job, &piece)) {
-		char *start = placing->base + piece * HUGE_PAGE;
-		size_t size = min_size(HUGE_PAGE, placing->size - piece * HUGE_PAGE);
-		size_t granule = pages_touch(start, size);
-
-		if (placing->node >= 0)
-			verify(placing, start, size, granule);
-	}
+	*bound = GPUTOPO_BOUND_SETTING;
+	if (!settings->pinned_memory)
+		return error_set(-ENOTSUP, "the setting pinned-memory is off");
+	if (kind == GPUTOPO_KIND_ZERO_COPY && !settings->zero_copy)
+		return error_set(-ENOTSUP, "the setting zero-copy is off");
+	*bound = GPUTOPO_BOUND_UNSUPPORTED;
+	if (kind == GPUTOPO_KIND_ZERO_COPY && !device->traits.maps_host)
+		return error_set(-ENOTSUP, "%s cannot use host memory in place through %s",
+				 device->id, device->backend->name);
+	if (kind == GPUTOPO_KIND_WRITE_COMBINED && !device->backend->combined_new)
+		return error_set(-ENOTSUP, "the %s back end has no write-combined memory",
+				 device->backend->name);
 	return 0;
 }
 
-static enum gputopo_placement placement_of(const struct gputopo_device *device,
-					   const struct placing *placing)
+/* Takes the next best, if the failure is one that the request allows to be made up for. */
+static int settle(struct pages *pages, unsigned int flags, int failure, enum fallback fallback)
 {
-	bool only_node = locality_nearest_memory(device->environment->topology, UNKNOWN) >= 0;
-
-	if (placing->elsewhere)
-		return GPUTOPO_PLACEMENT_FAR;
-	if (placing->node < 0 || (placing->unverified && !only_node))
-		return GPUTOPO_PLACEMENT_UNKNOWN;
-	return GPUTOPO_PLACEMENT_NEAR;
-}
-
-/* Sets the error to why the pages are not known to be near. */
-static int explain(const struct gputopo_device *device, const struct placing *placing)
-{
-	if (placing->elsewhere)
-		return error_set(-ENOMEM,
-				 "%s of %s for %s did not get onto NUMA node %d: the node is full, "
-				 "or outside the job's cpuset",
-				 SIZE_TEXT(placing->elsewhere), SIZE_TEXT(placing->size),
-				 device->id, placing->node);
-	if (placing->node < 0)
-		return error_set(-ENODATA,
-				 "memory cannot be placed near %s: the firmware or hypervisor does "
-				 "not give its NUMA node",
-				 device->id);
-	return error_set(-ENODATA,
-			 "cannot verify that memory for %s is on NUMA node %d: allow move_pages()",
-			 device->id, placing->node);
-}
-
-static int place(struct gputopo_device *device, unsigned int flags, struct gputopo_host_info *pages)
-{
-	const struct log *log = &device->environment->log;
-	struct placing placing = { pages->base, round_up(pages->size, page_size()), device->node };
-	int r = workers_run(device->workers, divide_up(placing.size, HUGE_PAGE),
-			    flags & PINNED_BY_CALLER ? 0 : SIZE_MAX, touch, &placing);
-
-	if (r < 0)
-		return r;
-	pages->placement = placement_of(device, &placing);
-	if (pages->placement == GPUTOPO_PLACEMENT_NEAR)
-		return 0;
-	r = explain(device, &placing);
-	if (flags & GPUTOPO_STRICT)
-		return r;
-	if (pages->placement == GPUTOPO_PLACEMENT_FAR)
-		log_fallback(log, &device->warned_far, "%s", error_message());
-	else
-		log_info(log, "%s", error_message());
+	if (flags & GPUTOPO_STRICT ||
+	    (pages->kind == GPUTOPO_KIND_ZERO_COPY && fallback != FALLBACK_FAR))
+		return failure;
+	fallback_log(pages->device, fallback);
+	if (fallback != FALLBACK_FAR)
+		pages->kind =
+			fallback == FALLBACK_PAGEABLE ? GPUTOPO_KIND_PAGEABLE : GPUTOPO_KIND_PINNED;
+	pages->fell_back = true;
+	pages->by_chance |= failure != -ENOTSUP;
 	return 0;
 }
 
-static int pin(struct gputopo_device *device, unsigned int flags, struct gputopo_host_info *pages)
+static int choose_kind(struct pages *pages, unsigned int flags)
 {
-	int r = device->backend->is_cpu ? 0 : BACKEND(device, pin, pages->base, pages->size);
+	enum gputopo_bound bound;
+	int r = pinned_check_kind(pages->device, pages->kind, &bound);
 
-	pages->pinned = r == 0;
-	if (r == 0)
+	return r < 0 ? settle(pages, flags, r,
+			      bound == GPUTOPO_BOUND_SETTING ? FALLBACK_PAGEABLE :
+							       FALLBACK_NOT_COMBINED) :
+		       0;
+}
+
+static int charge(struct pages *pages)
+{
+	struct registry *registry = pages->device->environment->registry;
+
+	if (!registry_charge(registry, pages->size))
+		return error_set(
+			-ENOMEM,
+			"pinning %s more for %s would pass the setting pinned-max, %s, of which %s is in use",
+			SIZE_TEXT(pages->size), pages->device->id, SIZE_TEXT(registry->cap),
+			SIZE_TEXT(registry->charged));
+	pages->charged = pages->size;
+	return 0;
+}
+
+static int check_node(struct pages *pages)
+{
+	size_t room = pages->node >= 0 && pages->device->environment->topology->nodes.count > 1 ?
+			      headroom_of_node(pages->node).bytes :
+			      SIZE_MAX;
+
+	if (pages->size > room)
+		return error_set(
+			-ENOMEM,
+			"cannot have %s for %s on NUMA node %d: the job may use %s more of it",
+			SIZE_TEXT(pages->size), pages->device->id, pages->node, SIZE_TEXT(room));
+	return 0;
+}
+
+static int claim(struct pages *pages)
+{
+	return headroom_claim(pages->size);
+}
+
+/* What the pools hold idle counts as room. */
+static int with_relief(struct pages *pages, unsigned int flags, int (*attempt)(struct pages *))
+{
+	struct registry *registry = pages->device->environment->registry;
+	int r = attempt(pages);
+
+	if (r == 0 || flags & (PINNED_IF_ROOM | PINNED_FOR_STAGING))
+		return r;
+	registry->relieve(registry);
+	return attempt(pages);
+}
+
+static int charge_or_settle(struct pages *pages, unsigned int flags)
+{
+	int r = pages->kind == GPUTOPO_KIND_PAGEABLE || flags & PINNED_FOR_STAGING ?
+			0 :
+			with_relief(pages, flags, charge);
+
+	return r < 0 && !(flags & PINNED_IF_ROOM) ? settle(pages, flags, r, FALLBACK_PAGEABLE) : r;
+}
+
+static void refund(struct pages *pages)
+{
+	pages->device->environment->registry->charged -= pages->charged;
+	pages->charged = 0;
+}
+
+static int pin(struct pages *pages, unsigned int flags)
+{
+	struct gputopo_device *device = pages->device;
+	int r;
+
+	pages->memory = pages->base;
+	if (pages->kind == GPUTOPO_KIND_PAGEABLE || !device->backend->pin)
 		return 0;
-	r = error_set(r, "the driver would not pin %s for %s: %s", SIZE_TEXT(pages->size),
+	if (BACKEND(device, pin, pages->base, pages->size, pages->kind == GPUTOPO_KIND_ZERO_COPY,
+		    &pages->memory) == 0)
+		return 0;
+	r = error_set(-EIO, "the driver would not pin %s for %s: %s", SIZE_TEXT(pages->size),
 		      device->id, error_message());
-	if (flags & GPUTOPO_STRICT)
-		return r;
-	log_fallback(&device->environment->log, &device->warned_pageable,
-		     "%s; it stays pageable, and copies will be slower", error_message());
-	return 0;
+	refund(pages);
+	return settle(pages, flags, r, FALLBACK_PAGEABLE);
 }
 
-int pinned_new(struct gputopo_device *device, size_t size, unsigned int flags,
-	       struct gputopo_host_info *pages)
+/* Memory whose node nobody knows is no worse than any other, so only a strict request minds. */
+static int judge_placement(struct pages *pages, unsigned int flags)
 {
-	struct gputopo_host_info made = { .size = size, .numa_node = device->node };
-	int r = headroom_check(size);
+	int r = pages->placement == GPUTOPO_PLACEMENT_NEAR ? 0 : placement_explain(pages);
 
-	if (r == 0)
-		r = pages_map(size, device->node, &made.base);
+	if (r == -ENODATA && !(flags & GPUTOPO_STRICT)) {
+		log_info(&pages->device->environment->log, "%s", error_message());
+		return 0;
+	}
+	return r < 0 ? settle(pages, flags, r, FALLBACK_FAR) : 0;
+}
+
+static int make_plain(struct pages *pages, unsigned int flags)
+{
+	void *base;
+	int r = pages_map(pages->size, pages->node, &base);
+
 	if (r < 0)
 		return r;
+	pages->base = base;
 	/* Copy-on-write could part this process from the pages that the device reads. */
-	madvise(made.base, size, MADV_DONTFORK);
-	r = place(device, flags, &made);
+	madvise(base, pages->size, MADV_DONTFORK);
+	/* One huge page cannot be on several nodes. */
+	if (pages->node == GPUTOPO_NODE_INTERLEAVED && pages->size < 16 * HUGE_PAGE)
+		madvise(base, pages->size, MADV_NOHUGEPAGE);
+	r = placement_touch(pages, flags & PINNED_FOR_STAGING);
 	if (r == 0)
-		r = pin(device, flags, &made);
+		r = judge_placement(pages, flags);
+	if (r == 0)
+		r = pin(pages, flags);
 	if (r < 0)
-		pages_unmap(made.base, size);
-	else
-		*pages = made;
+		pages_unmap(steal(&pages->base), pages->size);
 	return r;
 }
 
-int pinned_free(struct gputopo_device *device, const struct gputopo_host_info *pages)
+static int make_combined(struct pages *pages, unsigned int flags)
 {
-	int r = pages->pinned && !device->backend->is_cpu ? BACKEND(device, unpin, pages->base) : 0;
+	const struct thread_policy before = pages_prefer(pages->node);
+	void *base;
+	int r = BACKEND(pages->device, combined_new, pages->size, &base);
 
-	if (r == 0 && pages->base)
-		pages_unmap(pages->base, pages->size);
+	pages_restore(&before);
+	if (r < 0) {
+		r = settle(pages, flags, r, FALLBACK_NOT_COMBINED);
+		return r < 0 ? r : make_plain(pages, flags);
+	}
+	pages->base = base;
+	placement_locate(pages);
+	r = judge_placement(pages, flags);
+	if (r < 0)
+		device_report(pages->device,
+			      BACKEND(pages->device, combined_free, steal(&pages->base)));
 	return r;
+}
+
+static int make(struct pages *pages, unsigned int flags)
+{
+	int r = with_relief(pages, flags, check_node);
+
+	/* Otherwise the pages spill, and that is judged once they have. */
+	if (r < 0 && flags & (GPUTOPO_STRICT | PINNED_IF_ROOM))
+		return r;
+	r = charge_or_settle(pages, flags);
+	if (r < 0)
+		return r;
+	return pages->kind == GPUTOPO_KIND_WRITE_COMBINED ? make_combined(pages, flags) :
+							    make_plain(pages, flags);
+}
+
+int pinned_new(struct pages *pages, unsigned int flags)
+{
+	int r = choose_kind(pages, flags);
+
+	if (r == 0)
+		r = with_relief(pages, flags, claim);
+	if (r < 0)
+		return r;
+	r = make(pages, flags);
+	headroom_settle(pages->size);
+	if (r == 0)
+		r = registry_add(pages);
+	if (r < 0)
+		pinned_release(pages);
+	return r;
+}
+
+int pinned_adopt(struct pages *pages, unsigned int flags)
+{
+	/* It is in the registry, as pageable, only to keep others off while the driver works. */
+	struct pages placeholder = *pages;
+	int r;
+
+	placeholder.kind = GPUTOPO_KIND_PAGEABLE;
+	placeholder.owner = OWNER_LIBRARY;
+	r = registry_add(&placeholder);
+	if (r < 0)
+		return r;
+	r = choose_kind(pages, flags);
+	if (r == 0)
+		r = charge_or_settle(pages, flags);
+	if (r == 0)
+		r = pin(pages, flags);
+	registry_remove(&placeholder);
+	if (r < 0)
+		return r;
+	r = registry_add(pages);
+	if (r < 0)
+		pinned_release(pages);
+	return r;
+}
+
+void pinned_release(struct pages *pages)
+{
+	struct gputopo_device *device = pages->device;
+	bool is_combined = pages->kind == GPUTOPO_KIND_WRITE_COMBINED;
+	int r = 0;
+
+	refund(pages);
+	if (!pages->base)
+		return;
+	if (is_combined)
+		r = BACKEND(device, combined_free, pages->base);
+	else if (pages->kind != GPUTOPO_KIND_PAGEABLE && device->backend->unpin)
+		r = BACKEND(device, unpin, pages->base, pages->memory,
+			    pages->kind == GPUTOPO_KIND_ZERO_COPY);
+	device_report(device, r);
+	if (r == 0 && !is_combined && pages->owner != OWNER_APPLICATION)
+		pages_unmap(pages->base, pages->size);
+	pages->base = NULL;
+}
+
+void pinned_free(struct pages *pages)
+{
+	if (!pages->base)
+		return;
+	registry_remove(pages);
+	pinned_release(pages);
 }

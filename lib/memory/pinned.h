@@ -1,15 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* Host pages on a device's NUMA node, pinned for its runtime. */
+/* Host pages of a kind and on a node, or the next best. */
 #pragma once
 
-#include "lib/device/device.h"
+#include "lib/memory/registry.h"
 
-/* Not a public flag: the calling thread touches the pages, as it must if it is a worker. */
-#define PINNED_BY_CALLER (1U << 31)
+/* Flags beside GPUTOPO_STRICT, which are not public. */
+#define PINNED_FOR_STAGING                                                    \
+	(1U << 31) /* touched by the caller, who is a worker; outside the cap \
+		    */
+#define PINNED_IF_ROOM (1U << 30) /* for want of room, fail with -ENOMEM before trying anything */
 
-/* Takes GPUTOPO_STRICT. Without it, what was settled for is logged and shows in *pages. */
-int pinned_new(struct gputopo_device *device, size_t size, unsigned int flags,
-	       struct gputopo_host_info *pages);
+/*
+ * The caller fills in device, owner, size, kind and node. What was settled for is logged, and shows
+ * in the struct, which must stay put. Zero-copy memory has no next best kind. All but
+ * write-combined memory is zeroed.
+ */
+int pinned_new(struct pages *pages, unsigned int flags);
 
-/* No copy may be using the pages. On failure they are kept, since the driver still has them. */
-int pinned_free(struct gputopo_device *device, const struct gputopo_host_info *pages);
+/* The same for the application's memory, whose base is given too. */
+int pinned_adopt(struct pages *pages, unsigned int flags);
+
+/* No copy may be using them. If the driver will not let go, they are kept and that is logged. */
+void pinned_free(struct pages *pages);
+
+/* The same for pages that are no longer in the registry. */
+void pinned_release(struct pages *pages);
+
+/* 0 if the device and the settings allow the kind at all; else fails, and says which does not. */
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_kind kind,
+		      enum gputopo_bound *bound);
+
+enum fallback { FALLBACK_FAR, FALLBACK_PAGEABLE, FALLBACK_NOT_COMBINED, FALLBACK_NOT_ZERO_COPY };
+
+/* Logs the present error as the reason for one. */
+void fallback_log(struct gputopo_device *device, enum fallback fallback);

@@ -45,7 +45,7 @@ int cache_start(struct cache *cache)
 	if (r < 0 || cache->budget)
 		return r;
 	/* Half, so that the process's other libraries can live. */
-	r = BACKEND(device, free_memory, &free_bytes);
+	r = device_free_memory(device, &free_bytes);
 	if (r == 0)
 		cache->budget = max_size(free_bytes / 2, cache->granule);
 	return r;
@@ -95,6 +95,12 @@ void cache_let_go(struct cache *cache, struct chunk *chunk)
 	cache->held_bytes -= chunk->span.size;
 	if (chunk->state != CHUNK_ABSENT)
 		list_as_idle(cache, chunk);
+}
+
+void cache_count_extra(struct cache *cache, size_t bytes, bool held)
+{
+	cache->held_bytes += held ? bytes : -bytes;
+	cache->resident_bytes += held ? bytes : -bytes;
 }
 
 void cache_tick(struct cache *cache)
@@ -278,7 +284,7 @@ int cache_save_ahead(struct cache *cache, size_t bytes)
 	return r;
 }
 
-static int shrink(struct cache *cache, struct gputopo_event **obstacle)
+int cache_shrink(struct cache *cache, struct gputopo_event **obstacle)
 {
 	int r = 0;
 
@@ -306,7 +312,7 @@ static int set_budget(struct cache *cache, size_t budget)
 				 SIZE_TEXT(budget));
 	/* First, or other threads would refill what is evicted while this one waits. */
 	cache->budget = budget;
-	CACHE_RETRY(cache, r, shrink(cache, &obstacle));
+	CACHE_RETRY(cache, r, cache_shrink(cache, &obstacle));
 	if (r < 0)
 		cache->budget = max_size(before, cache->budget);
 	return r;

@@ -35,6 +35,12 @@ int cache_start(struct cache *cache);
 void cache_hold(struct cache *cache, struct chunk *chunk);
 void cache_let_go(struct cache *cache, struct chunk *chunk);
 
+/* Counts memory that a view holds beside its chunks, or counts it off. */
+void cache_count_extra(struct cache *cache, size_t bytes, bool held);
+
+/* Evicts until all fits in the budget, which what is held must. */
+int cache_shrink(struct cache *cache, struct gputopo_event **obstacle);
+
 /* Gets a held chunk's data on its way to the device, evicting others as needed. */
 int cache_demand(struct cache *cache, struct chunk *chunk, struct gputopo_event **obstacle);
 

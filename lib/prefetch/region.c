@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/memory/host-blocks.h"
+#include "lib/memory/pools.h"
 
 /* Mapping a chunk costs about as much as copying a few MiB, so they are as large as is harmless. */
 #define AUTO_CHUNK_MAX (32 * MIB)
@@ -38,9 +38,9 @@ static int make_chunks(struct gputopo_region *region)
 		struct chunk *chunk = &region->chunks[i];
 		size_t offset = i * region->chunk_size;
 
-		chunk->span.address = (char *)region->space + offset;
+		chunk->span.address = region->space ? (char *)region->space + offset : NULL;
 		chunk->span.size = min_size(region->chunk_size, region->space_size - offset);
-		chunk->host = (char *)region->pages.base + offset;
+		chunk->host = region->pages.base + offset;
 		chunk->size = min_size(region->chunk_size, region->pages.size - offset);
 		chunk->stats = &region->stats;
 		list_init(&chunk->link);
@@ -56,8 +56,7 @@ static void destroy(struct gputopo_region *region)
 	if (region->space)
 		device_report(device,
 			      BACKEND(device, space_free, region->space, region->space_size));
-	if (region->pages.base)
-		device_report(device, host_block_free(device, region->pages.base, OWNER_REGION));
+	pinned_free(&region->pages);
 	free(region->chunks);
 	free(region);
 }
@@ -65,11 +64,13 @@ static void destroy(struct gputopo_region *region)
 static int fill(struct gputopo_region *region, size_t size, unsigned int flags)
 {
 	struct cache *cache = region->cache;
-	int r = host_block_new(cache->device, size, flags, OWNER_REGION, &region->pages);
+	int r = pools_new_pages(cache->device, size,
+				wants_strict(cache->device, flags) ? GPUTOPO_STRICT : 0,
+				&region->pages);
 
 	if (r == 0)
 		r = choose_sizes(region, size);
-	if (r == 0)
+	if (r == 0 && cache->device->backend->space_reserve)
 		r = BACKEND(cache->device, space_reserve, region->space_size, &region->space);
 	if (r == 0)
 		r = make_chunks(region);
@@ -171,16 +172,6 @@ size_t gputopo_region_get_size(const struct gputopo_region *region)
 size_t gputopo_region_get_chunk_size(const struct gputopo_region *region)
 {
 	return region ? region->chunk_size : 0;
-}
-
-int gputopo_region_get_host_info(const struct gputopo_region *region,
-				 struct gputopo_host_info *info, size_t info_size)
-{
-	int r = info ? region_check(region) : error_null_argument();
-
-	if (r == 0)
-		fill_sized(info, info_size, &region->pages, sizeof(region->pages));
-	return r;
 }
 
 int gputopo_region_set_prefetch(struct gputopo_region *region, int enabled)

@@ -2,13 +2,14 @@
 /* A region: its host pages, its stretch of the device's address space, and its chunks. */
 #pragma once
 
+#include "lib/memory/registry.h"
 #include "lib/prefetch/cache.h"
 #include "lib/prefetch/predictor.h"
 
 struct gputopo_region {
 	struct cache *cache;
-	struct gputopo_host_info pages;
-	void *space;
+	struct pages pages;
+	void *space; /* NULL where the runtime cannot remap */
 	size_t space_size, chunk_size, chunk_count;
 	struct chunk *chunks;
 	atomic_bool prefetch;
@@ -25,6 +26,9 @@ struct gputopo_view {
 	struct range range;
 	bool writing;
 	struct chunk *first, *end;
+	void *memory;
+	size_t offset;
+	struct gputopo_buffer *assembled; /* a copy of chunks that are not contiguous */
 	struct list link;
 };
 

@@ -28,6 +28,50 @@ static int check_other_side(const struct gputopo_view *view)
 	return 0;
 }
 
+static bool needs_assembly(const struct gputopo_view *view)
+{
+	return view->queue && !view->region->space && view->end - view->first > 1;
+}
+
+/* Between the chunks and the assembled copy, in the queue's order. */
+static int move_pieces(const struct gputopo_view *view, bool back)
+{
+	const struct gputopo_region *region = view->region;
+	size_t done = 0;
+	int r = 0;
+
+	view_foreach (chunk, view) {
+		size_t within = done ? 0 : view->range.offset % region->chunk_size;
+		size_t size = min_size(region->chunk_size - within, view->range.length - done);
+		void *own = chunk->span.address;
+
+		if (r == 0)
+			r = BACKEND(view->queue->device, stream_move, view->queue->stream,
+				    back ? own : view->memory, back ? within : done,
+				    back ? view->memory : own, back ? done : within, size);
+		done += size;
+	}
+	return r;
+}
+
+static int locate_on_device(struct gputopo_view *view)
+{
+	const struct gputopo_region *region = view->region;
+	int r;
+
+	if (!needs_assembly(view)) {
+		view->memory = region->space ? (char *)region->space + view->range.offset :
+					       view->first->span.address;
+		view->offset = region->space ? 0 : view->range.offset % region->chunk_size;
+		return 0;
+	}
+	r = gputopo_buffer_new(view->queue, view->range.length, 0, &view->assembled);
+	if (r < 0)
+		return r;
+	view->memory = gputopo_buffer_get_pointer(view->assembled);
+	return view->memory ? move_pieces(view, false) : -EIO;
+}
+
 static void hold(struct gputopo_view *view)
 {
 	view_foreach (chunk, view) {
@@ -37,6 +81,8 @@ static void hold(struct gputopo_view *view)
 		else
 			chunk->views[SIDE_HOST]++;
 	}
+	if (needs_assembly(view))
+		cache_count_extra(view->region->cache, view->range.length, true);
 	list_append(&view->region->views, &view->link);
 	if (view->queue)
 		view->queue->views++;
@@ -51,6 +97,9 @@ static void let_go(struct gputopo_view *view)
 		else
 			chunk->views[SIDE_HOST]--;
 	}
+	if (needs_assembly(view))
+		cache_count_extra(view->region->cache, view->range.length, false);
+	gputopo_buffer_free(view->assembled, view->queue);
 	list_remove(&view->link);
 	if (view->queue)
 		view->queue->views--;
@@ -76,7 +125,7 @@ static int bring_to_host(const struct gputopo_view *view)
 	return r;
 }
 
-static int bring_to_device(const struct gputopo_view *view)
+static int bring_to_device(struct gputopo_view *view)
 {
 	struct cache *cache = view->region->cache;
 	int r = 0;
@@ -89,12 +138,16 @@ static int bring_to_device(const struct gputopo_view *view)
 				 SIZE_TEXT(view->range.length), SIZE_TEXT(cache->held_bytes),
 				 cache->device->id, SIZE_TEXT(view->region->chunk_size),
 				 SIZE_TEXT(cache->budget));
+	if (needs_assembly(view))
+		CACHE_RETRY(cache, r, cache_shrink(cache, &obstacle));
 	view_foreach (chunk, view)
 		if (r == 0)
 			CACHE_RETRY(cache, r, cache_demand(cache, chunk, &obstacle));
 	view_foreach (chunk, view)
 		if (r == 0)
 			r = chunk_precede(chunk, view->queue, view->writing);
+	if (r == 0)
+		r = locate_on_device(view);
 	/* Last: were a failed view to leave a chunk dirty, it could be saved before it arrived. */
 	view_foreach (chunk, view)
 		if (r == 0 && view->writing)
@@ -192,6 +245,7 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
 		.region = region,
 		.queue = queue,
 		.range = range,
+		.memory = region->pages.base + offset,
 		.writing = flags & GPUTOPO_WRITE,
 		.first = region->chunks + offset / region->chunk_size,
 		.end = region->chunks + divide_up(offset + length, region->chunk_size),
@@ -210,8 +264,10 @@ static struct fences *fences_of(const struct gputopo_view *view, struct chunk *c
 static int fence(const struct gputopo_view *view)
 {
 	AUTO_EVENT struct gputopo_event *used = NULL;
-	int r = queue_record(view->queue, &used);
+	int r = view->assembled && view->writing ? move_pieces(view, true) : 0;
 
+	if (r == 0)
+		r = queue_record(view->queue, &used);
 	view_foreach (chunk, view)
 		if (r == 0)
 			r = fences_reserve(fences_of(view, chunk));
@@ -247,8 +303,10 @@ int gputopo_region_release(struct gputopo_view *view)
 
 void *gputopo_view_get_pointer(const struct gputopo_view *view)
 {
-	if (!view)
-		return NULL;
-	return (char *)(view->queue ? view->region->space : view->region->pages.base) +
-	       view->range.offset;
+	return view ? view->memory : NULL;
+}
+
+size_t gputopo_view_get_offset(const struct gputopo_view *view)
+{
+	return view ? view->offset : 0;
 }

@@ -290,6 +290,8 @@ static const char *find_block(const struct route *route, bool has_fabric)
 {
 	const struct link *refusal = either_way(route, LINK_PEER_REFUSED);
 
+	if (route->topology->peers_are_off && route->ends[0].accel && route->ends[1].accel)
+		return "the setting peer-to-peer is off";
 	if (refusal)
 		return refusal->reason ? refusal->reason : "the driver refuses it";
 	if (!are_nvidia_gpus(route))

@@ -114,6 +114,7 @@ struct gputopo_topology {
 	struct cpuset cpus; /* those online */
 	struct vector nodes, cores, functions, accels, nics;
 	bool is_virtual;
+	bool peers_are_off; /* by the setting, in a context's own */
 	enum host_peers host_peers;
 
 	/* Until the builder has made an accelerator and NICs of them. */

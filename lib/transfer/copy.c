@@ -3,7 +3,7 @@
 #include "lib/base/error.h"
 #include "lib/device/queue.h"
 #include "lib/memory/buffer.h"
-#include "lib/memory/host-blocks.h"
+#include "lib/memory/pools.h"
 #include "lib/transfer/staging.h"
 
 static int check(const struct gputopo_queue *queue, const struct gputopo_buffer *buffer,
@@ -13,7 +13,7 @@ static int check(const struct gputopo_queue *queue, const struct gputopo_buffer 
 
 	if (!queue || !buffer || (copy->size && !copy->host))
 		return error_set(-EINVAL, "the copy's queue, buffer or host pointer is NULL");
-	r = device_check(queue->device);
+	r = buffer_check(buffer);
 	if (r < 0)
 		return r;
 	if (buffer->device != queue->device)
@@ -37,7 +37,7 @@ static int walk_pinned(struct gputopo_device *device, const struct copy *copy,
 	for (size_t at = 0; at < copy->size;) {
 		struct copy part;
 		size_t extent;
-		int r = host_pinned_extent(device, copy->host + at, &extent);
+		int r = registry_pinned_extent(device, copy->host + at, &extent);
 
 		if (r < 0 || extent == 0)
 			return r;
@@ -48,6 +48,16 @@ static int walk_pinned(struct gputopo_device *device, const struct copy *copy,
 		at += part.size;
 	}
 	return 1;
+}
+
+static int copy_pinned(struct gputopo_queue *queue, const struct copy *copy)
+{
+	int completes = copy->size < queue->device->environment->settings.async_threshold ?
+				queue_is_idle(queue) :
+				0;
+	int r = completes < 0 ? completes : walk_pinned(queue->device, copy, queue);
+
+	return r >= 0 && completes ? queue_finish(queue) : r;
 }
 
 static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, unsigned int flags)
@@ -73,8 +83,11 @@ static int transfer(struct gputopo_queue *queue, struct gputopo_buffer *buffer, 
 		r = walk_pinned(queue->device, &copy, NULL);
 	if (r < 0)
 		return r;
-	copy.memory = buffer->memory;
-	r = r ? walk_pinned(queue->device, &copy, queue) : copy_pageable(queue, &copy, flags);
+	copy.memory = gputopo_buffer_get_pointer(buffer);
+	if (!copy.memory)
+		return -EINVAL;
+	pools_tend_if_due(queue->device->pools);
+	r = r ? copy_pinned(queue, &copy) : copy_pageable(queue, &copy, flags);
 	if (r >= 0)
 		r = event ? gputopo_queue_record(queue, event) : 0;
 	/* The caller of a copy that failed must be free to let go of its memory. */

@@ -2,7 +2,7 @@
 #include "lib/transfer/lanes.h"
 
 #include "lib/base/error.h"
-#include "lib/memory/pinned.h"
+#include "lib/memory/pools.h"
 
 struct lanes {
 	struct gputopo_device *device;
@@ -12,11 +12,11 @@ struct lanes {
 	size_t taken;
 };
 
-static void lane_free(struct gputopo_device *device, struct lane *lane)
+static void lane_free(struct lane *lane)
 {
 	for (size_t i = 0; i < LANE_SLOTS; i++)
 		queue_free(lane->slots[i].queue);
-	device_report(device, pinned_free(device, &lane->pages));
+	pinned_free(&lane->pages);
 	free(lane);
 }
 
@@ -28,13 +28,13 @@ static int lane_new(struct gputopo_device *device, struct lane **lane)
 
 	if (!made)
 		return error_no_memory();
-	r = pinned_new(device, LANE_SLOTS * slot_size, PINNED_BY_CALLER, &made->pages);
+	r = pools_new_pages(device, LANE_SLOTS * slot_size, PINNED_FOR_STAGING, &made->pages);
 	for (size_t i = 0; i < LANE_SLOTS && r == 0; i++) {
-		made->slots[i].memory = (char *)made->pages.base + i * slot_size;
+		made->slots[i].memory = made->pages.base + i * slot_size;
 		r = queue_new(device, &made->slots[i].queue);
 	}
 	if (r < 0)
-		lane_free(device, made);
+		lane_free(made);
 	else
 		*lane = made;
 	return r;
@@ -59,7 +59,7 @@ void lanes_free(struct lanes *lanes)
 	if (!lanes)
 		return;
 	list_foreach (link, &lanes->idle)
-		lane_free(lanes->device, list_entry(link, struct lane, link));
+		lane_free(list_entry(link, struct lane, link));
 	free(lanes);
 }
 

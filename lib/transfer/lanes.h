@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/device/queue.h"
+#include "lib/memory/registry.h"
 
 /* The CPU works on one slot while the device works on the other. */
 #define LANE_SLOTS 2
@@ -15,7 +16,7 @@ struct slot {
 
 struct lane {
 	struct slot slots[LANE_SLOTS];
-	struct gputopo_host_info pages;
+	struct pages pages;
 	struct list link;
 };
 

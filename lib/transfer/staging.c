@@ -106,6 +106,7 @@ int staging_copy(struct gputopo_device *device, const struct copy *copy)
 				 min_size(round_up(share, PIECE_MIN), settings->staging_chunk) };
 	size_t pieces = divide_up(copy->size, staged.piece_size);
 
-	return workers_run(device->workers, pieces, pieces > 1 ? settings->threads : 0,
+	return workers_run(device->workers, &device->near, pieces,
+			   pieces > 1 ? settings->threads : 0,
 			   device->backend->is_cpu ? copy_directly : copy_through_lane, &staged);
 }

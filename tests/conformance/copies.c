@@ -61,6 +61,27 @@ START_TEST(a_pinned_copy_does_not_block)
 	ck_assert(matches(to, 0, MIB, 1));
 }
 
+START_TEST(a_small_copy_on_an_idle_queue_is_done_on_return)
+{
+	struct gputopo_buffer *buffer;
+	atomic_bool go = false;
+	char *from, *to;
+
+	rig_start("async-threshold=8M");
+	buffer = new_buffer(4 * MIB);
+	fill(from = new_pinned(4 * MIB), 0, 4 * MIB, 1);
+	to = new_pinned(4 * MIB);
+	OK(gputopo_upload(rig.queue, buffer, 0, from, 4 * MIB, 0, NULL));
+	OK(gputopo_download(rig.queue, to, buffer, 0, 4 * MIB, 0, NULL));
+	if (is_backend("opencl"))
+		OK(gputopo_queue_finish(rig.queue));
+	ck_assert(matches(to + 4 * MIB - 64, 4 * MIB - 64, 64, 1));
+	hold_until(rig.queue, &go);
+	OK(gputopo_download(rig.queue, to, buffer, 0, 8, 0, NULL));
+	go = true;
+	OK(gputopo_queue_finish(rig.queue));
+}
+
 START_TEST(a_pageable_copy_keeps_its_place_in_the_queue)
 {
 	struct gputopo_buffer *buffer = new_buffer(4 * MIB);
@@ -125,6 +146,7 @@ Suite *copy_suite(void)
 {
 	return SUITE("copy", rig_set_up, every_mix_of_pinned_and_pageable_arrives_whole,
 		     staging_works_with_any_threads_and_chunk, a_pinned_copy_does_not_block,
+		     a_small_copy_on_an_idle_queue_is_done_on_return,
 		     a_pageable_copy_keeps_its_place_in_the_queue, bad_copies_are_refused,
 		     threads_copy_at_once);
 }

@@ -10,6 +10,7 @@
 	X(cuCtxGetCurrent, 4000)              \
 	X(cuCtxSetCurrent, 4000)              \
 	X(cuStreamCreate, 2000)               \
+	X(cuStreamDestroy, 4000)              \
 	X(cuStreamSynchronize, 2000)          \
 	X(cuStreamBeginCapture, 10010)        \
 	X(cuStreamEndCapture, 10000)          \
@@ -97,7 +98,7 @@ START_TEST(the_applications_streams_and_pointers_work_and_stay_its_own)
 
 START_TEST(what_cannot_be_wrapped_is_refused)
 {
-	struct gputopo_buffer *buffer = new_buffer(2 * MIB), *wrapped;
+	struct gputopo_buffer *buffer = new_buffer(16 * MIB), *wrapped;
 	void *memory = gputopo_buffer_get_pointer(buffer);
 	struct gputopo_queue *queue;
 	char own;
@@ -105,9 +106,41 @@ START_TEST(what_cannot_be_wrapped_is_refused)
 	FAILS(gputopo_queue_wrap_cuda(rig.device, CU_STREAM_PER_THREAD, &queue), -ENOTSUP,
 	      "per-thread");
 	FAILS(gputopo_buffer_wrap(rig.device, &own, 1, &wrapped), -EINVAL, "not device memory");
-	FAILS(gputopo_buffer_wrap(rig.device, memory, 2 * MIB + 1, &wrapped), -ERANGE, "ends");
+	FAILS(gputopo_buffer_wrap(rig.device, memory, 16 * MIB + 1, &wrapped), -ERANGE, "ends");
 	FAILS(gputopo_upload(rig.queue, buffer, 0, memory, 1, 0, NULL), -EINVAL,
 	      "is device memory");
+}
+
+START_TEST(a_new_stream_with_an_old_ones_handle_gets_no_block_early)
+{
+	struct gputopo_buffer *buffer;
+	struct gputopo_queue *queue;
+	atomic_bool used = false;
+
+	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
+	OK(gputopo_buffer_new(queue, MIB, 0, &buffer));
+	stall_then_set(queue, &used);
+	OK(gputopo_buffer_free(buffer, queue));
+	OK(gputopo_queue_free(queue));
+	OK(CUDA(cuStreamDestroy, stream));
+	OK(CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
+	OK(gputopo_buffer_new(queue, MIB, 0, &buffer));
+	ck_assert(used);
+	ck_assert_uint_le(pool_stats_of(GPUTOPO_KIND_DEVICE).bytes_held, 8 * MIB);
+}
+
+START_TEST(the_applications_memory_is_known_for_what_it_is)
+{
+	CUdeviceptr memory;
+	void *host;
+
+	OK(CUDA(cuMemAlloc, &memory, 2 * MIB));
+	OK(CUDA(cuMemHostAlloc, &host, MIB, 0));
+	ck_assert_int_eq(info_of((void *)(uintptr_t)memory).kind, GPUTOPO_KIND_DEVICE);
+	ck_assert_int_eq(info_of(host).kind, GPUTOPO_KIND_PINNED);
+	ck_assert(!info_of(host).is_ours);
+	OK(CUDA(cuMemFreeHost, host));
 }
 
 /* Pageable, two registrations side by side, and pageable again. */
@@ -135,7 +168,7 @@ START_TEST(a_copy_may_cross_the_edges_of_registrations)
 START_TEST(a_capture_takes_pinned_copies_and_survives_other_calls)
 {
 	struct gputopo_region *region = new_region(CHUNK, 1, 1);
-	struct gputopo_buffer *buffer = new_buffer(KIB);
+	struct gputopo_buffer *buffer = new_buffer(KIB), *inside;
 	char *from = new_pinned(KIB), *to = new_pinned(KIB), pageable = 0;
 	struct gputopo_event *event;
 	struct gputopo_queue *queue;
@@ -151,6 +184,8 @@ START_TEST(a_capture_takes_pinned_copies_and_survives_other_calls)
 	FAILS(gputopo_queue_finish(queue), -ENOTSUP, "graph");
 	FAILS(gputopo_region_acquire(region, queue, 0, 1, GPUTOPO_READ, &view), -ENOTSUP, "graph");
 	OK(gputopo_upload(rig.queue, new_buffer(1), 0, &pageable, 1, 0, NULL));
+	OK(gputopo_buffer_new(queue, MIB, 0, &inside));
+	OK(gputopo_buffer_free(inside, queue));
 	OK(gputopo_download(queue, to, buffer, 0, KIB, 0, NULL));
 	OK(CUDA(cuStreamEndCapture, stream, &graph));
 
@@ -167,6 +202,9 @@ Suite *cuda_suite(void)
 {
 	return SUITE("cuda", set_up, the_current_context_is_left_as_it_was,
 		     the_applications_streams_and_pointers_work_and_stay_its_own,
-		     what_cannot_be_wrapped_is_refused, a_copy_may_cross_the_edges_of_registrations,
+		     what_cannot_be_wrapped_is_refused,
+		     a_new_stream_with_an_old_ones_handle_gets_no_block_early,
+		     the_applications_memory_is_known_for_what_it_is,
+		     a_copy_may_cross_the_edges_of_registrations,
 		     a_capture_takes_pinned_copies_and_survives_other_calls);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* conformance BACKEND: what every back end must do, and for cuda what it must do besides. */
+/* conformance BACKEND [INDEX]: what every back end must do, and what this one must besides. */
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -14,7 +14,8 @@ static int try_device(void)
 		int r = gputopo_new(NULL, &rig.context);
 
 		if (r == 0)
-			r = gputopo_device_open_index(rig.context, rig.backend, 0, &rig.device);
+			r = gputopo_device_open_index(rig.context, rig.backend, rig.index,
+						      &rig.device);
 		if (r < 0)
 			fprintf(stderr, "no %s device: %s\n", rig.backend, gputopo_error_message());
 		_exit(r == -ENODEV ? EXIT_SKIPPED : r < 0);
@@ -28,13 +29,18 @@ int main(int argc, char **argv)
 	int status;
 
 	rig.backend = argc > 1 ? argv[1] : "host";
+	rig.index = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
 	status = try_device();
 	if (status != EXIT_SUCCESS)
 		return status;
 #ifdef HAVE_CUDA
-	if (strcmp(rig.backend, "cuda") == 0)
+	if (is_backend("cuda"))
 		particular = cuda_suite();
 #endif
-	return run_suites((Suite *[]){ queue_suite(), memory_suite(), copy_suite(), region_suite(),
-				       order_suite(), particular, NULL });
+#ifdef HAVE_OPENCL
+	if (is_backend("opencl"))
+		particular = opencl_suite();
+#endif
+	return run_suites((Suite *[]){ queue_suite(), memory_suite(), pool_suite(), copy_suite(),
+				       region_suite(), order_suite(), particular, NULL });
 }

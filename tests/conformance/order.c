@@ -90,7 +90,7 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 {
 	/* The sequence that starts on another region has this chunk saved, to make room. */
 	struct gputopo_region *swept = new_region(2 * CHUNK, 2, 4);
-	struct gputopo_host_info pages;
+	const char *pages = pages_of(region);
 	struct gputopo_view *view;
 
 	slow_down(DOWNLOAD);
@@ -101,8 +101,7 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 	ck_assert_uint_gt(stats_of(region).bytes_downloaded, 0);
 	OK(device_write(region, rig.queue, 0, SMALL, third));
 	OK(gputopo_queue_finish(rig.queue));
-	OK(gputopo_region_get_host_info(region, &pages, sizeof(pages)));
-	ck_assert(matches(pages.base, 0, SMALL, 2));
+	ck_assert(matches(pages, 0, SMALL, 2));
 	ck_assert(host_matches(region, 0, SMALL, 3));
 }
 

@@ -18,8 +18,9 @@ START_TEST(opening_a_device_twice_gives_the_same_one)
 	const struct gputopo_accel *accel = gputopo_device_get_accel(rig.device);
 	struct gputopo_device *again;
 
-	OK(accel ? gputopo_device_open(rig.context, accel, &again) :
-		   gputopo_device_open_index(rig.context, rig.backend, 0, &again));
+	OK(accel && !is_backend("opencl") ?
+		   gputopo_device_open(rig.context, accel, &again) :
+		   gputopo_device_open_index(rig.context, rig.backend, rig.index, &again));
 	ck_assert_ptr_eq(again, rig.device);
 	ck_assert_str_eq(gputopo_device_get_backend(again), rig.backend);
 	FAILS(gputopo_device_open_index(rig.context, rig.backend, 999, &again), -ENODEV, "999");
@@ -80,7 +81,7 @@ START_TEST(freeing_the_context_waits_for_its_queues)
 static void check_waits_for(struct gputopo_queue *first)
 {
 	struct gputopo_buffer *buffer = new_buffer(KIB);
-	char *host = new_pinned(KIB);
+	char *host = memset(new_pinned(KIB), 0, KIB);
 	struct gputopo_event *event;
 
 	stall(first);

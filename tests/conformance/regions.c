@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/conformance/suites.h"
 
+/* OpenCL's views across chunks are copies, which need room too. */
+static size_t room_for_copies(size_t chunks)
+{
+	return is_backend("opencl") ? chunks : 0;
+}
+
 static void sweep(struct gputopo_region *region, size_t tile, unsigned int seed)
 {
 	size_t size = gputopo_region_get_size(region);
@@ -18,12 +24,10 @@ static void sweep(struct gputopo_region *region, size_t tile, unsigned int seed)
 START_TEST(a_new_region_is_zeroed_and_pinned)
 {
 	struct gputopo_region *region;
-	struct gputopo_host_info info;
 	char *seen = new_pinned(100);
 
 	OK(gputopo_region_new(rig.device, 100, 0, &region));
-	OK(gputopo_region_get_host_info(region, &info, sizeof(info)));
-	ck_assert(info.pinned);
+	ck_assert_int_eq(info_of(pages_of(region)).kind, GPUTOPO_KIND_PINNED);
 	OK(device_read(region, rig.queue, 0, 100, memset(seen, 1, 100)));
 	OK(gputopo_queue_finish(rig.queue));
 	ck_assert_mem_eq(seen, (char[100]){ 0 }, 100);
@@ -73,13 +77,13 @@ START_TEST(the_settings_give_distance_chunk_and_budget)
 START_TEST(views_are_contiguous_across_chunks_and_a_ragged_end)
 {
 	rig_start("region-chunk=4M");
-	sweep(new_region(13 * CHUNK + 12345, 6, 1), 2 * CHUNK + 777, 1);
+	sweep(new_region(13 * CHUNK + 12345, 6 + room_for_copies(3), 1), 2 * CHUNK + 777, 1);
 }
 
 START_TEST(writes_survive_eviction)
 {
 	const size_t size = 9 * CHUNK + 5, tile = CHUNK + 1000;
-	struct gputopo_region *region = new_region(size, 3, 1);
+	struct gputopo_region *region = new_region(size, 3 + room_for_copies(2), 1);
 	char *written = new_pinned(size);
 
 	fill(written, 0, size, 2);
@@ -131,11 +135,13 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	struct gputopo_view *first, *second;
 
 	OK(gputopo_region_set_prefetch(region, 0));
-	OK(gputopo_region_acquire(region, rig.queue, 0, 2 * CHUNK, GPUTOPO_WRITE, &first));
+	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_WRITE, &first));
+	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_WRITE, &second));
 	FAILS(gputopo_region_acquire(region, rig.queue, 2 * CHUNK, 1, GPUTOPO_READ, &second),
 	      -ENOSPC, "hold 6 MiB");
 	FAILS(gputopo_device_set_budget(rig.device, CHUNK), -ENOSPC, "4 MiB");
 	OK(gputopo_region_release(first));
+	OK(gputopo_region_release(second));
 	OK(gputopo_device_set_budget(rig.device, CHUNK));
 	ck_assert_uint_eq(stats_of(region).evictions, 1);
 	sweep(region, CHUNK, 1);
@@ -282,7 +288,8 @@ static void use_at_random(unsigned int thread, void *region)
 
 START_TEST(threads_use_one_region_at_random)
 {
-	struct gputopo_region *region = new_region(THREADS * SHARE, (size_t)2 * THREADS, 1);
+	struct gputopo_region *region =
+		new_region(THREADS * SHARE, (size_t)2 * THREADS + room_for_copies(1), 1);
 
 	in_threads(THREADS, use_at_random, region);
 	ck_assert_uint_gt(stats_of(region).evictions, 0);

@@ -5,7 +5,9 @@
 
 Suite *queue_suite(void);
 Suite *memory_suite(void);
+Suite *pool_suite(void);
 Suite *copy_suite(void);
 Suite *region_suite(void);
 Suite *order_suite(void);
 Suite *cuda_suite(void);
+Suite *opencl_suite(void);

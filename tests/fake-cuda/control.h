@@ -6,6 +6,7 @@
  *   FAKE_CUDA_GPUS     PCI addresses in CUDA's order, joined by commas; one made-up GPU by default
  *   FAKE_CUDA_MIB      the memory of each
  *   FAKE_CUDA_SEED     for the delay before each operation
+ *   FAKE_CUDA_UNIFIED  if set, the GPUs say that they share the host's memory
  *   FAKE_CUDA_CORRUPT  if set, large copies change one byte
  */
 #pragma once

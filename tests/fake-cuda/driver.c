@@ -136,6 +136,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		*value = (int)(address >> 8 & 0xff);
 	else if (attribute == CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)
 		*value = (int)(address >> 3 & 0x1f);
+	else if (attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED)
+		*value = getenv("FAKE_CUDA_UNIFIED") != NULL;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 		*value = FAKE_CUDA_UNITS;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_ECC_ENABLED ||

@@ -133,6 +133,8 @@ void *fake_reach(CUdeviceptr address, size_t size)
 {
 	LOCKED(&lock);
 
+	if (holds(find(REGISTERED, address, 1), address, size))
+		return (void *)(uintptr_t)address;
 	for (uintptr_t at = address; at < address + size;) {
 		const struct range *range = find(ALLOCATED | MAPPED, at, 1);
 
@@ -207,6 +209,14 @@ CUresult cuMemHostRegister(void *address, size_t size, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
 	return register_pages(address, size);
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned int flags)
+{
+	ENTER(NEEDS_CONTEXT);
+	REQUIRE(fake_pinning(address, 1), INVALID_VALUE);
+	*mapped = (uintptr_t)address;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostUnregister(void *address)

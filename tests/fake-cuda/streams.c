@@ -208,6 +208,14 @@ CUresult cuStreamSynchronize(CUstream stream)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuStreamQuery(CUstream stream)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve_outside_capture(&stream));
+	REQUIRE(host_stream_idle(NULL, stream->thread), NOT_READY);
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT);

@@ -80,11 +80,11 @@ static void checksum(void *data)
 static void tally_tile(void *data)
 {
 	const union parameter *parameters = data;
-	const struct model *model = parameters[2].pointer;
-	const float *points = parameters[0].pointer;
+	const float *points = (float *)parameters[0].pointer + parameters[1].number / sizeof(float);
+	struct state *state = parameters[3].pointer;
 
-	for (uint64_t i = 0; i < parameters[1].number; i++)
-		tally_point(model, points + i * model->dimensions, parameters[3].pointer);
+	for (uint64_t i = 0; i < parameters[2].number; i++)
+		tally_point(&state->model, points + i * state->model.dimensions, state->tally);
 }
 
 static struct CUfunc_st {
@@ -93,7 +93,7 @@ static struct CUfunc_st {
 	bool is_pointer[PARAMETERS];
 } kernels[] = {
 	{ "checksum", checksum, { true, false, false, true } },
-	{ "tally_tile", tally_tile, { true, false, true, true } },
+	{ "tally_tile", tally_tile, { true, false, false, true } },
 };
 
 /* A module is its text. */

@@ -69,6 +69,38 @@ START_TEST(one_gpus_objects_are_refused_on_another)
 	OK(gputopo_upload(far_queue, buffer, 0, new_pinned(8), 8, GPUTOPO_STRICT, NULL));
 }
 
+START_TEST(a_gpu_that_shares_the_hosts_memory_has_zero_copy_buffers)
+{
+	setenv("FAKE_CUDA_UNIFIED", "1", 1);
+	rig_start("");
+	ck_assert_int_eq(gputopo_buffer_get_kind(new_buffer(8)), GPUTOPO_KIND_ZERO_COPY);
+	rig_start("zero-copy=off");
+	ck_assert_int_eq(gputopo_buffer_get_kind(new_buffer(8)), GPUTOPO_KIND_DEVICE);
+}
+
+START_TEST(a_small_bar_limits_what_the_cpu_can_see)
+{
+	machine(TREE(CPUS, NVIDIA("10"),
+		     "sys/bus/pci/devices/0000:10:00.0/resource=0x10000000 0x1fffffff 0x14220c"),
+		"0000:10:00.0", "");
+	assert_default_is("gpu0");
+	ck_assert_uint_eq(limit_of(GPUTOPO_KIND_CPU_VISIBLE, GPUTOPO_NODE_NEAR).available,
+			  256 * MIB);
+	ck_assert_int_eq(limit_of(GPUTOPO_KIND_CPU_VISIBLE, GPUTOPO_NODE_NEAR).bound,
+			 GPUTOPO_BOUND_BAR);
+}
+
+START_TEST(peer_to_peer_can_be_turned_off)
+{
+	struct gputopo_path path;
+
+	machine(TREE(CPUS, NVIDIA("10"), NVIDIA("20")), "", "peer-to-peer=off");
+	OK(gputopo_topology_get_path(gputopo_get_topology(rig.context), "gpu0", "gpu1", &path,
+				     sizeof(path)));
+	ck_assert_int_eq(path.peer, GPUTOPO_PEER_BLOCKED);
+	ck_assert_ptr_nonnull(strstr(path.reason, "peer-to-peer"));
+}
+
 START_TEST(a_card_that_sysfs_hides_still_works)
 {
 	machine(TREE(CPUS), "0000:10:00.0", "");
@@ -114,8 +146,10 @@ START_TEST(a_laptops_display_gpu_gives_the_cpu_and_a_warning)
 Suite *choice_suite(void)
 {
 	return SUITE("choice", no_set_up, cards_are_matched_by_address_and_not_by_index,
-		     one_gpus_objects_are_refused_on_another, a_card_that_sysfs_hides_still_works,
-		     without_a_gpu_the_cpu_is_the_default,
+		     one_gpus_objects_are_refused_on_another,
+		     a_gpu_that_shares_the_hosts_memory_has_zero_copy_buffers,
+		     a_small_bar_limits_what_the_cpu_can_see, peer_to_peer_can_be_turned_off,
+		     a_card_that_sysfs_hides_still_works, without_a_gpu_the_cpu_is_the_default,
 		     a_gpu_job_never_lands_on_the_cpu_in_silence,
 		     a_broken_driver_is_an_error_even_if_sysfs_shows_no_gpu,
 		     a_laptops_display_gpu_gives_the_cpu_and_a_warning);

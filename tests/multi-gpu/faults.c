@@ -5,22 +5,84 @@
 static void set_up(void)
 {
 	setenv("FAKE_CUDA_MIB", "64", 1);
+	setenv("FAKE_CUDA_GPUS", "fa4e:01:00.0,fa4e:02:00.0", 1);
 	rig_set_up();
 }
 
 START_TEST(memory_that_cannot_be_pinned_is_an_error_or_a_warning)
 {
-	struct gputopo_host_info info;
 	void *memory;
 
 	fake_cuda_fail("cuMemHostRegister", 1);
 	FAILS(gputopo_host_alloc(rig.device, MIB, GPUTOPO_STRICT, &memory), -EIO, "would not pin");
 	fake_cuda_fail("cuMemHostRegister", 1);
-	OK(gputopo_host_alloc(rig.device, MIB, 0, &memory));
-	OK(gputopo_host_get_info(rig.device, memory, &info, sizeof(info)));
-	ck_assert(!info.pinned);
-	ck_assert_int_eq(atomic_exchange(&rig.warnings, 0), 1);
+	memory = new_pinned(MIB);
+	ck_assert_int_eq(info_of(memory).kind, GPUTOPO_KIND_PAGEABLE);
+	expect_warnings(1, "stays pageable");
 	OK(gputopo_upload(rig.queue, new_buffer(MIB), 0, memory, MIB, 0, NULL));
+	OK(gputopo_host_free(rig.device, memory, NULL));
+	ck_assert_int_eq(info_of(new_pinned(MIB)).kind, GPUTOPO_KIND_PINNED);
+}
+
+START_TEST(memory_freed_on_a_busy_queue_is_found_before_the_device_is_full)
+{
+	struct gputopo_buffer *buffer = new_buffer(60 * MIB);
+	atomic_bool used = false;
+
+	stall_then_set(rig.queue, &used);
+	OK(gputopo_buffer_free(buffer, rig.queue));
+	OK(gputopo_buffer_new(rig.other_queue, 40 * MIB, 0, &buffer));
+	ck_assert(used);
+	OK(gputopo_buffer_free(buffer, rig.other_queue));
+	OK(gputopo_buffer_new(rig.other_queue, 64 * MIB, 0, &buffer));
+	FAILS(gputopo_buffer_new(rig.queue, 1, 0, &buffer), -ENOMEM, "out of memory");
+}
+
+START_TEST(freeing_needs_no_memory_and_no_event)
+{
+	struct gputopo_buffer *buffer = new_buffer(64 * MIB);
+	char *host = new_pinned(MIB);
+	size_t registered = fake_cuda_registered_bytes();
+	atomic_bool used = false;
+
+	stall_then_set(rig.other_queue, &used);
+	fake_cuda_fail("cuEventCreate", 1);
+	OK(gputopo_buffer_free(buffer, rig.other_queue));
+	ck_assert(used);
+	fake_cuda_fail("cuMemAlloc", 1);
+	OK(gputopo_host_free(rig.device, host, rig.queue));
+	ck_assert(fake_cuda_failure_is_pending());
+	ck_assert_uint_eq(fake_cuda_registered_bytes(), registered);
+}
+
+START_TEST(the_devices_limit_counts_what_is_idle_and_can_be_had)
+{
+	struct gputopo_buffer *buffer = new_buffer(16 * MIB);
+	struct gputopo_limit limit = limit_of(GPUTOPO_KIND_DEVICE, GPUTOPO_NODE_NEAR);
+
+	ck_assert_uint_eq(limit.available, 48 * MIB);
+	ck_assert_int_eq(limit.bound, GPUTOPO_BOUND_DEVICE);
+	OK(gputopo_buffer_free(buffer, rig.queue));
+	limit = limit_of(GPUTOPO_KIND_DEVICE, GPUTOPO_NODE_NEAR);
+	ck_assert_uint_eq(limit.available, 64 * MIB);
+	new_buffer(limit.largest);
+}
+
+START_TEST(a_block_in_use_by_one_gpu_is_not_handed_out_for_another)
+{
+	struct gputopo_queue *far_queue;
+	struct gputopo_device *far;
+	atomic_bool go = false;
+	char *host = new_pinned(16 * MIB);
+
+	OK(gputopo_device_open_index(rig.context, "cuda", 1, &far));
+	OK(gputopo_queue_new(far, &far_queue));
+	hold_until(far_queue, &go);
+	OK(gputopo_host_free(rig.device, host, far_queue));
+	ck_assert_ptr_ne(new_pinned(16 * MIB), host);
+	go = true;
+	OK(gputopo_queue_free(far_queue));
+	ck_assert_ptr_eq(new_pinned(16 * MIB), host);
 }
 
 START_TEST(the_default_budget_is_half_of_what_is_free)
@@ -126,6 +188,10 @@ START_TEST(a_failed_unmap_loses_nothing)
 Suite *fault_suite(void)
 {
 	return SUITE("fault", set_up, memory_that_cannot_be_pinned_is_an_error_or_a_warning,
+		     memory_freed_on_a_busy_queue_is_found_before_the_device_is_full,
+		     freeing_needs_no_memory_and_no_event,
+		     the_devices_limit_counts_what_is_idle_and_can_be_had,
+		     a_block_in_use_by_one_gpu_is_not_handed_out_for_another,
 		     the_default_budget_is_half_of_what_is_free,
 		     a_region_makes_do_when_the_device_fills_before_its_budget,
 		     staging_memory_is_bounded,

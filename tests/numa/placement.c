@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Runs inside the machine that tests/numa/guest draws, with the fake driver on its GPUs. */
 #include <dirent.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <numaif.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "tests/support/support.h"
 
@@ -54,19 +58,19 @@ static void check_each_gpu(void)
 {
 	for (int index = 0; index < (int)ARRAY_SIZE(nodes); index++) {
 		struct gputopo_region *region;
-		struct gputopo_host_info info;
+		struct gputopo_pointer_info info;
 		void *memory;
 
 		open_gpu(index);
 		OK(gputopo_host_alloc(rig.device, SIZE, GPUTOPO_STRICT, &memory));
-		OK(gputopo_host_get_info(rig.device, memory, &info, sizeof(info)));
-		ck_assert(info.pinned && info.placement == GPUTOPO_PLACEMENT_NEAR);
+		info = info_of(memory);
+		ck_assert(info.kind == GPUTOPO_KIND_PINNED &&
+			  info.placement == GPUTOPO_PLACEMENT_NEAR);
 		ck_assert_int_eq(info.numa_node, nodes[index]);
 		ck_assert_uint_eq(bytes_on(nodes[index], memory, SIZE), SIZE);
 
 		OK(gputopo_region_new(rig.device, SIZE, GPUTOPO_STRICT, &region));
-		OK(gputopo_region_get_host_info(region, &info, sizeof(info)));
-		ck_assert_uint_eq(bytes_on(nodes[index], info.base, SIZE), SIZE);
+		ck_assert_uint_eq(bytes_on(nodes[index], pages_of(region), SIZE), SIZE);
 	}
 }
 
@@ -124,28 +128,137 @@ START_TEST(a_node_without_cpus_is_served_from_the_nearest)
 
 START_TEST(a_full_node_is_an_error_or_a_warning_and_never_a_kill)
 {
-	struct gputopo_host_info info;
+	struct gputopo_pointer_info info;
 	void *memory;
 
 	open_gpu(ON_NODE_2);
 	FAILS(gputopo_host_alloc(rig.device, 300 * MIB, GPUTOPO_STRICT, &memory), -ENOMEM,
 	      "node 2");
 	OK(gputopo_host_alloc(rig.device, 300 * MIB, 0, &memory));
-	OK(gputopo_host_get_info(rig.device, memory, &info, sizeof(info)));
+	info = info_of(memory);
 	ck_assert_int_eq(info.placement, GPUTOPO_PLACEMENT_FAR);
-	ck_assert_int_eq(atomic_exchange(&rig.warnings, 0), 1);
+	expect_warnings(1, "another node");
+	ck_assert_uint_eq(pool_stats_of(GPUTOPO_KIND_PINNED).fallbacks, 1);
 }
 
 START_TEST(an_unknown_node_is_not_guessed)
 {
-	struct gputopo_host_info info;
+	struct gputopo_pointer_info info;
 	void *memory;
 
 	open_gpu(ON_NO_NODE);
 	FAILS(gputopo_host_alloc(rig.device, MIB, GPUTOPO_STRICT, &memory), -ENODATA, "NUMA node");
-	OK(gputopo_host_get_info(rig.device, new_pinned(MIB), &info, sizeof(info)));
+	info = info_of(new_pinned(MIB));
 	ck_assert_int_eq(info.placement, GPUTOPO_PLACEMENT_UNKNOWN);
-	ck_assert_int_eq(info.numa_node, -ENODATA);
+}
+
+static char *pinned_on(int node, size_t size)
+{
+	void *memory;
+
+	OK(gputopo_host_alloc_on(rig.device, GPUTOPO_KIND_PINNED, node, size, GPUTOPO_STRICT,
+				 &memory));
+	return memory;
+}
+
+START_TEST(a_block_freed_on_one_node_is_not_handed_out_for_another)
+{
+	char *memory;
+
+	open_gpu(0);
+	OK(gputopo_host_free(rig.device, pinned_on(0, SIZE), NULL));
+	memory = pinned_on(1, SIZE);
+	ck_assert_uint_eq(bytes_on(1, memory, SIZE), SIZE);
+	ck_assert_uint_eq(bytes_on(0, pinned_on(0, SIZE), SIZE), SIZE);
+}
+
+START_TEST(interleaved_and_write_combined_pages_are_where_they_were_asked)
+{
+	void *memory;
+
+	open_gpu(0);
+	memory = pinned_on(GPUTOPO_NODE_INTERLEAVED, SIZE);
+	ck_assert_int_eq(info_of(memory).numa_node, GPUTOPO_NODE_INTERLEAVED);
+	for (int node = 0; node < 3; node++)
+		ck_assert_uint_gt(bytes_on(node, memory, SIZE), SIZE / 4);
+	OK(gputopo_host_alloc_on(rig.device, GPUTOPO_KIND_WRITE_COMBINED, 2, SIZE, GPUTOPO_STRICT,
+				 &memory));
+	ck_assert_uint_eq(bytes_on(2, memory, SIZE), SIZE);
+}
+
+START_TEST(a_nodes_limit_can_be_had_and_no_more)
+{
+	struct gputopo_limit limit;
+	void *memory;
+
+	open_gpu(ON_NODE_2);
+	limit = limit_of(GPUTOPO_KIND_PINNED, 2);
+	ck_assert_int_eq(limit.bound, GPUTOPO_BOUND_NODE);
+	ck_assert_uint_gt(limit.largest, 128 * MIB);
+	pinned_on(2, limit.largest - MIB);
+	FAILS(gputopo_host_alloc(rig.device, 16 * MIB, GPUTOPO_STRICT, &memory), -ENOMEM, "node 2");
+}
+
+static void write_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "w");
+
+	ck_assert_msg(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+}
+
+START_TEST(a_full_cgroup_is_an_error_and_never_a_kill)
+{
+	size_t had = 0;
+	void *memory;
+
+	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	ck_assert_int_eq(mkdir("/sys/fs/cgroup/job", 0755), 0);
+	write_file("/sys/fs/cgroup/job/memory.max", "200M");
+	write_file("/sys/fs/cgroup/job/cgroup.procs", "0");
+	rig_new_context("");
+	open_gpu(0);
+	ck_assert_uint_eq(limit_of(GPUTOPO_KIND_PINNED, 1).available, 100 * MIB);
+	FAILS(gputopo_host_alloc(rig.device, 101 * MIB, GPUTOPO_STRICT, &memory), -ENOMEM,
+	      "pinned-max");
+
+	rig_new_context("pinned-max=1G");
+	open_gpu(0);
+	ck_assert_int_eq(limit_of(GPUTOPO_KIND_PINNED, 1).bound, GPUTOPO_BOUND_CGROUP);
+	while (gputopo_host_alloc(rig.device, 8 * MIB, 0, &memory) == 0)
+		had += 8 * MIB;
+	FAILS(gputopo_host_alloc(rig.device, 8 * MIB, 0, &memory), -ENOMEM, "cgroup");
+	ck_assert_uint_gt(had, 150 * MIB);
+}
+
+/* As Docker does. */
+static void forbid(unsigned int call)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	ck_assert_int_eq(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+			       &(struct sock_fprog){ ARRAY_SIZE(steps), steps }),
+			 0);
+}
+
+START_TEST(without_mbind_and_move_pages_the_first_touch_places)
+{
+	void *memory;
+
+	forbid(SYS_mbind);
+	forbid(SYS_set_mempolicy);
+	forbid(SYS_move_pages);
+	for (int index = 0; index < 2; index++) {
+		open_gpu(index);
+		OK(gputopo_host_alloc(rig.device, SIZE, GPUTOPO_STRICT, &memory));
+		ck_assert_uint_eq(bytes_on(nodes[index], memory, SIZE), SIZE);
+	}
+	open_gpu(ON_NODE_2);
+	FAILS(gputopo_host_alloc(rig.device, SIZE, GPUTOPO_STRICT, &memory), -ENOMEM, "forbidden");
 }
 
 static Suite *placement_suite(void)
@@ -154,7 +267,12 @@ static Suite *placement_suite(void)
 		     that_holds_with_small_pages_from_one_far_cpu,
 		     a_node_without_cpus_is_served_from_the_nearest,
 		     a_full_node_is_an_error_or_a_warning_and_never_a_kill,
-		     an_unknown_node_is_not_guessed);
+		     an_unknown_node_is_not_guessed,
+		     a_block_freed_on_one_node_is_not_handed_out_for_another,
+		     interleaved_and_write_combined_pages_are_where_they_were_asked,
+		     a_nodes_limit_can_be_had_and_no_more,
+		     a_full_cgroup_is_an_error_and_never_a_kill,
+		     without_mbind_and_move_pages_the_first_touch_places);
 }
 
 int main(void)

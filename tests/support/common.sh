@@ -3,6 +3,7 @@
 set -euo pipefail
 : "${srcdir:?run this through make check}"
 unset GPUTOPO_CONFIG
+export GPUTOPO_CONFIG_FILE=/dev/null
 scratch=$(mktemp -d)
 trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
 
@@ -33,6 +34,16 @@ use_fake_driver() {
 	export LD_LIBRARY_PATH=$PWD/tests/fake-cuda/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
+# Two of PoCL's devices, and no other platform.
+use_pocl() {
+	./gpu-topo --version | grep -q ', OpenCL' || skip "this build has no OpenCL"
+	[ -f /etc/OpenCL/vendors/pocl.icd ] || skip "it needs PoCL"
+	export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_DEVICES="pthread pthread" POCL_CACHE_DIR=$scratch
+	unset OCL_ICD_FILENAMES
+	# PoCL keeps what it allocates, and its own locking is not the library's to answer for.
+	export ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="${TSAN_OPTIONS:-} ignore_noninstrumented_modules=1"
+}
+
 # make_tree FOLDER: builds it from lines of "path = content" and "path -> target" on stdin.
 make_tree() {
 	local path kind value
@@ -47,14 +58,15 @@ make_tree() {
 	done
 }
 
-# check_bench BACKEND OPTION...: every case runs, and its figures agree with each other.
+# check_bench BACKEND CASES OPTION...: those cases run, and their figures agree with each other.
 check_bench() {
-	./gpu-topo bench --json --rounds 2 "${@:2}" >"$scratch/json"
-	same cases "$(jq -r --arg backend "$1" '[.cases[] | select(.device and .status == "ok" and
+	local names
+	read -ra names <<<"$2"
+	./gpu-topo bench --json --rounds 2 "${@:3}" "${names[@]}" >"$scratch/json"
+	same cases "$(jq -r --arg backend "$1" '[.cases[] | select(.status == "ok" and
 		.backend == $backend and .ours_range[0] <= .ours and .ours <= .ours_range[1] and
-		(if .unit == "s" then .baseline / .ours else .ours / .baseline end / .ratio - 1 |
-		fabs < 0.001)) | .name] | join(" ")' "$scratch/json")" \
-		"pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream"
+		(if .unit == "GB/s" then .ours / .baseline else .baseline / .ours end / .ratio - 1 |
+		fabs < 0.001)) | .name] | join(" ")' "$scratch/json")" "$2"
 }
 
 # load OPTION...: takes a snapshot for has(), and checks that it reads back exactly.

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "lib/base/settings.h"
+#include "lib/base/text.h"
+#include "lib/device/queue.h"
 
 #define STALL_MICROSECONDS 100000
 #define TIMEOUT_SECONDS 120
@@ -12,8 +14,12 @@ struct rig rig;
 
 static void note_warning(void *data, enum gputopo_log_level level, const char *message)
 {
+	size_t used = strlen(rig.report);
+
 	if (level == GPUTOPO_LOG_WARNING && rig.warnings++ == 0)
 		snprintf(rig.warning, sizeof(rig.warning), "%s", message);
+	if (text_starts_with(message, "report: "))
+		snprintf(rig.report + used, sizeof(rig.report) - used, "%s\n", message);
 }
 
 void rig_new_context(const char *settings)
@@ -21,10 +27,11 @@ void rig_new_context(const char *settings)
 	struct gputopo_config *config;
 
 	gputopo_free(steal(&rig.context));
-	unsetenv(SETTINGS_VARIABLE);
 	OK(gputopo_config_new(&config));
 	OK(gputopo_config_set(config, "region-chunk", "2M"));
-	OK(settings_set_list(&config->settings, settings));
+	/* Else a small copy on an idle queue would hide a wait that is missing. */
+	OK(gputopo_config_set(config, "async-threshold", "1"));
+	OK(settings_set_list(&config->settings, ORIGIN_PROGRAM, settings));
 	OK(gputopo_config_set_log(config, note_warning, NULL));
 	OK(gputopo_new(config, &rig.context));
 	gputopo_config_free(config);
@@ -33,7 +40,7 @@ void rig_new_context(const char *settings)
 void rig_start(const char *settings)
 {
 	rig_new_context(settings);
-	OK(gputopo_device_open_index(rig.context, rig.backend, 0, &rig.device));
+	OK(gputopo_device_open_index(rig.context, rig.backend, rig.index, &rig.device));
 	OK(gputopo_queue_new(rig.device, &rig.queue));
 	OK(gputopo_queue_new(rig.device, &rig.other_queue));
 }
@@ -63,6 +70,52 @@ char *new_pinned(size_t size)
 
 	OK(gputopo_host_alloc(rig.device, size, 0, &memory));
 	return memory;
+}
+
+struct gputopo_pointer_info info_of(const void *pointer)
+{
+	struct gputopo_pointer_info info;
+
+	OK(gputopo_pointer_get_info(rig.device, pointer, &info, sizeof(info)));
+	return info;
+}
+
+struct gputopo_pool_stats pool_stats_of(enum gputopo_kind kind)
+{
+	struct gputopo_pool_stats stats;
+
+	OK(gputopo_pool_get_stats(rig.device, kind, GPUTOPO_NODE_NEAR, &stats, sizeof(stats)));
+	return stats;
+}
+
+struct gputopo_limit limit_of(enum gputopo_kind kind, int node)
+{
+	struct gputopo_limit limit;
+
+	OK(gputopo_device_get_limit(rig.device, kind, node, &limit, sizeof(limit)));
+	return limit;
+}
+
+void expect_warnings(int count, const char *text)
+{
+	ck_assert_int_eq(atomic_exchange(&rig.warnings, 0), count);
+	ck_assert_msg(strstr(rig.warning, text), "the warning is: %s", rig.warning);
+}
+
+bool is_backend(const char *name)
+{
+	return strcmp(rig.backend, name) == 0;
+}
+
+char *pages_of(struct gputopo_region *region)
+{
+	struct gputopo_view *view;
+	char *pages;
+
+	OK(gputopo_region_acquire(region, NULL, 0, 1, GPUTOPO_READ, &view));
+	pages = gputopo_view_get_pointer(view);
+	OK(gputopo_region_release(view));
+	return pages;
 }
 
 struct gputopo_region *new_region(size_t size, size_t budget_chunks, unsigned int seed)
@@ -180,10 +233,12 @@ static int through_view(struct gputopo_region *region, struct gputopo_queue *que
 
 	if (r < 0)
 		return r;
-	r = gputopo_buffer_wrap(rig.device, gputopo_view_get_pointer(view), size, &buffer);
+	offset = gputopo_view_get_offset(view);
+	r = gputopo_buffer_wrap(queue->device, gputopo_view_get_pointer(view), offset + size,
+				&buffer);
 	if (r == 0)
-		r = to ? gputopo_download(queue, to, buffer, 0, size, 0, NULL) :
-			 gputopo_upload(queue, buffer, 0, from, size, 0, NULL);
+		r = to ? gputopo_download(queue, to, buffer, offset, size, 0, NULL) :
+			 gputopo_upload(queue, buffer, offset, from, size, 0, NULL);
 	gputopo_buffer_free(buffer, NULL);
 	released = gputopo_region_release(view);
 	/* One that fails leaves the view held. */
@@ -243,6 +298,8 @@ int run_suites(Suite *const suites[])
 	SRunner *runner = srunner_create(NULL);
 	bool passed;
 
+	unsetenv(SETTINGS_VARIABLE);
+	setenv(SETTINGS_FILE_VARIABLE, "/dev/null", 1);
 	for (; *suites; suites++)
 		srunner_add_suite(runner, *suites);
 	srunner_run_all(runner, CK_ENV);

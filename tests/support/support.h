@@ -30,11 +30,12 @@
 
 struct rig {
 	const char *backend;
+	int index;
 	struct gputopo *context;
 	struct gputopo_device *device;
 	struct gputopo_queue *queue, *other_queue;
 	atomic_int warnings; /* a test that expects some sets this back to 0 */
-	char warning[2 * ERROR_MAX];
+	char warning[2 * ERROR_MAX], report[4 * ERROR_MAX];
 };
 
 extern struct rig rig;
@@ -42,13 +43,24 @@ extern struct rig rig;
 /* Makes only the context. The settings are as in GPUTOPO_CONFIG. */
 void rig_new_context(const char *settings);
 
-/* Also opens device 0 of the back end, with two queues. Any earlier context is freed. */
+/* Also opens the device, with two queues. Any earlier context is freed. */
 void rig_start(const char *settings);
 void rig_set_up(void);
 void rig_tear_down(void);
 
 struct gputopo_buffer *new_buffer(size_t size);
 char *new_pinned(size_t size);
+
+struct gputopo_pointer_info info_of(const void *pointer);
+struct gputopo_pool_stats pool_stats_of(enum gputopo_kind kind);
+struct gputopo_limit limit_of(enum gputopo_kind kind, int node);
+
+/* Since the last call. The first of them has the text. */
+void expect_warnings(int count, const char *text);
+bool is_backend(const char *name);
+
+/* The host's copy of a region. */
+char *pages_of(struct gputopo_region *region);
 
 /* Filled with that seed's data, on a device with room for that many chunks. */
 struct gputopo_region *new_region(size_t size, size_t budget_chunks, unsigned int seed);

@@ -54,8 +54,8 @@ static int run_job(const struct cpuset *near, size_t limit, struct record *recor
 	struct workers *workers;
 	int r;
 
-	OK(workers_new(near, limit, &workers));
-	r = workers_run(workers, PIECES, SIZE_MAX, note_pieces, record);
+	OK(workers_new(limit, &workers));
+	r = workers_run(workers, near, PIECES, SIZE_MAX, note_pieces, record);
 	workers_free(workers);
 	return r;
 }

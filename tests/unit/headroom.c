@@ -20,7 +20,7 @@ START_TEST(without_a_limit_the_machine_binds)
 		TREE(MEMINFO, "proc/self/cgroup=0::/job", "sys/fs/cgroup/job/memory.max=max"));
 
 	ck_assert_uint_eq(room.bytes, 8000 * KIB);
-	ck_assert_str_eq(room.limit, "the machine");
+	ck_assert_int_eq(room.bound, GPUTOPO_BOUND_MACHINE);
 }
 
 START_TEST(an_ancestors_limit_binds_and_page_cache_counts_as_room)
@@ -32,7 +32,7 @@ START_TEST(an_ancestors_limit_binds_and_page_cache_counts_as_room)
 		     "sys/fs/cgroup/job/memory.stat=anon 1\ninactive_file 300\nactive_file 20"));
 
 	ck_assert_uint_eq(room.bytes, 1320);
-	ck_assert_str_eq(room.limit, "the job's memory cgroup");
+	ck_assert_int_eq(room.bound, GPUTOPO_BOUND_CGROUP);
 }
 
 START_TEST(version_1_cgroups_bind_too)

@@ -6,8 +6,10 @@
 #include "tools/bench/report.h"
 
 static const struct bench_case *const cases[] = {
-	&pin_cold,	  &upload_pageable, &download_pageable,	 &upload_pinned,
-	&download_pinned, &prefetch_stream, &load_topology_case, &matrix_case,
+	&pin_cold,	  &upload_pageable,	&download_pageable,  &upload_pinned,
+	&download_pinned, &prefetch_stream,	&alloc_device,	     &alloc_pinned,
+	&alloc_threads,	  &alloc_across_queues, &alloc_upload,	     &alloc_opencl,
+	&pin_waste,	  &statistics_case,	&load_topology_case, &matrix_case,
 };
 
 static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])
@@ -23,7 +25,7 @@ static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])
 		used += (size_t)snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
 					 cases[i]->name);
 	}
-	return error_set(USAGE_ERROR, "there is no case \"%.64s\": use %s", name, names);
+	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use %s", name, names);
 }
 
 int command_bench(const struct options *options)

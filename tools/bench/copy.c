@@ -64,11 +64,11 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 				     pattern_check(trial->workers, host, trial->size, seed);
 }
 
-#define COPY_CASE(case_name, case_direction, case_prepare, case_rounds)                        \
-	{                                                                                      \
-		.name = (case_name), .is_rate = true, .rounds = (case_rounds), .host_need = 2, \
-		.device_need = 1, .direction = (case_direction), .prepare = (case_prepare),    \
-		.run = run                                                                     \
+#define COPY_CASE(case_name, case_direction, case_prepare, case_rounds)                          \
+	{                                                                                        \
+		.name = (case_name), .unit = UNIT_RATE, .rounds = (case_rounds), .host_need = 2, \
+		.device_need = 1, .direction = (case_direction), .prepare = (case_prepare),      \
+		.run = run                                                                       \
 	}
 
 const struct bench_case upload_pageable = COPY_CASE("upload-pageable", UPLOAD, prepare_pageable, 9);

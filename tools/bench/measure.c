@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "lib/base/text.h"
+#include "lib/device/device.h"
 #include "sysfs-probe/headroom.h"
 
 #define DEFAULT_SIZE GIB
@@ -43,24 +44,26 @@ static int start_vendor(struct trial *trial)
 			return r;
 		}
 	}
-	return error_set(-ENOTSUP, "there are no baselines for the %s back end", backend);
+	return 0;
 }
 
 static int set_up(struct trial *trial, const char *device)
 {
-	int r = gputopo_new(NULL, &trial->context);
+	int r = context_with(trial->bench_case->settings, &trial->context);
 
 	if (r == 0)
 		r = open_device(trial, device);
 	if (r == 0)
 		r = gputopo_queue_new(trial->device, &trial->queue);
 	if (r == 0)
-		r = workers_new(&(struct cpuset){ 0 }, DATA_THREADS, &trial->workers);
+		r = workers_new(DATA_THREADS, &trial->workers);
 	return r < 0 ? r : start_vendor(trial);
 }
 
 static void tear_down(struct trial *trial)
 {
+	if (trial->bench_case->clean_up && trial->allocated)
+		trial->bench_case->clean_up(trial);
 	if (trial->vendor) {
 		trial->vendor->finish();
 		if (trial->vendor_pinned)
@@ -76,7 +79,7 @@ static void tear_down(struct trial *trial)
 static int choose_size(struct trial *trial, size_t wanted)
 {
 	const struct bench_case *needs = trial->bench_case;
-	bool is_cpu = trial->vendor == &host_vendor;
+	bool is_cpu = trial->device->traits.is_unified;
 	size_t on_device, most = headroom_now().bytes / 2 /
 				 (needs->host_need + (is_cpu ? needs->device_need : 0));
 	int r = gputopo_device_get_free_memory(trial->device, &on_device);
@@ -118,7 +121,7 @@ static int run_rounds(struct trial *trial, size_t rounds, double *samples)
 						 error_message());
 			if (round)
 				samples[contender * rounds + round - 1] =
-					trial->bench_case->is_rate ?
+					trial->bench_case->unit == UNIT_RATE ?
 						(double)trial->bytes / seconds / 1e9 :
 						seconds;
 		}
@@ -126,18 +129,11 @@ static int run_rounds(struct trial *trial, size_t rounds, double *samples)
 	return 0;
 }
 
-static int by_value(const void *a, const void *b)
-{
-	double first = *(const double *)a, second = *(const double *)b;
-
-	return (first > second) - (first < second);
-}
-
 static struct figure summarise(double *samples, size_t count)
 {
-	qsort(samples, count, sizeof(*samples), by_value);
-	return (struct figure){ (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
-				samples[count - 1] };
+	double median = median_of(samples, count);
+
+	return (struct figure){ median, samples[0], samples[count - 1] };
 }
 
 static int run_trial(struct trial *trial, size_t rounds, struct result *result)
@@ -158,7 +154,7 @@ static int run_trial(struct trial *trial, size_t rounds, struct result *result)
 	for (size_t i = 0; i < CONTENDERS; i++)
 		figures[i] = summarise(samples + i * rounds, rounds);
 	result->ratio = figures[OURS].median / figures[BASELINE].median;
-	if (!trial->bench_case->is_rate)
+	if (trial->bench_case->unit != UNIT_RATE)
 		result->ratio = 1 / result->ratio;
 	result->baseline_name = trial->baseline_name;
 	result->bytes = trial->bytes;
@@ -169,22 +165,27 @@ static int run_trial(struct trial *trial, size_t rounds, struct result *result)
 int measure(const struct bench_case *bench_case, const struct options *options,
 	    struct result *result)
 {
+	static const char *const units[] = { "s", "GB/s", "B" };
 	CLEANUP(tear_down) struct trial trial = { bench_case };
 	int r;
 
 	if (options->size && options->size < SIZE_LEAST)
 		return error_set(USAGE_ERROR, "--size must be at least %s", SIZE_TEXT(SIZE_LEAST));
 	r = bench_case->device_need ? set_up(&trial, options->device) : 0;
-	if (r < 0)
+	/* A case that asks for a back end of its own may not find it. */
+	if (r < 0 && !bench_case->settings)
 		return r;
-	*result = (struct result){ bench_case->name, bench_case->is_rate ? "GB/s" : "s" };
-	if (trial.vendor) {
-		result->backend = trial.vendor->backend;
+	*result = (struct result){ bench_case->name, units[bench_case->unit] };
+	if (trial.device) {
+		result->backend = gputopo_device_get_backend(trial.device);
 		snprintf(result->device, sizeof(result->device), "%s",
 			 gputopo_device_get_id(trial.device));
 	}
+	if (r == 0 && trial.device && !trial.vendor && !bench_case->settings)
+		r = error_set(-ENOENT, "it has no baseline on the %s back end", result->backend);
 
-	if (trial.vendor && choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0)
+	if (r < 0 ||
+	    (trial.device && choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0))
 		result->outcome = OUTCOME_SKIPPED;
 	else if (run_trial(&trial, options->rounds ? options->rounds : bench_case->rounds, result) <
 			 0 &&

@@ -59,8 +59,8 @@ static int check(struct job *job, void *data)
 
 static int run(struct workers *workers, job_fn function, struct pattern *pattern)
 {
-	return workers_run(workers, divide_up(pattern->count, PIECE_WORDS), SIZE_MAX, function,
-			   pattern);
+	return workers_run(workers, NULL, divide_up(pattern->count, PIECE_WORDS), SIZE_MAX,
+			   function, pattern);
 }
 
 int pattern_fill(struct workers *workers, void *memory, size_t size, uint64_t seed,

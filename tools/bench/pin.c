@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* pin-cold: from nothing to memory that the device can copy from. */
+/* Pinning one large block: how long it takes from nothing, and how much it holds. */
 #include "lib/base/error.h"
 #include "tools/bench/trial.h"
 
@@ -11,13 +11,13 @@ static int prepare(struct trial *trial)
 
 static int check(struct trial *trial, enum contender contender, void *memory)
 {
-	struct gputopo_host_info info = { .pinned = true };
+	struct gputopo_pointer_info info = { GPUTOPO_KIND_PINNED };
 	uint64_t seed = ++trial->seeds;
 	int r = 0;
 
 	if (contender == OURS)
-		r = gputopo_host_get_info(trial->device, memory, &info, sizeof(info));
-	if (r == 0 && !info.pinned)
+		r = gputopo_pointer_get_info(trial->device, memory, &info, sizeof(info));
+	if (r == 0 && info.kind != GPUTOPO_KIND_PINNED)
 		r = error_set(-EIO, "the memory was not pinned");
 	if (r == 0)
 		r = pattern_fill(trial->workers, memory, trial->size, seed, NULL);
@@ -41,7 +41,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 		trial->vendor->unpin(memory, trial->size);
 	else if (r == 0)
 		r = gputopo_host_free(trial->device, memory, NULL);
-	return r;
+	return r < 0 ? r : gputopo_pool_trim(trial->device);
 }
 
 const struct bench_case pin_cold = {
@@ -52,3 +52,31 @@ const struct bench_case pin_cold = {
 	.prepare = prepare,
 	.run = run,
 };
+
+static int prepare_waste(struct trial *trial)
+{
+	trial->baseline_name = "bytes asked for";
+	trial->bytes = trial->size + trial->size / 1024;
+	return 0;
+}
+
+static int run_waste(struct trial *trial, enum contender contender, double *bytes)
+{
+	struct gputopo_pool_stats stats = { .bytes_held = trial->bytes };
+	void *memory = NULL;
+	int r = contender == OURS ? gputopo_host_alloc(trial->device, trial->bytes, 0, &memory) : 0;
+
+	if (memory)
+		r = gputopo_pool_get_stats(trial->device, GPUTOPO_KIND_PINNED, GPUTOPO_NODE_NEAR,
+					   &stats, sizeof(stats));
+	*bytes = (double)stats.bytes_held;
+	return r < 0 ? r : gputopo_host_free(trial->device, memory, NULL);
+}
+
+const struct bench_case pin_waste = { .name = "pin-waste",
+				      .unit = UNIT_BYTES,
+				      .rounds = 1,
+				      .host_need = 2,
+				      .device_need = 1,
+				      .prepare = prepare_waste,
+				      .run = run_waste };

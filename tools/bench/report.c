@@ -11,13 +11,18 @@ static const char *const outcomes[] = {
 
 static void figure_cell(struct table *table, const struct figure *figure, const char *unit)
 {
-	bool is_time = strcmp(unit, "s") == 0;
-	double scale = is_time ? 1000 : 1;
+	double scale = 1;
 
+	if (strcmp(unit, "s") == 0) {
+		scale = figure->median < 1e-5 ? 1e9 : figure->median < 1e-4 ? 1e6 : 1e3;
+		unit = figure->median < 1e-5 ? "ns" : figure->median < 1e-4 ? "us" : "ms";
+	} else if (strcmp(unit, "B") == 0) {
+		scale = 1.0 / MIB;
+		unit = "MiB";
+	}
 	table_cell(table,
 		   figure->median * scale < 10 ? "%.2f %s (%.2f-%.2f)" : "%.1f %s (%.1f-%.1f)",
-		   figure->median * scale, is_time ? "ms" : unit, figure->least * scale,
-		   figure->most * scale);
+		   figure->median * scale, unit, figure->least * scale, figure->most * scale);
 }
 
 static void add_row(struct table *table, const struct result *result)

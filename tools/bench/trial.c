@@ -3,12 +3,37 @@
 
 #include <time.h>
 
+#include "lib/base/settings.h"
+
+int context_with(const char *settings, struct gputopo **context)
+{
+	struct gputopo_config config = { .log_hook = NULL };
+	int r;
+
+	settings_init(&config.settings);
+	r = settings_set_list(&config.settings, ORIGIN_PROGRAM, settings ? settings : "");
+	return r < 0 ? r : gputopo_new(&config, context);
+}
+
 double seconds_now(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	double first = *(const double *)a, second = *(const double *)b;
+
+	return (first > second) - (first < second);
+}
+
+double median_of(double *samples, size_t count)
+{
+	qsort(samples, count, sizeof(*samples), by_value);
+	return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
 }
 
 int trial_prepare_buffer(struct trial *trial)

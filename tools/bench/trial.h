@@ -21,7 +21,7 @@ struct trial {
 	/* Set by the case. Memory that it leaves here, or in the context, is freed for it. */
 	const char *baseline_name;
 	size_t bytes; /* that one run handles */
-	size_t found; /* by the contender before, for the two to agree on */
+	size_t found; /* a figure that the case keeps from one run to the next */
 	char note[128];
 	struct gputopo_buffer *buffer;
 	void *host, *scratch;
@@ -29,9 +29,14 @@ struct trial {
 	void *vendor_pinned; /* bytes long */
 };
 
+/* Less is better, but for a rate, which is worked out from the seconds. */
+enum unit { UNIT_SECONDS, UNIT_RATE, UNIT_BYTES };
+
 struct bench_case {
 	const char *name;
-	bool is_rate; /* shown in GB/s, not in seconds */
+	enum unit unit;
+	const char *settings; /* beside the defaults, or NULL */
+	int variant;
 	size_t rounds; /* by default */
 	size_t host_need,
 		device_need; /* in multiples of the trial's size; 0 if it needs no device */
@@ -40,12 +45,20 @@ struct bench_case {
 	int (*prepare)(struct trial *trial);
 	/* Makes fresh data, times one contender to completion, and checks what was moved. */
 	int (*run)(struct trial *trial, enum contender contender, double *seconds);
+	void (*clean_up)(struct trial *trial); /* may be NULL; called if allocated is set */
 };
 
 extern const struct bench_case pin_cold, upload_pageable, download_pageable, upload_pinned,
-	download_pinned, prefetch_stream, load_topology_case, matrix_case;
+	download_pinned, prefetch_stream, load_topology_case, matrix_case, alloc_device,
+	alloc_pinned, alloc_threads, alloc_across_queues, alloc_upload, alloc_opencl, pin_waste,
+	statistics_case;
+
+int context_with(const char *settings, struct gputopo **context);
 
 double seconds_now(void);
+
+/* It sorts them. */
+double median_of(double *samples, size_t count);
 
 /* Makes the buffer and the pinned scratch memory that the next two use, of the trial's size. */
 int trial_prepare_buffer(struct trial *trial);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "backends/cuda/loader.h"
-#include "lib/base/util.h"
+#include "lib/base/error.h"
 #include "tools/bench/vendor.h"
 
 #define BLOCKS 512
@@ -21,8 +21,24 @@
 	X(cuMemcpyDtoHAsync, 3020)   \
 	X(cuStreamSynchronize, 2000)
 
+#define POOL_FUNCTIONS(X)                   \
+	X(cuDeviceGetDefaultMemPool, 11020) \
+	X(cuMemPoolCreate, 11020)           \
+	X(cuMemPoolDestroy, 11020)          \
+	X(cuMemPoolSetAttribute, 11020)     \
+	X(cuMemPoolTrimTo, 11020)           \
+	X(cuMemAllocAsync, 11020)           \
+	X(cuMemAllocFromPoolAsync, 11020)   \
+	X(cuMemFreeAsync, 11020)
+
+#define LOCATION_HOST_NUMA 3 /* from CUDA 12.2 on */
+
 static struct {
 	FUNCTIONS(CUDA_FIELD)
+	POOL_FUNCTIONS(CUDA_FIELD)
+	CUcontext context;
+	CUmemoryPool pool;
+	bool pool_is_on_host;
 	CUstream stream;
 	CUmodule module;
 	CUfunction checksum;
@@ -71,7 +87,6 @@ static const char checksum_ptx[] =
 static int start(struct gputopo_queue *queue)
 {
 	static const struct cuda_symbol symbols[] = { FUNCTIONS(CUDA_SYMBOL) };
-	CUcontext context;
 	void *stream;
 	int r = gputopo_queue_get_cuda_stream(queue, &stream);
 
@@ -80,9 +95,9 @@ static int start(struct gputopo_queue *queue)
 	if (r < 0)
 		return r;
 	cuda.stream = stream;
-	r = CUDA(cuStreamGetCtx, cuda.stream, &context);
+	r = CUDA(cuStreamGetCtx, cuda.stream, &cuda.context);
 	if (r == 0)
-		r = CUDA(cuCtxSetCurrent, context);
+		r = CUDA(cuCtxSetCurrent, cuda.context);
 	if (r == 0)
 		r = CUDA(cuModuleLoadData, &cuda.module, checksum_ptx);
 	return r < 0 ? r : CUDA(cuModuleGetFunction, &cuda.checksum, cuda.module, "checksum");
@@ -141,6 +156,55 @@ static int finish(void)
 	return CUDA(cuStreamSynchronize, cuda.stream);
 }
 
+static int pool_open(int device_index, bool on_host, int node)
+{
+	static const struct cuda_symbol symbols[] = { POOL_FUNCTIONS(CUDA_SYMBOL) };
+	const CUmemPoolProps host = { .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+				      .location = { (CUmemLocationType)LOCATION_HOST_NUMA,
+						    node < 0 ? 0 : node } };
+	cuuint64_t keep = UINT64_MAX;
+	int r = cuda_load(symbols, ARRAY_SIZE(symbols));
+
+	if (r == 0)
+		r = on_host ? CUDA(cuMemPoolCreate, &cuda.pool, &host) :
+			      CUDA(cuDeviceGetDefaultMemPool, &cuda.pool, device_index);
+	if (r < 0)
+		return error_set(-ENOENT, "the driver has no such pool: %s", error_message());
+	cuda.pool_is_on_host = on_host;
+	return CUDA(cuMemPoolSetAttribute, cuda.pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep);
+}
+
+static void pool_close(void)
+{
+	if (cuda.pool_is_on_host)
+		cuda.cuMemPoolDestroy(cuda.pool);
+	else
+		cuda.cuMemPoolTrimTo(cuda.pool, 0);
+}
+
+static int pool_stream(struct gputopo_queue *queue, void **stream)
+{
+	int r = gputopo_queue_get_cuda_stream(queue, stream);
+
+	return r < 0 ? r : CUDA(cuCtxSetCurrent, cuda.context);
+}
+
+static int pool_alloc(void *stream, size_t size, void **memory)
+{
+	CUdeviceptr address = 0;
+	int r = cuda.pool_is_on_host ?
+			CUDA(cuMemAllocFromPoolAsync, &address, size, cuda.pool, stream) :
+			CUDA(cuMemAllocAsync, &address, size, stream);
+
+	*memory = (void *)(uintptr_t)address;
+	return r;
+}
+
+static int pool_free(void *stream, void *memory)
+{
+	return CUDA(cuMemFreeAsync, (uintptr_t)memory, stream);
+}
+
 const struct vendor cuda_vendor = {
 	.backend = "cuda",
 	.pin_name = "cuMemHostAlloc",
@@ -154,4 +218,10 @@ const struct vendor cuda_vendor = {
 	.copy_pinned = copy_pinned,
 	.checksum = checksum,
 	.finish = finish,
+	.pool_names = { "cuMemAllocAsync", "CUDA's host-NUMA pool" },
+	.pool_open = pool_open,
+	.pool_close = pool_close,
+	.pool_stream = pool_stream,
+	.pool_alloc = pool_alloc,
+	.pool_free = pool_free,
 };

@@ -75,6 +75,33 @@ static int checksum(struct checksum_task *task)
 	return gputopo_queue_call(queue, run_checksum, task);
 }
 
+static int pool_open(int device_index, bool on_host, int node)
+{
+	return 0;
+}
+
+static void pool_close(void)
+{
+}
+
+static int pool_stream(struct gputopo_queue *used, void **stream)
+{
+	*stream = NULL;
+	return 0;
+}
+
+static int pool_alloc(void *stream, size_t size, void **memory)
+{
+	*memory = malloc(size);
+	return *memory ? 0 : error_no_memory();
+}
+
+static int pool_free(void *stream, void *memory)
+{
+	free(memory);
+	return 0;
+}
+
 const struct vendor host_vendor = {
 	.backend = "host",
 	.pin_name = "mmap and touch",
@@ -88,4 +115,10 @@ const struct vendor host_vendor = {
 	.copy_pinned = copy_memory,
 	.checksum = checksum,
 	.finish = finish,
+	.pool_names = { "malloc", "malloc" },
+	.pool_open = pool_open,
+	.pool_close = pool_close,
+	.pool_stream = pool_stream,
+	.pool_alloc = pool_alloc,
+	.pool_free = pool_free,
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gputopo.h>
+#include <stdbool.h>
 
 #include "lib/base/bulk-copy.h"
 
@@ -31,6 +32,15 @@ struct vendor {
 	int (*copy_pinned)(const struct copy *copy);
 	int (*checksum)(struct checksum_task *task);
 	int (*finish)(void);
+
+	/* Its own pool, which keeps all that is freed. -ENOENT if it has none. */
+	const char *pool_names[2]; /* for device and host memory */
+	int (*pool_open)(int device_index, bool on_host, int node);
+	void (*pool_close)(void);
+	/* These three are for any thread, which calls the first once. */
+	int (*pool_stream)(struct gputopo_queue *queue, void **stream);
+	int (*pool_alloc)(void *stream, size_t size, void **memory);
+	int (*pool_free)(void *stream, void *memory);
 };
 
 extern const struct vendor host_vendor, cuda_vendor;

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+#include "lib/memory/pools.h"
+
+static void describe_node(int node, char *text, size_t size)
+{
+	if (node >= 0)
+		snprintf(text, size, "node %d", node);
+	else
+		snprintf(text, size,
+			 node == GPUTOPO_NODE_INTERLEAVED ? "all nodes" : "an unknown node");
+}
+
+static void report_binding(const struct log *log, const struct gputopo_device *device)
+{
+	AUTO_FREE char *list = NULL;
+	struct cpuset cpus;
+	char node[32];
+
+	if (cpuset_of_process(&cpus) < 0 || cpuset_format(&cpus, &list) < 0)
+		return;
+	describe_node(device->node, node, sizeof(node));
+	log_info(log,
+		 "report: %s (%s) is on %s; the process is bound to CPUs %s, of which %s near it",
+		 device->id, device->backend->name, node, list,
+		 cpuset_contains(&device->near, &cpus)	       ? "all are" :
+		 cpuset_first_shared(&device->near, &cpus) < 0 ? "none is" :
+								 "some are");
+}
+
+void report_device(struct gputopo_device *device)
+{
+	struct log log = device->environment->log;
+
+	log.level = GPUTOPO_LOG_INFO;
+	report_binding(&log, device);
+	pool_foreach (pool, device->pools) {
+		struct gputopo_pool_stats stats = pool_stats(pool);
+		char node[32];
+
+		if (!stats.peak_held && !stats.fallbacks)
+			continue;
+		describe_node(pool->node, node, sizeof(node));
+		log_info(&log,
+			 "report: %s %s memory%s%s: peak %s, in %s held; %" PRIu64 " hits, %" PRIu64
+			 " misses, %" PRIu64 " fallbacks",
+			 device->id, kind_name(pool->kind),
+			 pool->kind == GPUTOPO_KIND_DEVICE ? "" : " on ",
+			 pool->kind == GPUTOPO_KIND_DEVICE ? "" : node,
+			 SIZE_TEXT(stats.peak_allocated), SIZE_TEXT(stats.peak_held), stats.hits,
+			 stats.misses, stats.fallbacks);
+	}
+}

@@ -1,0 +1,9 @@
+#!/bin/bash
+# The conformance suite on two of PoCL's devices.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+use_pocl
+for index in 0 1; do
+	tests/conformance/conformance opencl $index || fail "device $index: status $?"
+done

@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT */
+/* What the pools reuse, when, and what they give back. */
+#include "tests/conformance/suites.h"
+
+#define ON_DEVICE pool_stats_of(GPUTOPO_KIND_DEVICE)
+#define PINNED pool_stats_of(GPUTOPO_KIND_PINNED)
+
+static void set_up(void)
+{
+	rig_start("statistics=on");
+}
+
+static void use_once(size_t size)
+{
+	OK(gputopo_host_free(rig.device, new_pinned(size), NULL));
+}
+
+START_TEST(a_little_over_a_power_of_two_does_not_hold_the_next)
+{
+	new_pinned(32 * MIB + 1);
+	new_buffer(32 * MIB + 1);
+	ck_assert_uint_le(PINNED.bytes_held, 33 * MIB);
+	ck_assert_uint_le(ON_DEVICE.bytes_held, 33 * MIB);
+}
+
+START_TEST(a_double_free_or_a_foreign_pointer_is_refused)
+{
+	struct gputopo_buffer *buffer = new_buffer(KIB), *next;
+	char *memory = new_pinned(MIB), *other;
+	uint64_t own[64] = { 0 };
+
+	FAILS(gputopo_host_free(rig.device, own, NULL), -EINVAL, "gputopo_host_alloc");
+	FAILS(gputopo_host_free(rig.device, memory + 1, NULL), -EINVAL, "gputopo_host_alloc");
+	FAILS(gputopo_buffer_free((void *)own, NULL), -EINVAL, "not a buffer");
+	OK(gputopo_host_free(rig.device, memory, NULL));
+	FAILS(gputopo_host_free(rig.device, memory, NULL), -EINVAL, "was freed");
+	OK(gputopo_buffer_free(buffer, rig.queue));
+	FAILS(gputopo_buffer_free(buffer, rig.queue), -EINVAL, "freed already");
+	FAILS(gputopo_upload(rig.queue, buffer, 0, own, 1, 0, NULL), -EINVAL, "was freed");
+	other = new_pinned(MIB);
+	next = new_buffer(KIB);
+	ck_assert(other != new_pinned(MIB) && next != new_buffer(KIB));
+	ck_assert_uint_eq(PINNED.bytes_allocated, 2 * MIB);
+}
+
+START_TEST(a_device_block_is_reused_at_once_only_on_its_queue)
+{
+	struct gputopo_buffer *buffer = new_buffer(16 * MIB);
+	atomic_bool go = false;
+
+	hold_until(rig.queue, &go);
+	OK(gputopo_buffer_free(buffer, rig.queue));
+	OK(gputopo_buffer_free(new_buffer(16 * MIB), rig.queue));
+	ck_assert_uint_eq(ON_DEVICE.hits, 1);
+	OK(gputopo_buffer_new(rig.other_queue, 16 * MIB, 0, &buffer));
+	ck_assert_uint_eq(ON_DEVICE.hits, 1);
+	go = true;
+	OK(gputopo_queue_finish(rig.queue));
+	OK(gputopo_buffer_new(rig.other_queue, 16 * MIB, 0, &buffer));
+	ck_assert_uint_eq(ON_DEVICE.hits, 2);
+}
+
+START_TEST(a_pinned_block_is_reused_only_after_its_last_use)
+{
+	char *memory = new_pinned(16 * MIB);
+	atomic_bool go = false;
+
+	hold_until(rig.queue, &go);
+	OK(gputopo_host_free(rig.device, memory, rig.queue));
+	ck_assert_ptr_ne(new_pinned(16 * MIB), memory);
+	go = true;
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert_ptr_eq(new_pinned(16 * MIB), memory);
+}
+
+START_TEST(trimming_waits_for_the_last_use_and_leaves_nothing)
+{
+	atomic_bool used = false;
+
+	use_once(MIB);
+	stall_then_set(rig.queue, &used);
+	OK(gputopo_buffer_free(new_buffer(MIB), rig.queue));
+	OK(gputopo_pool_trim(rig.device));
+	ck_assert(used);
+	ck_assert_uint_eq(PINNED.bytes_held + ON_DEVICE.bytes_held, 0);
+}
+
+START_TEST(the_maximum_bounds_idle_bytes_and_the_oldest_go)
+{
+	char *blocks[3];
+
+	rig_start("pool-max=20M");
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = new_pinned((8 + i) * MIB);
+	ck_assert_uint_eq(PINNED.bytes_held, 27 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		OK(gputopo_host_free(rig.device, blocks[i], NULL));
+	ck_assert_uint_eq(PINNED.bytes_held, 19 * MIB);
+	ck_assert_uint_eq(PINNED.bytes_idle, 19 * MIB);
+}
+
+START_TEST(idle_memory_goes_after_the_timeout)
+{
+	rig_start("idle-timeout=400ms");
+	use_once(MIB);
+	ck_assert_uint_gt(PINNED.bytes_held, 0);
+	usleep(450000);
+	OK(gputopo_buffer_free(new_buffer(1), NULL));
+	ck_assert_uint_eq(PINNED.bytes_held, 0);
+}
+
+START_TEST(a_reserve_makes_the_first_request_a_hit)
+{
+	OK(gputopo_pool_reserve(rig.device, GPUTOPO_KIND_DEVICE, GPUTOPO_NODE_NEAR, 24 * MIB));
+	for (int i = 0; i < 3; i++)
+		new_buffer(8 * MIB);
+	ck_assert(ON_DEVICE.hits == 3 && ON_DEVICE.misses == 0);
+	FAILS(gputopo_pool_reserve(rig.device, GPUTOPO_KIND_PINNED, GPUTOPO_NODE_NEAR, 2 * GIB),
+	      -EINVAL, "pool-max");
+}
+
+START_TEST(the_settings_decide_what_is_kept)
+{
+	static const struct {
+		const char *settings;
+		size_t size, held;
+	} cases[] = {
+		{ "", KIB, 256 * KIB },
+		{ "", 5 * KIB, 2 * MIB },
+		{ "", 65 * KIB, 8 * MIB },
+		{ "", 3 * MIB, 3 * MIB },
+		{ "small-threshold=8K", 5 * KIB, 512 * KIB },
+		{ "medium-threshold=128K", 65 * KIB, 4 * MIB },
+		{ "large-threshold=4M", 3 * MIB, 32 * MIB },
+		{ "keep-oversize=off", MIB, 8 * MIB },
+		{ "keep-oversize=off", 3 * MIB, 0 },
+		{ "pooling=off", KIB, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		rig_start(cases[i].settings);
+		use_once(cases[i].size);
+		ck_assert_msg(PINNED.bytes_held == cases[i].held, "case %zu", i);
+	}
+}
+
+START_TEST(blocks_have_the_alignment_that_is_set)
+{
+	rig_start("alignment=16K");
+	for (int i = 0; i < 3; i++) {
+		ck_assert_uint_eq((uintptr_t)new_pinned(1) % (16 * KIB), 0);
+		ck_assert(is_backend("opencl") ||
+			  (uintptr_t)gputopo_buffer_get_pointer(new_buffer(1)) % (16 * KIB) == 0);
+	}
+	/* A runtime refuses a part that starts short of its own. */
+	rig_start("alignment=16");
+	for (int i = 0; i < 3; i++)
+		OK(gputopo_upload(rig.queue, new_buffer(1), 0, "", 1, 0, NULL));
+}
+
+START_TEST(statistics_are_kept_if_they_are_on)
+{
+	char *blocks[] = { new_pinned(MIB), new_pinned(MIB), new_pinned(MIB) };
+	struct gputopo_pool_stats stats;
+
+	OK(gputopo_host_free(rig.device, blocks[1], NULL));
+	stats = PINNED;
+	ck_assert(stats.bytes_allocated == 2 * MIB && stats.peak_allocated == 3 * MIB);
+	ck_assert(stats.peak_held == 8 * MIB && stats.hits == 2 && stats.misses == 1);
+	ck_assert_double_eq_tol(stats.utilisation, 0.25, 1e-9);
+	ck_assert_double_eq_tol(stats.fragmentation, 1 / 6.0, 1e-9);
+	rig_start("");
+	new_pinned(MIB);
+	ck_assert(PINNED.misses == 0 && PINNED.bytes_allocated == MIB);
+	ck_assert_str_eq(rig.report, "");
+}
+
+START_TEST(a_report_is_logged_when_the_context_ends)
+{
+	rig_start("report=on");
+	use_once(3 * MIB);
+	gputopo_free(steal(&rig.context));
+	ck_assert_ptr_nonnull(strstr(rig.report, "is bound to CPUs"));
+	ck_assert_ptr_nonnull(
+		strstr(rig.report, "peak 3 MiB, in 3 MiB held; 0 hits, 1 misses, 0 fallbacks"));
+}
+
+#define THREADS 4
+#define SLOTS 12
+#define STEPS 300
+
+struct live {
+	struct gputopo_buffer *buffer;
+	char *host;
+	size_t size;
+	unsigned int seed;
+};
+
+static struct live lives[THREADS][SLOTS];
+static struct gputopo_queue *queues[THREADS];
+
+/* The block is freed with a copy into it still queued, which would spoil an heir that came early.
+ */
+static void check_and_free(struct live *live, struct gputopo_queue *queue, const char *rubbish)
+{
+	OK(gputopo_queue_finish(queue));
+	ck_assert(matches(live->host, 0, live->size, live->seed));
+	OK(gputopo_download(queue, memset(live->host, 0, live->size), live->buffer, 0, live->size,
+			    0, NULL));
+	OK(gputopo_queue_finish(queue));
+	ck_assert(matches(live->host, 0, live->size, live->seed));
+	OK(gputopo_upload(queue, live->buffer, 0, rubbish, live->size, 0, NULL));
+	OK(gputopo_download(queue, live->host, live->buffer, 0, live->size, 0, NULL));
+	OK(gputopo_buffer_free(live->buffer, queue));
+	OK(gputopo_host_free(rig.device, live->host, queue));
+}
+
+static void play(unsigned int thread, void *rubbish)
+{
+	struct gputopo_queue *own = queues[thread];
+	unsigned int state = thread + 1;
+
+	for (unsigned int step = 0; step < STEPS; step++) {
+		struct live *live = &lives[thread][rand_r(&state) % SLOTS];
+
+		OK(live->size ? gputopo_queue_finish(own) : 0);
+		if (live->size)
+			check_and_free(live,
+				       rand_r(&state) % 3 ? own : queues[rand_r(&state) % THREADS],
+				       rubbish);
+		live->size = 1 + (size_t)rand_r(&state) % ((size_t)64 << rand_r(&state) % 13);
+		live->seed = step + thread * STEPS;
+		fill(live->host = new_pinned(live->size), 0, live->size, live->seed);
+		OK(gputopo_buffer_new(own, live->size, 0, &live->buffer));
+		OK(gputopo_upload(own, live->buffer, 0, live->host, live->size, 0, NULL));
+		OK(rand_r(&state) % 64 ? 0 : gputopo_pool_trim(rig.device));
+	}
+}
+
+START_TEST(threads_agree_with_a_plain_list_of_what_is_live)
+{
+	size_t bytes = 256 * KIB;
+
+	rig_start("pool-max=1M,medium-threshold=8K,large-threshold=32K,statistics=on");
+	for (size_t i = 0; i < THREADS; i++)
+		OK(gputopo_queue_new(rig.device, &queues[i]));
+	in_threads(THREADS, play, memset(new_pinned(bytes), 0xee, bytes));
+	for (size_t thread = 0; thread < THREADS; thread++)
+		for (size_t slot = 0; slot < SLOTS; slot++)
+			bytes += lives[thread][slot].size;
+	ck_assert_uint_eq(PINNED.bytes_allocated, bytes);
+	ck_assert_uint_eq(ON_DEVICE.bytes_allocated, bytes - 256 * KIB);
+	ck_assert_uint_le(PINNED.bytes_idle, MIB);
+}
+
+Suite *pool_suite(void)
+{
+	return SUITE("pool", set_up, a_little_over_a_power_of_two_does_not_hold_the_next,
+		     a_double_free_or_a_foreign_pointer_is_refused,
+		     a_device_block_is_reused_at_once_only_on_its_queue,
+		     a_pinned_block_is_reused_only_after_its_last_use,
+		     trimming_waits_for_the_last_use_and_leaves_nothing,
+		     the_maximum_bounds_idle_bytes_and_the_oldest_go,
+		     idle_memory_goes_after_the_timeout, a_reserve_makes_the_first_request_a_hit,
+		     the_settings_decide_what_is_kept, blocks_have_the_alignment_that_is_set,
+		     statistics_are_kept_if_they_are_on, a_report_is_logged_when_the_context_ends,
+		     threads_agree_with_a_plain_list_of_what_is_live);
+}

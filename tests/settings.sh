@@ -1,0 +1,29 @@
+#!/bin/bash
+# The site's file, gpu-topo config and gpu-topo limits.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+export GPUTOPO_CONFIG_FILE=$scratch/site
+setting() {
+	./gpu-topo config -J | jq -r --arg key "$1" '.settings[] | select(.key == $key) | "\(.value) \(.from)"'
+}
+
+printf '\xef\xbb\xbf# The site\r\n\r\n Preset = Low-Latency # fast\r\nPOOL_MAX=2 g\r\nthreads=3' >"$scratch/site"
+same preset "$(setting async-threshold)" "16K preset"
+same file "$(setting pool-max)" "2G file"
+same environment "$(GPUTOPO_CONFIG=threads=4 setting threads)" "4 environment"
+exits 0 "$scratch/site" ./gpu-topo config
+
+printf 'threads=3\npool-mix=2G\n' >"$scratch/site"
+exits 1 'site: line 2: there is no setting "pool-mix"' ./gpu-topo config
+printf 't\0h\0' >"$scratch/site"
+exits 1 "save it as UTF-8" ./gpu-topo config
+exits 1 "/dev/zero: " env GPUTOPO_CONFIG_FILE=/dev/zero ./gpu-topo config
+exits 1 "No such file" env GPUTOPO_CONFIG_FILE="$scratch/none" ./gpu-topo config
+
+echo pinned-max=8M >"$scratch/site"
+./gpu-topo limits -J -d cpu0 >"$scratch/json"
+has '[.limits[] | select(.kind == "pinned")][0] | [.available_bytes, .largest_bytes, .bound]' '[8388608,8388608,"cap"]'
+has '[.limits[].kind] | unique' '["cpu-visible","device","pinned","write-combined","zero-copy"]'
+exits 0 "BOUND BY" ./gpu-topo limits -d cpu0
+exits 1 'no device "gpu99"' ./gpu-topo limits -d gpu99
