@@ -14,6 +14,10 @@ gpu-topo - show a GPU node's topology, and measure libgputopo on it
 
 *gpu-topo watch* [*-J*] [*--count* _n_]
 
+*gpu-topo limits* [*-J*] [*-d* _device_]
+
+*gpu-topo config* [*-J*]
+
 *gpu-topo bench* [*-J*] [*-d* _device_] [*--size* _size_] [*--rounds* _n_] [_case_...]
 
 Options go before or after the command.
@@ -57,6 +61,15 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	unbound, with or without udevd. With *--json* each line is an object with
 	*change*, *type* and *pci*.
 
+*limits*
+	For each device and node, how much of each kind of memory could be had now, the
+	largest single piece, and what stops more: the *machine*, the *node*, the job's
+	*cgroup*, the *cap* that pinned-max sets, the *device*, its *bar*, a *setting*, or
+	a runtime in which the kind is *unsupported*. It starts each device's driver.
+
+*config*
+	Each setting that a program would get here, and where its value came from.
+
 *bench* [_case_...]
 	Times the library beside the vendor's own call, in turns, and checks the data
 	that each moved. With no case it runs them all. Without a GPU it runs on the
@@ -67,6 +80,11 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *upload-pageable*, *download-pageable*: copying from and to malloc(3) memory
 	- *upload-pinned*, *download-pinned*: copying from and to pinned memory
 	- *prefetch-stream*: a kernel over data that is four times the device's budget
+	- *alloc-device*, *alloc-pinned*, *alloc-threads*: warm allocate and free
+	- *alloc-across-queues*, *alloc-upload*: the same, freed on another queue, or with a copy
+	- *alloc-opencl*: the same, against clCreateBuffer
+	- *pin-waste*: bytes asked for, over bytes held
+	- *statistics*: allocate, copy and free with statistics on, against off
 	- *load-topology*: loading the topology, against hwloc 2 if it is installed
 	- *matrix*: this command, against nvidia-smi topo -m if it is installed
 
@@ -96,7 +114,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	Let *watch* stop after that many changes.
 
 *-d*, *--device* _device_
-	Measure this accelerator, not the first GPU that the process can see.
+	The accelerator for *limits*, or for *bench* in place of the first GPU.
 
 *--size* _size_
 	The most to move in one copy, from 16M up, rounded down to a power of two. The
@@ -148,15 +166,19 @@ What is unknown is *null*. Later releases may add keys. *show* prints the snapsh
 *gputopo-snapshot*(5). *matrix* prints its *paths*, *tree* its *pci*, *info* its
 *accelerators* and *nics*, and *path* one path.
 
+*limits* prints *limits*, each with *device*, *backend*, *kind*, *numa_node*,
+*available_bytes*, *largest_bytes* and *bound*. *config* prints *file* and
+*settings*, each with *key*, *value* and *from*.
+
 *bench* prints *cases*. Each has *name*, *device*, *backend*, *status* ("ok",
-"skipped" or "failed"), *unit* ("s" or "GB/s"), the medians *ours* and *baseline*,
+"skipped" or "failed"), *unit* ("s", "GB/s" or "B"), the medians *ours* and *baseline*,
 *baseline_name*, *ratio*, the least and the most in *ours_range* and
 *baseline_range*, *bytes*, *rounds*, and a *note* that gives the reason if it did
 not run.
 
 # ENVIRONMENT
 
-*GPUTOPO_CONFIG*
+*GPUTOPO_CONFIG*, *GPUTOPO_CONFIG_FILE*
 	Settings for the library; see *gputopo-settings*(7).
 
 # FILES

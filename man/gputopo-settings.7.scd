@@ -12,28 +12,163 @@ gputopo-settings - the settings of libgputopo
 
 # DESCRIPTION
 
-The environment overrides the program. Letter case and spaces do not matter. Sizes
-are in powers of 1024, and may be typed 2G, 2GiB or 2 g. An unknown key or a bad
-value is an error that names it.
+Later sources win: the preset, the site's _SYSCONFDIR/gputopo.conf_, the program,
+and then *GPUTOPO_CONFIG*. *gpu-topo config* shows each value and its source.
 
-# SETTINGS
+The file has one _key_=_value_ to a line, *#* begins a comment, and the limit is 64K.
+*GPUTOPO_CONFIG_FILE* names another file.
+
+Letter case and spaces do not matter. Sizes are in powers of 1024, and may be typed
+2G, 2GiB or 2 g. Times are like 500ms, 90s, 10min or 2h. An unknown key or a bad value
+is an error that names it.
+
+# PRESETS
+
+*preset* (default)
+	Gives the values that nothing else sets.
+
+[[ setting
+:[ default
+:[ development
+:[ large-buffers
+:[ low-latency
+|  small-threshold
+:  4K
+:  4K
+:  16K
+:  2K
+|  medium-threshold
+:  64K
+:  32K
+:  256K
+:  32K
+|  large-threshold
+:  1M
+:  512K
+:  4M
+:  256K
+|  keep-oversize
+:  on
+:  off
+:  on
+:  on
+|  pool-max
+:  1G
+:  256M
+:  2G
+:  512M
+|  alignment
+:  128
+:  64
+:  256
+:  128
+|  idle-timeout
+:  10min
+:  2min
+:  30min
+:  15min
+|  pinned-memory
+:  on
+:  off
+:  on
+:  on
+|  peer-to-peer
+:  on
+:  off
+:  on
+:  on
+|  zero-copy
+:  on
+:  off
+:  off
+:  on
+|  async-threshold
+:  64K
+:  32K
+:  256K
+:  16K
+|  statistics
+:  off
+:  on
+:  off
+:  off
+
+# GENERAL
 
 *backend* (auto)
 	What the default device is. *auto* takes the first GPU that the process can see,
-	and the CPU only on a machine without one. *host* takes the CPU. *cuda* takes a
-	CUDA device or fails.
+	and the CPU only on a machine without one. *host* takes the CPU. *cuda* and
+	*opencl* take a device of that runtime or fail.
 
 *log-level* (warning)
 	*none*, *warning* or *info*. The first fallback of each kind is a warning, and
 	later ones are information.
 
+*strict* (off)
+	Turns every fallback into an error, as *GPUTOPO_STRICT* does for one call.
+
+*statistics*
+	Whether pools count hits, misses and peaks. Fallbacks are always counted.
+
+*report* (off)
+	Logs a summary when the context ends: the binding, peaks and fallbacks.
+
 *threads* (16)
 	The most threads for each device that touch new pages and stage copies, from 1
 	to 256. There are never more than the process has CPUs near the device.
 
+*topology*
+	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this
+	machine's topology.
+
+*hint*
+	A cloud vendor's NCCL XML, to lay over a virtual machine's flat PCI tree, so that
+	memory is placed on the right node. See *--hint* in *gpu-topo*(1).
+
+# MEMORY
+
+*pooling* (on)
+	Whether freed memory is kept for reuse.
+
+*small-threshold*, *medium-threshold*, *large-threshold*
+	The largest block of each tier: from 256 up, and rising. A pool grows by 64, 32 or 8
+	such blocks at a time. A larger request gets memory of its own size.
+
+*keep-oversize*
+	Whether blocks above the large threshold are kept too.
+
+*pool-max*
+	The most that each pool keeps idle, from 1M up. Past it the oldest goes.
+
+*idle-timeout*
+	Idle memory goes at the first free or copy after this long.
+
+*alignment*
+	Of every block: a power of two from 16 up. It is raised to the device's own.
+
+*pinned-memory*
+	With *off*, host memory is pageable, which counts as a fallback.
+
+*pinned-max* (auto)
+	The most that a context pins, beside its staging memory. *auto* is half of the
+	job's memory.
+
+*zero-copy*
+	Whether a buffer may be host memory that the device uses in place.
+
+# COPIES
+
+*peer-to-peer*
+	With *off*, no copy goes straight from one GPU to another.
+
+*async-threshold*
+	A smaller copy on an idle queue is done when the call returns.
+
 *staging-chunk* (4M)
 	The pieces in which pageable memory is staged: a power of two from 64K to 64M.
 	A thread pins two of them when it first stages, and keeps them.
+
+# REGIONS
 
 *region-budget* (auto)
 	The device memory that a device's regions share. *auto* is half of what is free
@@ -49,14 +184,6 @@ value is an error that names it.
 *prefetch-distance* (2)
 	How many accesses to fetch ahead, from 1 to 64. Guesses never take more than
 	half of the budget.
-
-*topology*
-	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this
-	machine's topology.
-
-*hint*
-	A cloud vendor's NCCL XML, to lay over a virtual machine's flat PCI tree, so that
-	memory is placed on the right node. See *--hint* in *gpu-topo*(1).
 
 # SEE ALSO
 

@@ -21,7 +21,11 @@ no driver. *gputopo_accel_get_number*() and *gputopo_accel_get_text*() read an
 accelerator's descriptor, *gputopo_topology_get_path*() describes the way between two
 places, and a *monitor* gives a descriptor to poll for devices that come and go.
 
-*gputopo_host_alloc*() gives pinned memory on a device's NUMA node.
+*gputopo_host_alloc*() gives pinned memory on a device's NUMA node, and
+*gputopo_buffer_new*() device memory, both from pools whose frees are in queue order.
+*gputopo_device_get_limit*() says how much can be had, and
+*gputopo_pointer_get_info*() what any pointer is.
+
 *gputopo_upload*() and *gputopo_download*() copy between any host memory and a
 *buffer*. A *region* may be larger than the device: acquire a *view* of a range,
 queue a kernel on it, and release it, while the next range is already on its way.

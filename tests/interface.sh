@@ -24,5 +24,5 @@ done
 	grep -qF "*$key*" "$srcdir"/man/gputopo-{fields.7,snapshot.5}.scd || fail "$key is not in the manual"
 done
 ./gpu-topo config --json | jq -r '.settings[].key' | while read -r key; do
-	grep -q "^\*$key\*" "$srcdir/man/gputopo-settings.7.scd" || fail "$key is not in the manual"
+	grep -qE "(^|, )\*$key\*" "$srcdir/man/gputopo-settings.7.scd" || fail "$key is not in the manual"
 done
