@@ -158,7 +158,7 @@ static struct gputopo_buffer **find_indexed(const struct arena *arena, const voi
 
 static void count_allocation(struct arena_group *group, size_t size)
 {
-	size_t now = group->allocated += size, peak = group->peak_allocated;
+	size_t now = atomic_fetch_add(&group->allocated, size) + size, peak = group->peak_allocated;
 
 	while (now > peak && !atomic_compare_exchange_weak(&group->peak_allocated, &peak, now))
 		continue;

@@ -177,7 +177,7 @@ static int get_slab(struct pool *pool, size_t size, unsigned int flags, struct s
 
 	if (r < 0)
 		return r;
-	held = pool->held += (*slab)->size;
+	held = atomic_fetch_add(&pool->held, (*slab)->size) + (*slab)->size;
 	for (peak = pool->peak_held;
 	     held > peak && !atomic_compare_exchange_weak(&pool->peak_held, &peak, held);)
 		continue;

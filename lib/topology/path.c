@@ -9,17 +9,17 @@
 #include "lib/topology/bridges.h"
 
 /* Two ends, and where their ways up the tree meet. */
-struct route {
+struct walk {
 	const struct gputopo_topology *topology;
 	struct end ends[2];
 	const struct gputopo_pci *common; /* NULL if that is above every bridge */
 };
 
-/* Each function that the route passes from one end up to, but not including, the common one. */
-#define route_foreach(pci, route)                                                   \
+/* Each function that the walk passes from one end up to, but not including, the common one. */
+#define walk_foreach(pci, walk)                                                   \
 	for (size_t pci##_side = 0; pci##_side < 2; pci##_side++)                   \
-		for (const struct gputopo_pci *pci = (route)->ends[pci##_side].pci; \
-		     pci != (route)->common; pci = pci->parent)
+		for (const struct gputopo_pci *pci = (walk)->ends[pci##_side].pci; \
+		     pci != (walk)->common; pci = pci->parent)
 
 struct end end_of_accel(const struct gputopo_accel *accel)
 {
@@ -81,34 +81,34 @@ static const struct gputopo_pci *common_ancestor(const struct gputopo_pci *a,
 	return a == b ? a : NULL;
 }
 
-static struct route route_of(const struct gputopo_topology *topology, struct end a, struct end b)
+static struct walk walk_of(const struct gputopo_topology *topology, struct end a, struct end b)
 {
 	const struct gputopo_node *only =
 		topology->nodes.count == 1 ? topology->nodes.items[0] : NULL;
-	struct route route = { topology, { a, b }, common_ancestor(a.pci, b.pci) };
+	struct walk walk = { topology, { a, b }, common_ancestor(a.pci, b.pci) };
 
 	for (size_t i = 0; i < 2; i++)
-		if (only && route.ends[i].node == UNKNOWN)
-			route.ends[i].node = only->id;
+		if (only && walk.ends[i].node == UNKNOWN)
+			walk.ends[i].node = only->id;
 	/* Root ports that share only a VMD endpoint share only a host bridge. */
-	if (route.common && route.common->role == ROLE_DEVICE && a.pci != b.pci)
-		route.common = NULL;
-	return route;
+	if (walk.common && walk.common->role == ROLE_DEVICE && a.pci != b.pci)
+		walk.common = NULL;
+	return walk;
 }
 
-static bool is_on_card(const struct route *route, const struct gputopo_pci *pci)
+static bool is_on_card(const struct walk *walk, const struct gputopo_pci *pci)
 {
 	for (size_t i = 0; i < 2; i++)
-		if (route->ends[i].pci && route->ends[i].pci->slot == pci &&
-		    pci != route->ends[i].pci)
+		if (walk->ends[i].pci && walk->ends[i].pci->slot == pci &&
+		    pci != walk->ends[i].pci)
 			return true;
 	return pci->role == ROLE_ON_CARD;
 }
 
-static bool is_switch(const struct route *route, const struct gputopo_pci *pci)
+static bool is_switch(const struct walk *walk, const struct gputopo_pci *pci)
 {
 	return (pci->role == ROLE_UPSTREAM_PORT || pci->role == ROLE_SWITCH) &&
-	       !is_on_card(route, pci);
+	       !is_on_card(walk, pci);
 }
 
 static bool are_one_device(const struct gputopo_pci *a, const struct gputopo_pci *b)
@@ -123,38 +123,38 @@ static const char *root_of(const struct gputopo_pci *pci)
 	return pci ? pci->root : NULL;
 }
 
-static bool share_root(const struct route *route)
+static bool share_root(const struct walk *walk)
 {
-	const char *a = root_of(route->ends[0].pci), *b = root_of(route->ends[1].pci);
+	const char *a = root_of(walk->ends[0].pci), *b = root_of(walk->ends[1].pci);
 
 	return a && b && strcmp(a, b) == 0;
 }
 
-static enum gputopo_pcie class_in_tree(const struct route *route)
+static enum gputopo_pcie class_in_tree(const struct walk *walk)
 {
-	size_t switches = is_switch(route, route->common);
+	size_t switches = is_switch(walk, walk->common);
 
-	route_foreach (pci, route)
-		switches += is_switch(route, pci);
+	walk_foreach (pci, walk)
+		switches += is_switch(walk, pci);
 	return switches > 1 ? GPUTOPO_PCIE_PXB : GPUTOPO_PCIE_PIX;
 }
 
-static enum gputopo_pcie class_of(const struct route *route)
+static enum gputopo_pcie class_of(const struct walk *walk)
 {
-	const struct end *a = &route->ends[0], *b = &route->ends[1];
+	const struct end *a = &walk->ends[0], *b = &walk->ends[1];
 	bool nodes_known = a->node != UNKNOWN && b->node != UNKNOWN;
 
 	if (a->id == b->id && a->node == b->node)
 		return GPUTOPO_PCIE_SELF;
-	if (route->common)
-		return class_in_tree(route);
+	if (walk->common)
+		return class_in_tree(walk);
 	if (nodes_known && a->node != b->node)
 		return GPUTOPO_PCIE_SYS;
 	if (a->is_node || b->is_node)
 		return nodes_known ? GPUTOPO_PCIE_PHB : GPUTOPO_PCIE_UNKNOWN;
 	if (are_one_device(a->pci, b->pci))
 		return GPUTOPO_PCIE_PIX;
-	if (share_root(route))
+	if (share_root(walk))
 		return a->pci->tree_hidden || b->pci->tree_hidden ? GPUTOPO_PCIE_UNKNOWN :
 								    GPUTOPO_PCIE_PHB;
 	return nodes_known && root_of(a->pci) && root_of(b->pci) ? GPUTOPO_PCIE_NODE :
@@ -162,10 +162,10 @@ static enum gputopo_pcie class_of(const struct route *route)
 }
 
 /* Without distances, a node in the same socket is still the nearer. */
-static int remoteness(const struct route *route)
+static int remoteness(const struct walk *walk)
 {
-	const struct gputopo_node *a = topology_find_node(route->topology, route->ends[0].node);
-	const struct gputopo_node *b = topology_find_node(route->topology, route->ends[1].node);
+	const struct gputopo_node *a = topology_find_node(walk->topology, walk->ends[0].node);
+	const struct gputopo_node *b = topology_find_node(walk->topology, walk->ends[1].node);
 	int distance = gputopo_node_get_distance(a, b);
 
 	if (distance > 0)
@@ -175,55 +175,55 @@ static int remoteness(const struct route *route)
 
 int path_rank(const struct gputopo_topology *topology, struct end a, struct end b)
 {
-	struct route route = route_of(topology, a, b);
-	enum gputopo_pcie pcie = class_of(&route);
+	struct walk walk = walk_of(topology, a, b);
+	enum gputopo_pcie pcie = class_of(&walk);
 
 	if (pcie != GPUTOPO_PCIE_UNKNOWN)
-		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? remoteness(&route) : 0);
-	return share_root(&route) ? 2 * GPUTOPO_PCIE_PHB : 2 * GPUTOPO_PCIE_NODE + 1;
+		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? remoteness(&walk) : 0);
+	return share_root(&walk) ? 2 * GPUTOPO_PCIE_PHB : 2 * GPUTOPO_PCIE_NODE + 1;
 }
 
-static bool is_all_seen(const struct route *route)
+static bool is_all_seen(const struct walk *walk)
 {
 	for (size_t i = 0; i < 2; i++)
-		if (!route->ends[i].is_node &&
-		    (!route->ends[i].pci || route->ends[i].pci->tree_hidden))
+		if (!walk->ends[i].is_node &&
+		    (!walk->ends[i].pci || walk->ends[i].pci->tree_hidden))
 			return false;
 	return true;
 }
 
 /* As the kernel counts them: two devices on a switch are 4 apart, two functions of a device 2. */
-static int count_hops(const struct route *route)
+static int count_hops(const struct walk *walk)
 {
 	int hops = 0;
 
-	route_foreach (pci, route)
-		if (!is_on_card(route, pci))
+	walk_foreach (pci, walk)
+		if (!is_on_card(walk, pci))
 			hops += pci->role == ROLE_SWITCH ? 2 : 1;
 	/* The port above, where a source that has whole switches leaves it out. */
 	for (size_t i = 0; i < 2; i++) {
-		const struct gputopo_pci *top = route->ends[i].pci;
+		const struct gputopo_pci *top = walk->ends[i].pci;
 
-		while (top && top != route->common && top->parent != route->common)
+		while (top && top != walk->common && top->parent != walk->common)
 			top = top->parent;
-		if (top && top != route->common && pci_has_uplink(top) &&
-		    (!route->common || route->common->role == ROLE_SWITCH))
+		if (top && top != walk->common && pci_has_uplink(top) &&
+		    (!walk->common || walk->common->role == ROLE_SWITCH))
 			hops++;
 	}
 	return hops;
 }
 
 /* An end whose own link is unknown could be the narrowest. */
-static int64_t narrowest_link(const struct route *route)
+static int64_t narrowest_link(const struct walk *walk)
 {
 	int64_t least = UNKNOWN;
 
 	for (size_t i = 0; i < 2; i++)
-		if (!route->ends[i].is_node &&
-		    (!route->ends[i].pci || pci_bytes_per_second(route->ends[i].pci->slot) < 0))
+		if (!walk->ends[i].is_node &&
+		    (!walk->ends[i].pci || pci_bytes_per_second(walk->ends[i].pci->slot) < 0))
 			return UNKNOWN;
-	route_foreach (pci, route) {
-		const struct gputopo_pci *slot = route->ends[pci_side].pci->slot;
+	walk_foreach (pci, walk) {
+		const struct gputopo_pci *slot = walk->ends[pci_side].pci->slot;
 		int64_t bytes = pci_has_uplink(pci) && pci->depth <= slot->depth ?
 					pci_bytes_per_second(pci) :
 					UNKNOWN;
@@ -235,40 +235,40 @@ static int64_t narrowest_link(const struct route *route)
 }
 
 /* Only a port that faces down, or a function beside another, can turn traffic around. */
-static bool decides_acs(const struct route *route, const struct gputopo_pci *pci)
+static bool decides_acs(const struct walk *walk, const struct gputopo_pci *pci)
 {
 	if (pci->role == ROLE_DEVICE)
-		return are_one_device(route->ends[0].pci, route->ends[1].pci);
-	return pci->role != ROLE_UPSTREAM_PORT && !is_on_card(route, pci);
+		return are_one_device(walk->ends[0].pci, walk->ends[1].pci);
+	return pci->role != ROLE_UPSTREAM_PORT && !is_on_card(walk, pci);
 }
 
-static void check_acs(const struct route *route, struct gputopo_path *path)
+static void check_acs(const struct walk *walk, struct gputopo_path *path)
 {
 	const struct gputopo_pci *unread = NULL;
 	bool any = false;
 
-	if (route->common && route->common->role == ROLE_SWITCH)
-		unread = route->common;
-	route_foreach (pci, route) {
-		if (pci_redirects(pci) && (pci->role != ROLE_DEVICE || decides_acs(route, pci))) {
+	if (walk->common && walk->common->role == ROLE_SWITCH)
+		unread = walk->common;
+	walk_foreach (pci, walk) {
+		if (pci_redirects(pci) && (pci->role != ROLE_DEVICE || decides_acs(walk, pci))) {
 			path->acs = GPUTOPO_ACS_REDIRECT;
 			path->port = pci;
 			return;
 		}
-		any |= decides_acs(route, pci);
-		if (!unread && decides_acs(route, pci) && pci->acs_control == UNKNOWN)
+		any |= decides_acs(walk, pci);
+		if (!unread && decides_acs(walk, pci) && pci->acs_control == UNKNOWN)
 			unread = pci;
 	}
-	path->acs = any && !unread && is_all_seen(route) ? GPUTOPO_ACS_CLEAR : GPUTOPO_ACS_UNKNOWN;
+	path->acs = any && !unread && is_all_seen(walk) ? GPUTOPO_ACS_CLEAR : GPUTOPO_ACS_UNKNOWN;
 	path->port = unread;
 }
 
-static const struct link *either_way(const struct route *route, enum link_type type)
+static const struct link *either_way(const struct walk *walk, enum link_type type)
 {
-	const struct gputopo_pci *a = route->ends[0].pci, *b = route->ends[1].pci;
+	const struct gputopo_pci *a = walk->ends[0].pci, *b = walk->ends[1].pci;
 	const struct link *there, *back;
 
-	if (!route->ends[0].accel || !route->ends[1].accel || !a || !b)
+	if (!walk->ends[0].accel || !walk->ends[1].accel || !a || !b)
 		return NULL;
 	there = pci_find_link(a, type, b->address);
 	back = pci_find_link(b, type, a->address);
@@ -280,51 +280,51 @@ static bool is_translated(const struct end *end)
 	return end->pci->iommu && text_starts_with(end->pci->iommu, "DMA");
 }
 
-static bool are_nvidia_gpus(const struct route *route)
+static bool are_nvidia_gpus(const struct walk *walk)
 {
-	return accel_is_from(route->ends[0].accel, PCI_VENDOR_NVIDIA) &&
-	       accel_is_from(route->ends[1].accel, PCI_VENDOR_NVIDIA);
+	return accel_is_from(walk->ends[0].accel, PCI_VENDOR_NVIDIA) &&
+	       accel_is_from(walk->ends[1].accel, PCI_VENDOR_NVIDIA);
 }
 
-static const char *find_block(const struct route *route, bool has_fabric)
+static const char *find_block(const struct walk *walk, bool has_fabric)
 {
-	const struct link *refusal = either_way(route, LINK_PEER_REFUSED);
+	const struct link *refusal = either_way(walk, LINK_PEER_REFUSED);
 
-	if (route->topology->peers_are_off && route->ends[0].accel && route->ends[1].accel)
+	if (walk->topology->peers_are_off && walk->ends[0].accel && walk->ends[1].accel)
 		return "the setting peer-to-peer is off";
 	if (refusal)
 		return refusal->reason ? refusal->reason : "the driver refuses it";
-	if (!are_nvidia_gpus(route))
+	if (!are_nvidia_gpus(walk))
 		return NULL;
-	if (route->ends[0].accel->partition >= 0 || route->ends[1].accel->partition >= 0)
+	if (walk->ends[0].accel->partition >= 0 || walk->ends[1].accel->partition >= 0)
 		return "MIG instances have no peer access";
-	if (!has_fabric && !route->topology->is_virtual &&
-	    (is_translated(&route->ends[0]) || is_translated(&route->ends[1])))
+	if (!has_fabric && !walk->topology->is_virtual &&
+	    (is_translated(&walk->ends[0]) || is_translated(&walk->ends[1])))
 		return "CUDA does not support it while the IOMMU translates; boot with iommu=pt";
 	return NULL;
 }
 
 /* NVIDIA's driver keeps its own list of host bridges, so the kernel's says nothing of it. */
-static bool may_cross_host_bridge(const struct route *route)
+static bool may_cross_host_bridge(const struct walk *walk)
 {
-	if (either_way(route, LINK_PEER_ALLOWED))
+	if (either_way(walk, LINK_PEER_ALLOWED))
 		return true;
-	if (accel_is_from(route->ends[0].accel, PCI_VENDOR_NVIDIA) ||
-	    accel_is_from(route->ends[1].accel, PCI_VENDOR_NVIDIA))
+	if (accel_is_from(walk->ends[0].accel, PCI_VENDOR_NVIDIA) ||
+	    accel_is_from(walk->ends[1].accel, PCI_VENDOR_NVIDIA))
 		return false;
-	return route->topology->host_peers == HOST_PEERS_ANYWHERE ||
-	       (route->topology->host_peers == HOST_PEERS_WITHIN_ROOT && share_root(route));
+	return walk->topology->host_peers == HOST_PEERS_ANYWHERE ||
+	       (walk->topology->host_peers == HOST_PEERS_WITHIN_ROOT && share_root(walk));
 }
 
-static enum gputopo_peer peer_by_pcie(const struct route *route, const struct gputopo_path *path,
+static enum gputopo_peer peer_by_pcie(const struct walk *walk, const struct gputopo_path *path,
 				      const char **reason)
 {
 	bool below_host = path->pcie == GPUTOPO_PCIE_PIX || path->pcie == GPUTOPO_PCIE_PXB;
 
-	if (!is_all_seen(route) || path->pcie == GPUTOPO_PCIE_UNKNOWN)
+	if (!is_all_seen(walk) || path->pcie == GPUTOPO_PCIE_UNKNOWN)
 		*reason =
 			"the PCI tree is hidden; in a virtual machine, give the vendor's NCCL XML as a hint";
-	else if (!below_host && !may_cross_host_bridge(route))
+	else if (!below_host && !may_cross_host_bridge(walk))
 		*reason = "it crosses a host bridge, which only the driver can vouch for";
 	else if (below_host && path->acs == GPUTOPO_ACS_UNKNOWN)
 		*reason = "the port's ACS is unknown; only root on the machine itself can read it";
@@ -336,19 +336,19 @@ static enum gputopo_peer peer_by_pcie(const struct route *route, const struct gp
 	return GPUTOPO_PEER_REDIRECTED;
 }
 
-static void judge_peers(const struct route *route, struct gputopo_path *path)
+static void judge_peers(const struct walk *walk, struct gputopo_path *path)
 {
-	path->reason = find_block(route, path->fabric);
+	path->reason = find_block(walk, path->fabric);
 	if (path->reason)
 		path->peer = GPUTOPO_PEER_BLOCKED;
 	else if (!path->fabric)
-		path->peer = peer_by_pcie(route, path, &path->reason);
+		path->peer = peer_by_pcie(walk, path, &path->reason);
 }
 
-static const struct link *find_fabric(const struct route *route)
+static const struct link *find_fabric(const struct walk *walk)
 {
-	const struct end *a = &route->ends[0], *b = &route->ends[1];
-	const struct link *link = either_way(route, LINK_NVLINK), *other;
+	const struct end *a = &walk->ends[0], *b = &walk->ends[1];
+	const struct link *link = either_way(walk, LINK_NVLINK), *other;
 
 	if (a->is_node || b->is_node) {
 		const struct end *gpu = a->is_node ? b : a;
@@ -358,7 +358,7 @@ static const struct link *find_fabric(const struct route *route)
 			       NULL;
 	}
 	if (!link)
-		link = either_way(route, LINK_XGMI);
+		link = either_way(walk, LINK_XGMI);
 	if (link || !a->accel || !b->accel || !a->pci || !b->pci || a->pci == b->pci)
 		return link;
 	link = pci_find_link(a->pci, LINK_NVSWITCH, PCI_ADDRESS_NONE);
@@ -390,8 +390,8 @@ bool path_may_use_links(struct end a, struct end b)
 struct gputopo_path path_between(const struct gputopo_topology *topology, struct end a,
 				 struct end b)
 {
-	const struct route route = route_of(topology, a, b);
-	struct gputopo_path path = { .pcie = class_of(&route),
+	const struct walk walk = walk_of(topology, a, b);
+	struct gputopo_path path = { .pcie = class_of(&walk),
 				     .links = UNKNOWN,
 				     .hops = UNKNOWN,
 				     .bytes_per_second = UNKNOWN,
@@ -405,16 +405,16 @@ struct gputopo_path path_between(const struct gputopo_topology *topology, struct
 	if (path.pcie == GPUTOPO_PCIE_SELF || (a.is_node && b.is_node))
 		return path;
 
-	if (path.pcie != GPUTOPO_PCIE_UNKNOWN && is_all_seen(&route))
-		path.hops = count_hops(&route);
+	if (path.pcie != GPUTOPO_PCIE_UNKNOWN && is_all_seen(&walk))
+		path.hops = count_hops(&walk);
 	if (path.pcie != GPUTOPO_PCIE_UNKNOWN)
-		path.bytes_per_second = narrowest_link(&route);
-	fabric = path_may_use_links(a, b) ? find_fabric(&route) : NULL;
+		path.bytes_per_second = narrowest_link(&walk);
+	fabric = path_may_use_links(a, b) ? find_fabric(&walk) : NULL;
 	if (fabric)
 		take_fabric(fabric, &path);
 	if (!a.is_node && !b.is_node) {
-		check_acs(&route, &path);
-		judge_peers(&route, &path);
+		check_acs(&walk, &path);
+		judge_peers(&walk, &path);
 	}
 	return path;
 }
