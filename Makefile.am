@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 dependency_cppflags = $(CUDA_CPPFLAGS) $(NVML_CPPFLAGS) $(OPENCL_CPPFLAGS) \
 	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
-	-DSYSCONFDIR='"$(sysconfdir)"' $(dependency_cppflags)
+	-DSYSCONFDIR='"$(sysconfdir)"' -DSOURCE_FOLDER='"$(top_srcdir)"' $(dependency_cppflags)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(WARNING_CFLAGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 
@@ -30,7 +30,20 @@ include examples/Makemodule.am
 include man/Makemodule.am
 include tests/Makemodule.am
 
+EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx
+backends/cuda/launch.lo: backends/cuda/kernels.ptx
+
+# $(call make_ptx,KERNEL,HEADER): the first line lets a test tell that it is as new as its sources.
+make_ptx = cd $(top_srcdir) && { echo "// from $$(cat $(1).cu $(2) | cksum)" && \
+	clang --cuda-device-only --cuda-gpu-arch=sm_50 --cuda-path=/nonexistent -nocudainc -nocudalib \
+	-ffp-contract=off -fno-unroll-loops -O2 -I. -S $(1).cu -o -; } >$(1).new && mv $(1).new $(1).ptx
+
+.PHONY: ptx
+ptx:
+	$(call make_ptx,backends/cuda/kernels,backends/batch.h)
+	$(call make_ptx,examples/kmeans/kernel,examples/kmeans/points.h)
+
 .PHONY: print-lint-flags
 print-lint-flags:
 	@echo -std=c11 -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) \
-		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' $(dependency_cppflags)
+		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' '-DSOURCE_FOLDER="."' $(dependency_cppflags)

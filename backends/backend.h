@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 
+#include "backends/batch.h"
 #include "lib/base/bulk-copy.h"
 #include "lib/topology/pci-address.h"
 
@@ -29,13 +30,26 @@ struct traits {
 /* What the driver knows of a pointer. */
 struct pointer_kind {
 	bool is_device, is_pinned;
-	size_t extent; /* to the end of its allocation */
+	size_t before, extent; /* from the start of its allocation, and to the end */
+	char *on_device; /* the address that a kernel can use; or NULL */
+};
+
+/* A device's memory, or with no device the host's. */
+struct position {
+	void *device, *memory;
+	size_t offset;
+};
+
+struct move {
+	struct position to, from;
+	size_t size;
 };
 
 struct backend {
 	const char *name;
 	bool is_cpu; /* its memory is plain memory, and needs neither pinning nor staging */
 	bool spans_devices; /* its events and its pinning serve all its devices */
+	bool pulls; /* a copy between two devices runs on the destination, not the source */
 
 	/* Starts the driver. */
 	int (*count)(int *count);
@@ -58,11 +72,24 @@ struct backend {
 	int (*stream_finish)(void *device, void *stream);
 	int (*stream_wait)(void *device, void *stream, void *event);
 	int (*stream_call)(void *device, void *stream, void (*function)(void *), void *data);
-	/* Asynchronous if the host memory is pinned, within one registration. */
+	/* Asynchronous if the host memory is pinned, within one registration. Pageable memory may
+	 * be read at once. */
 	int (*stream_copy)(void *device, void *stream, const struct copy *copy);
-	/* Within the device, where there is no address space to reserve. */
-	int (*stream_move)(void *device, void *stream, void *to, size_t to_offset, void *from,
-			   size_t from_offset, size_t size);
+	/* Within the device, or with a peer that it has enabled. */
+	int (*stream_move)(void *device, void *stream, const struct move *move);
+	/* The table is read when the stream gets there. */
+	int (*stream_pieces)(void *device, void *stream, const struct piece *pieces, size_t count);
+	int (*stream_strided)(void *device, void *stream, const struct strided *block);
+	/* In place of that, where memory is a handle. It gives the starts, and one may be the
+	 * host's. */
+	int (*stream_rectangle)(void *device, void *stream, const struct move *starts,
+				const struct strided *block);
+
+	/* is_new is false if the application had enabled it. */
+	int (*peer_enable)(void *device, void *peer, bool *is_new);
+	void (*peer_disable)(void *device, void *peer);
+	/* Fails if any of its work has, where a stream that waited for that would not say so. */
+	int (*health)(void *device);
 
 	/* Makes an event, which may outlive the stream and may be freed before it completes. */
 	int (*event_record)(void *device, void *stream, void **event);

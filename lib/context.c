@@ -7,7 +7,10 @@
 #include "lib/memory/pools.h"
 #include "lib/prefetch/region.h"
 #include "lib/report.h"
+#include "lib/sources.h"
+#include "lib/transfer/bridge.h"
 #include "lib/transfer/lanes.h"
+#include "lib/transfer/peers.h"
 
 const char *gputopo_version(void)
 {
@@ -19,8 +22,15 @@ const char *gputopo_error_message(void)
 	return error_message();
 }
 
-static int fill(struct environment *environment, const struct gputopo_config *config)
+static void learn_links(const struct gputopo_accel *accel)
 {
+	source_ask(accel, SOURCE_NVML);
+}
+
+static int fill(struct gputopo *context, const struct gputopo_config *config)
+{
+	const struct peer_hooks hooks = { context, context_open_sibling, learn_links };
+	struct environment *environment = &context->environment;
 	const struct settings *settings = &environment->settings;
 	int r = config_resolve(config, &environment->settings);
 
@@ -35,7 +45,8 @@ static int fill(struct environment *environment, const struct gputopo_config *co
 	if (r < 0)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
-	return registry_new(settings, &environment->registry);
+	r = registry_new(settings, &environment->registry);
+	return r < 0 ? r : peers_new(&hooks, &environment->peers);
 }
 
 int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
@@ -50,7 +61,7 @@ int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
 		return error_no_memory();
 	pthread_mutex_init(&made->lock, NULL);
 	made->environment.generation = fork_generation();
-	r = fill(&made->environment, config);
+	r = fill(made, config);
 	if (r < 0)
 		gputopo_free(made);
 	else
@@ -66,29 +77,27 @@ static void empty_device(struct gputopo_device *device)
 	pools_free(device->pools);
 }
 
-static void close_device(void *device)
-{
-	device_free(device);
-}
-
 void gputopo_free(struct gputopo *context)
 {
-	struct gputopo_device *device;
-
 	if (!context || fork_check(context->environment.generation) < 0)
 		return;
-	/* Any device's queue may be using any device's host memory. */
-	vector_foreach (device, &context->devices)
-		queues_free_all(device);
-	vector_foreach (device, &context->devices) {
-		if (context->environment.settings.report)
-			report_device(device);
+	/* Any device's queue may be using any device's memory. */
+	device_foreach(device, &context->environment) queues_free_all(device);
+	if (context->environment.settings.report)
+		report_context(&context->environment);
+	device_foreach(device, &context->environment)
+	{
 		regions_free_all(device->cache);
 		events_free_all(device);
 		empty_device(device);
 	}
+	peers_free(context->environment.peers);
 	registry_free(context->environment.registry, host_unpin_left);
-	vector_clear(&context->devices, close_device);
+	for (struct gputopo_device *device = context->environment.devices, *next; device;
+	     device = next) {
+		next = device->next;
+		device_free(device);
+	}
 	gputopo_topology_free(context->environment.topology);
 	free(context);
 }
@@ -105,10 +114,11 @@ int context_open_device(struct gputopo *context, const struct device_name *name,
 	LOCKED(&context->lock);
 	int r;
 
-	vector_foreach (opened, &context->devices) {
-		if (opened->backend == name->backend && opened->index == name->index &&
-		    opened->home == name->home) {
-			*device = opened;
+	device_foreach(known, &context->environment)
+	{
+		if (known->backend == name->backend && known->index == name->index &&
+		    known->home == name->home) {
+			*device = known;
 			return 0;
 		}
 	}
@@ -120,14 +130,16 @@ int context_open_device(struct gputopo *context, const struct device_name *name,
 		r = lanes_new(opened, &opened->lanes);
 	if (r == 0)
 		r = cache_new(opened, &opened->cache);
-	if (r == 0)
-		r = vector_push(&context->devices, opened);
 	if (r < 0) {
 		empty_device(opened);
 		device_free(opened);
 		return r;
 	}
 	pools_publish(opened->pools);
+	opened->bridge_leaving = bridge_free;
+	opened->next = context->environment.devices;
+	opened->bit = opened->next ? opened->next->bit << 1 | opened->next->bit >> 63 : 1;
+	context->environment.devices = opened;
 	*device = opened;
 	return 0;
 }

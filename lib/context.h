@@ -7,9 +7,12 @@
 struct gputopo {
 	struct environment environment;
 	pthread_mutex_t lock;
-	struct vector devices;
 };
 
 /* The context's device of that name, which is opened if it is new. */
 int context_open_device(struct gputopo *context, const struct device_name *name,
 			struct gputopo_device **device);
+
+/* Another accelerator, through the same back end as the device. */
+int context_open_sibling(void *context, const struct gputopo_device *device,
+			 const struct gputopo_accel *accel, struct gputopo_device **sibling);

@@ -146,6 +146,12 @@ static int open_by_opencl(struct gputopo *context, const struct gputopo_accel *a
 	return index < 0 ? index : gputopo_device_open_index(context, "opencl", index, device);
 }
 
+int context_open_sibling(void *context, const struct gputopo_device *device,
+			 const struct gputopo_accel *accel, struct gputopo_device **sibling)
+{
+	return (device->backend->locate ? open_card : open_by_opencl)(context, accel, sibling);
+}
+
 int gputopo_device_open(struct gputopo *context, const struct gputopo_accel *accel,
 			struct gputopo_device **device)
 {

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/memory/pools.h"
+#include "lib/transfer/peers.h"
 
 static void describe_node(int node, char *text, size_t size)
 {
@@ -33,12 +34,8 @@ static void report_binding(const struct log *log, const struct gputopo_device *d
 								 "some are");
 }
 
-void report_device(struct gputopo_device *device)
+static void report_pools(const struct log *log, const struct gputopo_device *device)
 {
-	struct log log = device->environment->log;
-
-	log.level = GPUTOPO_LOG_INFO;
-	report_binding(&log, device);
 	pool_foreach (pool, device->pools) {
 		struct gputopo_pool_stats stats = pool_stats(pool);
 		char node[32];
@@ -46,7 +43,7 @@ void report_device(struct gputopo_device *device)
 		if (!stats.peak_held && !stats.fallbacks)
 			continue;
 		describe_node(pool->node, node, sizeof(node));
-		log_info(&log,
+		log_info(log,
 			 "report: %s %s memory%s%s: peak %s, in %s held; %" PRIu64 " hits, %" PRIu64
 			 " misses, %" PRIu64 " fallbacks",
 			 device->id, kind_name(pool->kind),
@@ -54,5 +51,38 @@ void report_device(struct gputopo_device *device)
 			 pool->kind == GPUTOPO_KIND_DEVICE ? "" : node,
 			 SIZE_TEXT(stats.peak_allocated), SIZE_TEXT(stats.peak_held), stats.hits,
 			 stats.misses, stats.fallbacks);
+	}
+}
+
+static void report_routes(const struct log *log, const struct gputopo_device *device)
+{
+	const _Atomic(uint64_t) *bytes = device->bytes_by_route;
+
+	if (bytes[0] || bytes[1] || bytes[2])
+		log_info(log,
+			 "report: %s sent to other devices %s direct, %s relayed and %s staged",
+			 device->id, SIZE_TEXT(bytes[GPUTOPO_ROUTE_DIRECT]),
+			 SIZE_TEXT(bytes[GPUTOPO_ROUTE_RELAYED]),
+			 SIZE_TEXT(bytes[GPUTOPO_ROUTE_STAGED]));
+	device_foreach(to, device->environment)
+	{
+		const char *reason = peers_get_refusal(device, to);
+
+		if (reason)
+			log_info(log, "report: %s could not copy straight to %s: %s", device->id,
+				 to->id, reason);
+	}
+}
+
+void report_context(const struct environment *environment)
+{
+	struct log log = environment->log;
+
+	log.level = GPUTOPO_LOG_INFO;
+	device_foreach(device, environment)
+	{
+		report_binding(&log, device);
+		report_pools(&log, device);
+		report_routes(&log, device);
 	}
 }

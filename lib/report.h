@@ -3,5 +3,5 @@
 
 #include "lib/device/device.h"
 
-/* Logs what the device was used for, whatever the log level. */
-void report_device(struct gputopo_device *device);
+/* Logs the summary that the setting report asks for. */
+void report_context(const struct environment *environment);

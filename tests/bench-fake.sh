@@ -4,12 +4,20 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 use_fake_driver
-FAKE_CUDA_MIB=80 check_bench cuda "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream"
+FAKE_CUDA_MIB=80 check_bench cuda "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream staged-peer copy-sweep"
 same "size for 80 MiB" "$(jq '.cases[1].bytes' "$scratch/json")" $((32 << 20))
 exits 0 '"status": "skipped"' env FAKE_CUDA_MIB=16 ./gpu-topo bench -J pin-cold
 for name in $(jq -r '.cases[] | select(.device) | .name' "$scratch/json"); do
 	exits 1 "wrong data" env FAKE_CUDA_CORRUPT=1 ./gpu-topo bench --size 16M "$name"
 done
+
+check_bench cuda "scatter copy-small" --size 16M
+
+export FAKE_CUDA_GPUS=0000:06:00.0,0000:07:00.0,0000:86:00.0
+GPUTOPO_CONFIG=topology=$srcdir/tests/fixtures/dgx1.xml,log-level=none ./gpu-topo bench -J --size 16M links >"$scratch/json"
+has '[.links[] | select(.from == "gpu0") | [.to, .route, .expected_bytes_per_second, .falls_short == (.bytes_per_second < 0.7 * .expected_bytes_per_second)]] | .[2:]' \
+	'[["gpu1","direct",25000000000,true],["gpu5","relayed",22500000000,true]]'
+unset FAKE_CUDA_GPUS
 
 head -c $((100 << 20)) <(yes '@A?BC@?A@B') >"$scratch/points"
 exits 0 "(cuda)" examples/kmeans/kmeans "$scratch/points" 5

@@ -4,7 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 check_bench host "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream" --device cpu0 --size 16M
-check_bench host "alloc-device alloc-pinned alloc-threads alloc-across-queues alloc-upload pin-waste statistics" --device cpu0 --size 16M
+check_bench host "alloc-device alloc-pinned alloc-threads alloc-across-queues alloc-upload pin-waste statistics scatter staged-peer copy-small copy-sweep" --device cpu0 --size 16M
 exits 0 "pin-cold: round 1 of 1" script -qec "./gpu-topo bench -d cpu0 --size 16M --rounds 1 pin-cold" /dev/null
 
 export GPUTOPO_CONFIG=backend=host
@@ -18,6 +18,10 @@ printf '\0\0\300\177' >>"$scratch/points"
 exits 1 "float 16 of the file is nan" $kmeans "$scratch/points" 1
 exits 2 usage $kmeans "$scratch/points" 0
 
-cd "$srcdir/examples/kmeans"
-same "kernel.ptx (make kmeans-ptx renews it)" "$(head -n 1 kernel.ptx)" \
-	"// from $(cat kernel.cu points.h | cksum)"
+cd "$srcdir"
+while read -r kernel header; do
+	same "$kernel.ptx (make ptx renews it)" "$(head -n 1 "$kernel.ptx")" "// from $(cat "$kernel.cu" "$header" | cksum)"
+done <<'EOF'
+backends/cuda/kernels backends/batch.h
+examples/kmeans/kernel examples/kmeans/points.h
+EOF

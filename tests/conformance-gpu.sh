@@ -3,6 +3,7 @@
 # shellcheck source=tests/support/common.sh
 . "${srcdir:-.}/tests/support/common.sh"
 
+export CONFORMANCE_EVERYTHING=1
 tests/conformance/conformance cuda
 for index in $(clinfo --list | grep Device | grep -n NVIDIA | cut -d: -f1); do
 	tests/conformance/conformance opencl $((index - 1))

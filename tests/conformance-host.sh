@@ -4,3 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 tests/conformance/conformance host
+# A sanitizer would need a shadow of all that memory.
+if ! grep -qE '__[at]san_init' tests/conformance/conformance; then
+	CONFORMANCE_EVERYTHING=1 CK_RUN_SUITE=huge tests/conformance/conformance host
+fi

@@ -7,3 +7,7 @@ use_pocl
 for index in 0 1; do
 	tests/conformance/conformance opencl $index || fail "device $index: status $?"
 done
+if [ -e tests/fake-cuda/.libs/libcuda.so.1 ]; then
+	use_fake_driver
+	CONFORMANCE_EVERYTHING=1 CK_RUN_SUITE=between tests/conformance/conformance cuda
+fi

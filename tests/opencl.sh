@@ -12,6 +12,6 @@ has '[.accelerators[] | select(.type == "cpu") | [.id, .opencl_index, .warp_widt
 agrees_with_clinfo cpu1
 
 export GPUTOPO_CONFIG=backend=opencl
-check_bench opencl alloc-opencl --size 16M
+check_bench opencl "alloc-opencl upload-pageable-opencl" --size 16M
 head -c $((40 << 20)) <(yes '@A?BC@?A@B') >"$scratch/points"
 exits 0 "(opencl)" examples/kmeans/kmeans "$scratch/points" 5

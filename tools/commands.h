@@ -25,6 +25,7 @@ int command_matrix(const struct options *options, const struct gputopo_topology 
 int command_tree(const struct options *options, const struct gputopo_topology *topology);
 int command_info(const struct options *options, const struct gputopo_topology *topology);
 int command_path(const struct options *options, const struct gputopo_topology *topology);
+int command_route(const struct options *options, const struct gputopo_topology *topology);
 int command_draw(const struct options *options, const struct gputopo_topology *topology);
 
 int command_limits(const struct options *options);

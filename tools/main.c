@@ -23,6 +23,7 @@ static const char help[] =
 	"  tree              sockets, nodes, switches and devices\n"
 	"  info [DEVICE...]  all that is known of each device\n"
 	"  path A B          one path in full; A and B are like gpu0, nic0 and node0\n"
+	"  route A B         the way that a copy would take, and why not another\n"
 	"  draw              the machine as SVG\n"
 	"  watch             devices as they come and go\n"
 	"  limits            how much of each kind of memory can be had now\n"
@@ -36,7 +37,7 @@ static const char help[] =
 	"      --runtimes    show: start CUDA and OpenCL too, for their part of a snapshot\n"
 	"      --count N     watch: stop after that many changes\n"
 	"  -d, --device ID   bench, limits: the device, such as gpu1 or cpu0\n"
-	"      --size SIZE   bench: the most to move in one copy (1G)\n"
+	"      --size SIZE   bench: the most to move in one copy (1G); route: the copy (64M)\n"
 	"      --rounds N    bench: timed rounds for each side\n"
 	"  -h, --help        print this\n"
 	"  -V, --version     print the version and the back ends\n";
@@ -85,6 +86,7 @@ static const struct command {
 	{ "tree", "JiH", 0, 0, command_tree },
 	{ "info", "JiH", 0, ANY, command_info },
 	{ "path", "JiH", 2, 2, command_path },
+	{ "route", "JiHs", 2, 2, command_route },
 	{ "draw", "iH", 0, 0, command_draw },
 	{ "watch", "Jc", 0, 0, .run = command_watch },
 	{ "limits", "Jd", 0, 0, .run = command_limits },

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* CUDA's devices, streams and events. */
 #include "backends/cuda/driver.h"
+#include "backends/cuda/launch.h"
 #include "backends/cuda/memory.h"
 #include "lib/base/error.h"
 
@@ -38,6 +39,7 @@ static int open_device(int index, int node, void **device)
 	if (r < 0)
 		return r;
 	opened->index = index;
+	pthread_mutex_init(&opened->lock, NULL);
 	*device = steal(&opened);
 	return 0;
 }
@@ -46,6 +48,14 @@ static void close_device(void *device)
 {
 	struct cuda_device *opened = device;
 
+	if (opened->idle || opened->module) {
+		CUDA_SCOPE(opened);
+
+		if (opened->idle)
+			cuda.cuStreamDestroy(opened->idle);
+		if (opened->module)
+			cuda.cuModuleUnload(opened->module);
+	}
 	cuda.cuDevicePrimaryCtxRelease(opened->handle);
 	free(opened);
 }
@@ -152,6 +162,59 @@ static int stream_copy(void *device, void *stream, const struct copy *copy)
 	return CUDA_IN_SCOPE(cuMemcpyDtoHAsync, copy->host, address, copy->size, stream);
 }
 
+static int stream_move(void *device, void *stream, const struct move *move)
+{
+	const struct cuda_device *to = move->to.device, *from = move->from.device;
+	CUdeviceptr to_address = device_address(move->to.memory) + move->to.offset;
+	CUdeviceptr from_address = device_address(move->from.memory) + move->from.offset;
+	CUDA_SCOPE(device);
+
+	if (to == from)
+		return CUDA_IN_SCOPE(cuMemcpyDtoDAsync, to_address, from_address, move->size,
+				     stream);
+	return CUDA_IN_SCOPE(cuMemcpyPeerAsync, to_address, to->context, from_address,
+			     from->context, move->size, stream);
+}
+
+/* Without access the driver would stage a peer copy itself, in silence. */
+static int peer_enable(void *device, void *peer, bool *is_new)
+{
+	const struct cuda_device *own = device, *other = peer;
+	CUDA_SCOPE(device);
+	CUresult result;
+	int can = 0, r = CUDA_IN_SCOPE(cuDeviceCanAccessPeer, &can, own->handle, other->handle);
+
+	if (r < 0)
+		return r;
+	if (!can)
+		return error_set(-EPERM, "the driver offers no peer access between them");
+	result = cuda.cuCtxEnablePeerAccess(other->context, 0);
+	*is_new = result == CUDA_SUCCESS;
+	return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ?
+		       0 :
+		       cuda_check(result, "cuCtxEnablePeerAccess");
+}
+
+static void peer_disable(void *device, void *peer)
+{
+	CUDA_SCOPE(device);
+
+	cuda.cuCtxDisablePeerAccess(((struct cuda_device *)peer)->context);
+}
+
+static int health(void *device)
+{
+	struct cuda_device *own = device;
+	LOCKED(&own->lock);
+	void *stream = own->idle;
+	int r = stream ? 0 : stream_new(device, &stream);
+
+	if (r < 0)
+		return r;
+	own->idle = stream;
+	return stream_finish(device, stream);
+}
+
 static int event_record(void *device, void *stream, void **event)
 {
 	CUDA_SCOPE(device);
@@ -207,6 +270,12 @@ const struct backend cuda_backend = {
 	.stream_wait = stream_wait,
 	.stream_call = stream_call,
 	.stream_copy = stream_copy,
+	.stream_move = stream_move,
+	.stream_pieces = cuda_stream_pieces,
+	.stream_strided = cuda_stream_strided,
+	.peer_enable = peer_enable,
+	.peer_disable = peer_disable,
+	.health = health,
 	.event_record = event_record,
 	.event_poll = event_poll,
 	.event_wait = event_wait,

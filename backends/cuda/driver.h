@@ -32,6 +32,15 @@
 	X(cuLaunchHostFunc, 10000)                  \
 	X(cuMemcpyHtoDAsync, 3020)                  \
 	X(cuMemcpyDtoHAsync, 3020)                  \
+	X(cuMemcpyDtoDAsync, 3020)                  \
+	X(cuMemcpyPeerAsync, 4000)                  \
+	X(cuDeviceCanAccessPeer, 4000)              \
+	X(cuCtxEnablePeerAccess, 4000)              \
+	X(cuCtxDisablePeerAccess, 4000)             \
+	X(cuModuleLoadData, 2000)                   \
+	X(cuModuleUnload, 2000)                     \
+	X(cuModuleGetFunction, 2000)                \
+	X(cuLaunchKernel, 4000)                     \
 	X(cuEventCreate, 2000)                      \
 	X(cuEventRecord, 2000)                      \
 	X(cuEventQuery, 2000)                       \
@@ -61,10 +70,18 @@ extern struct cuda_driver cuda;
 
 int cuda_driver_start(void);
 
+enum cuda_kernel { KERNEL_PIECES, KERNEL_STRIDED, CUDA_KERNELS };
+
 struct cuda_device {
 	int index;
 	CUdevice handle;
 	CUcontext context; /* the primary one, which the runtime API shares */
+
+	/* Made when they are first needed. */
+	pthread_mutex_t lock;
+	CUstream idle; /* which is asked for the context's errors */
+	CUmodule module;
+	CUfunction kernels[CUDA_KERNELS];
 };
 
 struct cuda_scope {

@@ -10,7 +10,7 @@ struct pointer_facts {
 	unsigned int managed;
 	int device;
 	CUdeviceptr on_device;
-	size_t extent; /* to the end of its allocation */
+	size_t before, extent; /* as in struct pointer_kind */
 };
 
 static int describe_pointer(void *device, const void *pointer, struct pointer_facts *facts)
@@ -32,8 +32,10 @@ static int describe_pointer(void *device, const void *pointer, struct pointer_fa
 	/* Where registered memory has another address on the device, the range may be in those. */
 	if (address - start >= size)
 		address = facts->on_device;
-	if (facts->type && address - start < size)
-		facts->extent = size - (address - start);
+	if (facts->type && address - start < size) {
+		facts->before = address - start;
+		facts->extent = size - facts->before;
+	}
 	return r;
 }
 
@@ -109,7 +111,8 @@ int cuda_classify(void *device, const void *address, struct pointer_kind *kind)
 
 	*kind = (struct pointer_kind){ facts.type == CU_MEMORYTYPE_DEVICE && !facts.managed,
 				       facts.type == CU_MEMORYTYPE_HOST && !facts.managed,
-				       facts.extent };
+				       facts.before, facts.extent,
+				       (char *)(uintptr_t)facts.on_device };
 	return r;
 }
 

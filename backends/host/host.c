@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The CPU as an accelerator, whose memory is a NUMA node's. */
+#include "backends/host/copies.h"
 #include "backends/host/stream.h"
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
@@ -123,6 +124,9 @@ const struct backend host_backend = {
 	.stream_wait = host_stream_wait,
 	.stream_call = host_stream_call,
 	.stream_copy = host_stream_copy,
+	.stream_move = host_stream_move,
+	.stream_pieces = host_stream_pieces,
+	.stream_strided = host_stream_strided,
 	.event_record = host_event_record,
 	.event_poll = host_event_poll,
 	.event_wait = host_event_wait,

@@ -11,7 +11,7 @@ struct task {
 	struct list link;
 	void (*function)(void *data);
 	void *data;
-	struct copy copy;
+	uint64_t own[]; /* its duplicate of the data, if it has one */
 };
 
 /* Its events keep the counters alive after the thread has gone. */
@@ -91,19 +91,16 @@ void host_stream_free(void *device, void *handle)
 	stream_unref(stream);
 }
 
-/* With a copy, the function is given the task's own duplicate of it. */
-static int submit(struct stream *stream, void (*function)(void *), void *data,
-		  const struct copy *copy)
+/* With a size, the function is given a duplicate of the data. */
+static int submit(struct stream *stream, void (*function)(void *), const void *data, size_t size)
 {
-	struct task *task = calloc(1, sizeof(*task));
+	struct task *task = malloc(sizeof(*task) + size);
 	LOCKED(&stream->lock);
 
 	if (!task)
 		return error_no_memory();
 	task->function = function;
-	task->data = copy ? &task->copy : data;
-	if (copy)
-		task->copy = *copy;
+	task->data = size ? memcpy(task->own, data, size) : (void *)(uintptr_t)data;
 	list_append(&stream->tasks, &task->link);
 	stream->submitted++;
 	pthread_cond_signal(&stream->work);
@@ -187,7 +184,7 @@ int host_stream_wait(void *device, void *handle, void *event)
 
 	if (r < 0)
 		return r;
-	r = submit(handle, wait_and_free, kept, NULL);
+	r = submit(handle, wait_and_free, kept, 0);
 	if (r < 0)
 		host_event_free(device, kept);
 	return r;
@@ -195,15 +192,10 @@ int host_stream_wait(void *device, void *handle, void *event)
 
 int host_stream_call(void *device, void *handle, void (*function)(void *), void *data)
 {
-	return submit(handle, function, data, NULL);
+	return submit(handle, function, data, 0);
 }
 
-static void run_copy(void *data)
+int host_stream_call_with(void *handle, void (*function)(void *), const void *data, size_t size)
 {
-	copy_by_cpu(data);
-}
-
-int host_stream_copy(void *device, void *handle, const struct copy *copy)
-{
-	return submit(handle, run_copy, NULL, copy);
+	return submit(handle, function, data, size);
 }

@@ -9,37 +9,41 @@
 #include "backends/opencl/opencl.h"
 #include "lib/base/library.h"
 
-#define OPENCL_FUNCTIONS(X)                    \
-	X(clGetPlatformIDs, false)             \
-	X(clGetPlatformInfo, false)            \
-	X(clGetDeviceIDs, false)               \
-	X(clGetDeviceInfo, false)              \
-	X(clCreateContext, false)              \
-	X(clGetContextInfo, false)             \
-	X(clRetainContext, false)              \
-	X(clReleaseContext, false)             \
-	X(clCreateCommandQueue, false)         \
-	X(clGetCommandQueueInfo, false)        \
-	X(clRetainCommandQueue, false)         \
-	X(clReleaseCommandQueue, false)        \
-	X(clFlush, false)                      \
-	X(clFinish, false)                     \
-	X(clEnqueueMarkerWithWaitList, false)  \
-	X(clEnqueueBarrierWithWaitList, false) \
-	X(clEnqueueWriteBuffer, false)         \
-	X(clEnqueueReadBuffer, false)          \
-	X(clEnqueueCopyBuffer, false)          \
-	X(clEnqueueMapBuffer, false)           \
-	X(clEnqueueUnmapMemObject, false)      \
-	X(clEnqueueMigrateMemObjects, false)   \
-	X(clCreateUserEvent, false)            \
-	X(clSetUserEventStatus, false)         \
-	X(clGetEventInfo, false)               \
-	X(clWaitForEvents, false)              \
-	X(clReleaseEvent, false)               \
-	X(clCreateBuffer, false)               \
-	X(clCreateSubBuffer, false)            \
-	X(clGetMemObjectInfo, false)           \
+#define OPENCL_FUNCTIONS(X)                                \
+	X(clGetPlatformIDs, false)                         \
+	X(clGetPlatformInfo, false)                        \
+	X(clGetDeviceIDs, false)                           \
+	X(clGetDeviceInfo, false)                          \
+	X(clCreateContext, false)                          \
+	X(clGetContextInfo, false)                         \
+	X(clRetainContext, false)                          \
+	X(clReleaseContext, false)                         \
+	X(clCreateCommandQueue, false)                     \
+	X(clGetCommandQueueInfo, false)                    \
+	X(clRetainCommandQueue, false)                     \
+	X(clReleaseCommandQueue, false)                    \
+	X(clFlush, false)                                  \
+	X(clFinish, false)                                 \
+	X(clEnqueueMarkerWithWaitList, false)              \
+	X(clEnqueueBarrierWithWaitList, false)             \
+	X(clEnqueueWriteBuffer, false)                     \
+	X(clEnqueueReadBuffer, false)                      \
+	X(clEnqueueCopyBuffer, false)                      \
+	X(clEnqueueWriteBufferRect, false)                 \
+	X(clEnqueueReadBufferRect, false)                  \
+	X(clEnqueueCopyBufferRect, false)                  \
+	X(clGetExtensionFunctionAddressForPlatform, false) \
+	X(clEnqueueMapBuffer, false)                       \
+	X(clEnqueueUnmapMemObject, false)                  \
+	X(clEnqueueMigrateMemObjects, false)               \
+	X(clCreateUserEvent, false)                        \
+	X(clSetUserEventStatus, false)                     \
+	X(clGetEventInfo, false)                           \
+	X(clWaitForEvents, false)                          \
+	X(clReleaseEvent, false)                           \
+	X(clCreateBuffer, false)                           \
+	X(clCreateSubBuffer, false)                        \
+	X(clGetMemObjectInfo, false)                       \
 	X(clReleaseMemObject, false)
 
 #define OPENCL_DEVICES_MAX 256

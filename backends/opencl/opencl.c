@@ -2,6 +2,7 @@
 /* OpenCL's devices, queues and events. Every command is flushed, since another queue may wait. */
 #include "backends/opencl/driver.h"
 #include "backends/opencl/memory.h"
+#include "backends/opencl/peer.h"
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
 
@@ -230,16 +231,67 @@ static int stream_copy(void *device, void *stream, const struct copy *copy)
 		       stream);
 }
 
-static int stream_move(void *device, void *stream, void *to, size_t to_offset, void *from,
-		       size_t from_offset, size_t size)
+static int copy_rectangle(void *stream, const struct move *starts, const struct strided *block,
+			  size_t plane, const size_t *shape)
 {
-	return flushed(OPENCL(clEnqueueCopyBuffer, stream, from, to, from_offset, to_offset, size,
-			      0, NULL, NULL),
-		       stream);
+	const struct strides *to = &block->to, *from = &block->from;
+	const size_t to_start[3] = { starts->to.offset + plane * to->plane },
+		     from_start[3] = { starts->from.offset + plane * from->plane };
+	size_t to_plane = shape[2] > 1 ? to->plane : 0, from_plane = shape[2] > 1 ? from->plane : 0;
+
+	if (!starts->from.device)
+		return OPENCL(clEnqueueWriteBufferRect, stream, starts->to.memory, CL_FALSE,
+			      to_start, from_start, shape, to->row, to_plane, from->row, from_plane,
+			      starts->from.memory, 0, NULL, NULL);
+	if (!starts->to.device)
+		return OPENCL(clEnqueueReadBufferRect, stream, starts->from.memory, CL_FALSE,
+			      from_start, to_start, shape, from->row, from_plane, to->row, to_plane,
+			      starts->to.memory, 0, NULL, NULL);
+	return OPENCL(clEnqueueCopyBufferRect, stream, starts->from.memory, starts->to.memory,
+		      from_start, to_start, shape, from->row, from_plane, to->row, to_plane, 0,
+		      NULL, NULL);
+}
+
+static void use_parent(struct position *position)
+{
+	cl_mem parent = NULL;
+	size_t offset = 0;
+
+	opencl.clGetMemObjectInfo(position->memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
+				  &parent, NULL);
+	opencl.clGetMemObjectInfo(position->memory, CL_MEM_OFFSET, sizeof(offset), &offset, NULL);
+	position->memory = parent ? parent : position->memory;
+	position->offset += offset;
+}
+
+/* OpenCL wants a plane to be a whole number of rows, so any other goes a plane at a time. */
+static int stream_rectangle(void *device, void *stream, const struct move *starts,
+			    const struct strided *block)
+{
+	bool is_whole =
+		block->to.plane % block->to.row == 0 && block->from.plane % block->from.row == 0;
+	const size_t shape[3] = { block->width, block->height, is_whole ? block->depth : 1 };
+	struct move own = *starts;
+	int r = 0;
+
+	/* PoCL 3 crashes on two sub-buffers. In the host's memory a parent is the same bytes. */
+	if (own.to.device && own.from.device &&
+	    opencl_number(((struct opencl_device *)device)->id, CL_DEVICE_HOST_UNIFIED_MEMORY) >
+		    0) {
+		use_parent(&own.to);
+		use_parent(&own.from);
+	}
+	if (own.to.device && own.to.memory == own.from.memory &&
+	    (block->to.row != block->from.row || block->to.plane != block->from.plane))
+		return error_set(-ENOTSUP, "inside one buffer, OpenCL wants the same strides");
+	for (size_t plane = 0; plane < block->depth && r == 0; plane += shape[2])
+		r = copy_rectangle(stream, &own, block, plane, shape);
+	return flushed(r, stream);
 }
 
 const struct backend opencl_backend = {
 	.name = "opencl",
+	.pulls = true,
 	.count = count,
 	.open = open_device,
 	.close = close_device,
@@ -252,7 +304,9 @@ const struct backend opencl_backend = {
 	.stream_wait = stream_wait,
 	.stream_call = stream_call,
 	.stream_copy = stream_copy,
-	.stream_move = stream_move,
+	.stream_move = opencl_stream_move,
+	.stream_rectangle = stream_rectangle,
+	.peer_enable = opencl_peer_enable,
 	.event_record = event_record,
 	.event_poll = event_poll,
 	.event_wait = event_wait,

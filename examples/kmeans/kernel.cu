@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Its PTX is kept beside it, so that building needs no CUDA compiler: make kmeans-ptx. */
+/* Its PTX is kept beside it, so that building needs no CUDA compiler: make ptx. */
 #include "points.h"
 
 extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t offset,

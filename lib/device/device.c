@@ -89,6 +89,23 @@ int device_check_backend(const struct gputopo_device *device, const char *backen
 	return r;
 }
 
+bool devices_share_events(const struct gputopo_device *a, const struct gputopo_device *b)
+{
+	return a == b || (a->backend == b->backend &&
+			  (a->backend->spans_devices || (a->home && a->home == b->home)));
+}
+
+int devices_check_health(const struct environment *environment, uint64_t set)
+{
+	for (struct gputopo_device *device = set ? environment->devices : NULL; device;
+	     device = device->next)
+		if (set & device->bit && device->backend->health &&
+		    device->backend->health(device->handle) < 0)
+			return error_set(-EIO, "work on %s that this waited for has failed: %s",
+					 device->id, error_message());
+	return 0;
+}
+
 int device_free_memory(struct gputopo_device *device, size_t *bytes)
 {
 	int r = BACKEND(device, free_memory, bytes);

@@ -15,6 +15,8 @@ struct environment {
 	struct gputopo_topology *topology;
 	unsigned int generation; /* of the process, for fork_check() */
 	struct registry *registry; /* the memory layer's */
+	struct peers *peers; /* the transfer layer's */
+	_Atomic(struct gputopo_device *) devices; /* newest first; the list only grows */
 };
 
 struct gputopo_device {
@@ -28,9 +30,12 @@ struct gputopo_device {
 	int node; /* where its host memory belongs, or UNKNOWN */
 	struct workers *workers;
 	struct traits traits;
-	atomic_bool warned[4]; /* of each fallback */
+	atomic_bool warned[4]; /* of each fallback of memory */
+	atomic_bool warned_of_batch, warned_of_route;
 	struct cpuset near; /* the CPUs for its threads */
 	_Atomic(uint64_t) queues_made;
+	uint64_t bit; /* stands for it in a set of devices, and past 64 for others too */
+	struct gputopo_device *next;
 
 	/* The application's objects, which are freed with the context. */
 	pthread_mutex_t lock;
@@ -39,9 +44,14 @@ struct gputopo_device {
 	/* The layers above keep their state here. */
 	struct pools *pools;
 	void (*queue_leaving)(struct gputopo_queue *queue); /* it has finished */
+	void (*bridge_leaving)(struct gputopo_queue *queue); /* likewise */
 	struct lanes *lanes;
 	struct cache *cache;
+	_Atomic(uint64_t) bytes_by_route[GPUTOPO_ROUTE_STAGED + 1], batch_fallbacks;
 };
+
+#define device_foreach(each, environment) \
+	for (struct gputopo_device *each = (environment)->devices; each; each = each->next)
 
 /* Calls an operation of the device's back end. */
 #define BACKEND(device, operation, ...) \
@@ -67,6 +77,12 @@ int device_check(const struct gputopo_device *device);
 
 /* Fails with -ENOTSUP for a device of another back end. */
 int device_check_backend(const struct gputopo_device *device, const char *backend);
+
+/* Whether a queue of one can wait for an event of the other without a thread's help. */
+bool devices_share_events(const struct gputopo_device *a, const struct gputopo_device *b);
+
+/* Fails if the work of any device in the set has. */
+int devices_check_health(const struct environment *environment, uint64_t set);
 
 int device_free_memory(struct gputopo_device *device, size_t *bytes);
 

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/device/event.h"
 
+#include <sched.h>
+
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 
 int event_new(struct gputopo_device *device, void *stream, uint64_t queue,
@@ -42,6 +45,8 @@ int event_poll(struct gputopo_event *event)
 	if (!event || event->done)
 		return 1;
 	r = BACKEND(event->device, event_poll, event->handle);
+	if (r > 0 && devices_check_health(event->device->environment, event->partners) < 0)
+		return -EIO;
 	if (r > 0)
 		event->done = true;
 	return r;
@@ -55,7 +60,19 @@ int event_wait(struct gputopo_event *event)
 		return 0;
 	r = BACKEND(event->device, event_wait, event->handle);
 	if (r == 0)
+		r = devices_check_health(event->device->environment, event->partners);
+	if (r == 0)
 		event->done = true;
+	return r;
+}
+
+int event_wait_briefly(struct gputopo_event *event, double seconds)
+{
+	double start = event ? seconds_now() : 0;
+	int r;
+
+	while ((r = event_poll(event)) == 0 && seconds_now() - start < seconds)
+		sched_yield();
 	return r;
 }
 

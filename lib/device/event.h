@@ -8,6 +8,7 @@ struct gputopo_event {
 	struct gputopo_device *device;
 	void *handle;
 	uint64_t queue; /* its serial number: the queue may be gone */
+	uint64_t partners; /* as its queue had them */
 	atomic_uint references;
 	atomic_bool done;
 	struct list link; /* if the application has it */
@@ -25,5 +26,8 @@ void event_drop(struct gputopo_event **event);
 
 int event_poll(struct gputopo_event *event);
 int event_wait(struct gputopo_event *event);
+
+/* 1 if it has completed within that time. */
+int event_wait_briefly(struct gputopo_event *event, double seconds);
 
 void events_free_all(struct gputopo_device *device);

@@ -5,6 +5,8 @@
 
 #include "lib/base/error.h"
 
+#define PROBE_SECONDS 0.02
+
 static struct gputopo_queue *allocate(struct gputopo_device *device)
 {
 	struct gputopo_queue *queue = calloc(1, sizeof(*queue));
@@ -28,6 +30,11 @@ int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
 
 static void destroy(struct gputopo_queue *queue)
 {
+	struct gputopo_event *probe = queue->last_probe;
+
+	event_drop(&probe);
+	if (queue->bridge)
+		queue->device->bridge_leaving(queue);
 	if (queue->arena)
 		queue->device->queue_leaving(queue);
 	BACKEND(queue->device, stream_free, queue->stream, queue->wrapped);
@@ -65,6 +72,40 @@ int queue_is_idle(const struct gputopo_queue *queue)
 	return BACKEND(queue->device, stream_idle, queue->stream);
 }
 
+/* 1 if it is idle, or will be known to have been once the probe completes. */
+static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe)
+{
+	struct gputopo_event *last;
+	int r;
+
+	if (queue->device->backend->stream_idle)
+		return queue_is_idle(queue);
+	last = atomic_exchange(&queue->last_probe, NULL);
+	r = event_poll(last);
+	if (r == 0)
+		last = atomic_exchange(&queue->last_probe, last);
+	event_drop(&last);
+	if (r > 0 && (r = queue_record(queue, probe)) == 0)
+		return 1;
+	return r;
+}
+
+int queue_complete_if_idle(struct gputopo_queue *queue,
+			   int (*function)(struct gputopo_queue *queue, const void *data),
+			   const void *data)
+{
+	AUTO_EVENT struct gputopo_event *probe = NULL;
+	int may_be_idle = start_probe(queue, &probe);
+	int r = may_be_idle < 0 ? may_be_idle : function(queue, data);
+
+	if (r < 0 || !may_be_idle)
+		return r;
+	r = event_wait_briefly(probe, PROBE_SECONDS);
+	if (r == 0)
+		probe = atomic_exchange(&queue->last_probe, probe);
+	return r > 0 ? queue_finish(queue) : r;
+}
+
 int queue_check(const struct gputopo_queue *queue)
 {
 	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
@@ -80,12 +121,18 @@ int queue_check(const struct gputopo_queue *queue)
 
 int queue_finish(struct gputopo_queue *queue)
 {
-	return BACKEND(queue->device, stream_finish, queue->stream);
+	int r = BACKEND(queue->device, stream_finish, queue->stream);
+
+	return r < 0 ? r : devices_check_health(queue->device->environment, queue->partners);
 }
 
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
 {
-	return event_new(queue->device, queue->stream, queue->serial, event);
+	int r = event_new(queue->device, queue->stream, queue->serial, event);
+
+	if (r == 0)
+		(*event)->partners = queue->partners;
+	return r;
 }
 
 int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
@@ -95,10 +142,22 @@ int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
 	if (event->device == queue->device && event->queue == queue->serial)
 		return 0;
 	/* A stream must never wait on a thread that has to call a driver. */
-	if (event->device != queue->device && (event->device->backend != queue->device->backend ||
-					       !queue->device->backend->spans_devices))
+	if (!devices_share_events(event->device, queue->device))
 		return event_wait(event);
+	if (event->device->environment == queue->device->environment)
+		queue->partners |= (event->partners | event->device->bit) & ~queue->device->bit;
 	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
+}
+
+int queue_follow(struct gputopo_queue *queue, struct gputopo_queue *leader)
+{
+	AUTO_EVENT struct gputopo_event *reached = NULL;
+	int r;
+
+	if (queue == leader)
+		return 0;
+	r = queue_record(leader, &reached);
+	return r < 0 ? r : queue_wait(queue, reached);
 }
 
 int queue_abandon(struct gputopo_queue *queue, int failure)

@@ -53,7 +53,8 @@ enum gputopo_flag {
 	GPUTOPO_WRITE = 1 << 2,
 	GPUTOPO_NO_RUNTIMES = 1 << 3, /* never start CUDA or OpenCL; their fields stay unknown */
 	GPUTOPO_OPENCL_DEVICES = 1 << 4, /* start OpenCL now, to list devices that only it knows */
-	GPUTOPO_ZERO_COPY = 1 << 5
+	GPUTOPO_ZERO_COPY = 1 << 5,
+	GPUTOPO_STAGED = 1 << 6 /* copy between buffers through host memory, whatever else works */
 };
 
 const char *gputopo_version(void);
@@ -381,9 +382,10 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
 /*
  * Queues run their work in order, and apart from the caller.
  *
- * While a CUDA stream is being captured into a graph, pinned copies without an event are captured,
- * and buffers can be made. A call that needs more fails with -ENOTSUP and leaves the capture
- * intact. The library cannot see a graph's launches, so free its memory only after the last.
+ * While a CUDA stream is being captured into a graph, copies within its device or with
+ * pinned memory are captured if they have no event, and buffers can be made. A call that needs more
+ * fails with -ENOTSUP and leaves the capture intact. The library cannot see a graph's launches, so
+ * free its memory only after the last.
  */
 
 int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
@@ -415,8 +417,7 @@ int gputopo_queue_finish(struct gputopo_queue *queue);
 /* Makes an event that completes when the work queued so far is done. */
 int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* Holds later work back until the event completes. Across runtimes, or OpenCL's devices, it blocks.
- */
+/* Holds later work back until the event completes. Across runtimes or contexts it blocks. */
 int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
 
 /* 1 if the event has completed, 0 if not yet. */
@@ -572,18 +573,101 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_kind kind
 			   struct gputopo_pool_stats *stats, size_t stats_size);
 
 /*
- * Copies, in queue order, between any host memory and a buffer on the queue's device.
+ * Copies, in queue order, between any two places. The queue may be any device's. event may be NULL.
  *
- * Pinned memory, the library's or the application's, is copied asynchronously: leave it alone until
- * the queue or the event has completed. Below the setting async-threshold, on a queue that is known
- * to be idle, it is done when the call returns. With pageable memory the call waits for the queue,
- * and returns when the copy is done; GPUTOPO_STRICT refuses it with -ENOTSUP. event may be NULL.
+ * A copy is asynchronous: leave its source unchanged, and its destination alone, until the queue
+ * or the event has completed. A failure on the way is returned by whichever waits for that. But in
+ * these cases the call waits for the queue, and the copy is done when it returns:
+ *
+ *   - It is smaller than the setting async-threshold, and the queue is idle. OpenCL cannot be asked
+ *     that, so there the call gives the queue's earlier work 20 ms to end.
+ *   - Some of its host memory is not pinned for the buffer's runtime.
+ *   - The queue and the buffers are not all of one runtime, or one OpenCL context.
+ *
+ * The first copy between two devices proves their link with real data, and the first batch on a
+ * device loads a kernel; both may wait for those devices. After an error nothing is in flight, and
+ * the destination is undefined. Source and destination must not overlap.
+ *
+ * GPUTOPO_STRICT refuses with -ENOTSUP what cannot go direct: pageable memory, a relayed or staged
+ * route, or a batch that would go piece by piece. The setting strict refuses only the last two.
  */
 
+struct gputopo_place {
+	struct gputopo_buffer *buffer; /* or NULL */
+	void *host; /* if there is no buffer */
+	size_t offset; /* into either */
+};
+
+struct gputopo_place gputopo_place_in(struct gputopo_buffer *buffer, size_t offset);
+struct gputopo_place gputopo_place_at(const void *host);
+
+/* It takes GPUTOPO_STRICT or GPUTOPO_STAGED. */
+int gputopo_copy(struct gputopo_queue *queue, struct gputopo_place to, struct gputopo_place from,
+		 size_t size, unsigned int flags, struct gputopo_event **event);
+
+/* The same, in short. */
 int gputopo_upload(struct gputopo_queue *queue, struct gputopo_buffer *to, size_t offset,
 		   const void *from, size_t size, unsigned int flags, struct gputopo_event **event);
 int gputopo_download(struct gputopo_queue *queue, void *to, struct gputopo_buffer *from,
 		     size_t offset, size_t size, unsigned int flags, struct gputopo_event **event);
+
+/*
+ * Batches: many copies as one operation, at any alignment, and in no order among themselves. On
+ * CUDA that is one kernel. OpenCL takes a block whole, but pieces one by one, as a fallback. Bounds
+ * are checked before anything moves, and the descriptions may be reused on return. With megabytes
+ * of them still queued, the call waits for the oldest. They take GPUTOPO_STRICT.
+ */
+
+struct gputopo_piece {
+	struct gputopo_place to, from;
+	size_t size;
+};
+
+int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece *pieces,
+			size_t count, unsigned int flags, struct gputopo_event **event);
+
+/* In bytes from one row, or plane, to the next. With one plane, its stride does not matter. */
+struct gputopo_block {
+	size_t width, rows, planes;
+	size_t to_row_stride, to_plane_stride;
+	size_t from_row_stride, from_plane_stride;
+};
+
+int gputopo_copy_block(struct gputopo_queue *queue, struct gputopo_place to,
+		       struct gputopo_place from, const struct gputopo_block *block,
+		       unsigned int flags, struct gputopo_event **event);
+
+enum gputopo_route_kind {
+	GPUTOPO_ROUTE_DIRECT, /* inside a device, or over NVLink, XGMI or PCIe */
+	GPUTOPO_ROUTE_RELAYED, /* through a GPU that has a fast link to each */
+	GPUTOPO_ROUTE_STAGED /* through pinned host memory */
+};
+
+struct gputopo_route {
+	enum gputopo_route_kind kind;
+	const struct gputopo_accel *via; /* that relays; or NULL */
+	int numa_node; /* that stages; or -ENODATA */
+	int64_t bytes_per_second; /* expected; or -ENODATA */
+	char reason[256]; /* why it is not direct; or empty */
+};
+
+/* The route of a copy of that size, which is proved first. route_size is sizeof(*route). */
+int gputopo_device_get_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+			     struct gputopo_route *route, size_t route_size);
+
+/* Of the copies from a device to other devices, by route, and of its batches. Always counted. */
+struct gputopo_copy_stats {
+	uint64_t bytes_direct;
+	uint64_t bytes_relayed;
+	uint64_t bytes_staged;
+	uint64_t peers_refused; /* by the driver */
+	uint64_t peers_corrupt; /* whose proof gave wrong data, or none */
+	uint64_t batch_fallbacks;
+};
+
+/* stats_size is sizeof(*stats). */
+int gputopo_device_get_copy_stats(struct gputopo_device *device, struct gputopo_copy_stats *stats,
+				  size_t stats_size);
 
 /*
  * Regions: data that may be larger than the device. It lives in pinned host memory, and comes to

@@ -139,13 +139,13 @@ void pools_tend(struct pools *pools)
 		pool_tend(pool);
 }
 
-int pools_new_pages(struct gputopo_device *device, size_t size, unsigned int flags,
+int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
 		    struct pages *pages)
 {
 	int r;
 
 	*pages = (struct pages){
-		.size = size, .kind = GPUTOPO_KIND_PINNED, .node = device->node, .device = device
+		.size = size, .kind = GPUTOPO_KIND_PINNED, .node = node, .device = device
 	};
 	r = pinned_new(pages, flags);
 	device->pools->pinned->fallbacks += r == 0 && pages->fell_back;

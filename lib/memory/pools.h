@@ -44,8 +44,8 @@ static inline bool wants_strict(const struct gputopo_device *device, unsigned in
 	return flags & GPUTOPO_STRICT || device->environment->settings.strict;
 }
 
-/* As pinned_new() near the device, for pages outside the pools, whose fallback is still counted. */
-int pools_new_pages(struct gputopo_device *device, size_t size, unsigned int flags,
+/* As pinned_new(), for pages outside the pools, whose fallback is still counted. */
+int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
 		    struct pages *pages);
 
 #define pool_foreach(each, pools) for (struct pool *each = (pools)->all; each; each = each->next)

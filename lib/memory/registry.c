@@ -107,22 +107,26 @@ bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device
 		(backend == pages->device->backend && backend->spans_devices));
 }
 
-int registry_pinned_extent(struct gputopo_device *device, const void *address, size_t *extent)
+int registry_classify(struct gputopo_device *device, const void *address, bool for_kernel,
+		      struct pointer_kind *kind)
 {
-	struct pointer_kind kind = { false };
 	struct pages pages;
 	int r = 0;
 
-	if (registry_find(device, address, &pages) && pages_are_pinned_for(&pages, device))
-		kind = (struct pointer_kind){
-			.is_pinned = true,
-			.extent = pages.size - (size_t)((const char *)address - pages.base)
-		};
-	else if (device->backend->classify)
-		r = BACKEND(device, classify, address, &kind);
-	if (r == 0 && kind.is_device)
+	*kind = (struct pointer_kind){ false };
+	if (!(for_kernel && device->backend->classify) && registry_find(device, address, &pages) &&
+	    pages_are_pinned_for(&pages, device)) {
+		kind->is_pinned = true;
+		kind->before = (size_t)((const char *)address - pages.base);
+		kind->extent = pages.size - kind->before;
+		kind->on_device = device->backend->is_cpu ? pages.base + kind->before : NULL;
+	} else if (device->backend->classify) {
+		r = BACKEND(device, classify, address, kind);
+	}
+	if (r == 0 && kind->is_device)
 		return error_set(-EINVAL, "%p is device memory, where host memory was expected",
 				 address);
-	*extent = kind.is_pinned ? kind.extent : 0;
+	if (!kind->is_pinned || !kind->extent)
+		*kind = (struct pointer_kind){ false };
 	return r;
 }

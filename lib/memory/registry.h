@@ -50,5 +50,6 @@ bool registry_charge(struct registry *registry, size_t size);
 /* Whether the device can copy to and from them directly. */
 bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device *device);
 
-/* Bytes from the address on that the device can copy directly as one piece; 0 if it is pageable. */
-int registry_pinned_extent(struct gputopo_device *device, const void *address, size_t *extent);
+/* Host memory, as the device sees it. All zeros is pageable. on_device needs for_kernel. */
+int registry_classify(struct gputopo_device *device, const void *address, bool for_kernel,
+		      struct pointer_kind *kind);

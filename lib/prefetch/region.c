@@ -64,7 +64,7 @@ static void destroy(struct gputopo_region *region)
 static int fill(struct gputopo_region *region, size_t size, unsigned int flags)
 {
 	struct cache *cache = region->cache;
-	int r = pools_new_pages(cache->device, size,
+	int r = pools_new_pages(cache->device, cache->device->node, size,
 				wants_strict(cache->device, flags) ? GPUTOPO_STRICT : 0,
 				&region->pages);
 

@@ -43,12 +43,13 @@ static int move_pieces(const struct gputopo_view *view, bool back)
 	view_foreach (chunk, view) {
 		size_t within = done ? 0 : view->range.offset % region->chunk_size;
 		size_t size = min_size(region->chunk_size - within, view->range.length - done);
-		void *own = chunk->span.address;
+		const struct position own = { view->queue->device->handle, chunk->span.address,
+					      within };
+		const struct position whole = { own.device, view->memory, done };
 
 		if (r == 0)
 			r = BACKEND(view->queue->device, stream_move, view->queue->stream,
-				    back ? own : view->memory, back ? within : done,
-				    back ? view->memory : own, back ? done : within, size);
+				    &(struct move){ back ? own : whole, back ? whole : own, size });
 		done += size;
 	}
 	return r;

@@ -16,8 +16,8 @@ struct walk {
 };
 
 /* Each function that the walk passes from one end up to, but not including, the common one. */
-#define walk_foreach(pci, walk)                                                   \
-	for (size_t pci##_side = 0; pci##_side < 2; pci##_side++)                   \
+#define walk_foreach(pci, walk)                                                    \
+	for (size_t pci##_side = 0; pci##_side < 2; pci##_side++)                  \
 		for (const struct gputopo_pci *pci = (walk)->ends[pci##_side].pci; \
 		     pci != (walk)->common; pci = pci->parent)
 
@@ -99,8 +99,7 @@ static struct walk walk_of(const struct gputopo_topology *topology, struct end a
 static bool is_on_card(const struct walk *walk, const struct gputopo_pci *pci)
 {
 	for (size_t i = 0; i < 2; i++)
-		if (walk->ends[i].pci && walk->ends[i].pci->slot == pci &&
-		    pci != walk->ends[i].pci)
+		if (walk->ends[i].pci && walk->ends[i].pci->slot == pci && pci != walk->ends[i].pci)
 			return true;
 	return pci->role == ROLE_ON_CARD;
 }
@@ -134,8 +133,7 @@ static enum gputopo_pcie class_in_tree(const struct walk *walk)
 {
 	size_t switches = is_switch(walk, walk->common);
 
-	walk_foreach (pci, walk)
-		switches += is_switch(walk, pci);
+	walk_foreach(pci, walk) switches += is_switch(walk, pci);
 	return switches > 1 ? GPUTOPO_PCIE_PXB : GPUTOPO_PCIE_PIX;
 }
 
@@ -197,9 +195,8 @@ static int count_hops(const struct walk *walk)
 {
 	int hops = 0;
 
-	walk_foreach (pci, walk)
-		if (!is_on_card(walk, pci))
-			hops += pci->role == ROLE_SWITCH ? 2 : 1;
+	walk_foreach(pci, walk) if (!is_on_card(walk, pci)) hops +=
+		pci->role == ROLE_SWITCH ? 2 : 1;
 	/* The port above, where a source that has whole switches leaves it out. */
 	for (size_t i = 0; i < 2; i++) {
 		const struct gputopo_pci *top = walk->ends[i].pci;
@@ -222,7 +219,8 @@ static int64_t narrowest_link(const struct walk *walk)
 		if (!walk->ends[i].is_node &&
 		    (!walk->ends[i].pci || pci_bytes_per_second(walk->ends[i].pci->slot) < 0))
 			return UNKNOWN;
-	walk_foreach (pci, walk) {
+	walk_foreach(pci, walk)
+	{
 		const struct gputopo_pci *slot = walk->ends[pci_side].pci->slot;
 		int64_t bytes = pci_has_uplink(pci) && pci->depth <= slot->depth ?
 					pci_bytes_per_second(pci) :
@@ -249,7 +247,8 @@ static void check_acs(const struct walk *walk, struct gputopo_path *path)
 
 	if (walk->common && walk->common->role == ROLE_SWITCH)
 		unread = walk->common;
-	walk_foreach (pci, walk) {
+	walk_foreach(pci, walk)
+	{
 		if (pci_redirects(pci) && (pci->role != ROLE_DEVICE || decides_acs(walk, pci))) {
 			path->acs = GPUTOPO_ACS_REDIRECT;
 			path->port = pci;

@@ -28,7 +28,8 @@ static int lane_new(struct gputopo_device *device, struct lane **lane)
 
 	if (!made)
 		return error_no_memory();
-	r = pools_new_pages(device, LANE_SLOTS * slot_size, PINNED_FOR_STAGING, &made->pages);
+	r = pools_new_pages(device, device->node, LANE_SLOTS * slot_size, PINNED_FOR_STAGING,
+			    &made->pages);
 	for (size_t i = 0; i < LANE_SLOTS && r == 0; i++) {
 		made->slots[i].memory = made->pages.base + i * slot_size;
 		r = queue_new(device, &made->slots[i].queue);

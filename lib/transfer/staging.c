@@ -98,7 +98,7 @@ static int copy_directly(struct job *job, void *data)
 	return 0;
 }
 
-int staging_copy(struct gputopo_device *device, const struct copy *copy)
+int staging_copy(struct gputopo_device *device, const struct copy *copy, bool on_host)
 {
 	const struct settings *settings = &device->environment->settings;
 	size_t share = divide_up(copy->size, settings->threads * PIECES_FOR_EACH_THREAD);
@@ -106,7 +106,7 @@ int staging_copy(struct gputopo_device *device, const struct copy *copy)
 				 min_size(round_up(share, PIECE_MIN), settings->staging_chunk) };
 	size_t pieces = divide_up(copy->size, staged.piece_size);
 
-	return workers_run(device->workers, &device->near, pieces,
-			   pieces > 1 ? settings->threads : 0,
-			   device->backend->is_cpu ? copy_directly : copy_through_lane, &staged);
+	return workers_run(
+		device->workers, &device->near, pieces, pieces > 1 ? settings->threads : 0,
+		on_host || device->backend->is_cpu ? copy_directly : copy_through_lane, &staged);
 }

@@ -73,8 +73,6 @@ START_TEST(a_small_copy_on_an_idle_queue_is_done_on_return)
 	to = new_pinned(4 * MIB);
 	OK(gputopo_upload(rig.queue, buffer, 0, from, 4 * MIB, 0, NULL));
 	OK(gputopo_download(rig.queue, to, buffer, 0, 4 * MIB, 0, NULL));
-	if (is_backend("opencl"))
-		OK(gputopo_queue_finish(rig.queue));
 	ck_assert(matches(to + 4 * MIB - 64, 4 * MIB - 64, 64, 1));
 	hold_until(rig.queue, &go);
 	OK(gputopo_download(rig.queue, to, buffer, 0, 8, 0, NULL));

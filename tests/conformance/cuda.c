@@ -107,7 +107,7 @@ START_TEST(what_cannot_be_wrapped_is_refused)
 	      "per-thread");
 	FAILS(gputopo_buffer_wrap(rig.device, &own, 1, &wrapped), -EINVAL, "not device memory");
 	FAILS(gputopo_buffer_wrap(rig.device, memory, 16 * MIB + 1, &wrapped), -ERANGE, "ends");
-	FAILS(gputopo_upload(rig.queue, buffer, 0, memory, 1, 0, NULL), -EINVAL,
+	FAILS(gputopo_upload(rig.queue, buffer, 8, memory, 1, 0, NULL), -EINVAL,
 	      "is device memory");
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* conformance BACKEND [INDEX]: what every back end must do, and what this one must besides. */
+/*
+ * conformance BACKEND [INDEX]: what every back end must do, and what this one must besides. With
+ * CONFORMANCE_EVERYTHING set, it also moves over 4 GiB, and copies to the other runtimes.
+ */
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -41,6 +44,9 @@ int main(int argc, char **argv)
 	if (is_backend("opencl"))
 		particular = opencl_suite();
 #endif
-	return run_suites((Suite *[]){ queue_suite(), memory_suite(), pool_suite(), copy_suite(),
-				       region_suite(), order_suite(), particular, NULL });
+	return run_suites(
+		(Suite *[]){ queue_suite(), memory_suite(), pool_suite(), copy_suite(),
+			     batch_suite(), between_suite(), region_suite(), order_suite(),
+			     getenv("CONFORMANCE_EVERYTHING") ? huge_suite() : suite_create("huge"),
+			     particular, NULL });
 }

@@ -30,6 +30,16 @@ int fake_cuda_failure_is_pending(void);
 /* Makes each copy of 1 MiB or more in that direction start this late. */
 void fake_cuda_slow_down(enum direction direction, unsigned int milliseconds);
 
+/* The GPU's nth operation from now faults, and its context is of no more use. */
+void fake_cuda_break(int gpu, long nth);
+
+enum fake_link { FAKE_LINK_FINE, FAKE_LINK_NONE, FAKE_LINK_ZEROS };
+
+void fake_cuda_set_link(int from, int to, enum fake_link link);
+int fake_cuda_has_peer(int from, int to);
+size_t fake_cuda_peer_bytes(int from, int to);
+long fake_cuda_launches(void);
+
 /* Contexts, streams, events, allocations, mappings and registrations that have not been freed. */
 long fake_cuda_objects(void);
 

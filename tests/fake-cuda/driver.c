@@ -4,13 +4,12 @@
 
 #include "tests/fake-cuda/fake.h"
 
-#define GPUS_MAX 16
 #define STACK_MAX 16
 
 atomic_long fake_objects;
 _Thread_local bool fake_in_callback;
 
-static struct CUctx_st gpus[GPUS_MAX];
+static struct CUctx_st gpus[FAKE_GPUS_MAX];
 static int gpu_count;
 static atomic_bool started;
 
@@ -25,6 +24,11 @@ void fake_cuda_fail(const char *function, long nth)
 {
 	failing_function = function;
 	calls_to_failure = nth;
+}
+
+void fake_cuda_break(int gpu, long nth)
+{
+	gpus[gpu].operations_to_fault = nth;
 }
 
 int fake_cuda_failure_is_pending(void)
@@ -80,6 +84,9 @@ CUresult fake_enter(const char *function, unsigned int rules)
 	REQUIRE(!fake_in_callback, NOT_PERMITTED);
 	REQUIRE(!(rules & NEEDS_CONTEXT) || (fake_current() && fake_current()->references),
 		INVALID_CONTEXT);
+	REQUIRE((rules & (NEEDS_CONTEXT | CLEANS_UP)) != NEEDS_CONTEXT ||
+			!fake_current()->is_broken,
+		ILLEGAL_ADDRESS);
 	if (rules & SPOILS_CAPTURE && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
 		REQUIRE(!fake_spoil_captures(), STREAM_CAPTURE_UNSUPPORTED);
 	REQUIRE(!is_to_fail(function, rules), UNKNOWN);
@@ -92,7 +99,7 @@ CUresult cuInit(unsigned int flags)
 	AUTO_FREE char *copy = strdup(list ? list : "fa4e:01:00.0");
 	char *rest = copy;
 
-	for (gpu_count = 0; rest && *rest && gpu_count < GPUS_MAX; gpu_count++) {
+	for (gpu_count = 0; rest && *rest && gpu_count < FAKE_GPUS_MAX; gpu_count++) {
 		CUcontext gpu = &gpus[gpu_count];
 
 		gpu->index = gpu_count;
@@ -189,8 +196,10 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 {
 	ENTER(CLEANS_UP);
 	REQUIRE(gpus[device].references, INVALID_CONTEXT);
-	if (--gpus[device].references == 0)
+	if (--gpus[device].references == 0) {
 		fake_free_default_stream(&gpus[device]);
+		fake_forget_peers(&gpus[device]);
+	}
 	fake_objects--;
 	return CUDA_SUCCESS;
 }

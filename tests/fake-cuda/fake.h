@@ -12,12 +12,16 @@
 #include "lib/topology/pci-address.h"
 #include "tests/fake-cuda/control.h"
 
+#define FAKE_GPUS_MAX 16
+
 /* A GPU and its primary context. */
 struct CUctx_st {
 	int index;
 	pci_address address;
 	atomic_int references;
 	size_t capacity, used;
+	atomic_long operations_to_fault;
+	atomic_bool is_broken;
 };
 
 extern atomic_long fake_objects;
@@ -58,6 +62,11 @@ bool fake_spoil_captures(void);
 
 /* Where the fake reaches device memory. NULL unless the current context may use all of it. */
 void *fake_reach(CUdeviceptr address, size_t size);
+void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size);
+
+/* Whether peer access lets that context in. Mapped memory needs a grant of its own. */
+bool fake_is_shared(CUdeviceptr address, CUcontext context);
+void fake_forget_peers(CUcontext context);
 
 /* 1 for host memory inside one registration, 0 for pageable memory, and -1 across an edge. */
 int fake_pinning(const void *address, size_t size);

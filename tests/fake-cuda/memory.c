@@ -26,6 +26,7 @@ struct range {
 	uintptr_t base;
 	size_t size;
 	CUcontext context; /* that may use it */
+	unsigned int granted; /* the GPUs that may use a mapping, as bits */
 	struct backing *backing;
 	struct list link;
 };
@@ -128,8 +129,7 @@ static CUresult charge(size_t size)
 	return CUDA_SUCCESS;
 }
 
-/* No peer access is ever enabled, so another GPU's memory is out of reach. */
-void *fake_reach(CUdeviceptr address, size_t size)
+void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size)
 {
 	LOCKED(&lock);
 
@@ -138,11 +138,24 @@ void *fake_reach(CUdeviceptr address, size_t size)
 	for (uintptr_t at = address; at < address + size;) {
 		const struct range *range = find(ALLOCATED | MAPPED, at, 1);
 
-		if (!range || range->context != fake_current())
+		if (!range || range->context != context)
 			return NULL;
 		at = range->base + range->size;
 	}
 	return shadow(address);
+}
+
+void *fake_reach(CUdeviceptr address, size_t size)
+{
+	return fake_reach_in(fake_current(), address, size);
+}
+
+bool fake_is_shared(CUdeviceptr address, CUcontext context)
+{
+	LOCKED(&lock);
+	const struct range *range = find(MAPPED, address, 1);
+
+	return !range || range->granted & 1U << context->index;
 }
 
 int fake_pinning(const void *address, size_t size)
@@ -344,10 +357,11 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
 	struct range *range = find(MAPPED, address, 1);
 
 	ENTER(0);
-	REQUIRE(holds(range, address, size) && count == 1 &&
-			access->location.id == range->backing->context->index,
-		INVALID_VALUE);
-	range->context = range->backing->context;
+	REQUIRE(holds(range, address, size), INVALID_VALUE);
+	for (size_t i = 0; i < count; i++)
+		range->granted |= 1U << access[i].location.id;
+	if (range->granted & 1U << range->backing->context->index)
+		range->context = range->backing->context;
 	return CUDA_SUCCESS;
 }
 

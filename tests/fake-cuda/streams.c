@@ -9,6 +9,7 @@
 
 struct operation {
 	void (*function)(void *data);
+	CUcontext context;
 	unsigned int delay;
 	size_t size;
 	uint64_t data[];
@@ -157,7 +158,10 @@ static void perform(void *data)
 
 	if (operation->delay)
 		usleep(operation->delay);
-	operation->function(operation->data);
+	if (atomic_fetch_sub(&operation->context->operations_to_fault, 1) == 1)
+		operation->context->is_broken = true;
+	if (!operation->context->is_broken)
+		operation->function(operation->data);
 	free(operation);
 }
 
@@ -168,7 +172,7 @@ CUresult fake_enqueue(CUstream stream, void (*function)(void *), const void *dat
 	TRY(resolve(&stream));
 	operation = malloc(sizeof(*operation) + size);
 	REQUIRE(operation, OUT_OF_MEMORY);
-	*operation = (struct operation){ function, next_delay(), size };
+	*operation = (struct operation){ function, stream->context, next_delay(), size };
 	memcpy(operation->data, data, size);
 	must(stream->capture ? vector_push(&stream->capture->operations, operation) :
 			       host_stream_call(NULL, stream->thread, perform, operation));
@@ -205,6 +209,7 @@ CUresult cuStreamSynchronize(CUstream stream)
 	ENTER(NEEDS_CONTEXT);
 	TRY(resolve_outside_capture(&stream));
 	must(host_stream_finish(NULL, stream->thread));
+	REQUIRE(!stream->context->is_broken, ILLEGAL_ADDRESS);
 	return CUDA_SUCCESS;
 }
 
@@ -276,6 +281,7 @@ CUresult cuEventQuery(CUevent event)
 {
 	ENTER(SPOILS_CAPTURE);
 	REQUIRE(!event->mark || host_event_poll(NULL, event->mark), NOT_READY);
+	REQUIRE(!event->context->is_broken, ILLEGAL_ADDRESS);
 	return CUDA_SUCCESS;
 }
 
@@ -283,6 +289,7 @@ CUresult cuEventSynchronize(CUevent event)
 {
 	ENTER(SPOILS_CAPTURE);
 	must(event->mark ? host_event_wait(NULL, event->mark) : 0);
+	REQUIRE(!event->context->is_broken, ILLEGAL_ADDRESS);
 	return CUDA_SUCCESS;
 }
 

@@ -15,10 +15,13 @@ static const struct {
 	int version;
 	void (*function)(void);
 } symbols[] = {
+	SYMBOL(cuCtxDisablePeerAccess, 4000),
+	SYMBOL(cuCtxEnablePeerAccess, 4000),
 	SYMBOL(cuCtxGetCurrent, 4000),
 	SYMBOL(cuCtxPopCurrent, 4000),
 	SYMBOL(cuCtxPushCurrent, 4000),
 	SYMBOL(cuCtxSetCurrent, 4000),
+	SYMBOL(cuDeviceCanAccessPeer, 4000),
 	SYMBOL(cuDeviceGet, 2000),
 	SYMBOL(cuDeviceGetAttribute, 2000),
 	SYMBOL(cuDeviceGetCount, 2000),
@@ -57,10 +60,12 @@ static const struct {
 	SYMBOL(cuMemRelease, 10020),
 	SYMBOL(cuMemSetAccess, 10020),
 	SYMBOL(cuMemUnmap, 10020),
+	SYMBOL(cuMemcpyDtoDAsync, 3020),
 	SYMBOL(cuMemcpyDtoH, 3020),
 	SYMBOL(cuMemcpyDtoHAsync, 3020),
 	SYMBOL(cuMemcpyHtoD, 3020),
 	SYMBOL(cuMemcpyHtoDAsync, 3020),
+	SYMBOL(cuMemcpyPeerAsync, 4000),
 	SYMBOL(cuModuleGetFunction, 2000),
 	SYMBOL(cuModuleLoadData, 2000),
 	SYMBOL(cuModuleUnload, 2000),

@@ -57,8 +57,6 @@ START_TEST(one_gpus_objects_are_refused_on_another)
 	OK(gputopo_queue_new(far, &far_queue));
 	OK(gputopo_queue_get_cuda_stream(far_queue, &stream));
 	buffer = new_buffer(8);
-	FAILS(gputopo_upload(far_queue, buffer, 0, "", 1, 0, NULL), -EINVAL,
-	      "on gpu0 and the queue on gpu1");
 	FAILS(gputopo_buffer_wrap(far, gputopo_buffer_get_pointer(buffer), 8, &wrapped), -EINVAL,
 	      "device 0, not 1");
 	FAILS(gputopo_queue_wrap_cuda(rig.device, stream, &queue), -EINVAL, "primary context");

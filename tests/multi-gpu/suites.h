@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "lib/device/device.h"
 #include "tests/fake-cuda/control.h"
 #include "tests/support/support.h"
 
@@ -11,6 +12,11 @@
 #define NVIDIA(bus) CARD(bus, "0x030200", "0x10de")
 #define CPUS "sys/devices/system/cpu/online=0"
 
+/* A context on that fixture, whose GPUs the driver will offer in PCI order. */
+void start_machine(const char *fixture, const char *more_settings);
+struct gputopo_device *gpu(int index);
+
+Suite *route_suite(void);
 Suite *choice_suite(void);
 Suite *fault_suite(void);
 Suite *describe_suite(void);

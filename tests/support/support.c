@@ -98,7 +98,9 @@ struct gputopo_limit limit_of(enum gputopo_kind kind, int node)
 
 void expect_warnings(int count, const char *text)
 {
-	ck_assert_int_eq(atomic_exchange(&rig.warnings, 0), count);
+	int seen = atomic_exchange(&rig.warnings, 0);
+
+	ck_assert_msg(seen == count, "%d warnings: %s", seen, rig.warning);
 	ck_assert_msg(strstr(rig.warning, text), "the warning is: %s", rig.warning);
 }
 

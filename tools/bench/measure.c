@@ -18,6 +18,9 @@ static const struct vendor *const vendors[] = {
 #ifdef HAVE_CUDA
 	&cuda_vendor,
 #endif
+#ifdef HAVE_OPENCL
+	&opencl_vendor,
+#endif
 };
 
 static int open_device(struct trial *trial, const char *id)
@@ -136,20 +139,13 @@ static struct figure summarise(double *samples, size_t count)
 	return (struct figure){ median, samples[0], samples[count - 1] };
 }
 
-static int run_trial(struct trial *trial, size_t rounds, struct result *result)
+static int run_point(struct trial *trial, size_t rounds, struct result *result)
 {
 	AUTO_FREE double *samples = calloc(CONTENDERS * rounds, sizeof(*samples));
 	struct figure *figures = result->figures;
-	int r;
+	int r = samples ? run_rounds(trial, rounds, samples) : error_no_memory();
 
-	show_progress(result->name, 0, rounds);
-	r = samples ? trial->bench_case->prepare(trial) : error_no_memory();
-	if (r == -ENOENT)
-		result->outcome = OUTCOME_SKIPPED;
-	if (r == 0)
-		r = run_rounds(trial, rounds, samples);
-	show_progress(NULL, 0, 0);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	for (size_t i = 0; i < CONTENDERS; i++)
 		figures[i] = summarise(samples + i * rounds, rounds);
@@ -160,6 +156,46 @@ static int run_trial(struct trial *trial, size_t rounds, struct result *result)
 	result->bytes = trial->bytes;
 	result->rounds = rounds;
 	return 0;
+}
+
+/* The worst point is the result. */
+static int run_sweep(struct trial *trial, size_t rounds, struct result *result)
+{
+	char worst[sizeof(trial->note)] = "";
+	int r;
+
+	for (size_t index = 0; (r = trial->bench_case->go_to(trial, index)) > 0; index++) {
+		struct result point = *result;
+
+		r = run_point(trial, rounds ? rounds : trial->rounds, &point);
+		if (r < 0)
+			return r;
+		if (index == 0 || point.ratio < result->ratio) {
+			*result = point;
+			memcpy(worst, trial->note, sizeof(worst));
+		}
+		result->points[index].ratio = point.ratio;
+		memcpy(result->points[index].name, trial->note, sizeof(result->points->name) - 1);
+		result->point_count = index + 1;
+	}
+	snprintf(trial->note, sizeof(trial->note), "the worst is %.64s", worst);
+	return r;
+}
+
+/* With 0 rounds, the case's own number. */
+static int run_trial(struct trial *trial, size_t rounds, struct result *result)
+{
+	const struct bench_case *bench_case = trial->bench_case;
+	int r = bench_case->prepare(trial);
+
+	if (r == -ENOENT)
+		result->outcome = OUTCOME_SKIPPED;
+	if (r == 0)
+		r = bench_case->go_to ?
+			    run_sweep(trial, rounds, result) :
+			    run_point(trial, rounds ? rounds : bench_case->rounds, result);
+	show_progress(NULL, 0, 0);
+	return r;
 }
 
 int measure(const struct bench_case *bench_case, const struct options *options,
@@ -181,15 +217,14 @@ int measure(const struct bench_case *bench_case, const struct options *options,
 		snprintf(result->device, sizeof(result->device), "%s",
 			 gputopo_device_get_id(trial.device));
 	}
-	if (r == 0 && trial.device && !trial.vendor && !bench_case->settings)
+	if (r == 0 && trial.device && !bench_case->on_any_backend &&
+	    (strcmp(result->backend, "opencl") == 0) != (bench_case->settings != NULL))
 		r = error_set(-ENOENT, "it has no baseline on the %s back end", result->backend);
 
 	if (r < 0 ||
 	    (trial.device && choose_size(&trial, options->size ? options->size : DEFAULT_SIZE) < 0))
 		result->outcome = OUTCOME_SKIPPED;
-	else if (run_trial(&trial, options->rounds ? options->rounds : bench_case->rounds, result) <
-			 0 &&
-		 result->outcome == OUTCOME_OK)
+	else if (run_trial(&trial, options->rounds, result) < 0 && result->outcome == OUTCOME_OK)
 		result->outcome = OUTCOME_FAILED;
 	snprintf(result->note, sizeof(result->note), "%s",
 		 result->outcome == OUTCOME_OK ? trial.note : error_message());

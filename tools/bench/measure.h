@@ -23,6 +23,11 @@ struct result {
 	size_t bytes, rounds;
 	struct figure figures[CONTENDERS];
 	double ratio; /* above 1 if ours is better */
+	struct {
+		char name[48];
+		double ratio;
+	} points[POINTS_MAX]; /* of a sweep */
+	size_t point_count;
 };
 
 /* Fails only if the device cannot be opened. What becomes of the case is in the result. */

@@ -75,7 +75,7 @@ static json_t *range_json(const struct figure *figure)
 static json_t *result_json(const struct result *result)
 {
 	const struct figure *ours = &result->figures[OURS], *baseline = &result->figures[BASELINE];
-	json_t *json = json_object();
+	json_t *json = json_object(), *points = json_array();
 
 	json_put(&json, "name", json_string(result->name));
 	json_put(&json, "device", json_text_or_null(result->device));
@@ -90,15 +90,19 @@ static json_t *result_json(const struct result *result)
 	json_put(&json, "baseline_range", if_ok(result, range_json(baseline)));
 	json_put(&json, "bytes", if_ok(result, json_integer((json_int_t)result->bytes)));
 	json_put(&json, "rounds", if_ok(result, json_integer((json_int_t)result->rounds)));
+	for (size_t i = 0; i < result->point_count; i++)
+		json_push(&points, json_pack("{ss sf}", "name", result->points[i].name, "ratio",
+					     result->points[i].ratio));
+	json_put(&json, "points", points);
 	json_put(&json, "note", json_text_or_null(result->note));
 	return json;
 }
 
-int report_json(const struct result *results, size_t count)
+int report_json(const struct result *results, size_t count, json_t *links)
 {
 	json_t *cases = json_array();
 
 	for (size_t i = 0; i < count; i++)
 		json_push(&cases, result_json(&results[i]));
-	return json_print(json_pack("{so}", "cases", cases));
+	return json_print(json_pack("{so sO}", "cases", cases, "links", links));
 }

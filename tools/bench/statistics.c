@@ -72,6 +72,7 @@ static void clean_up(struct trial *trial)
 }
 
 const struct bench_case statistics_case = { .name = "statistics",
+					    .on_any_backend = true,
 					    .rounds = 301,
 					    .host_need = 1,
 					    .device_need = 1,

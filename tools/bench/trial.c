@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tools/bench/trial.h"
 
-#include <time.h>
-
 #include "lib/base/settings.h"
 
 int context_with(const char *settings, struct gputopo **context)
@@ -13,14 +11,6 @@ int context_with(const char *settings, struct gputopo **context)
 	settings_init(&config.settings);
 	r = settings_set_list(&config.settings, ORIGIN_PROGRAM, settings ? settings : "");
 	return r < 0 ? r : gputopo_new(&config, context);
-}
-
-double seconds_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static int by_value(const void *a, const void *b)
@@ -54,14 +44,14 @@ int trial_vendor_copy(struct trial *trial, enum direction direction, void *host,
 
 int trial_fill_buffer(struct trial *trial, uint64_t seed)
 {
-	int r = pattern_fill(trial->workers, trial->scratch, trial->size, seed, NULL);
+	int r = pattern_fill(trial->workers, trial->scratch, trial->bytes, seed, NULL);
 
-	return r < 0 ? r : trial_vendor_copy(trial, UPLOAD, trial->scratch, trial->size);
+	return r < 0 ? r : trial_vendor_copy(trial, UPLOAD, trial->scratch, trial->bytes);
 }
 
 int trial_check_buffer(struct trial *trial, uint64_t seed)
 {
-	int r = trial_vendor_copy(trial, DOWNLOAD, trial->scratch, trial->size);
+	int r = trial_vendor_copy(trial, DOWNLOAD, trial->scratch, trial->bytes);
 
-	return r < 0 ? r : pattern_check(trial->workers, trial->scratch, trial->size, seed);
+	return r < 0 ? r : pattern_check(trial->workers, trial->scratch, trial->bytes, seed);
 }

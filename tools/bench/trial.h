@@ -2,8 +2,11 @@
 /* One case being measured on one device: what it is given, and what it must provide. */
 #pragma once
 
+#include "lib/base/clock.h"
 #include "tools/bench/pattern.h"
 #include "tools/bench/vendor.h"
+
+#define POINTS_MAX 48
 
 enum contender { OURS, BASELINE, CONTENDERS };
 
@@ -22,6 +25,8 @@ struct trial {
 	const char *baseline_name;
 	size_t bytes; /* that one run handles */
 	size_t found; /* a figure that the case keeps from one run to the next */
+	size_t rounds; /* for this point of a sweep */
+	enum direction direction;
 	char note[128];
 	struct gputopo_buffer *buffer;
 	void *host, *scratch;
@@ -36,6 +41,7 @@ struct bench_case {
 	const char *name;
 	enum unit unit;
 	const char *settings; /* beside the defaults, or NULL */
+	bool on_any_backend; /* else on OpenCL if it has settings, and only then */
 	int variant;
 	size_t rounds; /* by default */
 	size_t host_need,
@@ -43,6 +49,8 @@ struct bench_case {
 	enum direction direction;
 	/* -ENOENT, for want of the baseline, skips the case. */
 	int (*prepare)(struct trial *trial);
+	/* For a sweep: sets up a point, which it names in the note. 0 past the last. */
+	int (*go_to)(struct trial *trial, size_t index);
 	/* Makes fresh data, times one contender to completion, and checks what was moved. */
 	int (*run)(struct trial *trial, enum contender contender, double *seconds);
 	void (*clean_up)(struct trial *trial); /* may be NULL; called if allocated is set */
@@ -51,11 +59,10 @@ struct bench_case {
 extern const struct bench_case pin_cold, upload_pageable, download_pageable, upload_pinned,
 	download_pinned, prefetch_stream, load_topology_case, matrix_case, alloc_device,
 	alloc_pinned, alloc_threads, alloc_across_queues, alloc_upload, alloc_opencl, pin_waste,
-	statistics_case;
+	statistics_case, scatter_case, staged_peer, upload_pageable_opencl, copy_small_case,
+	copy_sweep;
 
 int context_with(const char *settings, struct gputopo **context);
-
-double seconds_now(void);
 
 /* It sorts them. */
 double median_of(double *samples, size_t count);

@@ -31,6 +31,7 @@
 	X(cuMemAllocFromPoolAsync, 11020)   \
 	X(cuMemFreeAsync, 11020)
 
+#define SOURCE_IN_STREAM_ORDER 1
 #define LOCATION_HOST_NUMA 3 /* from CUDA 12.2 on */
 
 static struct {
@@ -143,6 +144,32 @@ static int copy_pinned(const struct copy *copy)
 	return CUDA(cuMemcpyHtoDAsync, address_of(copy), copy->host, copy->size, cuda.stream);
 }
 
+/* As CUDA 12.8 has it, which the headers at hand may predate. */
+struct batch_attributes {
+	int source_order, hints[4];
+	unsigned int flags;
+};
+
+static int copy_many(void **to, void **from, size_t *sizes, size_t count, const char **name)
+{
+	static CUresult (*batch)(void **, void **, size_t *, size_t, struct batch_attributes *,
+				 size_t *, size_t, size_t *, CUstream);
+	size_t first = 0, failed;
+	int r = 0;
+
+	if (!batch)
+		cuda_load(&(struct cuda_symbol){ "cuMemcpyBatchAsync", 12080, &batch }, 1);
+	*name = batch ? "cuMemcpyBatchAsync" : "a loop of cuMemcpyHtoDAsync";
+	if (batch)
+		return cuda_check(batch(to, from, sizes, count,
+					&(struct batch_attributes){ SOURCE_IN_STREAM_ORDER },
+					&first, 1, &failed, cuda.stream),
+				  *name);
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = copy_pinned(&(struct copy){ UPLOAD, to[i], 0, from[i], sizes[i] });
+	return r;
+}
+
 static int checksum(struct checksum_task *task)
 {
 	void *arguments[] = { &task->data, &task->words, &task->reads, &task->result };
@@ -216,6 +243,7 @@ const struct vendor cuda_vendor = {
 	.unpin = unpin,
 	.copy_pageable = copy_pageable,
 	.copy_pinned = copy_pinned,
+	.copy_many = copy_many,
 	.checksum = checksum,
 	.finish = finish,
 	.pool_names = { "cuMemAllocAsync", "CUDA's host-NUMA pool" },

@@ -57,6 +57,14 @@ static int copy_memory(const struct copy *copy)
 	return r;
 }
 
+static int copy_many(void **to, void **from, size_t *sizes, size_t count, const char **name)
+{
+	*name = "a loop of memcpy";
+	for (size_t i = 0; i < count; i++)
+		memcpy(to[i], from[i], sizes[i]);
+	return 0;
+}
+
 static void run_checksum(void *data)
 {
 	const struct checksum_task *task = data;
@@ -113,6 +121,7 @@ const struct vendor host_vendor = {
 	.unpin = unpin,
 	.copy_pageable = copy_memory,
 	.copy_pinned = copy_memory,
+	.copy_many = copy_many,
 	.checksum = checksum,
 	.finish = finish,
 	.pool_names = { "malloc", "malloc" },

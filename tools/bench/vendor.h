@@ -28,9 +28,11 @@ struct vendor {
 	void (*unpin)(void *memory, size_t size);
 	/* Done on return. */
 	int (*copy_pageable)(const struct copy *copy);
-	/* These two are done once finish() has returned, and the task must last until then. */
+	/* These three are done once finish() has returned, and the task must last until then. */
 	int (*copy_pinned)(const struct copy *copy);
 	int (*checksum)(struct checksum_task *task);
+	/* Uploads. It names the call that it used. */
+	int (*copy_many)(void **to, void **from, size_t *sizes, size_t count, const char **name);
 	int (*finish)(void);
 
 	/* Its own pool, which keeps all that is freed. -ENOENT if it has none. */
@@ -43,4 +45,4 @@ struct vendor {
 	int (*pool_free)(void *stream, void *memory);
 };
 
-extern const struct vendor host_vendor, cuda_vendor;
+extern const struct vendor host_vendor, cuda_vendor, opencl_vendor;

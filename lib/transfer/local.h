@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies that need one device: inside it, or with the host's memory at either end or both. */
+#pragma once
+
+#include "lib/transfer/place.h"
+
+/* As queue_complete_if_idle(), which a pageable copy is spared since it completes anyway. */
+#define LOCAL_COMPLETES_IF_IDLE (1U << 30)
+
+/* The queue is that device's. It takes that and GPUTOPO_STRICT. */
+int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags);
+
+/* For GPUTOPO_STRICT. */
+int local_refuse_pageable(void);
