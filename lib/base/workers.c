@@ -127,6 +127,14 @@ static int choose_cpus(const struct cpuset *preferred, struct cpuset *cpus, bool
 	return 0;
 }
 
+size_t workers_count_cpus(const struct cpuset *near)
+{
+	struct cpuset cpus;
+	bool caller_is_there;
+
+	return choose_cpus(near, &cpus, &caller_is_there) < 0 ? 1 : cpuset_count(&cpus);
+}
+
 static int share_out(struct workers *workers, struct job *job, size_t helpers, bool caller_works)
 {
 	LOCKED(&workers->lock);

@@ -25,5 +25,8 @@ void workers_free(struct workers *workers);
 int workers_run(struct workers *workers, const struct cpuset *near, size_t pieces, size_t threads,
 		job_fn function, void *data);
 
+/* How many CPUs a job would have now. */
+size_t workers_count_cpus(const struct cpuset *near);
+
 /* Claims a piece; false when none is left. */
 bool job_next(struct job *job, size_t *piece);

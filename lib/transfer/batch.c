@@ -23,6 +23,17 @@ static int scatter_run(struct gputopo_queue *queue, const void *data)
 	return scatter(queue, run->legs, run->count, run->flags);
 }
 
+static int enter(struct gputopo_queue *queue, enum bridge_workspace which, struct bridge **bridge,
+		 struct leg **legs)
+{
+	int r = bridge_enter(queue, bridge);
+
+	if (r != 0)
+		return r;
+	*legs = bridge_workspace(*bridge, which, LEGS_AT_ONCE * sizeof(**legs));
+	return *legs ? 0 : -ENOMEM;
+}
+
 /* The legs that fit, with one end of each side by side in the packed memory. Gives their count. */
 static size_t lay_out(const struct run *run, struct leg *packed, bool gathers, struct leg *halves)
 {
@@ -45,10 +56,10 @@ static size_t lay_out(const struct run *run, struct leg *packed, bool gathers, s
 /* Gathers on one device, sends that by the best route, and scatters on the other. */
 static int run_across(struct gputopo_queue *queue, struct run run)
 {
-	AUTO_FREE struct leg *halves = calloc(LEGS_AT_ONCE, sizeof(*halves));
+	struct leg *halves = NULL;
 	AUTO_BRIDGE struct bridge *bridge = NULL;
 	struct leg packed = { .size = 0 };
-	int r = halves ? bridge_enter(queue, &bridge) : error_no_memory();
+	int r = enter(queue, WORKSPACE_HALVES, &bridge, &halves);
 
 	if (r == 0)
 		r = bridge_device_memory(bridge, run.legs->from.device, &packed.from);
@@ -109,20 +120,27 @@ static int conclude(struct gputopo_queue *queue, int result, struct gputopo_even
 int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece *pieces,
 			size_t count, unsigned int flags, struct gputopo_event **event)
 {
-	AUTO_FREE struct leg *legs = NULL;
+	AUTO_BRIDGE struct bridge *bridge = NULL;
+	struct leg *legs = NULL;
 	int r = pieces || !count ? check(queue, &flags) : error_null_argument();
 
+	if (r == 0)
+		r = enter(queue, WORKSPACE_LEGS, &bridge, &legs);
+	/* Backwards, so that the first ones are left ready. */
+	for (size_t at = round_up(count, LEGS_AT_ONCE); r == 0 && at > 0;) {
+		at -= LEGS_AT_ONCE;
+		r = legs_resolve(queue, pieces, at, min_size(count - at, LEGS_AT_ONCE), legs);
+	}
 	if (r != 0)
 		return r;
-	legs = reallocarray(NULL, max_size(count, 1), sizeof(*legs));
-	if (!legs)
-		return error_no_memory();
-	for (size_t i = 0; i < count; i++) {
-		r = leg_resolve(queue, &pieces[i], &legs[i]);
-		if (r != 0)
-			return error_set(r, "piece %zu: %s", i, error_message());
+	for (size_t at = 0; r == 0 && at < count; at += LEGS_AT_ONCE) {
+		size_t some = min_size(count - at, LEGS_AT_ONCE);
+
+		r = at ? legs_resolve(queue, pieces, at, some, legs) : 0;
+		if (r == 0)
+			r = run_legs(queue, legs, some, flags);
 	}
-	return conclude(queue, run_legs(queue, legs, count, flags), event);
+	return conclude(queue, r, event);
 }
 
 struct box {
@@ -153,8 +171,9 @@ static int run_rows(struct gputopo_queue *queue, const struct box *box)
 {
 	const struct strided *shape = &box->shape;
 	const size_t rows = shape->height * shape->depth;
-	AUTO_FREE struct leg *legs = calloc(LEGS_AT_ONCE, sizeof(*legs));
-	int r = legs ? 0 : error_no_memory();
+	AUTO_BRIDGE struct bridge *bridge = NULL;
+	struct leg *legs = NULL;
+	int r = enter(queue, WORKSPACE_LEGS, &bridge, &legs);
 
 	for (size_t row = 0; row < rows && r == 0; row++) {
 		size_t y = row % shape->height, z = row / shape->height,

@@ -21,6 +21,7 @@ struct bridge {
 	pthread_mutex_t lock;
 	struct gputopo_queue *owner;
 	struct vector posts, rings;
+	void *workspaces[WORKSPACES];
 
 	/* For batches: the packing, and then two halves of tables that are filled in turn. */
 	struct pages pages;
@@ -94,6 +95,8 @@ void bridge_free(struct gputopo_queue *queue)
 	vector_clear(&bridge->rings, ring_free);
 	event_drop(&bridge->other_half_read);
 	pinned_free(&bridge->pages);
+	for (size_t i = 0; i < WORKSPACES; i++)
+		free(bridge->workspaces[i]);
 	free(bridge);
 }
 
@@ -236,6 +239,13 @@ int bridge_host_memory(struct bridge *bridge, struct gputopo_device *from,
 	*place = (struct place){ NULL, ring->pages.base };
 	*is_pinned = ring->is_pinned;
 	return 0;
+}
+
+void *bridge_workspace(struct bridge *bridge, enum bridge_workspace which, size_t size)
+{
+	if (!bridge->workspaces[which] && !(bridge->workspaces[which] = malloc(size)))
+		error_describe("out of memory");
+	return bridge->workspaces[which];
 }
 
 int bridge_packing(struct bridge *bridge, struct mapped *packing)

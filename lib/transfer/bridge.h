@@ -35,6 +35,12 @@ int bridge_device_memory(struct bridge *bridge, struct gputopo_device *device, s
 int bridge_host_memory(struct bridge *bridge, struct gputopo_device *from,
 		       struct gputopo_device *to, int node, struct place *place, bool *is_pinned);
 
+/* Plain memory that stays from call to call, since new pages would cost more than a batch. */
+enum bridge_workspace { WORKSPACE_LEGS, WORKSPACE_HALVES, WORKSPACE_ROUND, WORKSPACES };
+
+/* Each is always asked for with the same size. NULL, with the error set, if there is no memory. */
+void *bridge_workspace(struct bridge *bridge, enum bridge_workspace which, size_t size);
+
 /* Pinned memory with the address that the queue's kernels know it by; NULL if they cannot. */
 struct mapped {
 	char *host, *on_device;

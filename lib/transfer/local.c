@@ -5,8 +5,11 @@
 #include "lib/memory/registry.h"
 #include "lib/transfer/staging.h"
 
-/* Up to here a driver's own staging is the quicker, since it needs no other thread or stream. */
-#define DRIVER_STAGES_UP_TO (256 * KIB)
+/* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
+#define DRIVER_INLINES_UP_TO (32 * KIB) /* an upload goes inside the command */
+#define CACHED_BELOW (128 * KIB)
+#define THREADS_PAY_FROM (3 * MIB)
+#define ONE_THREAD_UPLOADS_FROM (16 * MIB)
 
 int local_refuse_pageable(void)
 {
@@ -58,22 +61,37 @@ static int copy_pinned(struct gputopo_queue *queue, const void *data)
 	}
 }
 
+static bool is_better_staged(const struct gputopo_device *device, const struct copy *copy)
+{
+	if (device->backend->is_cpu || copy->size < CACHED_BELOW)
+		return device->backend->is_cpu || copy->direction == DOWNLOAD ||
+		       copy->size > DRIVER_INLINES_UP_TO;
+	if (copy->direction == UPLOAD && copy->size >= ONE_THREAD_UPLOADS_FROM)
+		return true;
+	return copy->size >= THREADS_PAY_FROM && workers_count_cpus(&device->near) > 1;
+}
+
 static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, bool starts_pinned)
 {
-	bool by_driver = !queue->device->backend->is_cpu && !starts_pinned &&
-			 copy->size <= DRIVER_STAGES_UP_TO;
-	int r = queue_check(queue);
-
 	/* The CPU touches the host memory, which earlier work on the queue may use as well. */
-	if (r == 0 && !(by_driver && copy->direction == DOWNLOAD))
-		r = queue_finish(queue);
+	int r = gputopo_queue_finish(queue);
+
 	if (r < 0)
 		return r;
-	/* It may refuse one that runs into pinned memory. */
-	if (by_driver && queue_copy(queue, copy) == 0)
+	/* The driver may refuse one that runs into pinned memory. */
+	if (!starts_pinned && !is_better_staged(queue->device, copy) &&
+	    queue_copy(queue, copy) == 0)
 		return queue_finish(queue);
-	r = by_driver ? queue_finish(queue) : 0;
-	return r < 0 ? r : staging_copy(queue->device, copy, false);
+	return staging_copy(queue->device, copy, false);
+}
+
+/* What is waited for at once need not be known to be pinned, which would take a twentieth of its
+ * time. */
+static bool upload_at_once(struct gputopo_queue *queue, const struct copy *copy, unsigned int flags)
+{
+	return (flags & (LOCAL_COMPLETES_IF_IDLE | GPUTOPO_STRICT)) == LOCAL_COMPLETES_IF_IDLE &&
+	       copy->direction == UPLOAD && copy->size <= DRIVER_INLINES_UP_TO &&
+	       queue_is_idle(queue) > 0 && queue_copy(queue, copy) == 0;
 }
 
 static void copy_and_free(void *copy)
@@ -120,6 +138,8 @@ int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int 
 	if (!leg->to.device == !leg->from.device)
 		return leg->to.device ? leg_enqueue(queue, leg) : copy_on_host(queue, leg, flags);
 	copy = leg_as_copy(leg);
+	if (upload_at_once(queue, &copy, flags))
+		return queue_finish(queue);
 	r = measure_pinned(queue->device, copy.host, copy.size, &pinned, &first);
 	if (r < 0)
 		return r;

@@ -55,7 +55,7 @@ int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place 
 }
 
 /* A handle is no address, so two of them are taken to be apart. */
-static bool overlaps(const struct leg *leg)
+static inline bool overlaps(const struct leg *leg)
 {
 	const struct gputopo_device *device = leg_device(leg);
 	uintptr_t to = (uintptr_t)leg->to.memory + leg->to.offset,
@@ -80,6 +80,43 @@ int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *g
 			-EINVAL,
 			"the source and the destination overlap; copy through a third place");
 	return r;
+}
+
+/* Most pieces are in the buffer of the one before, and then only their bounds are new. */
+static inline bool resolve_like(const struct gputopo_place *given, size_t size,
+				const struct gputopo_place *given_before,
+				const struct place *before, struct place *place)
+{
+	if (!given->buffer) {
+		*place = (struct place){ NULL, given->host, given->offset };
+		return given->host &&
+		       range_fits(given->offset, size, UINTPTR_MAX - (uintptr_t)given->host);
+	}
+	*place = (struct place){ before->device, before->memory, given->offset };
+	return given->buffer == given_before->buffer && !given->host &&
+	       range_fits(given->offset, size, given->buffer->size);
+}
+
+int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
+		 size_t count, struct leg *legs)
+{
+	given += first;
+	for (size_t i = 0; i < count; i++) {
+		int r;
+
+		legs[i].size = given[i].size;
+		if (i &&
+		    resolve_like(&given[i].to, given[i].size, &given[i - 1].to, &legs[i - 1].to,
+				 &legs[i].to) &&
+		    resolve_like(&given[i].from, given[i].size, &given[i - 1].from,
+				 &legs[i - 1].from, &legs[i].from) &&
+		    !overlaps(&legs[i]))
+			continue;
+		r = leg_resolve(queue, &given[i], &legs[i]);
+		if (r != 0)
+			return error_set(r, "piece %zu: %s", first + i, error_message());
+	}
+	return 0;
 }
 
 int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed)

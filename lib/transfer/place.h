@@ -26,6 +26,10 @@ int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place 
 int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given,
 		struct leg *leg);
 
+/* The same for that many, from the first on. The error names the piece. */
+int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
+		 size_t count, struct leg *legs);
+
 /* Checks what every copy is given, and adds COPY_ONLY_DIRECT to the flags where it applies. */
 int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
 

@@ -29,8 +29,8 @@ struct round {
 };
 
 /* Gives NULL for pageable memory, and may cut the size short at the end of a registration. */
-static int reach(struct gputopo_device *device, struct window *window, const struct place *place,
-		 size_t *size, char **address)
+static inline int reach(struct gputopo_device *device, struct window *window,
+			const struct place *place, size_t *size, char **address)
 {
 	char *own = place_address(place);
 	size_t within = (uintptr_t)own - window->start;
@@ -171,7 +171,7 @@ static int one_by_one(struct gputopo_queue *queue, const struct leg *legs, size_
 int scatter(struct gputopo_queue *queue, const struct leg *legs, size_t count, unsigned int flags)
 {
 	AUTO_BRIDGE struct bridge *bridge = NULL;
-	AUTO_FREE struct round *round = NULL;
+	struct round *round;
 	struct mapped packing = { NULL };
 	int r = bridge_enter(queue, &bridge);
 
@@ -179,9 +179,9 @@ int scatter(struct gputopo_queue *queue, const struct leg *legs, size_t count, u
 		r = bridge_packing(bridge, &packing);
 	if (r != 0 || !packing.on_device)
 		return r < 0 ? r : one_by_one(queue, legs, count, flags);
-	round = malloc(sizeof(*round));
+	round = bridge_workspace(bridge, WORKSPACE_ROUND, sizeof(*round));
 	if (!round)
-		return error_no_memory();
+		return -ENOMEM;
 	memset(round, 0, offsetof(struct round, table));
 	round->queue = queue;
 	round->bridge = bridge;

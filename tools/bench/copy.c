@@ -5,6 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/device/device.h"
 #include "tools/bench/trial.h"
 
 #define SMALLEST (4 * KIB)
@@ -59,7 +60,7 @@ static int go_to(struct trial *trial, size_t index)
 	is_bound = index >= 2 * sizes;
 	trial->direction = index / sizes % 2 ? DOWNLOAD : UPLOAD;
 	trial->bytes = SMALLEST << 2 * (index % sizes);
-	trial->rounds = trial->bytes > 64 * MIB ? 3 : trial->bytes > 4 * MIB ? 9 : 31;
+	trial->rounds = trial->bytes > 64 * MIB ? 5 : trial->bytes > 4 * MIB ? 15 : 61;
 	snprintf(trial->note, sizeof(trial->note), "%s %s on %s", SIZE_TEXT(trial->bytes),
 		 trial->direction == UPLOAD ? "up" : "down", is_bound ? "one CPU" : "all CPUs");
 	cpuset_add(&one, sched_getcpu());
@@ -86,9 +87,11 @@ static int copy_once(struct trial *trial, enum contender contender)
 	r = copy.direction == UPLOAD ?
 		    gputopo_upload(trial->queue, trial->buffer, 0, copy.host, copy.size, 0, NULL) :
 		    gputopo_download(trial->queue, copy.host, trial->buffer, 0, copy.size, 0, NULL);
-	/* A pageable copy is complete on return, as the driver's is. */
-	return r < 0 || trial->bench_case->variant == PAGEABLE ? r :
-								 gputopo_queue_finish(trial->queue);
+	/* A pageable copy is complete on return, and so is a small one on an idle queue. */
+	if (r < 0 || trial->bench_case->variant == PAGEABLE ||
+	    copy.size < trial->device->environment->settings.async_threshold)
+		return r;
+	return gputopo_queue_finish(trial->queue);
 }
 
 static int run(struct trial *trial, enum contender contender, double *seconds)
