@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+#define KERNEL_THREADS 256
+#define WARP 32
+#define PIECES_MAX 4096 /* in one table */
+
 /* By the addresses that the device uses. */
 struct piece {
 	uint64_t to, from, size;

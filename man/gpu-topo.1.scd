@@ -12,6 +12,8 @@ gpu-topo - show a GPU node's topology, and measure libgputopo on it
 
 *gpu-topo path* _a_ _b_
 
+*gpu-topo route* [*--size* _size_] _from_ _to_
+
 *gpu-topo watch* [*-J*] [*--count* _n_]
 
 *gpu-topo limits* [*-J*] [*-d* _device_]
@@ -53,6 +55,10 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 *path* _a_ _b_
 	One path in full, between two of *gpu0*, *nic0*, *node0* and their like.
 
+*route* _from_ _to_
+	The way that the library would copy between two GPUs, or a GPU and a node's pinned
+	memory, its expected rate, and why not a better one; see *ROUTES*.
+
 *draw*
 	Writes a self-contained SVG, in which a link's thickness shows its bandwidth.
 
@@ -85,6 +91,13 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *alloc-opencl*: the same, against clCreateBuffer
 	- *pin-waste*: bytes asked for, over bytes held
 	- *statistics*: allocate, copy and free with statistics on, against off
+	- *scatter*: 4096 pieces of 4K as one batch
+	- *staged-peer*: from buffer to buffer through the host
+	- *upload-pageable-opencl*: against clEnqueueWriteBuffer
+	- *copy-small*: 4K of pinned memory, to completion
+	- *copy-sweep*: pageable memory at each size, both ways, on all CPUs and on one; the worst counts
+	- *links*: each GPU's rate to each node and peer, marked if it is under 70% of what the
+	  topology promises. Unless it is named, it runs only with several GPUs.
 	- *load-topology*: loading the topology, against hwloc 2 if it is installed
 	- *matrix*: this command, against nvidia-smi topo -m if it is installed
 
@@ -118,7 +131,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *--size* _size_
 	The most to move in one copy, from 16M up, rounded down to a power of two. The
-	default is 1G.
+	default is 1G. For *route* it is the size of the copy, by default 64M.
 
 *--rounds* _n_
 	Timed rounds for each side, from 1 to 1000. Each case has its own default.
@@ -160,11 +173,36 @@ lists that bridge.
 A virtual machine may hide its switches. Paths that depend on them are unknown, unless
 *--hint* gives them. Most hwloc XML, and a sysfs folder, say nothing of NVLink.
 
+# ROUTES
+
+A copy takes the quickest of these for its size.
+
+*direct*
+	Over NVLink, XGMI or PCIe. It is refused where peer access is blocked, between
+	vendors or runtimes, and for a ninth peer of an NVIDIA GPU without NVSwitch.
+
+*relayed*
+	In chunks through a GPU that has NVLink or XGMI to both, and that the process can use.
+
+*staged*
+	In chunks through pinned memory on the destination's node, both directions at once.
+
+The expected rates are for planning, and were not measured. Peer traffic counts at 5/6 of the
+narrowest link through a host bridge, and at half where ACS redirects it or it crosses
+NUMA nodes, between which 20 GB/s is assumed. A relay counts at 9/10 and staging at 4/5, and
+both take 20 microseconds longer to start.
+
+A program also proves each direct link with real data before its first use, and avoids one
+that fails. *route* starts no runtime, so it cannot know of those.
+
 # JSON
 
 What is unknown is *null*. Later releases may add keys. *show* prints the snapshot of
 *gputopo-snapshot*(5). *matrix* prints its *paths*, *tree* its *pci*, *info* its
 *accelerators* and *nics*, and *path* one path.
+
+*route* prints *from*, *to*, *bytes*, *route*, *via*, *numa_node*, *bytes_per_second*,
+*note*, and *refused*, a list of *route* and *reason*.
 
 *limits* prints *limits*, each with *device*, *backend*, *kind*, *numa_node*,
 *available_bytes*, *largest_bytes* and *bound*. *config* prints *file* and
@@ -174,7 +212,8 @@ What is unknown is *null*. Later releases may add keys. *show* prints the snapsh
 "skipped" or "failed"), *unit* ("s", "GB/s" or "B"), the medians *ours* and *baseline*,
 *baseline_name*, *ratio*, the least and the most in *ours_range* and
 *baseline_range*, *bytes*, *rounds*, and a *note* that gives the reason if it did
-not run.
+not run. A sweep has *points*, each with *name* and *ratio*. It also prints *links*, each with
+*from*, *to*, *route*, *bytes_per_second*, *expected_bytes_per_second* and *falls_short*.
 
 # ENVIRONMENT
 

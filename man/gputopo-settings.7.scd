@@ -105,13 +105,14 @@ is an error that names it.
 	later ones are information.
 
 *strict* (off)
-	Turns every fallback into an error, as *GPUTOPO_STRICT* does for one call.
+	Turns every fallback into an error, as *GPUTOPO_STRICT* does for one call. Copies
+	from pageable memory still work.
 
 *statistics*
 	Whether pools count hits, misses and peaks. Fallbacks are always counted.
 
 *report* (off)
-	Logs a summary when the context ends: the binding, peaks and fallbacks.
+	Logs a summary when the context ends: the binding, peaks, fallbacks and routes.
 
 *threads* (16)
 	The most threads for each device that touch new pages and stage copies, from 1
@@ -159,14 +160,14 @@ is an error that names it.
 # COPIES
 
 *peer-to-peer*
-	With *off*, no copy goes straight from one GPU to another.
+	With *off*, every copy between GPUs is staged.
 
 *async-threshold*
 	A smaller copy on an idle queue is done when the call returns.
 
 *staging-chunk* (4M)
-	The pieces in which pageable memory is staged: a power of two from 64K to 64M.
-	A thread pins two of them when it first stages, and keeps them.
+	The pieces in which copies are staged and relayed: a power of two from 64K to 64M.
+	A thread keeps two of them, and a queue four for each place that it passes through.
 
 # REGIONS
 

@@ -26,8 +26,8 @@ places, and a *monitor* gives a descriptor to poll for devices that come and go.
 *gputopo_device_get_limit*() says how much can be had, and
 *gputopo_pointer_get_info*() what any pointer is.
 
-*gputopo_upload*() and *gputopo_download*() copy between any host memory and a
-*buffer*. A *region* may be larger than the device: acquire a *view* of a range,
+*gputopo_copy*() copies between any two places by the best route that works, and
+*gputopo_copy_pieces*() and *gputopo_copy_block*() do many small copies as one. A *region* may be larger than the device: acquire a *view* of a range,
 queue a kernel on it, and release it, while the next range is already on its way.
 
 The contract of each function is in _gputopo.h_.

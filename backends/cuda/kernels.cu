@@ -5,7 +5,6 @@
 
 #define DEVICE static inline __attribute__((device, always_inline))
 #define KERNEL extern "C" __attribute__((global)) void
-#define WARP 32
 #define LOADS_IN_FLIGHT 4
 
 typedef uint32_t wide __attribute__((vector_size(16)));
@@ -50,30 +49,37 @@ DEVICE void copy_shifted(uint32_t *to, uint64_t from, uint64_t count, uint64_t l
 		to[i] = shift ? words[i] >> shift | words[i + 1] << (32 - shift) : words[i];
 }
 
-/* A warp to a piece. */
+DEVICE void copy_piece(const struct piece piece, uint64_t lane)
+{
+	const uint64_t unit = (piece.to ^ piece.from) % sizeof(wide) ? 4 : sizeof(wide);
+	const uint64_t to_align = -piece.to & (unit - 1);
+	const uint64_t head = to_align < piece.size ? to_align : piece.size;
+	const uint64_t body = (piece.size - head) & -unit, tail = head + body + lane;
+
+	if (lane < head)
+		((char *)piece.to)[lane] = ((const char *)piece.from)[lane];
+	if (unit == 4)
+		copy_shifted((uint32_t *)(piece.to + head), piece.from + head, body / 4, lane);
+	else
+		copy_wide((wide *)(piece.to + head), (const wide *)(piece.from + head),
+			  body / sizeof(wide), lane);
+	if (tail < piece.size)
+		((char *)piece.to)[tail] = ((const char *)piece.from)[tail];
+}
+
+/* A warp to a piece. A block reads its part of the table in one go, since each read crosses the
+ * link. */
 KERNEL copy_pieces(const struct piece *pieces, uint64_t count)
 {
-	const uint64_t lane = this_thread() % WARP;
+	__attribute__((shared)) struct piece own[KERNEL_THREADS / WARP];
+	const uint32_t thread = __nvvm_read_ptx_sreg_tid_x();
+	const uint64_t first = (this_thread() - thread) / WARP;
 
-	for (uint64_t i = this_thread() / WARP; i < count; i += all_threads() / WARP) {
-		const struct piece piece = pieces[i];
-		const uint64_t unit = (piece.to ^ piece.from) % sizeof(wide) ? 4 : sizeof(wide);
-		const uint64_t to_align = -piece.to & (unit - 1);
-		const uint64_t head = to_align < piece.size ? to_align : piece.size;
-		const uint64_t body = (piece.size - head) & -unit;
-
-		if (lane < head)
-			((char *)piece.to)[lane] = ((const char *)piece.from)[lane];
-		if (unit == 4)
-			copy_shifted((uint32_t *)(piece.to + head), piece.from + head, body / 4,
-				     lane);
-		else
-			copy_wide((wide *)(piece.to + head), (const wide *)(piece.from + head),
-				  body / sizeof(wide), lane);
-		if (head + body + lane < piece.size)
-			((char *)piece.to)[head + body + lane] =
-				((const char *)piece.from)[head + body + lane];
-	}
+	if (thread < sizeof(own) / 8 && thread < (count - first) * sizeof(*own) / 8)
+		((uint64_t *)own)[thread] = ((const uint64_t *)(pieces + first))[thread];
+	__syncthreads();
+	if (first + thread / WARP < count)
+		copy_piece(own[thread / WARP], thread % WARP);
 }
 
 template <typename unit> DEVICE void copy_units(const struct strided &block)

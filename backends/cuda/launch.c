@@ -3,8 +3,6 @@
 
 #include "backends/cuda/driver.h"
 
-#define THREADS 256
-#define WARP 32
 #define BLOCKS_MAX 4096
 
 extern const char cuda_kernels_ptx[] __attribute__((visibility("hidden")));
@@ -35,13 +33,14 @@ static int find(struct cuda_device *device, enum cuda_kernel kernel, CUfunction 
 static int launch(void *device, void *stream, enum cuda_kernel kernel, size_t threads,
 		  void **arguments)
 {
-	unsigned int blocks = (unsigned int)min_size(divide_up(threads, THREADS), BLOCKS_MAX);
+	unsigned int blocks =
+		(unsigned int)min_size(divide_up(threads, KERNEL_THREADS), BLOCKS_MAX);
 	CUfunction function = NULL;
 	CUDA_SCOPE(device);
 	int r = scope.result < 0 ? scope.result : find(device, kernel, &function);
 
 	return r < 0 ? r :
-		       CUDA(cuLaunchKernel, function, blocks, 1, 1, THREADS, 1, 1, 0, stream,
+		       CUDA(cuLaunchKernel, function, blocks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream,
 			    arguments, NULL);
 }
 

@@ -613,9 +613,10 @@ int gputopo_download(struct gputopo_queue *queue, void *to, struct gputopo_buffe
 
 /*
  * Batches: many copies as one operation, at any alignment, and in no order among themselves. On
- * CUDA that is one kernel. OpenCL takes a block whole, but pieces one by one, as a fallback. Bounds
- * are checked before anything moves, and the descriptions may be reused on return. With megabytes
- * of them still queued, the call waits for the oldest. They take GPUTOPO_STRICT.
+ * CUDA that is a kernel for each few thousand. OpenCL takes a block whole, but pieces one by one,
+ * as a fallback. Bounds are checked before anything moves, and the descriptions may be reused on
+ * return. With megabytes of them still queued, the call waits for the oldest. They take
+ * GPUTOPO_STRICT.
  */
 
 struct gputopo_piece {

@@ -7,7 +7,8 @@
 #include "lib/transfer/local.h"
 #include "lib/transfer/scatter.h"
 
-#define LEGS_AT_ONCE 4096
+#define LEGS_AT_ONCE PIECES_MAX
+#define LEGS_IN_CACHE 256
 
 /* Legs that have the same devices at their ends. */
 struct run {
@@ -126,17 +127,15 @@ int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece 
 
 	if (r == 0)
 		r = enter(queue, WORKSPACE_LEGS, &bridge, &legs);
-	/* Backwards, so that the first ones are left ready. */
-	for (size_t at = round_up(count, LEGS_AT_ONCE); r == 0 && at > 0;) {
-		at -= LEGS_AT_ONCE;
-		r = legs_resolve(queue, pieces, at, min_size(count - at, LEGS_AT_ONCE), legs);
-	}
+	for (size_t at = 0; r == 0 && at < count; at += LEGS_IN_CACHE)
+		r = legs_resolve(queue, pieces, at, min_size(count - at, LEGS_IN_CACHE), legs);
 	if (r != 0)
 		return r;
-	for (size_t at = 0; r == 0 && at < count; at += LEGS_AT_ONCE) {
-		size_t some = min_size(count - at, LEGS_AT_ONCE);
-
-		r = at ? legs_resolve(queue, pieces, at, some, legs) : 0;
+	/* The first of very many start early, and the rest are prepared while they move. */
+	for (size_t at = 0, some; r == 0 && at < count; at += some) {
+		some = min_size(count - at,
+				at || count < LEGS_AT_ONCE / 2 ? LEGS_AT_ONCE : 3 * LEGS_IN_CACHE);
+		r = legs_resolve(queue, pieces, at, some, legs);
 		if (r == 0)
 			r = run_legs(queue, legs, some, flags);
 	}

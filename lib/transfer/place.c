@@ -82,39 +82,44 @@ int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *g
 	return r;
 }
 
-/* Most pieces are in the buffer of the one before, and then only their bounds are new. */
-static inline bool resolve_like(const struct gputopo_place *given, size_t size,
-				const struct gputopo_place *given_before,
-				const struct place *before, struct place *place)
+/* Most pieces have the buffers of the one before, and then only their bounds are new. */
+static inline bool is_like(const struct gputopo_place *given, const struct gputopo_place *before,
+			   size_t size)
 {
-	if (!given->buffer) {
-		*place = (struct place){ NULL, given->host, given->offset };
-		return given->host &&
-		       range_fits(given->offset, size, UINTPTR_MAX - (uintptr_t)given->host);
-	}
-	*place = (struct place){ before->device, before->memory, given->offset };
-	return given->buffer == given_before->buffer && !given->host &&
-	       range_fits(given->offset, size, given->buffer->size);
+	if (given->buffer != before->buffer || !given->buffer == !given->host)
+		return false;
+	return range_fits(given->offset, size,
+			  given->buffer ? given->buffer->size : ~(uintptr_t)given->host);
+}
+
+static inline struct place moved(struct place place, const struct gputopo_place *given)
+{
+	return (struct place){ place.device, given->host ? given->host : place.memory,
+			       given->offset };
 }
 
 int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
 		 size_t count, struct leg *legs)
 {
-	given += first;
-	for (size_t i = 0; i < count; i++) {
+	struct leg last = { .size = 0 };
+
+	for (const struct gputopo_piece *piece = given + first; piece < given + first + count;
+	     piece++, legs++) {
 		int r;
 
-		legs[i].size = given[i].size;
-		if (i &&
-		    resolve_like(&given[i].to, given[i].size, &given[i - 1].to, &legs[i - 1].to,
-				 &legs[i].to) &&
-		    resolve_like(&given[i].from, given[i].size, &given[i - 1].from,
-				 &legs[i - 1].from, &legs[i].from) &&
-		    !overlaps(&legs[i]))
-			continue;
-		r = leg_resolve(queue, &given[i], &legs[i]);
+		if (piece > given + first && is_like(&piece->to, &piece[-1].to, piece->size) &&
+		    is_like(&piece->from, &piece[-1].from, piece->size)) {
+			const struct leg leg = { moved(last.to, &piece->to),
+						 moved(last.from, &piece->from), piece->size };
+
+			*legs = leg;
+			if (!overlaps(&leg))
+				continue;
+		}
+		r = leg_resolve(queue, piece, legs);
 		if (r != 0)
-			return error_set(r, "piece %zu: %s", first + i, error_message());
+			return error_set(r, "piece %td: %s", piece - given, error_message());
+		last = *legs;
 	}
 	return 0;
 }

@@ -6,7 +6,6 @@
 #include "lib/transfer/bridge.h"
 #include "lib/transfer/local.h"
 
-#define TABLE_MAX 4096
 #define PIECE_MAX (16 * KIB) /* for one warp */
 #define KERNEL_LEG_MAX (256 * KIB) /* a larger one is worth a command of its own */
 
@@ -24,8 +23,8 @@ struct round {
 	struct window windows[2];
 	struct mapped packing; /* which stands in for pageable memory */
 	size_t packed, count;
-	struct piece table[TABLE_MAX];
-	char *unpack_to[TABLE_MAX]; /* or NULL */
+	struct piece table[PIECES_MAX];
+	char *unpack_to[PIECES_MAX]; /* or NULL */
 };
 
 /* Gives NULL for pageable memory, and may cut the size short at the end of a registration. */
@@ -115,7 +114,7 @@ static int add_part(struct round *round, struct leg *part)
 {
 	struct gputopo_device *device = round->queue->device;
 	char *to = NULL, *from = NULL, *unpack_to;
-	int r = round->count == TABLE_MAX ? flush(round) : 0;
+	int r = round->count == PIECES_MAX ? flush(round) : 0;
 
 	if (r == 0)
 		r = reach(device, &round->windows[0], &part->to, &part->size, &to);
@@ -133,10 +132,32 @@ static int add_part(struct round *round, struct leg *part)
 	return 0;
 }
 
+/* What most legs are: small, and in the same registration as the last. */
+static inline uint64_t address_if_known(const struct window *window, const struct place *place,
+					size_t size)
+{
+	uintptr_t address = (uintptr_t)place->memory + place->offset;
+
+	if (place->device)
+		return address;
+	return range_fits(address - window->start, size, window->size) ?
+		       (uintptr_t)window->on_device + (address - window->start) :
+		       0;
+}
+
 static int add_leg(struct round *round, const struct leg *leg)
 {
+	const struct piece piece = { address_if_known(&round->windows[0], &leg->to, leg->size),
+				     address_if_known(&round->windows[1], &leg->from, leg->size),
+				     leg->size };
 	int r = 0;
 
+	if (piece.to && piece.from && piece.size && piece.size <= PIECE_MAX &&
+	    round->count < PIECES_MAX) {
+		round->unpack_to[round->count] = NULL;
+		round->table[round->count++] = piece;
+		return 0;
+	}
 	if (leg->size > KERNEL_LEG_MAX)
 		return local_copy(round->queue, leg, round->flags);
 	for (size_t at = 0; at < leg->size && r == 0;) {
