@@ -97,6 +97,12 @@ struct backend {
 	int (*event_wait)(void *device, void *event);
 	void (*event_free)(void *device, void *event);
 
+	/* A point in a stream that notes its time. 1 with the seconds once both have been passed.
+	 */
+	int (*stamp_record)(void *device, void *stream, void **stamp);
+	int (*stamp_elapsed)(void *device, void *start, void *end, double *seconds);
+	void (*stamp_free)(void *device, void *stamp);
+
 	int (*memory_new)(void *device, size_t size, void **memory);
 	/* Checks that the application's pointer is this much of the device's memory. */
 	int (*memory_check)(void *device, void *memory, size_t size);
@@ -123,6 +129,16 @@ struct backend {
 	int (*span_decommit)(void *device, const struct span *span);
 	/* Hands memory to a span of the same size. NULL where that is no cheaper than the two. */
 	int (*span_move)(void *device, const struct span *from, struct span *to);
+	/* Lets a peer reach it, until it is moved. */
+	int (*span_share)(void *device, const struct span *span, void *peer);
+
+	int (*l2_load)(void *device, void *stream, const char *address, size_t size, bool is_held);
+	/* One at a time for each device. *window is NULL the first time, and undoing frees it. */
+	int (*l2_hold)(void *device, void *stream, const char *address, size_t size, void **window);
+	int (*l2_release)(void *device, void *stream, void *window);
+	int (*managed_prefetch)(void *device, void *stream, const char *address, size_t size);
+	int (*managed_advise)(void *device, const char *address, size_t size, bool read_mostly,
+			      bool stays);
 };
 
 extern const struct backend host_backend, cuda_backend, opencl_backend;

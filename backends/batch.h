@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* What a batch's kernel is given. The kernels include this too. */
+/* What the library's kernels are given. The kernels include this too. */
 #pragma once
 
 #include <stdint.h>
 
 #define KERNEL_THREADS 256
 #define WARP 32
+#define CACHE_SECTOR 32
 #define PIECES_MAX 4096 /* in one table */
 
 /* By the addresses that the device uses. */

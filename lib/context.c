@@ -5,6 +5,8 @@
 #include "lib/base/thread.h"
 #include "lib/memory/host.h"
 #include "lib/memory/pools.h"
+#include "lib/prefetch/budget.h"
+#include "lib/prefetch/cache.h"
 #include "lib/prefetch/region.h"
 #include "lib/report.h"
 #include "lib/sources.h"
@@ -46,7 +48,9 @@ static int fill(struct gputopo *context, const struct gputopo_config *config)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
 	r = registry_new(settings, &environment->registry);
-	return r < 0 ? r : peers_new(&hooks, &environment->peers);
+	if (r == 0)
+		r = peers_new(&hooks, &environment->peers);
+	return r < 0 ? r : prefetcher_new(environment, &context->prefetcher);
 }
 
 int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
@@ -73,7 +77,7 @@ int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
 static void empty_device(struct gputopo_device *device)
 {
 	lanes_free(device->lanes);
-	cache_free(device->cache);
+	cache_free(steal(&device->cache));
 	pools_free(device->pools);
 }
 
@@ -82,12 +86,15 @@ void gputopo_free(struct gputopo *context)
 	if (!context || fork_check(context->environment.generation) < 0)
 		return;
 	/* Any device's queue may be using any device's memory. */
-	device_foreach(device, &context->environment) queues_free_all(device);
+	device_foreach (device, &context->environment)
+		queues_free_all(device);
+	prefetcher_empty(context->prefetcher);
 	if (context->environment.settings.report)
 		report_context(&context->environment);
-	device_foreach(device, &context->environment)
-	{
-		regions_free_all(device->cache);
+	device_foreach (device, &context->environment)
+		cache_free(steal(&device->cache));
+	prefetcher_free(context->prefetcher);
+	device_foreach (device, &context->environment) {
 		events_free_all(device);
 		empty_device(device);
 	}
@@ -102,6 +109,12 @@ void gputopo_free(struct gputopo *context)
 	free(context);
 }
 
+int context_check(const struct gputopo *context)
+{
+	return context ? fork_check(context->environment.generation) :
+			 error_set(-EINVAL, "the context is NULL");
+}
+
 const struct gputopo_topology *gputopo_get_topology(const struct gputopo *context)
 {
 	return context ? context->environment.topology : NULL;
@@ -114,8 +127,7 @@ int context_open_device(struct gputopo *context, const struct device_name *name,
 	LOCKED(&context->lock);
 	int r;
 
-	device_foreach(known, &context->environment)
-	{
+	device_foreach (known, &context->environment) {
 		if (known->backend == name->backend && known->index == name->index &&
 		    known->home == name->home) {
 			*device = known;
@@ -129,13 +141,14 @@ int context_open_device(struct gputopo *context, const struct device_name *name,
 	if (r == 0)
 		r = lanes_new(opened, &opened->lanes);
 	if (r == 0)
-		r = cache_new(opened, &opened->cache);
+		r = cache_new(context->prefetcher, opened, &opened->cache);
 	if (r < 0) {
 		empty_device(opened);
 		device_free(opened);
 		return r;
 	}
 	pools_publish(opened->pools);
+	opened->give_way = budget_give_way;
 	opened->bridge_leaving = bridge_free;
 	opened->next = context->environment.devices;
 	opened->bit = opened->next ? opened->next->bit << 1 | opened->next->bit >> 63 : 1;

@@ -6,8 +6,12 @@
 
 struct gputopo {
 	struct environment environment;
+	struct prefetcher *prefetcher;
 	pthread_mutex_t lock;
 };
+
+/* Fails for NULL, and in a child of fork(). */
+int context_check(const struct gputopo *context);
 
 /* The context's device of that name, which is opened if it is new. */
 int context_open_device(struct gputopo *context, const struct device_name *name,

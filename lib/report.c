@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/memory/pools.h"
+#include "lib/prefetch/model.h"
 #include "lib/transfer/peers.h"
 
 static void describe_node(int node, char *text, size_t size)
@@ -64,8 +65,7 @@ static void report_routes(const struct log *log, const struct gputopo_device *de
 			 device->id, SIZE_TEXT(bytes[GPUTOPO_ROUTE_DIRECT]),
 			 SIZE_TEXT(bytes[GPUTOPO_ROUTE_RELAYED]),
 			 SIZE_TEXT(bytes[GPUTOPO_ROUTE_STAGED]));
-	device_foreach(to, device->environment)
-	{
+	device_foreach (to, device->environment) {
 		const char *reason = peers_get_refusal(device, to);
 
 		if (reason)
@@ -74,15 +74,28 @@ static void report_routes(const struct log *log, const struct gputopo_device *de
 	}
 }
 
+static void report_prefetch(const struct log *log, const struct gputopo_device *device)
+{
+	const struct gputopo_region_stats *stats = &device->cache->stats;
+
+	if (stats->misses || stats->prefetches_issued)
+		log_info(log,
+			 "report: %s regions: %" PRIu64 " misses; of %" PRIu64
+			 " prefetches, %" PRIu64 " in time and %" PRIu64 " late; %s up, %s down",
+			 device->id, stats->misses, stats->prefetches_issued,
+			 stats->prefetches_in_time, stats->prefetches_late,
+			 SIZE_TEXT(stats->bytes_uploaded), SIZE_TEXT(stats->bytes_downloaded));
+}
+
 void report_context(const struct environment *environment)
 {
 	struct log log = environment->log;
 
 	log.level = GPUTOPO_LOG_INFO;
-	device_foreach(device, environment)
-	{
+	device_foreach (device, environment) {
 		report_binding(&log, device);
 		report_pools(&log, device);
 		report_routes(&log, device);
+		report_prefetch(&log, device);
 	}
 }

@@ -4,6 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 check_bench host "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream" --device cpu0 --size 16M
+check_bench host "prefetch-ideal prefetch-stride prefetch-repeat prefetch-random oversubscribe acquire-resident" --device cpu0 --size 16M
 check_bench host "alloc-device alloc-pinned alloc-threads alloc-across-queues alloc-upload pin-waste statistics scatter staged-peer copy-small copy-sweep" --device cpu0 --size 16M
 exits 0 "pin-cold: round 1 of 1" script -qec "./gpu-topo bench -d cpu0 --size 16M --rounds 1 pin-cold" /dev/null
 
@@ -23,5 +24,6 @@ while read -r kernel header; do
 	same "$kernel.ptx (make ptx renews it)" "$(head -n 1 "$kernel.ptx")" "// from $(cat "$kernel.cu" "$header" | cksum)"
 done <<'EOF'
 backends/cuda/kernels backends/batch.h
+tools/bench/kernels tools/bench/gather.h
 examples/kmeans/kernel examples/kmeans/points.h
 EOF

@@ -9,5 +9,7 @@ for index in 0 1; do
 done
 if [ -e tests/fake-cuda/.libs/libcuda.so.1 ]; then
 	use_fake_driver
-	CONFORMANCE_EVERYTHING=1 CK_RUN_SUITE=between tests/conformance/conformance cuda
+	for suite in between region; do
+		CONFORMANCE_EVERYTHING=1 CK_RUN_SUITE=$suite tests/conformance/conformance cuda
+	done
 fi

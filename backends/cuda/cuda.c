@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* CUDA's devices, streams and events. */
+/* CUDA's devices, streams and copies. */
 #include "backends/cuda/driver.h"
+#include "backends/cuda/events.h"
+#include "backends/cuda/hints.h"
 #include "backends/cuda/launch.h"
 #include "backends/cuda/memory.h"
 #include "lib/base/error.h"
@@ -40,6 +42,7 @@ static int open_device(int index, int node, void **device)
 		return r;
 	opened->index = index;
 	pthread_mutex_init(&opened->lock, NULL);
+	pthread_mutex_init(&opened->events_lock, NULL);
 	*device = steal(&opened);
 	return 0;
 }
@@ -48,6 +51,7 @@ static void close_device(void *device)
 {
 	struct cuda_device *opened = device;
 
+	cuda_events_close(device);
 	if (opened->idle || opened->module) {
 		CUDA_SCOPE(opened);
 
@@ -107,19 +111,12 @@ static void stream_free(void *device, void *stream, bool adopted)
 		cuda.cuStreamDestroy(stream);
 }
 
-static int is_done(CUresult result, const char *call)
-{
-	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-		return result == CUDA_SUCCESS;
-	return cuda_check(result, call);
-}
-
 static int stream_idle(void *device, void *stream)
 {
 	CUDA_SCOPE(device);
 
 	return scope.result < 0 ? scope.result :
-				  is_done(cuda.cuStreamQuery(stream), "cuStreamQuery");
+				  cuda_is_done(cuda.cuStreamQuery(stream), "cuStreamQuery");
 }
 
 static int stream_capturing(void *device, void *stream)
@@ -215,43 +212,6 @@ static int health(void *device)
 	return stream_finish(device, stream);
 }
 
-static int event_record(void *device, void *stream, void **event)
-{
-	CUDA_SCOPE(device);
-	CUevent made;
-	int r = CUDA_IN_SCOPE(cuEventCreate, &made, CU_EVENT_DISABLE_TIMING);
-
-	if (r < 0)
-		return r;
-	r = CUDA(cuEventRecord, made, stream);
-	if (r < 0)
-		cuda.cuEventDestroy(made);
-	else
-		*event = made;
-	return r;
-}
-
-static int event_poll(void *device, void *event)
-{
-	CUDA_SCOPE(device);
-
-	return scope.result < 0 ? scope.result : is_done(cuda.cuEventQuery(event), "cuEventQuery");
-}
-
-static int event_wait(void *device, void *event)
-{
-	CUDA_SCOPE(device);
-
-	return CUDA_IN_SCOPE(cuEventSynchronize, event);
-}
-
-static void event_free(void *device, void *event)
-{
-	CUDA_SCOPE(device);
-
-	cuda.cuEventDestroy(event);
-}
-
 const struct backend cuda_backend = {
 	.name = "cuda",
 	.spans_devices = true,
@@ -276,10 +236,13 @@ const struct backend cuda_backend = {
 	.peer_enable = peer_enable,
 	.peer_disable = peer_disable,
 	.health = health,
-	.event_record = event_record,
-	.event_poll = event_poll,
-	.event_wait = event_wait,
-	.event_free = event_free,
+	.event_record = cuda_event_record,
+	.event_poll = cuda_event_poll,
+	.event_wait = cuda_event_wait,
+	.event_free = cuda_event_free,
+	.stamp_record = cuda_stamp_record,
+	.stamp_elapsed = cuda_stamp_elapsed,
+	.stamp_free = cuda_stamp_free,
 	.memory_new = cuda_memory_new,
 	.memory_check = cuda_memory_check,
 	.memory_free = cuda_memory_free,
@@ -294,4 +257,10 @@ const struct backend cuda_backend = {
 	.span_commit = cuda_span_commit,
 	.span_decommit = cuda_span_decommit,
 	.span_move = cuda_span_move,
+	.span_share = cuda_span_share,
+	.l2_load = cuda_l2_load,
+	.l2_hold = cuda_l2_hold,
+	.l2_release = cuda_l2_release,
+	.managed_prefetch = cuda_managed_prefetch,
+	.managed_advise = cuda_managed_advise,
 };

@@ -41,6 +41,14 @@
 	X(cuModuleUnload, 2000)                     \
 	X(cuModuleGetFunction, 2000)                \
 	X(cuLaunchKernel, 4000)                     \
+	X(cuCtxGetLimit, 3010)                      \
+	X(cuCtxSetLimit, 3010)                      \
+	X(cuCtxResetPersistingL2Cache, 11000)       \
+	X(cuStreamGetAttribute, 11000)              \
+	X(cuStreamSetAttribute, 11000)              \
+	X(cuMemPrefetchAsync, 8000)                 \
+	X(cuMemAdvise, 8000)                        \
+	X(cuEventElapsedTime, 2000)                 \
 	X(cuEventCreate, 2000)                      \
 	X(cuEventRecord, 2000)                      \
 	X(cuEventQuery, 2000)                       \
@@ -70,7 +78,7 @@ extern struct cuda_driver cuda;
 
 int cuda_driver_start(void);
 
-enum cuda_kernel { KERNEL_PIECES, KERNEL_STRIDED, CUDA_KERNELS };
+enum cuda_kernel { KERNEL_PIECES, KERNEL_STRIDED, KERNEL_L2, CUDA_KERNELS };
 
 struct cuda_device {
 	int index;
@@ -82,6 +90,12 @@ struct cuda_device {
 	CUstream idle; /* which is asked for the context's errors */
 	CUmodule module;
 	CUfunction kernels[CUDA_KERNELS];
+
+	pthread_mutex_t events_lock;
+	CUevent spare_events[64];
+	size_t spare_count;
+
+	size_t windows, set_aside_before; /* in L2 */
 };
 
 struct cuda_scope {
@@ -99,6 +113,14 @@ void cuda_leave(struct cuda_scope *scope);
 /* A driver call inside a CUDA_SCOPE, unless that could not be entered. */
 #define CUDA_IN_SCOPE(name, ...) \
 	(scope.result < 0 ? scope.result : cuda_check(cuda.name(__VA_ARGS__), #name))
+
+/* 1 for success, and 0 for "not ready". */
+static inline int cuda_is_done(CUresult result, const char *call)
+{
+	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
+		return result == CUDA_SUCCESS;
+	return cuda_check(result, call);
+}
 
 static inline CUdeviceptr device_address(const void *pointer)
 {

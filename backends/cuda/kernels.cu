@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The library's kernels. Their PTX is kept beside them, so building needs no CUDA compiler: make
  * ptx. */
+#include <gputopo-device.h>
+
 #include "backends/batch.h"
 
 #define DEVICE static inline __attribute__((device, always_inline))
@@ -109,4 +111,16 @@ KERNEL copy_strided(const struct strided block)
 		copy_units<uint32_t>(block);
 	else
 		copy_units<char>(block);
+}
+
+/* Only a real read marks a line as one to hold. */
+KERNEL load_into_l2(const char *start, uint64_t size, uint64_t reads)
+{
+	for (uint64_t at = this_thread() * CACHE_SECTOR; at < size;
+	     at += all_threads() * CACHE_SECTOR) {
+		if (reads)
+			(void)*(const volatile char *)(start + at);
+		else
+			gputopo_prefetch_l2(start + at);
+	}
 }

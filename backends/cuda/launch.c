@@ -5,16 +5,13 @@
 
 #define BLOCKS_MAX 4096
 
-extern const char cuda_kernels_ptx[] __attribute__((visibility("hidden")));
-__asm__(".pushsection .rodata\n"
-	".hidden cuda_kernels_ptx\n"
-	"cuda_kernels_ptx: .incbin \"" SOURCE_FOLDER "/backends/cuda/kernels.ptx\"; .byte 0\n"
-	".popsection");
+EMBED_TEXT(cuda_kernels_ptx, "backends/cuda/kernels.ptx");
 
 /* Loading waits for the device's work, so it is left until a kernel is needed. */
 static int find(struct cuda_device *device, enum cuda_kernel kernel, CUfunction *function)
 {
-	static const char *const names[CUDA_KERNELS] = { "copy_pieces", "copy_strided" };
+	static const char *const names[CUDA_KERNELS] = { "copy_pieces", "copy_strided",
+							 "load_into_l2" };
 	LOCKED(&device->lock);
 	CUmodule module = device->module;
 	int r = module ? 0 : CUDA(cuModuleLoadData, &module, cuda_kernels_ptx);
@@ -56,4 +53,12 @@ int cuda_stream_strided(void *device, void *stream, const struct strided *block)
 	return launch(device, stream, KERNEL_STRIDED,
 		      divide_up(block->width, 4) * block->height * block->depth,
 		      (void *[]){ &argument });
+}
+
+int cuda_l2_load(void *device, void *stream, const char *address, size_t size, bool is_held)
+{
+	uint64_t reads = is_held;
+
+	return launch(device, stream, KERNEL_L2, divide_up(size, CACHE_SECTOR),
+		      (void *[]){ &address, &size, &reads });
 }

@@ -222,3 +222,15 @@ int cuda_span_move(void *device, const struct span *from, struct span *to)
 		cuda.cuMemUnmap(device_address(to->address), to->size);
 	return r;
 }
+
+int cuda_span_share(void *device, const struct span *span, void *peer)
+{
+	const CUmemAccessDesc access[] = {
+		{ on_device(device).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE },
+		{ on_device(peer).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE }
+	};
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemSetAccess, device_address(span->address), span->size, access,
+			     ARRAY_SIZE(access));
+}

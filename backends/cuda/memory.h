@@ -21,3 +21,4 @@ int cuda_space_free(void *device, void *address, size_t size);
 int cuda_span_commit(void *device, struct span *span);
 int cuda_span_decommit(void *device, const struct span *span);
 int cuda_span_move(void *device, const struct span *from, struct span *to);
+int cuda_span_share(void *device, const struct span *span, void *peer);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The CPU as an accelerator, whose memory is a NUMA node's. */
 #include "backends/host/copies.h"
+#include "backends/host/stamps.h"
 #include "backends/host/stream.h"
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
@@ -131,6 +132,9 @@ const struct backend host_backend = {
 	.event_poll = host_event_poll,
 	.event_wait = host_event_wait,
 	.event_free = host_event_free,
+	.stamp_record = host_stamp_record,
+	.stamp_elapsed = host_stamp_elapsed,
+	.stamp_free = host_stamp_free,
 	.memory_new = memory_new,
 	.memory_check = memory_check,
 	.memory_free = unmap,

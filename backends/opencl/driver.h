@@ -39,6 +39,7 @@
 	X(clCreateUserEvent, false)                        \
 	X(clSetUserEventStatus, false)                     \
 	X(clGetEventInfo, false)                           \
+	X(clGetEventProfilingInfo, false)                  \
 	X(clWaitForEvents, false)                          \
 	X(clReleaseEvent, false)                           \
 	X(clCreateBuffer, false)                           \

@@ -19,7 +19,8 @@ static int stream_new(void *device, void **stream)
 	const struct opencl_device *own = device;
 	cl_int result;
 
-	*stream = opencl.clCreateCommandQueue(own->context, own->id, 0, &result);
+	*stream = opencl.clCreateCommandQueue(own->context, own->id, CL_QUEUE_PROFILING_ENABLE,
+					      &result);
 	return opencl_check(result, "clCreateCommandQueue");
 }
 
@@ -169,6 +170,21 @@ static void event_free(void *device, void *event)
 	opencl.clReleaseEvent(event);
 }
 
+/* It fails for an application's queue that was made without profiling. */
+static int stamp_elapsed(void *device, void *start, void *end, double *seconds)
+{
+	void *const stamps[] = { start, end };
+	cl_ulong times[2] = { 0 };
+	int r = event_poll(device, end);
+
+	for (size_t i = 0; i < 2 && r > 0; i++)
+		if (OPENCL(clGetEventProfilingInfo, stamps[i], CL_PROFILING_COMMAND_END,
+			   sizeof(*times), &times[i], NULL) < 0)
+			r = -ENODATA;
+	*seconds = (double)(int64_t)(times[1] - times[0]) / 1e9;
+	return r;
+}
+
 struct call {
 	struct opencl_device *device;
 	void *reached;
@@ -311,6 +327,9 @@ const struct backend opencl_backend = {
 	.event_poll = event_poll,
 	.event_wait = event_wait,
 	.event_free = event_free,
+	.stamp_record = event_record,
+	.stamp_elapsed = stamp_elapsed,
+	.stamp_free = event_free,
 	.memory_new = opencl_memory_new,
 	.memory_check = opencl_memory_check,
 	.memory_free = opencl_memory_free,

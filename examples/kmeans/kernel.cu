@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Its PTX is kept beside it, so that building needs no CUDA compiler: make ptx. */
+#include <gputopo-device.h>
+
 #include "points.h"
 
 extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t offset,
@@ -15,9 +17,12 @@ extern "C" __attribute__((global)) void tally_tile(const float *points, uint64_t
 	for (uint32_t i = thread; i < TALLY_SIZE(model->dimensions); i += threads)
 		of_block[i] = 0;
 	__syncthreads();
-	for (uint64_t i = first; i < count; i += step)
-		tally_point(model, points + offset / sizeof(float) + i * model->dimensions,
-			    of_block);
+	points += offset / sizeof(float);
+	for (uint64_t i = first; i < count; i += step) {
+		if (i + step < count)
+			gputopo_prefetch_l1(points + (i + step) * model->dimensions);
+		tally_point(model, points + i * model->dimensions, of_block);
+	}
 	__syncthreads();
 	for (uint32_t i = thread; i < TALLY_SIZE(model->dimensions); i += threads)
 		__atomic_fetch_add(&state->tally[i], of_block[i], __ATOMIC_RELAXED);

@@ -2,8 +2,8 @@
 /*
  * Mini-batch k-means over more points than the device may hold: kmeans [FILE [DIMENSIONS]]
  *
- * The centres move after each tile, so the loop must wait for every kernel. Only the library's
- * prefetch can have the next tile arriving meanwhile.
+ * The centres move after each tile, so the loop must wait for every kernel. The library learns the
+ * order: it has the next tile arriving meanwhile, and keeps those that the next pass needs first.
  */
 #include <err.h>
 #include <stdlib.h>
@@ -13,8 +13,7 @@
 #include "input.h"
 #include "launch.h"
 
-#define TILE_BYTES (16 << 20)
-#define BUDGET_BYTES (96 << 20)
+#define TILE_BYTES (8 << 20)
 
 static struct gputopo_device *device;
 static struct gputopo_queue *queue;
@@ -39,8 +38,8 @@ static void step_on_device(struct state *state, size_t offset, size_t count)
 	tile = (struct tile){ gputopo_view_get_pointer(view), gputopo_view_get_offset(view), count,
 			      gputopo_buffer_get_pointer(device_state) };
 	launch(device, queue, &tile);
-	check(gputopo_download(queue, state, device_state, 0, sizeof(*state), 0, NULL));
 	check(gputopo_region_release(view));
+	check(gputopo_download(queue, state, device_state, 0, sizeof(*state), 0, NULL));
 	check(gputopo_queue_finish(queue));
 }
 
@@ -89,20 +88,22 @@ static double sweep(const struct input *input, const struct model *start, struct
 static struct model set_up(struct gputopo *context, const struct input *input)
 {
 	struct gputopo_view *view;
+	size_t budget = input->bytes / 2 > 8 * TILE_BYTES ? input->bytes / 2 : 8 * TILE_BYTES;
 	struct model start;
 
 	if (gputopo_device_open_default(context, &device) < 0) {
 		warnx("using the CPU: %s", gputopo_error_message());
 		check(gputopo_device_open_index(context, "host", 0, &device));
 	}
-	printf("k-means on %s (%s): %zu points, %zu MiB, with room for %d MiB\n",
+	printf("k-means on %s (%s): %zu points, %zu MiB, with room for %zu MiB\n",
 	       gputopo_device_get_id(device), gputopo_device_get_backend(device), input->count,
-	       input->bytes >> 20, BUDGET_BYTES >> 20);
+	       input->bytes >> 20, budget >> 20);
 	check(gputopo_queue_new(device, &queue));
 	check(gputopo_buffer_new(queue, sizeof(struct state), 0, &device_state));
 	check(gputopo_host_alloc(device, sizeof(struct state), 0, (void **)&host_state));
-	check(gputopo_device_set_budget(device, BUDGET_BYTES));
-	check(gputopo_region_new(device, input->bytes, 0, &region));
+	check(gputopo_device_set_budget(device, budget));
+	check(gputopo_region_new(context, input->bytes, 0, &region));
+	check(gputopo_region_set_chunk_size(region, TILE_BYTES));
 
 	check(gputopo_region_acquire(region, NULL, 0, input->bytes, GPUTOPO_WRITE, &view));
 	start = input_read(input, gputopo_view_get_pointer(view));
@@ -121,11 +122,12 @@ int main(int argc, char **argv)
 	check(gputopo_new(NULL, &context));
 	start = set_up(context, &input);
 	sweep(&input, &start, &expected, step_in_plain_loop);
-	sweep(&input, &start, host_state,
-	      step_on_device); /* loads the kernel, so it is not timed */
 
 	for (int prefetch = 0; prefetch <= 1; prefetch++) {
-		check(gputopo_region_set_prefetch(region, prefetch));
+		check(gputopo_region_set_prefetch(region, prefetch ? GPUTOPO_PREFETCH_ADAPTIVE :
+								     GPUTOPO_PREFETCH_OFF));
+		/* k-means goes over its points many times, so it is a later pass that is timed. */
+		sweep(&input, &start, host_state, step_on_device);
 		times[prefetch] = sweep(&input, &start, host_state, step_on_device);
 		if (memcmp(host_state->tally, expected.tally, sizeof(expected.tally)) != 0)
 			errx(EXIT_FAILURE, "the result differs from the plain loop's");

@@ -25,6 +25,7 @@ struct setting {
 
 #define FIELD(name) offsetof(struct settings, name)
 #define SWITCH SETTING_CHOICE, "on or off", .choices = { "off", "on" }
+#define DISTANCE SETTING_COUNT, "a number from 1 to 64", .least = 1, .most = PREFETCH_DISTANCE_MAX
 #define THRESHOLD SETTING_SIZE, "a size from 256 to 1G", .least = 256, .most = GIB
 
 static const struct setting table[] = {
@@ -126,14 +127,15 @@ static const struct setting table[] = {
 	  .most = GIB,
 	  .automatic = true,
 	  .power_of_two = true },
-	{ "prefetch", FIELD(prefetch), { "on" }, SWITCH },
-	{ "prefetch-distance",
-	  FIELD(prefetch_distance),
-	  { "2" },
-	  SETTING_COUNT,
-	  "a number from 1 to 64",
-	  .least = 1,
-	  .most = 64 },
+	{ "prefetch",
+	  FIELD(prefetch),
+	  { "on" },
+	  SETTING_CHOICE,
+	  "on, off or fixed",
+	  .choices = { "off", "on", "fixed" } },
+	{ "prefetch-distance", FIELD(prefetch_distance), { "2" }, DISTANCE },
+	{ "prefetch-min-distance", FIELD(prefetch_min_distance), { "1" }, DISTANCE },
+	{ "prefetch-max-distance", FIELD(prefetch_max_distance), { "4" }, DISTANCE },
 	{ "topology", FIELD(topology), { "" }, SETTING_PATH, "a shorter path" },
 	{ "hint", FIELD(hint), { "" }, SETTING_PATH, "a shorter path" },
 };
@@ -296,6 +298,11 @@ int settings_check(const struct settings *settings)
 			return error_set(-EINVAL, "setting %s (%s) must be above %s (%s)", names[i],
 					 SIZE_TEXT(thresholds[i]), names[i - 1],
 					 SIZE_TEXT(thresholds[i - 1]));
+	if (settings->prefetch_min_distance > settings->prefetch_max_distance)
+		return error_set(
+			-EINVAL,
+			"setting prefetch-min-distance (%zu) must not be above prefetch-max-distance (%zu)",
+			settings->prefetch_min_distance, settings->prefetch_max_distance);
 	return 0;
 }
 

@@ -8,7 +8,8 @@
 
 #define SETTINGS_VARIABLE "GPUTOPO_CONFIG"
 #define SETTINGS_FILE_VARIABLE "GPUTOPO_CONFIG_FILE"
-#define SETTINGS_MAX 32
+#define SETTINGS_MAX 48
+#define PREFETCH_DISTANCE_MAX 64
 
 enum backend_choice { BACKEND_AUTO, BACKEND_HOST, BACKEND_CUDA, BACKEND_OPENCL };
 
@@ -39,7 +40,7 @@ struct settings {
 	size_t region_budget; /* 0 is automatic */
 	size_t region_chunk; /* likewise */
 	size_t prefetch;
-	size_t prefetch_distance;
+	size_t prefetch_distance, prefetch_min_distance, prefetch_max_distance;
 	char topology[PATH_MAX]; /* empty for this machine */
 	char hint[PATH_MAX];
 

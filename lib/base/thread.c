@@ -2,6 +2,7 @@
 #include "lib/base/thread.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "lib/base/error.h"
 
@@ -52,4 +53,42 @@ int fork_check(unsigned int generation)
 		return error_set(-ECHILD, "this handle was inherited through fork(); "
 					  "fork first, and make a context in the child");
 	return 0;
+}
+
+#define EXIT_PATIENCE_MILLISECONDS 2000
+
+static atomic_bool is_exiting;
+static atomic_uint in_background;
+static pid_t watched_process;
+
+static void stop_background(void)
+{
+	is_exiting = true;
+	for (int i = 0;
+	     in_background && getpid() == watched_process && i < EXIT_PATIENCE_MILLISECONDS; i++)
+		usleep(1000);
+}
+
+/* The drivers have started by now, so this runs before their own handlers. */
+static void watch_exit(void)
+{
+	watched_process = getpid();
+	atexit(stop_background);
+}
+
+bool background_enter(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_exit);
+	in_background++;
+	if (!is_exiting)
+		return true;
+	in_background--;
+	return false;
+}
+
+void background_leave(void)
+{
+	in_background--;
 }

@@ -18,6 +18,12 @@
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
+/* Defines a string that is a file of the source tree. */
+#define EMBED_TEXT(name, path)                                                       \
+	__asm__(".pushsection .rodata\n" #name ": .incbin \"" SOURCE_FOLDER "/" path \
+		"\"; .byte 0\n.popsection");                                         \
+	extern const char name[] __attribute__((visibility("hidden")))
+
 static inline void free_at(void *variable)
 {
 	free(*(void **)variable);

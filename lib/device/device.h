@@ -31,7 +31,7 @@ struct gputopo_device {
 	struct workers *workers;
 	struct traits traits;
 	atomic_bool warned[4]; /* of each fallback of memory */
-	atomic_bool warned_of_batch, warned_of_route;
+	atomic_bool warned_of_batch, warned_of_route, warned_of_level;
 	struct cpuset near; /* the CPUs for its threads */
 	_Atomic(uint64_t) queues_made;
 	uint64_t bit; /* stands for it in a set of devices, and past 64 for others too */
@@ -47,6 +47,7 @@ struct gputopo_device {
 	void (*bridge_leaving)(struct gputopo_queue *queue); /* likewise */
 	struct lanes *lanes;
 	struct cache *cache;
+	bool (*give_way)(struct gputopo_device *device, size_t bytes); /* with no pool locked */
 	_Atomic(uint64_t) bytes_by_route[GPUTOPO_ROUTE_STAGED + 1], batch_fallbacks;
 };
 

@@ -28,11 +28,21 @@ int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
 	return r;
 }
 
+int queue_release_l2(struct gputopo_queue *queue)
+{
+	LOCKED(&queue->device->lock);
+
+	return queue->l2_window ?
+		       BACKEND(queue->device, l2_release, queue->stream, steal(&queue->l2_window)) :
+		       0;
+}
+
 static void destroy(struct gputopo_queue *queue)
 {
 	struct gputopo_event *probe = queue->last_probe;
 
 	event_drop(&probe);
+	device_report(queue->device, queue_release_l2(queue));
 	if (queue->bridge)
 		queue->device->bridge_leaving(queue);
 	if (queue->arena)
@@ -167,17 +177,6 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	snprintf(message, sizeof(message), "%s", error_message());
 	queue_finish(queue);
 	return error_set(failure, "%s", message);
-}
-
-int queue_copy_and_record(struct gputopo_queue *queue, const struct copy *copy,
-			  struct gputopo_event **event)
-{
-	int r = queue_copy(queue, copy);
-
-	if (r < 0)
-		return r;
-	r = queue_record(queue, event);
-	return r < 0 ? queue_abandon(queue, r) : 0;
 }
 
 int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue)

@@ -12,6 +12,7 @@ struct gputopo_queue {
 	atomic_size_t views;
 	_Atomic(uint64_t) partners; /* the set of other devices that it has waited for */
 	_Atomic(struct gputopo_event *) last_probe; /* that did not complete in time */
+	void *l2_window; /* the back end's, under the device's lock */
 	_Atomic(struct arena *) arena; /* the memory layer's */
 	_Atomic(struct bridge *) bridge; /* the transfer layer's */
 	struct list link; /* if the application has it */
@@ -48,12 +49,8 @@ static inline int queue_copy(struct gputopo_queue *queue, const struct copy *cop
 	return BACKEND(queue->device, stream_copy, queue->stream, copy);
 }
 
-/*
- * Queues a copy and an event after it. If there can be no event it waits for the copy instead, so
- * that on failure no work is left in flight unseen.
- */
-int queue_copy_and_record(struct gputopo_queue *queue, const struct copy *copy,
-			  struct gputopo_event **event);
+/* Undoes its window, if it has one. */
+int queue_release_l2(struct gputopo_queue *queue);
 
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);

@@ -54,7 +54,19 @@ enum gputopo_flag {
 	GPUTOPO_NO_RUNTIMES = 1 << 3, /* never start CUDA or OpenCL; their fields stay unknown */
 	GPUTOPO_OPENCL_DEVICES = 1 << 4, /* start OpenCL now, to list devices that only it knows */
 	GPUTOPO_ZERO_COPY = 1 << 5,
-	GPUTOPO_STAGED = 1 << 6 /* copy between buffers through host memory, whatever else works */
+	GPUTOPO_STAGED = 1 << 6, /* copy between buffers through host memory, whatever else works */
+	GPUTOPO_MANAGED = 1 << 7,
+	/* The rest are for a prefetch. */
+	GPUTOPO_SEQUENTIAL = 1 << 8,
+	GPUTOPO_RANDOM = 1 << 9,
+	GPUTOPO_ADAPTIVE = 1 << 10,
+	GPUTOPO_LOW_PRIORITY = 1 << 11,
+	GPUTOPO_HIGH_PRIORITY = 1 << 12,
+	GPUTOPO_READ_ONCE = 1 << 13,
+	GPUTOPO_READ_MOSTLY = 1 << 14,
+	GPUTOPO_WRITE_MOSTLY = 1 << 15,
+	GPUTOPO_L2 = 1 << 16,
+	GPUTOPO_L1 = 1 << 17
 };
 
 const char *gputopo_version(void);
@@ -671,57 +683,152 @@ int gputopo_device_get_copy_stats(struct gputopo_device *device, struct gputopo_
 				  size_t stats_size);
 
 /*
- * Regions: data that may be larger than the device. It lives in pinned host memory, and comes to
- * the device in chunks, ahead of time when it is read in sequence.
+ * Regions: data that may be larger than a device. It lives in host memory, and comes to each device
+ * in chunks as that needs it, or ahead of time once the order of the accesses has been learnt.
  */
 
-/* The device memory that all its regions share; by default half of what is free at first use. */
+/*
+ * The device memory that all its regions share; by default half of what is free at first use. They
+ * also give way to a buffer that would not fit.
+ */
 int gputopo_device_set_budget(struct gputopo_device *device, size_t bytes);
 int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes);
 
-/* A zeroed region for the device's queues. GPUTOPO_STRICT is as for gputopo_host_alloc(). */
-int gputopo_region_new(struct gputopo_device *device, size_t size, unsigned int flags,
+/*
+ * A zeroed region. When a device first uses a chunk, its pages move to that device's node and are
+ * pinned. With GPUTOPO_STRICT, an acquire for which that cannot be done fails.
+ */
+int gputopo_region_new(struct gputopo *context, size_t size, unsigned int flags,
 		       struct gputopo_region **region);
 
-/* While a view is held, fails with -EBUSY and frees nothing. */
+/*
+ * A region over the application's memory, such as a mapped file, which is neither moved nor pinned.
+ * Until the region is freed, touch it only through host views. It is read-only without
+ * GPUTOPO_WRITE.
+ *
+ * With GPUTOPO_MANAGED it is CUDA's managed memory, and may be used freely. A view is then the
+ * memory itself, there is no budget, and the library calls the driver's prefetch and advice.
+ */
+int gputopo_region_wrap(struct gputopo *context, void *memory, size_t size, unsigned int flags,
+			struct gputopo_region **region);
+
+/* Wrapped memory gets back what was written. While a view is held, fails with -EBUSY and frees
+ * nothing. */
 int gputopo_region_free(struct gputopo_region *region);
+
+/* In place of the setting region-chunk, before the region's first use. A tile's size is best. */
+int gputopo_region_set_chunk_size(struct gputopo_region *region, size_t size);
+
+/* In place of the first device's node, before any device's use. */
+int gputopo_region_set_node(struct gputopo_region *region, int node);
 
 size_t gputopo_region_get_size(const struct gputopo_region *region);
 size_t gputopo_region_get_chunk_size(const struct gputopo_region *region);
-int gputopo_region_set_prefetch(struct gputopo_region *region, int enabled);
 
 /*
  * Gives a contiguous view of a range, for GPUTOPO_READ, GPUTOPO_WRITE or both. It holds all that
- * was written through views released before, and stays put until it is released.
+ * was written through views released before, and stays put until it is released. With GPUTOPO_WRITE
+ * alone it holds nothing, and every byte of it must be written.
  *
  * With a queue, the view is device memory for that queue's later work. The call blocks only to make
- * room, or until earlier readers of data that the host has replaced are done. It fails with -ENOSPC
- * if the chunks held at once would exceed the budget. With NULL, the view is host memory, ready
- * when the call returns.
+ * room, for another side's work on the same chunks, and for a copy that is not from pinned memory.
+ * It fails with -ENOSPC if the chunks held at once would exceed the budget. With NULL, the view is
+ * host memory, ready when the call returns.
  *
- * The host and the device may hold the same chunk only if both just read it; otherwise the second
- * to ask gets -EBUSY. Views that overlap on one side are the same memory, except on OpenCL:
- * there a view across chunks is a copy, which counts against the budget and is put back on release.
+ * Two devices, or one and the host, may hold the same chunk only if both just read it; otherwise
+ * the second to ask gets -EBUSY. Views that overlap on one side are the same memory, except on
+ * OpenCL: there a view across chunks is a copy, which counts against the budget and is put back on
+ * release.
  */
 int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *queue,
 			   size_t offset, size_t length, unsigned int flags,
 			   struct gputopo_view **view);
 
-/* Call it once the work on the view is queued; it does not wait. On failure the view stays held. */
+/* Call it once the work on the view is queued; it does not wait for that. On failure the view stays
+ * held. */
 int gputopo_region_release(struct gputopo_view *view);
 
 /* An address; or for an OpenCL queue a cl_mem, in which the view starts at the offset. */
 void *gputopo_view_get_pointer(const struct gputopo_view *view);
 size_t gputopo_view_get_offset(const struct gputopo_view *view);
 
-/* Counts of chunks, but for the bytes. */
+/*
+ * Prefetch
+ */
+
+enum gputopo_prefetch_mode {
+	GPUTOPO_PREFETCH_OFF, /* nothing is learnt of the region, so its eviction is LRU */
+	GPUTOPO_PREFETCH_ADAPTIVE, /* as far ahead as the times of copies and kernels call for */
+	GPUTOPO_PREFETCH_FIXED /* as far as the setting prefetch-distance */
+};
+
+/* The setting prefetch gives the first. */
+int gputopo_region_set_prefetch(struct gputopo_region *region, enum gputopo_prefetch_mode mode);
+
+/* Tells the predictor of an access, as an acquire does. The device is NULL for the host. */
+int gputopo_region_record(struct gputopo_region *region, struct gputopo_device *device,
+			  size_t offset, size_t length, unsigned int flags);
+
+/* For a new phase: forgets past wrong guesses, and acts now on any pattern that has begun. */
+int gputopo_reanalyse(struct gputopo *context);
+
+enum gputopo_level { GPUTOPO_LEVEL_GLOBAL, GPUTOPO_LEVEL_L2, GPUTOPO_LEVEL_L2_HELD };
+
+/*
+ * Starts to bring a range to the queue's device, as far as there is room without waiting, and
+ * returns the level that it got. It takes GPUTOPO_STRICT, and at most one of each group:
+ *
+ *   GPUTOPO_RANDOM         all of it now. That is the default if it fits in half the budget.
+ *   GPUTOPO_SEQUENTIAL     its start now, and the rest ahead of the device's acquires
+ *   GPUTOPO_ADAPTIVE       the parts that the predictor expects, in that order
+ *
+ *   GPUTOPO_LOW_PRIORITY   after other prefetches, and evicting nothing that is of use
+ *   GPUTOPO_HIGH_PRIORITY  before them, and evicting them if need be
+ *
+ *   GPUTOPO_READ_ONCE      once it is used, it is the first to be evicted
+ *   GPUTOPO_READ_MOSTLY    it is evicted after other data; with GPUTOPO_L2, it is held there
+ *   GPUTOPO_WRITE_MOSTLY   room is made, but the data is not fetched until it is needed
+ *
+ *   GPUTOPO_L2             on into L2, in queue order, on CUDA. It must fit in the budget.
+ *   GPUTOPO_L1             gets L2: only a kernel can fill L1, with gputopo-device.h
+ *
+ * A hint stays with its chunks until their next prefetch.
+ */
+int gputopo_region_prefetch(struct gputopo_region *region, struct gputopo_queue *queue,
+			    size_t offset, size_t length, unsigned int flags);
+
+/* The same for a buffer, where only the level and GPUTOPO_READ_MOSTLY matter. */
+int gputopo_buffer_prefetch(struct gputopo_buffer *buffer, struct gputopo_queue *queue,
+			    size_t offset, size_t length, unsigned int flags);
+
+/*
+ * A queue holds one range in L2 for its kernels, until its next. This waits for the queue, and puts
+ * the stream and the cache back as they were. So does freeing the queue.
+ */
+int gputopo_queue_release_l2(struct gputopo_queue *queue);
+
+enum gputopo_pattern {
+	GPUTOPO_PATTERN_FORWARD = 1 << 0,
+	GPUTOPO_PATTERN_BACKWARD = 1 << 1,
+	GPUTOPO_PATTERN_TILED = 1 << 2, /* several strides in turn */
+	GPUTOPO_PATTERN_REPEAT = 1 << 3
+};
+
+/* Counts of chunks, but for the bytes. A prefetch is in one of the four counts after the first. */
 struct gputopo_region_stats {
+	uint64_t prefetches_issued;
+	uint64_t prefetches_pending; /* not yet used */
+	uint64_t prefetches_in_time; /* there when they were acquired */
+	uint64_t prefetches_late;
+	uint64_t prefetches_unused; /* evicted or overwritten first */
 	uint64_t misses; /* fetched only when they were acquired */
-	uint64_t prefetches;
-	uint64_t prefetches_used;
 	uint64_t evictions;
 	uint64_t bytes_uploaded;
 	uint64_t bytes_downloaded;
+	uint64_t bytes_from_peers;
+	/* As of the last access: */
+	uint64_t patterns; /* the bits of those that are active */
+	uint64_t distance; /* in accesses */
 };
 
 /* stats_size is sizeof(*stats). */

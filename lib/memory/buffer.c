@@ -1,17 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/memory/buffer.h"
 
+#include <stdio.h>
+
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/memory/pools.h"
 
-static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
 {
 	struct pool *pool = queue->device->pools->on_device;
 	struct arena *arena = queue->arena;
 	int r = arena ? 0 : pool_arena_for(pool, queue, &arena);
 
 	return r != 0 ? r : pool_take(pool, arena, size, false, buffer);
+}
+
+static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+{
+	struct gputopo_device *device = queue->device;
+	size_t room = 0;
+	int r;
+
+	while ((r = buffer_new_if_room(queue, size, buffer)) == -ENOMEM &&
+	       size <= device->traits.largest) {
+		char message[ERROR_MAX];
+
+		snprintf(message, sizeof(message), "%s", error_message());
+		device_free_memory(device, &room);
+		if (!device->give_way(device, size > room ? size - room : 1))
+			return error_set(r, "%s", message);
+	}
+	return r;
 }
 
 static int zero_copy(struct gputopo_queue *queue, size_t size, bool strict,

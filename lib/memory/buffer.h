@@ -5,3 +5,6 @@
 
 /* Fails for NULL, for what is no buffer, and in a child of fork(). */
 int buffer_check(const struct gputopo_buffer *buffer);
+
+/* Device memory for which no region gives way. */
+int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer);

@@ -105,7 +105,7 @@ static int with_relief(struct pages *pages, unsigned int flags, int (*attempt)(s
 	struct registry *registry = pages->device->environment->registry;
 	int r = attempt(pages);
 
-	if (r == 0 || flags & (PINNED_IF_ROOM | PINNED_FOR_STAGING))
+	if (r == 0 || flags & (PINNED_IF_ROOM | PINNED_FOR_STAGING) || pages->owner == OWNER_REGION)
 		return r;
 	registry->relieve(registry);
 	return attempt(pages);
@@ -241,6 +241,11 @@ int pinned_adopt(struct pages *pages, unsigned int flags)
 	if (r < 0)
 		return r;
 	r = choose_kind(pages, flags);
+	if (r == 0 && pages->owner == OWNER_REGION &&
+	    pages->device->environment->topology->nodes.count > 1) {
+		placement_move(pages);
+		r = judge_placement(pages, flags);
+	}
 	if (r == 0)
 		r = charge_or_settle(pages, flags);
 	if (r == 0)
@@ -269,7 +274,8 @@ void pinned_release(struct pages *pages)
 		r = BACKEND(device, unpin, pages->base, pages->memory,
 			    pages->kind == GPUTOPO_KIND_ZERO_COPY);
 	device_report(device, r);
-	if (r == 0 && !is_combined && pages->owner != OWNER_APPLICATION)
+	if (r == 0 && !is_combined && pages->owner != OWNER_APPLICATION &&
+	    pages->owner != OWNER_REGION)
 		pages_unmap(pages->base, pages->size);
 	pages->base = NULL;
 }

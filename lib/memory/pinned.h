@@ -17,7 +17,7 @@
  */
 int pinned_new(struct pages *pages, unsigned int flags);
 
-/* The same for the application's memory, whose base is given too. */
+/* The same for memory that exists, whose base is given too. A region's is moved to the node. */
 int pinned_adopt(struct pages *pages, unsigned int flags);
 
 /* No copy may be using them. If the driver will not let go, they are kept and that is logged. */

@@ -62,6 +62,15 @@ void placement_locate(struct pages *pages)
 		placement_of(pages->device, pages->node, pages_locate(pages->base, pages->size));
 }
 
+void placement_move(struct pages *pages)
+{
+	placement_locate(pages);
+	if (pages->placement != GPUTOPO_PLACEMENT_FAR)
+		return;
+	pages_migrate(pages->base, round_up(pages->size, page_size()), pages->node);
+	placement_locate(pages);
+}
+
 int placement_touch(struct pages *pages, bool by_caller)
 {
 	struct gputopo_device *device = pages->device;

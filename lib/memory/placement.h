@@ -10,6 +10,9 @@ int placement_touch(struct pages *pages, bool by_caller);
 /* Sets placement for pages that are there already. */
 void placement_locate(struct pages *pages);
 
+/* The same, after trying to move those that are elsewhere. */
+void placement_move(struct pages *pages);
+
 /* What it means that pages are on that node, when they were meant for another, or the same. */
 enum gputopo_placement placement_of(const struct gputopo_device *device, int wanted, int found);
 

@@ -4,7 +4,7 @@
 
 #include "lib/device/device.h"
 
-enum pages_owner { OWNER_LIBRARY, OWNER_POOL, OWNER_APPLICATION };
+enum pages_owner { OWNER_LIBRARY, OWNER_POOL, OWNER_REGION, OWNER_APPLICATION };
 
 struct pages {
 	char *base;

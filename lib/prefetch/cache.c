@@ -2,23 +2,22 @@
 #include "lib/prefetch/cache.h"
 
 #include "lib/base/error.h"
-#include "lib/base/text.h"
+#include "lib/prefetch/backing.h"
+#include "lib/prefetch/chunk.h"
 
-/* In acquires: enough for that many regions to be swept side by side. */
-#define EXPECTATION_LIFETIME 16
-
-int cache_new(struct gputopo_device *device, struct cache **cache)
+int cache_new(struct prefetcher *prefetcher, struct gputopo_device *device, struct cache **cache)
 {
 	struct cache *made = calloc(1, sizeof(*made));
 
 	if (!made)
 		return error_no_memory();
+	made->prefetcher = prefetcher;
 	made->device = device;
 	made->budget = device->environment->settings.region_budget;
-	pthread_mutex_init(&made->lock, NULL);
-	list_init(&made->regions);
-	list_init(&made->idle);
-	list_init(&made->expected);
+	for (size_t i = 0; i < RANKS; i++)
+		list_init(&made->ranks[i]);
+	for (size_t i = 0; i < PRIORITIES; i++)
+		list_init(&made->wishes[i]);
 	*cache = made;
 	return 0;
 }
@@ -27,74 +26,86 @@ void cache_free(struct cache *cache)
 {
 	if (!cache)
 		return;
-	queue_free(cache->uploads);
-	queue_free(cache->downloads);
+	queue_free(cache->demands);
+	queue_free(cache->guesses);
+	queue_free(cache->saves);
+	for (size_t i = 0; i < cache->flight_count; i++)
+		event_drop(&cache->flights[i].arrival);
+	stopwatch_clear(&cache->copy_time);
+	stopwatch_clear(&cache->compute_time);
+	free(cache->predictor);
 	free(cache);
 }
 
 int cache_start(struct cache *cache)
 {
+	struct gputopo_queue **queues[] = { &cache->demands, &cache->guesses, &cache->saves };
 	struct gputopo_device *device = cache->device;
 	size_t free_bytes;
-	int r = cache->granule ? 0 : BACKEND(device, space_granule, &cache->granule);
-
-	if (r == 0 && !cache->uploads)
-		r = queue_new(device, &cache->uploads);
-	if (r == 0 && !cache->downloads)
-		r = queue_new(device, &cache->downloads);
-	if (r < 0 || cache->budget)
-		return r;
-	/* Half, so that the process's other libraries can live. */
-	r = device_free_memory(device, &free_bytes);
-	if (r == 0)
-		cache->budget = max_size(free_bytes / 2, cache->granule);
-	return r;
-}
-
-int cache_await(struct cache *cache, struct gputopo_event **obstacle)
-{
 	int r;
 
-	pthread_mutex_unlock(&cache->lock);
-	r = event_wait(*obstacle);
-	event_drop(obstacle);
-	pthread_mutex_lock(&cache->lock);
-	return r < 0 ? r : -EAGAIN;
+	if (cache->predictor)
+		return 0;
+	r = BACKEND(device, space_granule, &cache->granule);
+	for (size_t i = 0; i < ARRAY_SIZE(queues) && r == 0; i++)
+		r = *queues[i] ? 0 : queue_new(device, queues[i]);
+	/* Half, so that the process's other libraries can live. */
+	if (r == 0 && !cache->budget && (r = device_free_memory(device, &free_bytes)) == 0)
+		cache->budget = max_size(free_bytes / 2, cache->granule);
+	if (r < 0)
+		return r;
+	cache->predictor = calloc(1, sizeof(*cache->predictor));
+	if (!cache->predictor)
+		return error_no_memory();
+	predictor_reconsider(cache->predictor);
+	return 0;
 }
 
-static struct chunk *chunk_of(struct list *link)
+static void set_rank(struct replica *replica, enum rank rank)
 {
-	return list_entry(link, struct chunk, link);
+	struct cache *cache = replica->cache;
+
+	cache->expected_bytes -= replica->rank == RANK_EXPECTED ? replica->span.size : 0;
+	cache->expected_bytes += rank == RANK_EXPECTED ? replica->span.size : 0;
+	replica->rank = rank;
+	list_remove(&replica->link);
+	if (rank != RANKS)
+		list_append(&cache->ranks[rank], &replica->link);
 }
 
-static void unlist(struct cache *cache, struct chunk *chunk)
+static void rank_as_unprotected(struct replica *replica, bool was_used)
 {
-	if (chunk->expected_until)
-		cache->expected_bytes -= chunk->span.size;
-	chunk->expected_until = 0;
-	list_remove(&chunk->link);
-}
+	unsigned int hint = replica->chunk->hint;
 
-static void list_as_idle(struct cache *cache, struct chunk *chunk)
-{
-	unlist(cache, chunk);
-	list_append(&cache->idle, &chunk->link);
-}
-
-void cache_hold(struct cache *cache, struct chunk *chunk)
-{
-	if (chunk->views[SIDE_DEVICE]++ == 0)
-		cache->held_bytes += chunk->span.size;
-	unlist(cache, chunk);
-}
-
-void cache_let_go(struct cache *cache, struct chunk *chunk)
-{
-	if (--chunk->views[SIDE_DEVICE])
+	list_remove(&replica->wish);
+	if (replica->state == REPLICA_ABSENT)
 		return;
-	cache->held_bytes -= chunk->span.size;
-	if (chunk->state != CHUNK_ABSENT)
-		list_as_idle(cache, chunk);
+	if (replica->state == REPLICA_STALE || (was_used && hint == GPUTOPO_READ_ONCE))
+		set_rank(replica, RANK_SPENT);
+	else
+		set_rank(replica, hint == GPUTOPO_READ_MOSTLY ? RANK_KEPT : RANK_IDLE);
+}
+
+void cache_hold(struct replica *replica)
+{
+	if (replica->views++ == 0)
+		replica->cache->held_bytes += replica->span.size;
+	list_remove(&replica->wish);
+	set_rank(replica, RANKS);
+}
+
+void cache_touch(struct replica *replica)
+{
+	replica->used_at = replica->cache->prefetcher->clock;
+	if (!replica->views)
+		rank_as_unprotected(replica, true);
+}
+
+void cache_let_go(struct replica *replica)
+{
+	if (--replica->views == 0)
+		replica->cache->held_bytes -= replica->span.size;
+	cache_touch(replica);
 }
 
 void cache_count_extra(struct cache *cache, size_t bytes, bool held)
@@ -103,238 +114,122 @@ void cache_count_extra(struct cache *cache, size_t bytes, bool held)
 	cache->resident_bytes += held ? bytes : -bytes;
 }
 
-void cache_tick(struct cache *cache)
+void cache_protect(struct replica *replica, enum rank rank, uint64_t accesses)
 {
-	cache->clock++;
-	list_foreach (link, &cache->expected) {
-		if (chunk_of(link)->expected_until > cache->clock)
-			break;
-		list_as_idle(cache, chunk_of(link));
+	if (replica->views || (replica->rank == RANK_REQUESTED && rank == RANK_EXPECTED))
+		return;
+	set_rank(replica, rank);
+	replica->protected_until = replica->cache->prefetcher->clock + accesses;
+}
+
+void cache_expire(struct cache *cache)
+{
+	for (enum rank rank = RANK_REQUESTED; rank < RANKS; rank++) {
+		list_foreach (link, &cache->ranks[rank]) {
+			struct replica *replica = list_entry(link, struct replica, link);
+
+			if (replica->protected_until > cache->prefetcher->clock)
+				break;
+			rank_as_unprotected(replica, false);
+		}
 	}
 }
 
-static void forget(struct cache *cache, struct chunk *chunk)
+void cache_invalidate_others(struct chunk *chunk, struct replica *writer)
 {
-	unlist(cache, chunk);
-	cache->resident_bytes -= chunk->span.size;
-	chunk_reset(chunk);
+	replica_foreach (replica, chunk) {
+		if (replica == writer || replica->state != REPLICA_VALID)
+			continue;
+		replica_write_off(replica);
+		replica->state = REPLICA_STALE;
+		rank_as_unprotected(replica, false);
+	}
+	if (writer)
+		writer->state = REPLICA_VALID;
+	chunk->host_is_stale = writer;
 }
 
-void cache_discard(struct cache *cache, struct chunk *chunk)
+static void forget(struct replica *replica)
 {
-	if (chunk->state == CHUNK_ABSENT)
+	replica_write_off(replica);
+	set_rank(replica, RANKS);
+	list_remove(&replica->wish);
+	replica->cache->resident_bytes -= replica->span.size;
+	replica->state = REPLICA_ABSENT;
+	event_drop(&replica->arrival);
+	fences_clear(&replica->reads);
+	fences_clear(&replica->writes);
+}
+
+void cache_discard(struct replica *replica)
+{
+	struct gputopo_device *device = replica->cache->device;
+
+	if (replica->state == REPLICA_ABSENT)
 		return;
-	device_report(cache->device, BACKEND(cache->device, span_decommit, &chunk->span));
-	forget(cache, chunk);
+	device_report(device, BACKEND(device, span_decommit, &replica->span));
+	forget(replica);
 }
 
-/* The least recently used; failing that, and only for a demand, the guess that is furthest off. */
-static struct chunk *choose_victim(struct cache *cache, bool demanded)
+static void count_as_resident(struct replica *replica)
 {
-	if (!list_empty(&cache->idle))
-		return chunk_of(cache->idle.next);
-	return demanded && !list_empty(&cache->expected) ? chunk_of(cache->expected.prev) : NULL;
-}
-
-static void count_as_resident(struct cache *cache, struct chunk *chunk)
-{
-	chunk->state = CHUNK_STALE;
-	cache->resident_bytes += chunk->span.size;
+	replica->state = REPLICA_STALE;
+	replica->used_at = replica->cache->prefetcher->clock;
+	replica->cache->resident_bytes += replica->span.size;
+	if (!replica->views)
+		set_rank(replica, RANK_SPENT);
 }
 
 /* Hands the victim's memory straight to the heir, which may be NULL, where that will do. */
-static int evict(struct cache *cache, struct chunk *victim, struct chunk *heir,
-		 struct gputopo_event **obstacle)
+static int evict(struct replica *victim, struct replica *heir)
 {
-	struct gputopo_device *device = cache->device;
+	struct gputopo_device *device = victim->cache->device;
 	bool moves = heir && heir->span.size == victim->span.size && device->backend->span_move;
-	int r = chunk_save(victim, cache->downloads, obstacle);
+	int r = moves ? BACKEND(device, span_move, &victim->span, &heir->span) :
+			BACKEND(device, span_decommit, &victim->span);
 
-	if (r == 0)
-		r = chunk_at_rest(victim, obstacle);
-	if (r == 0)
-		r = moves ? BACKEND(device, span_move, &victim->span, &heir->span) :
-			    BACKEND(device, span_decommit, &victim->span);
 	if (r < 0)
 		return r;
-	forget(cache, victim);
-	victim->stats->evictions++;
+	COUNT(victim, evictions, victim->state == REPLICA_VALID);
+	forget(victim);
 	if (moves)
-		count_as_resident(cache, heir);
+		count_as_resident(heir);
 	return 0;
 }
 
-static int commit(struct cache *cache, struct chunk *chunk)
-{
-	int r = -ENOSPC;
-
-	if (range_fits(cache->resident_bytes, chunk->span.size, cache->budget))
-		r = BACKEND(cache->device, span_commit, &chunk->span);
-	if (r == 0)
-		count_as_resident(cache, chunk);
-	return r;
-}
-
 /* The device may run out before the budget does; either way the remedy is to evict. */
-static int give_memory(struct cache *cache, struct chunk *chunk, bool demanded,
-		       struct gputopo_event **obstacle)
+int cache_give_memory(struct replica *replica, struct claim claim, struct gputopo_event **obstacle)
 {
-	int r = 0;
+	struct cache *cache = replica->cache;
+	int r = replica->state == REPLICA_ABSENT ? backing_settle(replica->chunk, cache->device) :
+						   0;
 
-	while (r == 0 && chunk->state == CHUNK_ABSENT) {
-		struct chunk *victim = choose_victim(cache, demanded);
+	while (r == 0 && replica->state == REPLICA_ABSENT) {
+		struct replica *victim;
+		int lack = range_fits(cache->resident_bytes, replica->span.size, cache->budget) ?
+				   BACKEND(cache->device, span_commit, &replica->span) :
+				   -ENOSPC;
 
-		r = commit(cache, chunk);
-		if ((r == -ENOSPC || r == -ENOMEM) && victim)
-			r = evict(cache, victim, chunk, obstacle);
+		if (lack == 0)
+			count_as_resident(replica);
+		if (lack != -ENOSPC && lack != -ENOMEM)
+			return lack;
+		r = eviction_choose(cache, claim, &victim, obstacle);
+		r = r == 0 ? evict(victim, replica) : r == -ENOSPC ? lack : r;
 	}
 	return r;
 }
 
-int cache_demand(struct cache *cache, struct chunk *chunk, struct gputopo_event **obstacle)
-{
-	int r = give_memory(cache, chunk, true, obstacle);
-
-	if (r == -ENOMEM)
-		return error_set(r, "%s is full, with %s held by views: %s", cache->device->id,
-				 SIZE_TEXT(cache->held_bytes), error_message());
-	if (r < 0)
-		return r;
-	if (chunk->state == CHUNK_STALE) {
-		r = chunk_fetch(chunk, cache->uploads, obstacle);
-		chunk->stats->misses += r == 0;
-	} else {
-		chunk->stats->prefetches_used += chunk->prefetched;
-	}
-	chunk->prefetched = false;
-	return r;
-}
-
-/* Guesses get half the budget at most, so that wrong ones cannot push out all that is in use. */
-static bool may_expect(const struct cache *cache, const struct chunk *chunk)
-{
-	return chunk->expected_until ||
-	       range_fits(cache->expected_bytes, chunk->span.size, cache->budget / 2);
-}
-
-static void list_as_expected(struct cache *cache, struct chunk *chunk)
-{
-	unlist(cache, chunk);
-	chunk->expected_until = cache->clock + EXPECTATION_LIFETIME;
-	cache->expected_bytes += chunk->span.size;
-	list_append(&cache->expected, &chunk->link);
-}
-
-static int prefetch(struct cache *cache, struct chunk *chunk)
-{
-	AUTO_EVENT struct gputopo_event *obstacle = NULL;
-	int r = may_expect(cache, chunk) ? give_memory(cache, chunk, false, &obstacle) : -ENOSPC;
-
-	if (r < 0)
-		return r;
-	list_as_expected(cache, chunk);
-	if (chunk->state != CHUNK_STALE)
-		return 0;
-	r = chunk_fetch(chunk, cache->uploads, &obstacle);
-	chunk->prefetched = r == 0;
-	chunk->stats->prefetches += r == 0;
-	return r;
-}
-
-static bool is_in_use(const struct chunk *chunk)
-{
-	return chunk->views[SIDE_DEVICE] || chunk->writers[SIDE_HOST];
-}
-
-int cache_expect(struct cache *cache, struct chunk *chunks, size_t count)
-{
-	size_t bytes = 0, reach = 0;
-	int r = 0;
-
-	/* Those that are here already are protected first, or the nearer might evict them. */
-	for (; reach < count && (bytes += chunks[reach].span.size) <= cache->budget / 2; reach++)
-		if (chunks[reach].state != CHUNK_ABSENT && !is_in_use(&chunks[reach]) &&
-		    may_expect(cache, &chunks[reach]))
-			list_as_expected(cache, &chunks[reach]);
-	for (size_t i = 0; i < reach && r == 0; i++)
-		if (!is_in_use(&chunks[i]))
-			r = prefetch(cache, &chunks[i]);
-	return r == -EAGAIN || r == -ENOSPC || r == -ENOMEM ? 0 : r;
-}
-
-int cache_start_saving(struct cache *cache, struct chunk *chunk)
-{
-	AUTO_EVENT struct gputopo_event *obstacle = NULL;
-	int r = chunk_save(chunk, cache->downloads, &obstacle);
-
-	return r == -EAGAIN ? 0 : r;
-}
-
-int cache_save_ahead(struct cache *cache, size_t bytes)
-{
-	size_t room = cache->budget - min_size(cache->budget, cache->resident_bytes);
-	int r = 0;
-
-	list_foreach (link, &cache->idle) {
-		if (room >= bytes || r < 0)
-			break;
-		r = cache_start_saving(cache, chunk_of(link));
-		room += chunk_of(link)->span.size;
-	}
-	return r;
-}
-
-int cache_shrink(struct cache *cache, struct gputopo_event **obstacle)
+int cache_shrink(struct cache *cache, size_t bytes, struct gputopo_event **obstacle)
 {
 	int r = 0;
 
-	while (r == 0 && cache->resident_bytes > cache->budget)
-		r = evict(cache, choose_victim(cache, true), NULL, obstacle);
-	return r;
-}
+	while (r == 0 && cache->resident_bytes > bytes) {
+		struct replica *victim;
 
-static int set_budget(struct cache *cache, size_t budget)
-{
-	LOCKED(&cache->lock);
-	int r = cache_start(cache);
-	size_t before = cache->budget;
-
-	if (r < 0)
-		return r;
-	if (budget < cache->granule)
-		return error_set(-EINVAL, "a budget of %s is too small: %s needs at least %s",
-				 SIZE_TEXT(budget), cache->device->id, SIZE_TEXT(cache->granule));
-	if (budget < cache->held_bytes)
-		return error_set(-ENOSPC,
-				 "views hold %s of %s, which is over a budget of %s; "
-				 "release them first",
-				 SIZE_TEXT(cache->held_bytes), cache->device->id,
-				 SIZE_TEXT(budget));
-	/* First, or other threads would refill what is evicted while this one waits. */
-	cache->budget = budget;
-	CACHE_RETRY(cache, r, cache_shrink(cache, &obstacle));
-	if (r < 0)
-		cache->budget = max_size(before, cache->budget);
-	return r;
-}
-
-int gputopo_device_set_budget(struct gputopo_device *device, size_t bytes)
-{
-	int r = device_check(device);
-
-	return r < 0 ? r : set_budget(device->cache, bytes);
-}
-
-int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes)
-{
-	int r = bytes ? device_check(device) : error_null_argument();
-
-	if (r == 0) {
-		LOCKED(&device->cache->lock);
-
-		r = cache_start(device->cache);
+		r = eviction_choose(cache, CLAIM_DEMAND, &victim, obstacle);
 		if (r == 0)
-			*bytes = device->cache->budget;
+			r = evict(victim, NULL);
 	}
 	return r;
 }

@@ -1,58 +1,39 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The unit in which a region moves. This file keeps its two copies in step and its uses in order;
- * the cache decides which chunks have device memory. All of it is under the cache's lock.
- *
- * Nothing here blocks. A function that would have to returns -EAGAIN, and in *obstacle a reference
- * to the event that the caller must wait for, without the lock, before it calls again. The
- * library's queues never wait for the application's, which would hold up every other region.
- */
+/* Keeps a chunk's copies in step, and their uses in order. */
 #pragma once
 
-#include "lib/prefetch/fences.h"
+#include "lib/prefetch/model.h"
 
-enum chunk_state {
-	CHUNK_ABSENT, /* it has no device memory */
-	CHUNK_STALE, /* only the host's copy is good */
-	CHUNK_CLEAN, /* both are, once arrival and saving have completed */
-	CHUNK_DIRTY /* only the device's is */
+/* Where a stale replica's data comes from. */
+struct supply {
+	struct replica *peer; /* NULL for the host */
+	bool blocks; /* the copy needs a thread */
 };
 
-enum side { SIDE_HOST, SIDE_DEVICE };
+/* The nearest good copy, once that and the replica are ready. */
+int replica_find_supply(struct replica *replica, struct supply *supply,
+			struct gputopo_event **obstacle);
 
-struct chunk {
-	struct span span;
-	char *host;
-	size_t size; /* of the data, which may be less than the span's */
-	struct gputopo_region_stats *stats;
-
-	enum chunk_state state;
-	unsigned int views[2], writers[2]; /* by side */
-	struct gputopo_event *arrival, *saving;
-	struct fences reads, writes; /* of the device views that have been released */
-
-	/* The cache's. */
-	struct list link;
-	uint64_t expected_until; /* 0 unless it is on the list of those expected */
-	bool prefetched; /* and not acquired since */
-};
-
-/* Starts to upload a stale chunk. */
-int chunk_fetch(struct chunk *chunk, struct gputopo_queue *uploads,
-		struct gputopo_event **obstacle);
-
-/* Starts to download it, if it is dirty. No device view may be writing it. */
-int chunk_save(struct chunk *chunk, struct gputopo_queue *downloads,
-	       struct gputopo_event **obstacle);
+/* Starts the copy. One that blocks is done with the lock let go. */
+int replica_fetch(struct replica *replica, const struct supply *supply,
+		  struct gputopo_queue *queue);
 
 /* Orders the queue's later work after all that it must follow. */
-int chunk_precede(const struct chunk *chunk, struct gputopo_queue *queue, bool writing);
+int replica_precede(const struct replica *replica, struct gputopo_queue *queue, bool writing);
 
-/* Whether the host may use its copy of a chunk that is not dirty. */
+/* Whether nothing is using its memory. */
+int replica_at_rest(const struct replica *replica, struct gputopo_event **obstacle);
+
+/* Whether it has the only good copy. */
+bool replica_is_dirty(const struct replica *replica);
+
+/* Its data is no longer wanted. If that was prefetched, it counts as unused. */
+void replica_write_off(struct replica *replica);
+
+/* Starts to bring the host's copy up to date, if it is not. No view may be writing it. */
+int chunk_save(struct chunk *chunk, struct gputopo_event **obstacle);
+
+/* Whether the host may use its copy, as it is. */
 int chunk_ready_for_host(const struct chunk *chunk, bool writing, struct gputopo_event **obstacle);
 
-/* Whether nothing is using its device memory. */
-int chunk_at_rest(const struct chunk *chunk, struct gputopo_event **obstacle);
-
-/* Leaves it absent. */
-void chunk_reset(struct chunk *chunk);
+bool chunk_is_being_written(const struct chunk *chunk);

@@ -34,13 +34,33 @@ void fences_add(struct fences *fences, struct gputopo_event *event)
 {
 	size_t i = 0;
 
-	while (i < fences->count && fences->events[i]->queue != event->queue)
+	while (i < fences->count && (fences->events[i]->queue != event->queue ||
+				     fences->events[i]->device != event->device))
 		i++;
 	if (i < fences->count)
 		event_drop(&fences->events[i]);
 	else
 		fences->count++;
 	fences->events[i] = event_ref(event);
+}
+
+int fence_passed(struct gputopo_event *event, struct gputopo_event **obstacle)
+{
+	int r = event_poll(event);
+
+	if (r != 0)
+		return r < 0 ? r : 0;
+	*obstacle = event_ref(event);
+	return -EAGAIN;
+}
+
+int fences_passed(const struct fences *fences, struct gputopo_event **obstacle)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < fences->count && r == 0; i++)
+		r = fence_passed(fences->events[i], obstacle);
+	return r;
 }
 
 int fences_precede(const struct fences *fences, struct gputopo_queue *queue)

@@ -15,6 +15,10 @@ int fences_reserve(struct fences *fences);
 /* Replaces the event of the same queue, which this one comes after. */
 void fences_add(struct fences *fences, struct gputopo_event *event);
 
+/* 0 if they have completed; else -EAGAIN, with a reference to one that has not. */
+int fence_passed(struct gputopo_event *event, struct gputopo_event **obstacle);
+int fences_passed(const struct fences *fences, struct gputopo_event **obstacle);
+
 /* Holds the queue's later work back until they have all completed. */
 int fences_precede(const struct fences *fences, struct gputopo_queue *queue);
 

@@ -1,24 +1,30 @@
 /* SPDX-License-Identifier: MIT */
-/* Guesses the next accesses to a region from those before. It knows nothing of devices. */
+/* Learns from accesses, and says which will come next. It is pure, and its size is fixed. */
 #pragma once
 
-#include <stddef.h>
+#include "lib/prefetch/repeats.h"
+#include "lib/prefetch/shifts.h"
+#include "lib/prefetch/streams.h"
 
-struct range {
-	size_t offset, length;
-};
-
-/* All zeros is one that has seen nothing. */
 struct predictor {
-	struct range last;
-	size_t step; /* how far the last access moved the end of a sequence; 0 if there is none */
+	struct repeats repeats;
+	struct shifts shifts;
+	struct streams streams;
 };
 
-void predictor_observe(struct predictor *predictor, struct range access);
+/* Gives every hunch the benefit of the doubt. A new predictor is all zeros, and then this. */
+void predictor_reconsider(struct predictor *predictor);
 
-/*
- * What the next accesses will add, counting each as at least a chunk, within a region of this size.
- * It is empty when there is no sequence.
- */
-struct range predictor_ahead(const struct predictor *predictor, size_t accesses, size_t chunk,
-			     size_t size);
+void predictor_observe(struct predictor *predictor, const struct access *access);
+
+/* What is predicted of that region from now on has NULL for it. */
+void predictor_forget(struct predictor *predictor, const void *region);
+
+/* The patterns that it is confident of, as enum gputopo_pattern's bits. */
+unsigned int predictor_patterns(const struct predictor *predictor);
+
+/* Whether it knows the order of all the accesses, and not just of one stream's. */
+bool predictor_knows_order(const struct predictor *predictor);
+
+/* From 1 on. It may lie outside its region. False if there is no telling. */
+bool predictor_ahead(const struct predictor *predictor, size_t steps, struct access *access);

@@ -1,39 +1,22 @@
 /* SPDX-License-Identifier: MIT */
-/* A region: its host pages, its stretch of the device's address space, and its chunks. */
+/* Making and freeing regions, and the prefetcher that a context's regions share. */
 #pragma once
 
-#include "lib/memory/registry.h"
-#include "lib/prefetch/cache.h"
-#include "lib/prefetch/predictor.h"
+#include "lib/prefetch/model.h"
 
-struct gputopo_region {
-	struct cache *cache;
-	struct pages pages;
-	void *space; /* NULL where the runtime cannot remap */
-	size_t space_size, chunk_size, chunk_count;
-	struct chunk *chunks;
-	atomic_bool prefetch;
+int prefetcher_new(const struct environment *environment, struct prefetcher **prefetcher);
 
-	/* Under the cache's lock. */
-	struct list link, views;
-	struct predictor predictor;
-	struct gputopo_region_stats stats;
-};
+/* Frees its regions whatever is held. The application's queues must have finished. */
+void prefetcher_empty(struct prefetcher *prefetcher);
+void prefetcher_free(struct prefetcher *prefetcher);
 
-struct gputopo_view {
-	struct gputopo_region *region;
-	struct gputopo_queue *queue; /* NULL on the host */
-	struct range range;
-	bool writing;
-	struct chunk *first, *end;
-	void *memory;
-	size_t offset;
-	struct gputopo_buffer *assembled; /* a copy of chunks that are not contiguous */
-	struct list link;
-};
+/* With NULL, the pages are the library's. */
+int region_new(struct prefetcher *prefetcher, void *memory, size_t size, unsigned int flags,
+	       struct gputopo_region **region);
 
 /* Fails for NULL, and in a child of fork(). */
 int region_check(const struct gputopo_region *region);
 
-/* Frees them whatever is held. The application's queues must have finished. */
-void regions_free_all(struct cache *cache);
+/* The device is NULL for the host. flags must have GPUTOPO_READ or GPUTOPO_WRITE. */
+int region_check_access(const struct gputopo_region *region, const struct gputopo_device *device,
+			struct range range, unsigned int flags);

@@ -1,232 +1,242 @@
 /* SPDX-License-Identifier: MIT */
-/* Acquiring and releasing a range of a region, and fetching what is likely to follow it. */
+/* Acquiring and releasing a range of a region. */
+#include "lib/prefetch/view.h"
+
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/memory/pools.h"
+#include "lib/prefetch/ahead.h"
+#include "lib/prefetch/assembly.h"
+#include "lib/prefetch/cache.h"
+#include "lib/prefetch/chunk.h"
+#include "lib/prefetch/image.h"
+#include "lib/prefetch/link.h"
+#include "lib/prefetch/managed.h"
 #include "lib/prefetch/region.h"
 
-#define view_foreach(chunk, view) \
-	for (struct chunk *chunk = (view)->first; (chunk) < (view)->end; (chunk)++)
+/* Kernels are timed only within this many accesses of a fetch. */
+#define TIMED_AFTER_FETCH 8
 
-static enum side side_of(const struct gputopo_view *view)
+static bool is_writing(const struct gputopo_view *view)
 {
-	return view->queue ? SIDE_DEVICE : SIDE_HOST;
+	return view->flags & GPUTOPO_WRITE;
 }
 
-static int check_other_side(const struct gputopo_view *view)
+static struct gputopo_device *device_of(const struct gputopo_view *view)
 {
-	enum side other = view->queue ? SIDE_HOST : SIDE_DEVICE;
-	size_t chunk_size = view->region->chunk_size;
+	return view->queue ? view->queue->device : NULL;
+}
 
+static const char *find_rival(const struct gputopo_view *view, const struct chunk *chunk)
+{
+	replica_foreach (replica, chunk)
+		if (replica->cache->device != device_of(view) &&
+		    (is_writing(view) ? replica->views : replica->writers))
+			return replica->cache->device->id;
+	return view->queue && (is_writing(view) ? chunk->views : chunk->writers) ? "the host" :
+										   NULL;
+}
+
+static int check_rivals(const struct gputopo_view *view)
+{
 	view_foreach (chunk, view)
-		if (view->writing ? chunk->views[other] : chunk->writers[other])
+		if (find_rival(view, chunk))
 			return error_set(
 				-EBUSY,
-				"the %s holds a view of the chunk of %s at offset %zu, and "
-				"one of the two would write it; release that view first",
-				other == SIDE_HOST ? "host" : "device", SIZE_TEXT(chunk_size),
-				(size_t)(chunk - view->region->chunks) * chunk_size);
+				"%s holds a view of the chunk of %s at offset %td, and one of the two would write it; release that view first",
+				find_rival(view, chunk), SIZE_TEXT(view->region->chunk_size),
+				chunk->host - view->region->host);
 	return 0;
 }
 
-static bool needs_assembly(const struct gputopo_view *view)
+static void count_view(struct gputopo_view *view, bool held)
 {
-	return view->queue && !view->region->space && view->end - view->first > 1;
-}
-
-/* Between the chunks and the assembled copy, in the queue's order. */
-static int move_pieces(const struct gputopo_view *view, bool back)
-{
-	const struct gputopo_region *region = view->region;
-	size_t done = 0;
-	int r = 0;
+	const unsigned int one = held ? 1 : UINT_MAX;
 
 	view_foreach (chunk, view) {
-		size_t within = done ? 0 : view->range.offset % region->chunk_size;
-		size_t size = min_size(region->chunk_size - within, view->range.length - done);
-		const struct position own = { view->queue->device->handle, chunk->span.address,
-					      within };
-		const struct position whole = { own.device, view->memory, done };
+		struct replica *replica = view->image ? image_replica(view->image, chunk) : NULL;
 
-		if (r == 0)
-			r = BACKEND(view->queue->device, stream_move, view->queue->stream,
-				    &(struct move){ back ? own : whole, back ? whole : own, size });
-		done += size;
+		if (replica) {
+			replica->writers += is_writing(view) ? one : 0;
+			(held ? cache_hold : cache_let_go)(replica);
+		} else if (!region_is_managed(view->region)) {
+			chunk->writers += is_writing(view) ? one : 0;
+			chunk->views += one;
+		}
+	}
+	if (view_needs_assembly(view))
+		cache_count_extra(view->image->cache, view->range.length, held);
+	if (view->queue) {
+		view->queue->views += held ? 1 : SIZE_MAX;
+		view->region->prefetcher->views_held += held ? 1 : SIZE_MAX;
+	}
+	if (held)
+		list_append(&view->region->views, &view->link);
+	else
+		list_remove(&view->link);
+}
+
+/* Every write-back is started before the first is waited for. */
+static int bring_to_host(const struct gputopo_view *view)
+{
+	struct prefetcher *prefetcher = view->region->prefetcher;
+	int r = 0;
+
+	view_foreach (chunk, view)
+		if (r == 0 && !range_overwrites(view->range, view->flags, chunk))
+			RETRY(prefetcher, r, chunk_save(chunk, &obstacle));
+	/* Again until none is in the way, since an eviction may start to save one meanwhile. */
+	for (const struct chunk *chunk = view->first; r == 0 && chunk < view->end;) {
+		struct gputopo_event *obstacle = NULL;
+
+		r = chunk_ready_for_host(chunk++, is_writing(view), &obstacle);
+		if (r == -EAGAIN && (r = prefetcher_await(prefetcher, &obstacle)) == -EAGAIN) {
+			chunk = is_writing(view) ? view->first : chunk - 1;
+			r = 0;
+		}
 	}
 	return r;
 }
 
-static int locate_on_device(struct gputopo_view *view)
+static int unlocked(struct gputopo_view *view, int (*function)(struct gputopo_view *view))
 {
-	const struct gputopo_region *region = view->region;
 	int r;
 
-	if (!needs_assembly(view)) {
-		view->memory = region->space ? (char *)region->space + view->range.offset :
-					       view->first->span.address;
-		view->offset = region->space ? 0 : view->range.offset % region->chunk_size;
-		return 0;
-	}
-	r = gputopo_buffer_new(view->queue, view->range.length, 0, &view->assembled);
-	if (r < 0)
-		return r;
-	view->memory = gputopo_buffer_get_pointer(view->assembled);
-	return view->memory ? move_pieces(view, false) : -EIO;
+	pthread_mutex_unlock(&view->region->prefetcher->lock);
+	r = function(view);
+	pthread_mutex_lock(&view->region->prefetcher->lock);
+	return r;
 }
 
-static void hold(struct gputopo_view *view)
+static int trim_pools(struct gputopo_view *view)
 {
-	view_foreach (chunk, view) {
-		chunk->writers[side_of(view)] += view->writing;
-		if (view->queue)
-			cache_hold(view->region->cache, chunk);
-		else
-			chunk->views[SIDE_HOST]++;
-	}
-	if (needs_assembly(view))
-		cache_count_extra(view->region->cache, view->range.length, true);
-	list_append(&view->region->views, &view->link);
-	if (view->queue)
-		view->queue->views++;
+	return pool_trim(view->queue->device->pools->on_device);
 }
 
-static void let_go(struct gputopo_view *view)
+static int demand_all(struct gputopo_view *view)
 {
-	view_foreach (chunk, view) {
-		chunk->writers[side_of(view)] -= view->writing;
-		if (view->queue)
-			cache_let_go(view->region->cache, chunk);
-		else
-			chunk->views[SIDE_HOST]--;
-	}
-	if (needs_assembly(view))
-		cache_count_extra(view->region->cache, view->range.length, false);
-	gputopo_buffer_free(view->assembled, view->queue);
-	list_remove(&view->link);
-	if (view->queue)
-		view->queue->views--;
-}
-
-static int bring_to_host(const struct gputopo_view *view)
-{
-	struct cache *cache = view->region->cache;
 	int r = 0;
 
 	view_foreach (chunk, view)
 		if (r == 0)
-			r = cache_start_saving(cache, chunk);
-	view_foreach (chunk, view) {
-		if (r == 0)
-			CACHE_RETRY(cache, r, chunk_save(chunk, cache->downloads, &obstacle));
-		if (r == 0)
-			CACHE_RETRY(cache, r,
-				    chunk_ready_for_host(chunk, view->writing, &obstacle));
-		if (r == 0 && view->writing && chunk->state != CHUNK_ABSENT)
-			chunk->state = CHUNK_STALE;
-	}
+			RETRY(view->region->prefetcher, r,
+			      link_demand(image_replica(view->image, chunk),
+					  range_overwrites(view->range, view->flags, chunk),
+					  &obstacle));
 	return r;
 }
 
 static int bring_to_device(struct gputopo_view *view)
 {
-	struct cache *cache = view->region->cache;
+	struct cache *cache = view->image->cache;
 	int r = 0;
 
 	if (cache->held_bytes > cache->budget)
-		return error_set(-ENOSPC,
-				 "with this view of %s, views would hold %s of %s in chunks of %s, "
-				 "and the budget is %s; release a view, ask for less, or raise "
-				 "region-budget",
-				 SIZE_TEXT(view->range.length), SIZE_TEXT(cache->held_bytes),
-				 cache->device->id, SIZE_TEXT(view->region->chunk_size),
-				 SIZE_TEXT(cache->budget));
-	if (needs_assembly(view))
-		CACHE_RETRY(cache, r, cache_shrink(cache, &obstacle));
+		return error_set(
+			-ENOSPC,
+			"with this view of %s, views would hold %s of %s in chunks of %s, and the budget is %s; release a view, ask for less, or raise region-budget",
+			SIZE_TEXT(view->range.length), SIZE_TEXT(cache->held_bytes),
+			cache->device->id, SIZE_TEXT(view->region->chunk_size),
+			SIZE_TEXT(cache->budget));
+	if (view_needs_assembly(view)) {
+		RETRY(cache->prefetcher, r,
+		      cache_shrink(cache, max_size(cache->budget, cache->held_bytes), &obstacle));
+		r = r < 0 ? r : unlocked(view, view_allocate);
+	}
+	if (r == 0 && (r = demand_all(view)) == -ENOMEM && unlocked(view, trim_pools) == 0)
+		r = demand_all(view);
 	view_foreach (chunk, view)
 		if (r == 0)
-			CACHE_RETRY(cache, r, cache_demand(cache, chunk, &obstacle));
+			r = replica_precede(image_replica(view->image, chunk), view->queue,
+					    is_writing(view));
+	return r < 0 ? r : view_locate(view);
+}
+
+static int bring(struct gputopo_view *view)
+{
+	struct prefetcher *prefetcher = view->region->prefetcher;
+	int r;
+
+	if (region_is_managed(view->region))
+		return managed_acquire(view);
+	/* No new transit begins of a chunk that is held for writing. */
 	view_foreach (chunk, view)
-		if (r == 0)
-			r = chunk_precede(chunk, view->queue, view->writing);
-	if (r == 0)
-		r = locate_on_device(view);
-	/* Last: were a failed view to leave a chunk dirty, it could be saved before it arrived. */
+		while (is_writing(view) && chunk->in_transit)
+			pthread_cond_wait(&prefetcher->transit_ended, &prefetcher->lock);
+	r = view->queue ? bring_to_device(view) : bring_to_host(view);
+	/* Last, so that a view which fails has changed nothing. */
 	view_foreach (chunk, view)
-		if (r == 0 && view->writing)
-			chunk->state = CHUNK_DIRTY;
+		if (r == 0 && is_writing(view))
+			cache_invalidate_others(
+				chunk, view->image ? image_replica(view->image, chunk) : NULL);
 	return r;
 }
 
-/* A guess that fails loses nothing, so it does not fail the caller's own request. */
-static void look_ahead(struct gputopo_region *region, size_t accesses)
+static void start_timing(struct gputopo_view *view)
 {
-	struct cache *cache = region->cache;
-	struct range ahead = predictor_ahead(&region->predictor, accesses, region->chunk_size,
-					     region->pages.size);
-	size_t first = ahead.offset / region->chunk_size;
-	size_t end = divide_up(ahead.offset + ahead.length, region->chunk_size);
-	int r;
+	struct cache *cache = view->image->cache;
+	double seconds;
 
-	if (!region->prefetch || !ahead.length)
+	if (stopwatch_read(&cache->compute_time, &seconds))
+		distance_note_compute(&cache->distance, seconds, cache->compute_bytes);
+	view->is_timed = !cache->compute_time.start &&
+			 view->region->mode == GPUTOPO_PREFETCH_ADAPTIVE && cache->fetched_at &&
+			 cache->prefetcher->clock < cache->fetched_at + TIMED_AFTER_FETCH;
+	if (!view->is_timed)
 		return;
-	r = cache_expect(cache, region->chunks + first, end - first);
-	if (r == 0)
-		r = cache_save_ahead(cache, min_size(ahead.length, cache->budget / 2));
-	if (r < 0)
-		log_fallback(&cache->device->environment->log, &cache->warned,
-			     "prefetch to %s failed, so the data will come on demand: %s",
-			     cache->device->id, error_message());
-}
-
-static size_t distance(const struct gputopo_region *region)
-{
-	return region->cache->device->environment->settings.prefetch_distance;
+	stopwatch_start(&cache->compute_time, view->queue);
+	view->is_timed = cache->compute_time.start;
+	cache->compute_bytes = (size_t)(view->end - view->first) * view->region->chunk_size;
 }
 
 static int acquire(struct gputopo_view *view)
 {
 	struct gputopo_region *region = view->region;
-	LOCKED(&region->cache->lock);
-	int r = check_other_side(view);
+	PREFETCHER_LOCKED(region->prefetcher);
+	int r = region_start(region);
 
+	if (r == 0 && view->queue && !region_is_managed(region))
+		r = image_get(region, view->queue->device, &view->image);
+	if (r < 0)
+		return r;
+	view->first = range_first(region, view->range);
+	view->end = range_end(region, view->range);
+	r = check_rivals(view);
 	if (r < 0)
 		return r;
 	/* Held first, since every wait lets go of the lock. */
-	hold(view);
-	r = view->queue ? bring_to_device(view) : bring_to_host(view);
-	if (r < 0) {
-		let_go(view);
-	} else if (view->queue) {
-		cache_tick(region->cache);
-		predictor_observe(&region->predictor, view->range);
-		/* The farthest step waits for the release, when its cost hides behind the kernel.
-		 */
-		look_ahead(region, max_size(1, distance(region) - 1));
-	}
-	return r;
+	count_view(view, true);
+	r = bring(view);
+	if (r < 0)
+		count_view(view, false);
+	if (r < 0 || view->flags & VIEW_UNSEEN)
+		return r;
+	ahead_observe(region, device_of(view), view->range, view->flags);
+	ahead_look(region->prefetcher, device_of(view), false);
+	if (view->image)
+		start_timing(view);
+	return 0;
 }
 
-static int check_request(const struct gputopo_region *region, const struct gputopo_queue *queue,
-			 struct range range, unsigned int flags)
+int view_acquire(struct gputopo_region *region, struct gputopo_queue *queue, struct range range,
+		 unsigned int flags, struct gputopo_view **view)
 {
-	int r = region_check(region);
+	AUTO_FREE struct gputopo_view *made = malloc(sizeof(*made));
+	int r;
 
+	if (!made)
+		return error_no_memory();
+	*made = (struct gputopo_view){ .region = region,
+				       .queue = queue,
+				       .range = range,
+				       .flags = flags,
+				       .memory = region->host + range.offset };
+	r = acquire(made);
 	if (r == 0)
-		r = error_check_flags(flags, GPUTOPO_READ | GPUTOPO_WRITE);
-	if (r < 0)
-		return r;
-	if (!flags)
-		return error_set(-EINVAL, "a view needs GPUTOPO_READ, GPUTOPO_WRITE or both");
-	if (!range.length)
-		return error_set(-EINVAL, "the length is 0; ask for at least one byte");
-	if (!range_fits(range.offset, range.length, region->pages.size))
-		return error_set(-ERANGE, "%zu bytes at offset %zu do not fit in a region of %zu",
-				 range.length, range.offset, region->pages.size);
-	if (queue && queue->device != region->cache->device)
-		return error_set(-EINVAL,
-				 "the region is for %s and the queue on %s; use a queue of the "
-				 "region's own device and context",
-				 region->cache->device->id, queue->device->id);
-	return queue ? queue_check(queue) : 0;
+		*view = steal(&made);
+	else if (made->assembled)
+		gputopo_buffer_free(made->assembled, queue);
+	return r;
 }
 
 int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *queue,
@@ -234,39 +244,30 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
 			   struct gputopo_view **view)
 {
 	const struct range range = { offset, length };
-	AUTO_FREE struct gputopo_view *made = NULL;
-	int r = view ? check_request(region, queue, range, flags) : error_null_argument();
+	int r = view ? region_check_access(region, queue ? queue->device : NULL, range, flags) :
+		       error_null_argument();
 
-	if (r < 0)
-		return r;
-	made = malloc(sizeof(*made));
-	if (!made)
-		return error_no_memory();
-	*made = (struct gputopo_view){
-		.region = region,
-		.queue = queue,
-		.range = range,
-		.memory = region->pages.base + offset,
-		.writing = flags & GPUTOPO_WRITE,
-		.first = region->chunks + offset / region->chunk_size,
-		.end = region->chunks + divide_up(offset + length, region->chunk_size),
-	};
-	r = acquire(made);
-	if (r == 0)
-		*view = steal(&made);
-	return r;
+	if (r == 0 && queue)
+		r = queue_check(queue);
+	return r != 0 ? r : view_acquire(region, queue, range, flags, view);
 }
 
-static struct fences *fences_of(const struct gputopo_view *view, struct chunk *chunk)
+static struct fences *fences_of(const struct gputopo_view *view, const struct chunk *chunk)
 {
-	return view->writing ? &chunk->writes : &chunk->reads;
+	struct replica *replica = image_replica(view->image, chunk);
+
+	return is_writing(view) ? &replica->writes : &replica->reads;
 }
 
-static int fence(const struct gputopo_view *view)
+static int fence(struct gputopo_view *view)
 {
 	AUTO_EVENT struct gputopo_event *used = NULL;
-	int r = view->assembled && view->writing ? move_pieces(view, true) : 0;
+	int r;
 
+	if (view->is_timed)
+		stopwatch_stop(&view->image->cache->compute_time, view->queue);
+	view->is_timed = false;
+	r = view_put_back(view);
 	if (r == 0)
 		r = queue_record(view->queue, &used);
 	view_foreach (chunk, view)
@@ -280,15 +281,14 @@ static int fence(const struct gputopo_view *view)
 
 static int release(struct gputopo_view *view)
 {
-	LOCKED(&view->region->cache->lock);
-	int r = view->queue ? fence(view) : 0;
+	PREFETCHER_LOCKED(view->region->prefetcher);
+	int r = view->image ? fence(view) : view->queue ? managed_release(view) : 0;
 
 	if (r < 0)
 		return r;
-	let_go(view);
-	if (view->queue)
-		look_ahead(view->region, distance(view->region));
-	free(view);
+	count_view(view, false);
+	if (!(view->flags & VIEW_UNSEEN))
+		ahead_look(view->region->prefetcher, device_of(view), true);
 	return 0;
 }
 
@@ -299,7 +299,13 @@ int gputopo_region_release(struct gputopo_view *view)
 	if (!view)
 		return 0;
 	r = view->queue ? queue_check(view->queue) : region_check(view->region);
-	return r < 0 ? r : release(view);
+	if (r == 0)
+		r = release(view);
+	if (r != 0)
+		return r;
+	gputopo_buffer_free(view->assembled, view->queue);
+	free(view);
+	return 0;
 }
 
 void *gputopo_view_get_pointer(const struct gputopo_view *view)

@@ -133,7 +133,8 @@ static enum gputopo_pcie class_in_tree(const struct walk *walk)
 {
 	size_t switches = is_switch(walk, walk->common);
 
-	walk_foreach(pci, walk) switches += is_switch(walk, pci);
+	walk_foreach (pci, walk)
+		switches += is_switch(walk, pci);
 	return switches > 1 ? GPUTOPO_PCIE_PXB : GPUTOPO_PCIE_PIX;
 }
 
@@ -195,8 +196,9 @@ static int count_hops(const struct walk *walk)
 {
 	int hops = 0;
 
-	walk_foreach(pci, walk) if (!is_on_card(walk, pci)) hops +=
-		pci->role == ROLE_SWITCH ? 2 : 1;
+	walk_foreach (pci, walk)
+		if (!is_on_card(walk, pci))
+			hops += pci->role == ROLE_SWITCH ? 2 : 1;
 	/* The port above, where a source that has whole switches leaves it out. */
 	for (size_t i = 0; i < 2; i++) {
 		const struct gputopo_pci *top = walk->ends[i].pci;
@@ -219,8 +221,7 @@ static int64_t narrowest_link(const struct walk *walk)
 		if (!walk->ends[i].is_node &&
 		    (!walk->ends[i].pci || pci_bytes_per_second(walk->ends[i].pci->slot) < 0))
 			return UNKNOWN;
-	walk_foreach(pci, walk)
-	{
+	walk_foreach (pci, walk) {
 		const struct gputopo_pci *slot = walk->ends[pci_side].pci->slot;
 		int64_t bytes = pci_has_uplink(pci) && pci->depth <= slot->depth ?
 					pci_bytes_per_second(pci) :
@@ -247,8 +248,7 @@ static void check_acs(const struct walk *walk, struct gputopo_path *path)
 
 	if (walk->common && walk->common->role == ROLE_SWITCH)
 		unread = walk->common;
-	walk_foreach(pci, walk)
-	{
+	walk_foreach (pci, walk) {
 		if (pci_redirects(pci) && (pci->role != ROLE_DEVICE || decides_acs(walk, pci))) {
 			path->acs = GPUTOPO_ACS_REDIRECT;
 			path->port = pci;

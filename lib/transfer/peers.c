@@ -10,7 +10,7 @@
 struct pair {
 	struct gputopo_device *from, *to;
 	bool is_proved;
-	int failure; /* for good, once it is set */
+	int failure; /* for good, unless it is a lack of memory */
 	char reason[ROUTE_REASON_MAX];
 	struct routes routes;
 	uint64_t as_of; /* the lesson that they are up to date with */
@@ -84,10 +84,10 @@ static const struct gputopo_device *device_of(struct end end, const struct pair 
 {
 	if (end.id == pair->from->id || end.id == pair->to->id)
 		return end.id == pair->from->id ? pair->from : pair->to;
-	device_foreach(device,
-		       pair->from->environment) if (device->accel == end.accel &&
-						    device->backend == pair->from->backend &&
-						    !device->home) return device;
+	device_foreach (device, pair->from->environment)
+		if (device->accel == end.accel && device->backend == pair->from->backend &&
+		    !device->home)
+			return device;
 	return NULL;
 }
 
@@ -116,8 +116,7 @@ static size_t peers_of(struct end end, struct end other, void *data)
 
 	if (!device)
 		return 0;
-	device_foreach(peer, device->environment)
-	{
+	device_foreach (peer, device->environment) {
 		const struct pair *there = find_pair(device, peer), *back = find_pair(peer, device);
 
 		count += peer != besides &&
@@ -220,6 +219,10 @@ static int settle_route(struct gputopo_device *from, struct gputopo_device *to, 
 	struct pair *pair = get_pair(from, to);
 	int r = pair ? 0 : -ENOMEM;
 
+	if (pair && pair->failure == -ENOMEM) {
+		pair->failure = 0;
+		peers->lessons++;
+	}
 	while (r == 0) {
 		enum gputopo_route_kind kind;
 

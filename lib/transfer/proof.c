@@ -2,6 +2,7 @@
 #include "lib/transfer/proof.h"
 
 #include "lib/base/error.h"
+#include "lib/memory/buffer.h"
 #include "lib/transfer/local.h"
 
 #define WORDS (16 * KIB)
@@ -20,7 +21,7 @@ static int set_up(struct side *side, struct gputopo_device *device, uint64_t see
 	int r = queue_new(device, &side->queue);
 
 	if (r == 0)
-		r = gputopo_buffer_new(side->queue, SIZE, 0, &side->buffer);
+		r = buffer_new_if_room(side->queue, SIZE, &side->buffer);
 	if (r < 0)
 		return r;
 	side->place = (struct place){ device, gputopo_buffer_get_pointer(side->buffer) };

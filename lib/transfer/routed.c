@@ -24,8 +24,15 @@ struct pipeline {
 static int hop(struct gputopo_queue *queue, const void *data)
 {
 	const struct leg *leg = data;
-	int r = leg_enqueue(queue, leg);
+	struct gputopo_device *to = leg->to.device;
+	int r = 0;
 
+	if (leg_joins_devices(leg) && leg->to.span_size && !leg->to.offset &&
+	    to->backend->span_share)
+		r = BACKEND(to, span_share, &(struct span){ leg->to.memory, leg->to.span_size },
+			    queue->device->handle);
+	if (r == 0)
+		r = leg_enqueue(queue, leg);
 	if (r == 0 || !leg_joins_devices(leg))
 		return r;
 	peers_note_refusal(leg->from.device, leg->to.device);

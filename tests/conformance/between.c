@@ -3,25 +3,30 @@
 #include <sys/mman.h>
 
 #include "tests/conformance/suites.h"
-#include "tests/support/mix.h"
 
 static void set_up(void)
 {
 	rig_start("staging-chunk=64K,async-threshold=1K");
 }
 
-START_TEST(a_random_mix_of_copies_matches_a_plain_model)
+void open_every_device(struct mix *mix)
 {
-	struct mix mix = { { rig.device }, 1, .threads = 3, .steps = 150 };
 	const char *backend;
 
 	for (size_t i = 0; (backend = gputopo_backend_name(i)); i++)
 		for (int index = 0; index < 2 && (is_backend(backend) || i == 0 ||
 						  getenv("CONFORMANCE_EVERYTHING"));
 		     index++)
-			mix.device_count +=
+			mix->device_count +=
 				gputopo_device_open_index(rig.context, backend, index,
-							  &mix.devices[mix.device_count]) == 0;
+							  &mix->devices[mix->device_count]) == 0;
+}
+
+START_TEST(a_random_mix_of_copies_matches_a_plain_model)
+{
+	struct mix mix = { .threads = 3, .steps = 150 };
+
+	open_every_device(&mix);
 	mix_copies(&mix);
 }
 

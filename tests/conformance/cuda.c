@@ -10,6 +10,8 @@
 	X(cuCtxGetCurrent, 4000)              \
 	X(cuCtxSetCurrent, 4000)              \
 	X(cuStreamCreate, 2000)               \
+	X(cuCtxGetLimit, 3010)                \
+	X(cuStreamGetAttribute, 11000)        \
 	X(cuStreamDestroy, 4000)              \
 	X(cuStreamSynchronize, 2000)          \
 	X(cuStreamBeginCapture, 10010)        \
@@ -143,6 +145,33 @@ START_TEST(the_applications_memory_is_known_for_what_it_is)
 	OK(CUDA(cuMemFreeHost, host));
 }
 
+static size_t window_size(void)
+{
+	CUstreamAttrValue value;
+
+	OK(CUDA(cuStreamGetAttribute, stream, CU_STREAM_ATTRIBUTE_ACCESS_POLICY_WINDOW, &value));
+	return value.accessPolicyWindow.num_bytes;
+}
+
+START_TEST(what_is_held_in_l2_is_undone_afterwards)
+{
+	struct gputopo_queue *queue;
+	size_t before, limit;
+
+	OK(CUDA(cuCtxGetLimit, &before, CU_LIMIT_PERSISTING_L2_CACHE_SIZE));
+	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
+	for (int by_freeing = 0; by_freeing <= 1; by_freeing++) {
+		ck_assert_int_eq(gputopo_buffer_prefetch(new_buffer(16 * MIB), queue, 0, 16 * MIB,
+							 GPUTOPO_L2 | GPUTOPO_READ_MOSTLY),
+				 GPUTOPO_LEVEL_L2_HELD);
+		OK(CUDA(cuCtxGetLimit, &limit, CU_LIMIT_PERSISTING_L2_CACHE_SIZE));
+		ck_assert(window_size() == 16 * MIB && limit >= 16 * MIB);
+		OK(by_freeing ? gputopo_queue_free(queue) : gputopo_queue_release_l2(queue));
+		OK(CUDA(cuCtxGetLimit, &limit, CU_LIMIT_PERSISTING_L2_CACHE_SIZE));
+		ck_assert(window_size() == 0 && limit == before);
+	}
+}
+
 /* Pageable, two registrations side by side, and pageable again. */
 START_TEST(a_copy_may_cross_the_edges_of_registrations)
 {
@@ -205,6 +234,7 @@ Suite *cuda_suite(void)
 		     what_cannot_be_wrapped_is_refused,
 		     a_new_stream_with_an_old_ones_handle_gets_no_block_early,
 		     the_applications_memory_is_known_for_what_it_is,
+		     what_is_held_in_l2_is_undone_afterwards,
 		     a_copy_may_cross_the_edges_of_registrations,
 		     a_capture_takes_pinned_copies_and_survives_other_calls);
 }

@@ -150,7 +150,7 @@ START_TEST(too_much_is_an_error)
 
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		FAILS(gputopo_host_alloc(rig.device, sizes[i], 0, &memory), -ENOMEM, "left");
-		FAILS(gputopo_region_new(rig.device, sizes[i], 0, &region), -ENOMEM, "left");
+		FAILS(gputopo_region_new(rig.context, sizes[i], 0, &region), -ENOMEM, "left");
 	}
 	FAILS(gputopo_buffer_new(rig.queue, sizes[0], 0, &buffer), -ENOMEM, "512 TiB");
 	FAILS(gputopo_host_alloc(rig.device, 0, 0, &memory), -EINVAL, "size is 0");

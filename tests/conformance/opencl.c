@@ -2,7 +2,6 @@
 /* Living inside an application's own OpenCL context. */
 #include "backends/opencl/driver.h"
 #include "tests/conformance/suites.h"
-#include "tests/support/mix.h"
 
 static cl_context context;
 static cl_device_id id;

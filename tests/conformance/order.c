@@ -96,7 +96,7 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 	slow_down(DOWNLOAD);
 	OK(device_write(region, rig.queue, 0, SMALL, second));
 	OK(gputopo_queue_finish(rig.queue));
-	OK(gputopo_region_set_prefetch(swept, 1));
+	OK(gputopo_region_set_prefetch(swept, GPUTOPO_PREFETCH_ADAPTIVE));
 	OK(gputopo_region_acquire(swept, rig.queue, 0, CHUNK, GPUTOPO_READ, &view));
 	ck_assert_uint_gt(stats_of(region).bytes_downloaded, 0);
 	OK(device_write(region, rig.queue, 0, SMALL, third));

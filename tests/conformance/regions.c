@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include <sys/mman.h>
+
 #include "tests/conformance/suites.h"
 
 /* OpenCL's views across chunks are copies, which need room too. */
@@ -15,6 +17,7 @@ static void sweep(struct gputopo_region *region, size_t tile, unsigned int seed)
 	for (size_t offset = 0; offset < size; offset += tile) {
 		size_t length = min_size(tile, size - offset);
 
+		settle_prefetch();
 		OK(device_read(region, rig.queue, offset, length, seen));
 		OK(gputopo_queue_finish(rig.queue));
 		ck_assert_msg(matches(seen, offset, length, seed), "at %zu", offset);
@@ -26,10 +29,10 @@ START_TEST(a_new_region_is_zeroed_and_pinned)
 	struct gputopo_region *region;
 	char *seen = new_pinned(100);
 
-	OK(gputopo_region_new(rig.device, 100, 0, &region));
-	ck_assert_int_eq(info_of(pages_of(region)).kind, GPUTOPO_KIND_PINNED);
+	OK(gputopo_region_new(rig.context, 100, 0, &region));
 	OK(device_read(region, rig.queue, 0, 100, memset(seen, 1, 100)));
 	OK(gputopo_queue_finish(rig.queue));
+	ck_assert_int_eq(info_of(pages_of(region)).kind, GPUTOPO_KIND_PINNED);
 	ck_assert_mem_eq(seen, (char[100]){ 0 }, 100);
 }
 
@@ -41,7 +44,7 @@ START_TEST(a_sweep_is_prefetched_and_clean_data_is_not_written_back)
 	sweep(region, CHUNK, 1);
 	stats = stats_of(region);
 	ck_assert_uint_eq(stats.misses, 1);
-	ck_assert_uint_eq(stats.prefetches_used, 11);
+	ck_assert_uint_eq(stats.prefetches_in_time, 11);
 	ck_assert_uint_eq(stats.evictions, 8);
 	ck_assert_uint_eq(stats.bytes_uploaded, 12 * CHUNK);
 	ck_assert_uint_eq(stats.bytes_downloaded, 0);
@@ -51,13 +54,13 @@ START_TEST(prefetch_can_be_turned_off)
 {
 	struct gputopo_region *region = new_region(6 * CHUNK, 4, 1);
 
-	OK(gputopo_region_set_prefetch(region, 0));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
 	sweep(region, CHUNK, 1);
 	ck_assert_uint_eq(stats_of(region).misses, 6);
 	rig_start("prefetch=off");
 	region = new_region(6 * CHUNK, 4, 1);
 	sweep(region, CHUNK, 1);
-	ck_assert_uint_eq(stats_of(region).prefetches, 0);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
 }
 
 START_TEST(the_settings_give_distance_chunk_and_budget)
@@ -65,13 +68,14 @@ START_TEST(the_settings_give_distance_chunk_and_budget)
 	struct gputopo_region *region;
 	size_t budget;
 
-	rig_start("prefetch-distance=3,region-chunk=4M,region-budget=32M");
-	OK(gputopo_region_new(rig.device, 24 * MIB, 0, &region));
+	rig_start("prefetch=fixed,prefetch-distance=3,region-chunk=4M,region-budget=32M");
+	OK(gputopo_region_new(rig.context, 24 * MIB, 0, &region));
 	OK(gputopo_device_get_budget(rig.device, &budget));
 	OK(device_read(region, rig.queue, 0, 4 * MIB, new_pinned(4 * MIB)));
+	settle_prefetch();
 	ck_assert_uint_eq(budget, 32 * MIB);
 	ck_assert_uint_eq(gputopo_region_get_chunk_size(region), 4 * MIB);
-	ck_assert_uint_eq(stats_of(region).prefetches, 3);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 3);
 }
 
 START_TEST(views_are_contiguous_across_chunks_and_a_ragged_end)
@@ -134,9 +138,9 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	struct gputopo_region *region = new_region(4 * CHUNK, 2, 1);
 	struct gputopo_view *first, *second;
 
-	OK(gputopo_region_set_prefetch(region, 0));
-	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_WRITE, &first));
-	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_WRITE, &second));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE, &first));
+	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE, &second));
 	FAILS(gputopo_region_acquire(region, rig.queue, 2 * CHUNK, 1, GPUTOPO_READ, &second),
 	      -ENOSPC, "hold 6 MiB");
 	FAILS(gputopo_device_set_budget(rig.device, CHUNK), -ENOSPC, "4 MiB");
@@ -154,7 +158,7 @@ START_TEST(host_and_device_share_a_chunk_only_to_read)
 
 	OK(gputopo_region_acquire(region, rig.queue, 0, 8, GPUTOPO_READ, &device));
 	FAILS(gputopo_region_acquire(region, NULL, 8, 8, GPUTOPO_WRITE, &refused), -EBUSY,
-	      "the device");
+	      gputopo_device_get_id(rig.device));
 	OK(gputopo_region_acquire(region, NULL, 0, 8, GPUTOPO_READ, &host));
 	FAILS(gputopo_region_acquire(region, rig.queue, 8, 8, GPUTOPO_WRITE, &refused), -EBUSY,
 	      "the host");
@@ -171,7 +175,7 @@ START_TEST(a_chunk_that_the_host_is_writing_is_not_prefetched)
 
 	OK(gputopo_region_acquire(region, NULL, CHUNK, CHUNK, GPUTOPO_WRITE, &host));
 	OK(device_read(region, rig.queue, 0, CHUNK, seen));
-	ck_assert_uint_eq(stats_of(region).prefetches, 0);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
 }
 
 /* A guess would save the one chunk and fetch the other, each behind the queue that is held up. */
@@ -190,7 +194,7 @@ START_TEST(a_queue_that_is_held_up_does_not_hold_up_other_regions)
 	OK(device_write(held_up, rig.queue, 0, CHUNK, pinned));
 
 	fill(seen, 0, 8, 3);
-	OK(gputopo_region_set_prefetch(other, 0));
+	OK(gputopo_region_set_prefetch(other, GPUTOPO_PREFETCH_OFF));
 	OK(device_write(other, rig.other_queue, 0, 8, seen));
 	ck_assert(host_matches(other, 0, 8, 3));
 	go = true;
@@ -222,9 +226,11 @@ START_TEST(the_budget_shrinks_while_another_thread_writes)
 
 START_TEST(a_host_view_is_pinned_but_not_the_applications_to_free)
 {
+	struct gputopo_region *region = new_region(64, 1, 1);
 	struct gputopo_view *view;
 
-	OK(gputopo_region_acquire(new_region(8, 1, 1), NULL, 0, 8, GPUTOPO_READ, &view));
+	check_chunk(region, rig.queue, 0, 1);
+	OK(gputopo_region_acquire(region, NULL, 0, 8, GPUTOPO_READ, &view));
 	OK(gputopo_upload(rig.queue, new_buffer(8), 0, gputopo_view_get_pointer(view), 8,
 			  GPUTOPO_STRICT, NULL));
 	FAILS(gputopo_host_free(rig.device, gputopo_view_get_pointer(view), rig.queue), -EINVAL,
@@ -244,55 +250,54 @@ START_TEST(bad_ranges_are_refused)
 	FAILS(gputopo_device_set_budget(rig.device, 1), -EINVAL, "too small");
 }
 
-#define THREADS 3
-#define SHARE (3 * CHUNK)
-#define STEPS 150
-#define STEP_MAX (64 * KIB)
-
-/* Seeded reads and writes from the host and two queues, against a plain copy of its share. */
-static void use_at_random(unsigned int thread, void *region)
+START_TEST(a_range_that_is_overwritten_is_fetched_only_at_its_edges)
 {
-	const size_t base = thread * SHARE;
-	char *transfers = new_pinned(STEPS * STEP_MAX);
-	AUTO_FREE char *plain = malloc(SHARE);
-	struct gputopo_queue *queues[2];
-	unsigned int state = thread + 1;
+	struct gputopo_region *region = new_region(4 * CHUNK, 4 + room_for_copies(3), 1);
+	char *written = new_pinned(3 * CHUNK);
 
-	OK(gputopo_queue_new(rig.device, &queues[0]));
-	OK(gputopo_queue_new(rig.device, &queues[1]));
-	fill(plain, base, SHARE, 1);
-	for (unsigned int step = 0; step < STEPS; step++) {
-		size_t size = 1 + (size_t)rand_r(&state) % STEP_MAX;
-		/* Near the edges of chunks, so that steps overlap and straddle. */
-		size_t at = min_size((size_t)rand_r(&state) % 3 * CHUNK + CHUNK -
-					     (size_t)rand_r(&state) % (2 * STEP_MAX),
-				     SHARE - size);
-		struct gputopo_queue *queue = queues[rand_r(&state) % 2];
-		char *transfer = transfers + step * STEP_MAX;
-		int action = rand_r(&state) % 5;
-
-		if (action < 2) {
-			fill(plain + at, base + at, size, step);
-			OK(device_write(region, queue, base + at, size,
-					memcpy(transfer, plain + at, size)));
-		} else if (action < 3) {
-			fill(plain + at, base + at, size, step);
-			host_write(region, base + at, size, step);
-		} else {
-			OK(device_read(region, queue, base + at, size, transfer));
-			OK(gputopo_queue_finish(queue));
-			ck_assert_msg(memcmp(transfer, plain + at, size) == 0, "step %u", step);
-		}
-	}
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	fill(written, 5, 3 * CHUNK, 2);
+	OK(device_write(region, rig.queue, 5, 3 * CHUNK, written));
+	ck_assert_uint_eq(stats_of(region).bytes_uploaded, 2 * CHUNK);
+	host_write(region, CHUNK, CHUNK, 2);
+	ck_assert_uint_eq(stats_of(region).bytes_downloaded, 0);
+	ck_assert(host_matches(region, 0, 5, 1) && host_matches(region, 5, 3 * CHUNK, 2) &&
+		  host_matches(region, 3 * CHUNK + 5, 99, 1));
 }
 
-START_TEST(threads_use_one_region_at_random)
+START_TEST(a_mapped_file_is_prefetched_and_gets_what_was_written)
 {
-	struct gputopo_region *region =
-		new_region(THREADS * SHARE, (size_t)2 * THREADS + room_for_copies(1), 1);
+	const size_t size = 6 * CHUNK + 77;
+	AUTO_CLOSE int file = memfd_create("region", 0);
+	struct gputopo_region *region;
+	struct gputopo_view *view;
+	char *mapped, *written = new_pinned(8), back[8];
 
-	in_threads(THREADS, use_at_random, region);
-	ck_assert_uint_gt(stats_of(region).evictions, 0);
+	ck_assert_int_eq(ftruncate(file, (off_t)size), 0);
+	fill(mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), 0, size, 1);
+	OK(gputopo_device_set_budget(rig.device, 4 * CHUNK));
+	OK(gputopo_region_wrap(rig.context, mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0), size,
+			       GPUTOPO_READ, &region));
+	sweep(region, CHUNK, 1);
+	ck_assert_uint_eq(stats_of(region).misses, 1);
+	FAILS(gputopo_region_acquire(region, rig.queue, 0, 1, GPUTOPO_WRITE, &view), -EINVAL,
+	      "read-only");
+	OK(gputopo_region_free(region));
+
+	OK(gputopo_region_wrap(rig.context, mapped, size, GPUTOPO_WRITE, &region));
+	fill(written, 0, 8, 2);
+	stall(rig.queue);
+	OK(device_write(region, rig.queue, size - 8, 8, written));
+	gputopo_free(steal(&rig.context));
+	ck_assert(pread(file, back, 8, (off_t)size - 8) == 8 && matches(back, 0, 8, 2));
+}
+
+START_TEST(a_random_mix_on_every_device_matches_a_plain_array)
+{
+	struct mix mix = { .threads = 3, .steps = 200 };
+
+	open_every_device(&mix);
+	mix_regions(&mix);
 }
 
 Suite *region_suite(void)
@@ -310,5 +315,7 @@ Suite *region_suite(void)
 		     a_queue_that_is_held_up_does_not_hold_up_other_regions,
 		     the_budget_shrinks_while_another_thread_writes,
 		     a_host_view_is_pinned_but_not_the_applications_to_free, bad_ranges_are_refused,
-		     threads_use_one_region_at_random);
+		     a_range_that_is_overwritten_is_fetched_only_at_its_edges,
+		     a_mapped_file_is_prefetched_and_gets_what_was_written,
+		     a_random_mix_on_every_device_matches_a_plain_array);
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "tests/support/support.h"
+#include "tests/support/mix.h"
+
+/* The CPU, and the first two of the back end. */
+void open_every_device(struct mix *mix);
 
 Suite *queue_suite(void);
 Suite *memory_suite(void);
@@ -11,6 +14,7 @@ Suite *batch_suite(void);
 Suite *between_suite(void);
 Suite *huge_suite(void);
 Suite *region_suite(void);
+Suite *prefetch_suite(void);
 Suite *order_suite(void);
 Suite *cuda_suite(void);
 Suite *opencl_suite(void);

@@ -40,6 +40,16 @@ int fake_cuda_has_peer(int from, int to);
 size_t fake_cuda_peer_bytes(int from, int to);
 long fake_cuda_launches(void);
 
+/* What the driver has been told of 2 MiB of managed memory. The GPUs are -1 until then. */
+struct fake_page {
+	int sent_to, home;
+	int is_read_mostly;
+};
+
+/* There is only one such allocation. */
+void *fake_cuda_new_managed(size_t size);
+struct fake_page fake_cuda_managed_page(const void *address);
+
 /* Contexts, streams, events, allocations, mappings and registrations that have not been freed. */
 long fake_cuda_objects(void);
 

@@ -147,6 +147,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		*value = getenv("FAKE_CUDA_UNIFIED") != NULL;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 		*value = FAKE_CUDA_UNITS;
+	else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE ||
+		 attribute == CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE)
+		*value = FAKE_L2_MOST;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_ECC_ENABLED ||
 		 attribute == CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT)
 		*value = 1;

@@ -13,6 +13,7 @@
 #include "tests/fake-cuda/control.h"
 
 #define FAKE_GPUS_MAX 16
+#define FAKE_L2_MOST (30 << 20)
 
 /* A GPU and its primary context. */
 struct CUctx_st {
@@ -70,3 +71,7 @@ void fake_forget_peers(CUcontext context);
 
 /* 1 for host memory inside one registration, 0 for pageable memory, and -1 across an edge. */
 int fake_pinning(const void *address, size_t size);
+
+/* As CUDA 8 has them, which newer headers no longer declare. */
+CUresult fake_prefetch(CUdeviceptr address, size_t size, CUdevice device, CUstream stream);
+CUresult fake_advise(CUdeviceptr address, size_t size, CUmem_advise advice, CUdevice device);

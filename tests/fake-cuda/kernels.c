@@ -3,6 +3,7 @@
 #include "backends/batch.h"
 #include "examples/kmeans/points.h"
 #include "tests/fake-cuda/fake.h"
+#include "tools/bench/gather.h"
 
 #define WORDS_MAX 9
 
@@ -43,6 +44,21 @@ static void tally_tile(void *data)
 		tally_point(&state->model, points + i * state->model.dimensions, state->tally);
 }
 
+static void gather(void *data)
+{
+	const struct launch *launch = data;
+
+	*(uint64_t *)at(launch, launch->words[2], 8) += gather_by_cpu(
+		at(launch, launch->words[0], 4 * (launch->words[1] + 1)), launch->words[1]);
+}
+
+static void load_into_l2(void *data)
+{
+	const struct launch *launch = data;
+
+	at(launch, launch->words[0], launch->words[1]);
+}
+
 static void copy_piece(const struct launch *launch, struct piece piece)
 {
 	memcpy(at(launch, piece.to, piece.size), at(launch, piece.from, piece.size), piece.size);
@@ -77,10 +93,9 @@ static struct CUfunc_st {
 	void (*run)(void *data);
 	size_t parameters, words_in_each;
 } kernels[] = {
-	{ "checksum", checksum, 4, 1 },
-	{ "tally_tile", tally_tile, 4, 1 },
-	{ "copy_pieces", copy_pieces, 2, 1 },
-	{ "copy_strided", copy_strided, 1, WORDS_MAX },
+	{ "checksum", checksum, 4, 1 },		{ "gather", gather, 3, 1 },
+	{ "load_into_l2", load_into_l2, 3, 1 }, { "tally_tile", tally_tile, 4, 1 },
+	{ "copy_pieces", copy_pieces, 2, 1 },	{ "copy_strided", copy_strided, 1, WORDS_MAX },
 };
 
 static atomic_long launches;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Streams, events and graphs, on the threads of the host back end. */
+#include "backends/host/stamps.h"
 #include "backends/host/stream.h"
 #include "lib/base/list.h"
 #include "lib/base/vector.h"
@@ -25,12 +26,14 @@ struct CUstream_st {
 	void *thread;
 	bool is_default;
 	CUgraph capture;
+	CUstreamAttrValue window;
 	struct list link;
 };
 
 struct CUevent_st {
 	CUcontext context;
-	void *mark;
+	void *mark, *stamp;
+	bool is_timed;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -204,6 +207,22 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetAttribute(CUstream stream, CUstreamAttrID name, CUstreamAttrValue *value)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
+	*value = stream->window;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSetAttribute(CUstream stream, CUstreamAttrID name, const CUstreamAttrValue *value)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
+	stream->window = *value;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT);
@@ -258,6 +277,7 @@ CUresult cuEventCreate(CUevent *event, unsigned int flags)
 	ENTER(NEEDS_CONTEXT);
 	*event = fake_object_new(sizeof(**event));
 	(*event)->context = fake_current();
+	(*event)->is_timed = !(flags & CU_EVENT_DISABLE_TIMING);
 	return CUDA_SUCCESS;
 }
 
@@ -265,6 +285,8 @@ static void forget_mark(CUevent event)
 {
 	if (event->mark)
 		host_event_free(NULL, steal(&event->mark));
+	if (event->stamp)
+		host_stamp_free(NULL, steal(&event->stamp));
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream)
@@ -273,6 +295,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 	TRY(resolve_outside_capture(&stream));
 	REQUIRE(event->context == stream->context, INVALID_HANDLE);
 	forget_mark(event);
+	must(event->is_timed ? host_stamp_record(NULL, stream->thread, &event->stamp) : 0);
 	must(host_event_record(NULL, stream->thread, &event->mark));
 	return CUDA_SUCCESS;
 }
@@ -282,6 +305,17 @@ CUresult cuEventQuery(CUevent event)
 	ENTER(SPOILS_CAPTURE);
 	REQUIRE(!event->mark || host_event_poll(NULL, event->mark), NOT_READY);
 	REQUIRE(!event->context->is_broken, ILLEGAL_ADDRESS);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+	double seconds;
+
+	ENTER(SPOILS_CAPTURE);
+	REQUIRE(start->stamp && end->stamp, INVALID_HANDLE);
+	REQUIRE(host_stamp_elapsed(NULL, start->stamp, end->stamp, &seconds), NOT_READY);
+	*milliseconds = (float)(seconds * 1e3);
 	return CUDA_SUCCESS;
 }
 

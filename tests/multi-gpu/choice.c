@@ -47,7 +47,6 @@ START_TEST(one_gpus_objects_are_refused_on_another)
 	struct gputopo_buffer *wrapped, *buffer;
 	struct gputopo_queue *far_queue, *queue;
 	struct gputopo_device *far;
-	struct gputopo_view *view;
 	void *stream;
 
 	machine(TREE(CPUS, NVIDIA("10"), NVIDIA("20")), "0000:10:00.0,0000:20:00.0", "");
@@ -60,8 +59,6 @@ START_TEST(one_gpus_objects_are_refused_on_another)
 	FAILS(gputopo_buffer_wrap(far, gputopo_buffer_get_pointer(buffer), 8, &wrapped), -EINVAL,
 	      "device 0, not 1");
 	FAILS(gputopo_queue_wrap_cuda(rig.device, stream, &queue), -EINVAL, "primary context");
-	FAILS(gputopo_region_acquire(new_region(8, 1, 1), far_queue, 0, 8, GPUTOPO_READ, &view),
-	      -EINVAL, "queue on gpu1");
 
 	OK(gputopo_buffer_new(far_queue, 8, 0, &buffer));
 	OK(gputopo_upload(far_queue, buffer, 0, new_pinned(8), 8, GPUTOPO_STRICT, NULL));

@@ -142,7 +142,7 @@ static void work_despite_a_failure(char *pageable)
 	TWICE(gputopo_download(rig.queue, memset(pageable, 0, CHUNK), buffer, 0, CHUNK, 0, NULL));
 	ck_assert(matches(pageable, 0, CHUNK, 1));
 
-	TWICE(gputopo_region_new(rig.device, SIZE, 0, &region));
+	TWICE(gputopo_region_new(rig.context, SIZE, 0, &region));
 	fill(pinned, 0, PART, 2);
 	for (size_t at = 0; at < SIZE; at += CHUNK)
 		TWICE(device_write(region, rig.queue, at + CHUNK - PART, PART, pinned));

@@ -29,3 +29,9 @@ struct gputopo_device *gpu(int index)
 	OK(gputopo_device_open_index(rig.context, "cuda", index, &device));
 	return device;
 }
+
+void sometimes_fail(unsigned int *state)
+{
+	if (rand_r(state) % 8 == 0)
+		fake_cuda_fail(NULL, 1 + rand_r(state) % 40);
+}

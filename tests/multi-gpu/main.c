@@ -10,6 +10,6 @@ int main(void)
 	described = describe_suite();
 #endif
 	rig.backend = "cuda";
-	return run_suites(
-		(Suite *[]){ choice_suite(), fault_suite(), route_suite(), described, NULL });
+	return run_suites((Suite *[]){ choice_suite(), fault_suite(), route_suite(), region_suite(),
+				       described, NULL });
 }

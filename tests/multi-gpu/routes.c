@@ -202,12 +202,6 @@ START_TEST(a_halo_between_gpus_is_two_kernels_and_one_copy)
 	ck_assert_uint_eq(fake_cuda_peer_bytes(0, 1) - proof, 16 * 40 * 50);
 }
 
-static void sometimes_fail(unsigned int *state)
-{
-	if (rand_r(state) % 8 == 0)
-		fake_cuda_fail(NULL, 1 + rand_r(state) % 40);
-}
-
 static void check_mix(const char *machine)
 {
 	struct mix mix = {

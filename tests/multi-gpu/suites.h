@@ -16,6 +16,10 @@
 void start_machine(const char *fixture, const char *more_settings);
 struct gputopo_device *gpu(int index);
 
+/* For a mix. */
+void sometimes_fail(unsigned int *state);
+
+Suite *region_suite(void);
 Suite *route_suite(void);
 Suite *choice_suite(void);
 Suite *fault_suite(void);

@@ -54,6 +54,16 @@ static size_t bytes_on(int node, char *memory, size_t size)
 	return bytes;
 }
 
+static void use_on_gpu(struct gputopo_region *region, size_t offset, size_t size)
+{
+	struct gputopo_view *view;
+
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_queue_new(rig.device, &rig.queue));
+	OK(gputopo_region_acquire(region, rig.queue, offset, size, GPUTOPO_READ, &view));
+	OK(gputopo_region_release(view));
+}
+
 static void check_each_gpu(void)
 {
 	for (int index = 0; index < (int)ARRAY_SIZE(nodes); index++) {
@@ -69,7 +79,8 @@ static void check_each_gpu(void)
 		ck_assert_int_eq(info.numa_node, nodes[index]);
 		ck_assert_uint_eq(bytes_on(nodes[index], memory, SIZE), SIZE);
 
-		OK(gputopo_region_new(rig.device, SIZE, GPUTOPO_STRICT, &region));
+		OK(gputopo_region_new(rig.context, SIZE, GPUTOPO_STRICT, &region));
+		use_on_gpu(region, 0, SIZE);
 		ck_assert_uint_eq(bytes_on(nodes[index], pages_of(region), SIZE), SIZE);
 	}
 }
@@ -199,6 +210,25 @@ START_TEST(a_nodes_limit_can_be_had_and_no_more)
 	FAILS(gputopo_host_alloc(rig.device, 16 * MIB, GPUTOPO_STRICT, &memory), -ENOMEM, "node 2");
 }
 
+START_TEST(a_regions_pages_go_to_the_first_gpu_that_uses_them_unless_a_node_is_named)
+{
+	struct gputopo_region *region, *named;
+
+	OK(gputopo_region_new(rig.context, 2 * CHUNK, GPUTOPO_STRICT, &region));
+	OK(gputopo_region_new(rig.context, CHUNK, GPUTOPO_STRICT, &named));
+	OK(gputopo_region_set_node(named, 2));
+	host_write(region, 0, 2 * CHUNK, 1);
+	for (int index = 0; index < 2; index++) {
+		open_gpu(index);
+		use_on_gpu(region, 0, (size_t)(index + 1) * CHUNK);
+		use_on_gpu(named, 0, CHUNK);
+	}
+	ck_assert_uint_eq(bytes_on(1, pages_of(region), CHUNK), CHUNK);
+	ck_assert_uint_eq(bytes_on(0, pages_of(region) + CHUNK, CHUNK), CHUNK);
+	ck_assert_uint_eq(bytes_on(2, pages_of(named), CHUNK), CHUNK);
+	ck_assert(host_matches(region, 0, 2 * CHUNK, 1));
+}
+
 static void write_file(const char *path, const char *text)
 {
 	FILE *file = fopen(path, "w");
@@ -271,6 +301,7 @@ static Suite *placement_suite(void)
 		     a_block_freed_on_one_node_is_not_handed_out_for_another,
 		     interleaved_and_write_combined_pages_are_where_they_were_asked,
 		     a_nodes_limit_can_be_had_and_no_more,
+		     a_regions_pages_go_to_the_first_gpu_that_uses_them_unless_a_node_is_named,
 		     a_full_cgroup_is_an_error_and_never_a_kill,
 		     without_mbind_and_move_pages_the_first_touch_places);
 }

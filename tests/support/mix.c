@@ -4,7 +4,6 @@
 #define AREA (640 * KIB)
 #define AREAS 7
 #define PIECES 24
-#define TRIES 20
 
 /* Memory of one kind, and what it should hold. */
 struct area {
@@ -18,15 +17,6 @@ struct player {
 	struct gputopo_queue *queues[3], *queue;
 	struct area areas[AREAS];
 };
-
-/* Where a fault was injected a call may fail, and then must work when it is made again. */
-#define PERSIST(player, call)                                               \
-	do {                                                                \
-		int tries = (player)->mix->before_step ? TRIES : 1, result; \
-		while ((result = (call)) < 0 && --tries)                    \
-			continue;                                           \
-		OK(result);                                                 \
-	} while (0)
 
 static size_t below(struct player *player, size_t limit)
 {

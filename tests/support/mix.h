@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A seeded random mix of copies, against a plain model. */
+/* Seeded random mixes of copies, and of uses of regions, against a plain model. */
 #pragma once
 
 #include "tests/support/support.h"
@@ -11,4 +11,14 @@ struct mix {
 	void (*before_step)(unsigned int *state); /* may inject a fault; or NULL */
 };
 
+/* Where a fault was injected a call may fail, and then must work when it is made again. */
+#define PERSIST(player, call)                                            \
+	do {                                                             \
+		int tries = (player)->mix->before_step ? 20 : 1, result; \
+		while ((result = (call)) < 0 && --tries)                 \
+			continue;                                        \
+		OK(result);                                              \
+	} while (0)
+
 void mix_copies(const struct mix *mix);
+void mix_regions(const struct mix *mix);

@@ -5,7 +5,8 @@
 
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
-#include "lib/device/queue.h"
+#include "lib/context.h"
+#include "lib/prefetch/model.h"
 
 #define STALL_MICROSECONDS 100000
 #define TIMEOUT_SECONDS 120
@@ -125,7 +126,7 @@ struct gputopo_region *new_region(size_t size, size_t budget_chunks, unsigned in
 	struct gputopo_region *region;
 
 	OK(gputopo_device_set_budget(rig.device, budget_chunks * CHUNK));
-	OK(gputopo_region_new(rig.device, size, 0, &region));
+	OK(gputopo_region_new(rig.context, size, 0, &region));
 	host_write(region, 0, size, seed);
 	return region;
 }
@@ -244,7 +245,7 @@ static int through_view(struct gputopo_region *region, struct gputopo_queue *que
 	gputopo_buffer_free(buffer, NULL);
 	released = gputopo_region_release(view);
 	/* One that fails leaves the view held. */
-	if (released < 0)
+	for (int i = 0; released < 0 && i < 20; i++)
 		released = gputopo_region_release(view);
 	return r < 0 ? r : released;
 }
@@ -259,6 +260,51 @@ int device_write(struct gputopo_region *region, struct gputopo_queue *queue, siz
 		 size_t size, const void *from)
 {
 	return through_view(region, queue, offset, size, NULL, from);
+}
+
+static bool is_settled(const struct cache *cache)
+{
+	bool is_quiet = true;
+
+	for (size_t i = 0; i < PRIORITIES; i++)
+		is_quiet &= list_empty(&cache->wishes[i]);
+	for (size_t i = 0; i < cache->flight_count; i++)
+		is_quiet &= event_poll(cache->flights[i].arrival) != 0;
+	return is_quiet;
+}
+
+static bool all_are_settled(struct prefetcher *prefetcher)
+{
+	PREFETCHER_LOCKED(prefetcher);
+
+	device_foreach (device, prefetcher->environment)
+		if (!is_settled(device->cache))
+			return false;
+	list_foreach (link, &prefetcher->regions) {
+		const struct gputopo_region *region = list_entry(link, struct gputopo_region, link);
+
+		for (size_t i = 0; region->chunks && i < region->chunk_count; i++)
+			if (region->chunks[i].in_transit)
+				return false;
+	}
+	return true;
+}
+
+void settle_prefetch(void)
+{
+	while (!all_are_settled(rig.context->prefetcher))
+		usleep(200);
+}
+
+void check_chunk(struct gputopo_region *region, struct gputopo_queue *queue, size_t chunk,
+		 unsigned int seed)
+{
+	char *seen = new_pinned(64);
+
+	settle_prefetch();
+	OK(device_read(region, queue, chunk * CHUNK, 64, seen));
+	OK(gputopo_queue_finish(queue));
+	ck_assert_msg(matches(seen, chunk * CHUNK, 64, seed), "chunk %zu", chunk);
 }
 
 void host_write(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed)

@@ -88,6 +88,13 @@ int device_read(struct gputopo_region *region, struct gputopo_queue *queue, size
 int device_write(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,
 		 size_t size, const void *from);
 
+/* Waits until every guess has arrived, as it would during a long kernel. */
+void settle_prefetch(void);
+
+/* After that, reads the chunk's start on the device. */
+void check_chunk(struct gputopo_region *region, struct gputopo_queue *queue, size_t chunk,
+		 unsigned int seed);
+
 void host_write(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed);
 bool host_matches(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed);
 

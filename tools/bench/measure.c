@@ -69,8 +69,6 @@ static void tear_down(struct trial *trial)
 		trial->bench_case->clean_up(trial);
 	if (trial->vendor) {
 		trial->vendor->finish();
-		if (trial->vendor_pinned)
-			trial->vendor->unpin(trial->vendor_pinned, trial->bytes);
 		trial->vendor->stop();
 	}
 	gputopo_free(trial->context);

@@ -1,194 +1,219 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * prefetch-stream: a kernel over each tile of data that is four times the device's budget. The loop
- * waits for each tile's result, so only a prediction can overlap a copy with a kernel.
+ * A kernel over each tile of data that does not fit. The loop waits for each tile's result, so only
+ * a prediction can overlap a copy with a kernel.
  */
-#include <stdio.h>
-
 #include "lib/base/error.h"
-#include "lib/base/text.h"
-#include "tools/bench/trial.h"
+#include "tools/bench/tiles.h"
 
 #define TILES 32
 #define TILES_IN_BUDGET 8
 #define KERNEL_SHARE (2.0 / 3) /* of a tile's copy time */
-#define CALIBRATION_STEPS 6
-#define CALIBRATION_RUNS 5
+#define LOOP_CHUNKS 96
+#define LOOP_ROOM 64
+#define LOOP_SWEEPS 3
+
+/* The first two have a baseline without regions. */
+enum variant { STREAM, IDEAL, STRIDE, REPEAT, RANDOM, OVERSUBSCRIBE };
 
 struct stream {
-	struct gputopo_region *region;
-	struct gputopo_buffer *sums;
-	uint64_t *results; /* pinned */
-	uint64_t expected[TILES];
-	struct checksum_task task;
-	size_t tile_size;
+	struct tiles tiles;
+	struct gputopo_region *regions[CONTENDERS];
+	struct gputopo_buffer *second_buffer;
+	struct gputopo_queue *copies;
+	size_t order[TILES_MAX], turns[CONTENDERS];
 };
 
-static int start_kernel(struct trial *trial, const void *data, size_t tile)
+static enum variant variant_of(const struct trial *trial)
 {
-	struct stream *stream = trial->allocated;
-
-	stream->task.data = data;
-	stream->task.result = (uint64_t *)gputopo_buffer_get_pointer(stream->sums) + tile;
-	return trial->vendor->checksum(&stream->task);
+	return trial->bench_case->variant;
 }
 
-static int copy_sums(struct trial *trial, enum direction direction, size_t first, size_t count)
+static int prepare_baseline(struct trial *trial, struct stream *stream)
 {
-	const struct stream *stream = trial->allocated;
-	struct copy copy = { direction, gputopo_buffer_get_pointer(stream->sums),
-			     first * sizeof(uint64_t), (char *)(stream->results + first),
-			     count * sizeof(uint64_t) };
-	int r = trial->vendor->copy_pinned(&copy);
+	int r;
 
-	return r < 0 ? r : trial->vendor->finish();
-}
-
-static int copy_first_tile(struct trial *trial)
-{
-	const struct stream *stream = trial->allocated;
-
-	return trial_vendor_copy(trial, UPLOAD, trial->vendor_pinned, stream->tile_size);
-}
-
-static int run_kernel_alone(struct trial *trial)
-{
-	int r = start_kernel(trial, gputopo_buffer_get_pointer(trial->buffer), 0);
-
-	return r < 0 ? r : trial->vendor->finish();
-}
-
-static int best_time(struct trial *trial, int (*step)(struct trial *), double *best)
-{
-	int r = 0;
-
-	for (int i = 0; i < CALIBRATION_RUNS && r == 0; i++) {
-		double start = seconds_now(), seconds;
-
-		r = step(trial);
-		seconds = seconds_now() - start;
-		if (i == 0 || seconds < *best)
-			*best = seconds;
+	if (variant_of(trial) > IDEAL) {
+		trial->baseline_name = "prefetch off, LRU";
+		r = gputopo_region_new(trial->context, trial->bytes, 0, &stream->regions[BASELINE]);
+		return r < 0 ? r :
+			       gputopo_region_set_prefetch(stream->regions[BASELINE],
+							   GPUTOPO_PREFETCH_OFF);
 	}
-	return r;
-}
-
-/* The kernel must read its tile once, so on a CPU it may take longer than its share. */
-static int calibrate(struct trial *trial)
-{
-	struct stream *stream = trial->allocated;
-	struct checksum_task *task = &stream->task;
-	double copy, kernel;
-	int r = best_time(trial, copy_first_tile, &copy);
-
-	task->reads = task->words = stream->tile_size / sizeof(uint64_t);
-	for (int step = 0; r == 0; step++) {
-		r = best_time(trial, run_kernel_alone, &kernel);
-		if (r < 0 || step == CALIBRATION_STEPS)
-			break;
-		task->reads = max_size(
-			task->words, (size_t)((double)task->reads * KERNEL_SHARE * copy / kernel));
-	}
+	trial->baseline_name =
+		variant_of(trial) == IDEAL ? "double buffering by hand" : "pinned copy on demand";
+	r = gputopo_host_alloc(trial->device, trial->bytes, 0, &trial->host);
 	if (r == 0)
-		snprintf(trial->note, sizeof(trial->note),
-			 "%d tiles of %s, room for %d; a kernel takes %.2f of a copy's time", TILES,
-			 SIZE_TEXT(stream->tile_size), TILES_IN_BUDGET, kernel / copy);
-	return r;
+		r = gputopo_queue_new(trial->device, &stream->copies);
+	return r < 0 ? r :
+		       gputopo_buffer_new(stream->copies, stream->tiles.size, 0,
+					  &stream->second_buffer);
 }
 
 static int prepare(struct trial *trial)
 {
+	const bool is_loop = variant_of(trial) == OVERSUBSCRIBE;
+	const size_t room = is_loop ? LOOP_ROOM : TILES_IN_BUDGET;
 	struct stream *stream = trial->allocated = calloc(1, sizeof(*stream));
-	void *results = NULL;
 	int r;
 
 	if (!stream)
 		return error_no_memory();
-	stream->tile_size = trial->size / TILES_IN_BUDGET;
-	trial->bytes = TILES * stream->tile_size;
-	trial->baseline_name = "pinned copy on demand";
-	r = gputopo_device_set_budget(trial->device, trial->size);
+	stream->tiles.count = is_loop ? LOOP_CHUNKS : TILES;
+	stream->tiles.size =
+		is_loop ? max_size(trial->size / 32, 2 * MIB) : trial->size / TILES_IN_BUDGET;
+	trial->bytes = stream->tiles.count * stream->tiles.size;
+	r = gputopo_device_set_budget(trial->device, room * stream->tiles.size);
 	if (r == 0)
-		r = gputopo_region_new(trial->device, trial->bytes, 0, &stream->region);
+		r = gputopo_region_new(trial->context, trial->bytes, 0, &stream->regions[OURS]);
 	if (r == 0)
-		r = trial->vendor->pin(trial->bytes, &trial->vendor_pinned);
-	if (r == 0)
-		r = gputopo_buffer_new(trial->queue, stream->tile_size, 0, &trial->buffer);
-	if (r == 0)
-		r = gputopo_buffer_new(trial->queue, sizeof(stream->expected), 0, &stream->sums);
-	if (r == 0)
-		r = gputopo_host_alloc(trial->device, sizeof(stream->expected), 0, &results);
-	stream->results = results;
-	return r < 0 ? r : calibrate(trial);
+		r = prepare_baseline(trial, stream);
+	return r < 0 ? r : tiles_prepare(trial, &stream->tiles, room, is_loop ? 0 : KERNEL_SHARE);
 }
 
-/* Writing the whole region from the host also leaves none of it on the device. */
-static int renew_data(struct trial *trial, enum contender contender)
+/* A stride starts somewhere else each turn, so that it is never the same order twice. */
+static void choose_order(struct stream *stream, enum variant variant, size_t turn)
 {
-	struct stream *stream = trial->allocated;
-	struct gputopo_view *view = NULL;
-	char *data = trial->vendor_pinned;
+	const size_t count = stream->tiles.count;
+	unsigned int seed = variant == RANDOM ? (unsigned int)turn + 1 : 1;
+
+	for (size_t i = 0; i < count; i++)
+		stream->order[i] =
+			variant == STRIDE ?
+				count - 1 - (2 * i % count + (2 * i / count + turn / 2) % 2) :
+				i;
+	for (size_t i = count; i > 1 && (variant == REPEAT || variant == RANDOM); i--) {
+		size_t other = (size_t)rand_r(&seed) % i, tile = stream->order[other];
+
+		stream->order[other] = stream->order[i - 1];
+		stream->order[i - 1] = tile;
+	}
+}
+
+static int sweep_region(struct trial *trial, struct stream *stream, enum contender contender,
+			uint64_t sweep)
+{
+	struct tiles *tiles = &stream->tiles;
 	int r = 0;
 
-	if (contender == OURS) {
-		r = gputopo_region_acquire(stream->region, NULL, 0, trial->bytes, GPUTOPO_WRITE,
-					   &view);
-		data = gputopo_view_get_pointer(view);
-	}
-	for (size_t tile = 0; tile < TILES && r == 0; tile++)
-		r = pattern_fill(trial->workers, data + tile * stream->tile_size, stream->tile_size,
-				 ++trial->seeds, &stream->expected[tile]);
-	if (r == 0)
-		r = gputopo_region_release(view);
-	memset(stream->results, 0, sizeof(stream->expected));
-	return r < 0 ? r : copy_sums(trial, UPLOAD, 0, TILES);
-}
+	for (const size_t *tile = stream->order; tile < stream->order + tiles->count && r == 0;
+	     tile++) {
+		struct gputopo_view *view;
 
-static int start_tile_ours(struct trial *trial, size_t tile)
-{
-	const struct stream *stream = trial->allocated;
-	struct gputopo_view *view;
-	int r = gputopo_region_acquire(stream->region, trial->queue, tile * stream->tile_size,
-				       stream->tile_size, GPUTOPO_READ, &view);
-
-	if (r == 0)
-		r = start_kernel(trial, gputopo_view_get_pointer(view), tile);
-	return r < 0 ? r : gputopo_region_release(view);
-}
-
-static int start_tile_baseline(struct trial *trial, size_t tile)
-{
-	const struct stream *stream = trial->allocated;
-	struct copy copy = { UPLOAD, gputopo_buffer_get_pointer(trial->buffer), 0,
-			     (char *)trial->vendor_pinned + tile * stream->tile_size,
-			     stream->tile_size };
-	int r = trial->vendor->copy_pinned(&copy);
-
-	return r < 0 ? r : start_kernel(trial, copy.memory, tile);
-}
-
-static int run(struct trial *trial, enum contender contender, double *seconds)
-{
-	const struct stream *stream = trial->allocated;
-	int r = renew_data(trial, contender);
-	double start = seconds_now();
-
-	for (size_t tile = 0; tile < TILES && r == 0; tile++) {
-		r = (contender == OURS ? start_tile_ours : start_tile_baseline)(trial, tile);
+		r = gputopo_region_acquire(stream->regions[contender], trial->queue,
+					   *tile * tiles->size, tiles->size, GPUTOPO_READ, &view);
 		if (r == 0)
-			r = copy_sums(trial, DOWNLOAD, tile, 1);
-		if (r == 0 && stream->results[tile] != stream->expected[tile])
-			r = error_set(-EBADMSG, "the kernel saw wrong data in tile %zu", tile);
+			r = tiles_launch(trial, tiles, gputopo_view_get_pointer(view), *tile);
+		if (r == 0)
+			r = gputopo_region_release(view);
+		if (r == 0)
+			r = tiles_check(trial, tiles, contender, *tile, sweep);
 	}
-	*seconds = seconds_now() - start;
 	return r;
 }
 
-const struct bench_case prefetch_stream = {
-	.name = "prefetch-stream",
-	.rounds = 7,
-	.host_need = 2 * TILES / TILES_IN_BUDGET,
-	.device_need = 2,
-	.prepare = prepare,
-	.run = run,
-};
+static int sweep_on_demand(struct trial *trial, struct tiles *tiles)
+{
+	int r = 0;
+
+	for (size_t tile = 0; tile < tiles->count && r == 0; tile++) {
+		struct copy copy = { UPLOAD, gputopo_buffer_get_pointer(trial->buffer), 0,
+				     (char *)trial->host + tile * tiles->size, tiles->size };
+
+		r = trial->vendor->copy_pinned(&copy);
+		if (r == 0)
+			r = tiles_launch(trial, tiles, copy.memory, tile);
+		if (r == 0)
+			r = tiles_check(trial, tiles, BASELINE, tile, 1);
+	}
+	return r;
+}
+
+/* The next copy is always queued before the last has ended, so the link never rests. */
+static int sweep_double_buffered(struct trial *trial, struct stream *stream)
+{
+	struct gputopo_buffer *buffers[] = { trial->buffer, stream->second_buffer };
+	struct gputopo_event *arrivals[2] = { NULL };
+	struct tiles *tiles = &stream->tiles;
+	int r = 0;
+
+	for (size_t step = 0; step <= tiles->count && r == 0; step++) {
+		size_t tile = step - 1;
+
+		if (step < tiles->count)
+			r = gputopo_upload(stream->copies, buffers[step % 2], 0,
+					   (char *)trial->host + step * tiles->size, tiles->size, 0,
+					   &arrivals[step % 2]);
+		if (r < 0 || step == 0)
+			continue;
+		r = gputopo_queue_wait(trial->queue, arrivals[tile % 2]);
+		gputopo_event_free(arrivals[tile % 2]);
+		if (r == 0)
+			r = tiles_launch(trial, tiles,
+					 gputopo_buffer_get_pointer(buffers[tile % 2]), tile);
+		if (r == 0)
+			r = tiles_check(trial, tiles, BASELINE, tile, 1);
+	}
+	return r;
+}
+
+/* Writing the whole region from the host leaves none of it on the device. */
+static int renew(struct trial *trial, struct stream *stream, enum contender contender,
+		 struct gputopo_view **view)
+{
+	struct gputopo_region *region = stream->regions[contender];
+	int r = region ?
+			gputopo_region_acquire(region, NULL, 0, trial->bytes, GPUTOPO_WRITE, view) :
+			0;
+
+	if (r == 0)
+		r = tiles_fill(trial, &stream->tiles, contender,
+			       region ? gputopo_view_get_pointer(*view) : trial->host);
+	return r < 0 ? r : tiles_clear_sums(trial, &stream->tiles);
+}
+
+/* The release is timed, since a prefetch may start there. A loop's first two sweeps are not. */
+static int run(struct trial *trial, enum contender contender, double *seconds)
+{
+	const enum variant variant = variant_of(trial);
+	const uint64_t warm = variant == OVERSUBSCRIBE ? 2 : 0,
+		       timed = variant == OVERSUBSCRIBE ? LOOP_SWEEPS : 1;
+	struct stream *stream = trial->allocated;
+	struct gputopo_view *view = NULL;
+	int r = renew(trial, stream, contender, &view);
+	double start;
+
+	choose_order(stream, variant, stream->turns[contender]++);
+	start = seconds_now();
+	if (r == 0)
+		r = gputopo_region_release(view);
+	if (r == 0 && !stream->regions[contender])
+		r = variant == IDEAL ? sweep_double_buffered(trial, stream) :
+				       sweep_on_demand(trial, &stream->tiles);
+	for (uint64_t sweep = 1; r == 0 && stream->regions[contender] && sweep <= warm + timed;
+	     sweep++) {
+		r = sweep_region(trial, stream, contender, sweep);
+		start = sweep == warm ? seconds_now() : start;
+	}
+	*seconds = (seconds_now() - start) / (double)timed;
+	return r;
+}
+
+#define STREAM_CASE(case_name, case_variant)                                                 \
+	{                                                                                    \
+		.name = (case_name), .variant = (case_variant), .rounds = 7, .host_need = 9, \
+		.device_need = 2, .prepare = prepare, .run = run                             \
+	}
+
+const struct bench_case prefetch_stream = STREAM_CASE("prefetch-stream", STREAM);
+const struct bench_case prefetch_ideal = STREAM_CASE("prefetch-ideal", IDEAL);
+const struct bench_case prefetch_stride = STREAM_CASE("prefetch-stride", STRIDE);
+const struct bench_case prefetch_repeat = STREAM_CASE("prefetch-repeat", REPEAT);
+const struct bench_case prefetch_random = STREAM_CASE("prefetch-random", RANDOM);
+const struct bench_case oversubscribe = { .name = "oversubscribe",
+					  .variant = OVERSUBSCRIBE,
+					  .rounds = 3,
+					  .host_need = 7,
+					  .device_need = 3,
+					  .prepare = prepare,
+					  .run = run };

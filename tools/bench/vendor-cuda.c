@@ -42,48 +42,10 @@ static struct {
 	bool pool_is_on_host;
 	CUstream stream;
 	CUmodule module;
-	CUfunction checksum;
+	CUfunction checksum, gather;
 } cuda;
 
-/* The loads are volatile so that those past the first round are not optimised away. */
-static const char checksum_ptx[] =
-	".version 6.0\n"
-	".target sm_50\n"
-	".address_size 64\n"
-	".visible .entry checksum(.param .u64 data, .param .u64 words, .param .u64 reads,\n"
-	"                         .param .u64 result)\n"
-	"{\n"
-	"  .reg .pred %is;\n"
-	"  .reg .u32 %block, %blocks, %thread, %threads;\n"
-	"  .reg .u64 %data, %words, %reads, %result, %i, %step, %mask, %at, %word, %weight, %sum;\n"
-	"  ld.param.u64 %data, [data];\n"
-	"  ld.param.u64 %words, [words];\n"
-	"  ld.param.u64 %reads, [reads];\n"
-	"  ld.param.u64 %result, [result];\n"
-	"  mov.u32 %block, %ctaid.x;\n"
-	"  mov.u32 %blocks, %nctaid.x;\n"
-	"  mov.u32 %thread, %tid.x;\n"
-	"  mov.u32 %threads, %ntid.x;\n"
-	"  mad.lo.u32 %thread, %block, %threads, %thread;\n"
-	"  cvt.u64.u32 %i, %thread;\n"
-	"  mul.wide.u32 %step, %blocks, %threads;\n"
-	"  sub.u64 %mask, %words, 1;\n"
-	"  mov.u64 %sum, 0;\n"
-	"next:\n"
-	"  setp.ge.u64 %is, %i, %reads;\n"
-	"  @%is bra done;\n"
-	"  and.b64 %at, %i, %mask;\n"
-	"  mad.lo.u64 %at, %at, 8, %data;\n"
-	"  ld.volatile.global.u64 %word, [%at];\n"
-	"  mad.lo.u64 %weight, %i, 2, 1;\n"
-	"  setp.lt.u64 %is, %i, %words;\n"
-	"  @%is mad.lo.u64 %sum, %word, %weight, %sum;\n"
-	"  add.u64 %i, %i, %step;\n"
-	"  bra next;\n"
-	"done:\n"
-	"  red.global.add.u64 [%result], %sum;\n"
-	"  ret;\n"
-	"}\n";
+EMBED_TEXT(bench_kernels_ptx, "tools/bench/kernels.ptx");
 
 static int start(struct gputopo_queue *queue)
 {
@@ -100,7 +62,9 @@ static int start(struct gputopo_queue *queue)
 	if (r == 0)
 		r = CUDA(cuCtxSetCurrent, cuda.context);
 	if (r == 0)
-		r = CUDA(cuModuleLoadData, &cuda.module, checksum_ptx);
+		r = CUDA(cuModuleLoadData, &cuda.module, bench_kernels_ptx);
+	if (r == 0)
+		r = CUDA(cuModuleGetFunction, &cuda.gather, cuda.module, "gather");
 	return r < 0 ? r : CUDA(cuModuleGetFunction, &cuda.checksum, cuda.module, "checksum");
 }
 
@@ -178,6 +142,12 @@ static int checksum(struct checksum_task *task)
 		    arguments, NULL);
 }
 
+static int gather(const void *table, uint64_t mask, void *result)
+{
+	return CUDA(cuLaunchKernel, cuda.gather, GATHER_BLOCKS, 1, 1, GATHER_THREADS, 1, 1, 0,
+		    cuda.stream, (void *[]){ &table, &mask, &result }, NULL);
+}
+
 static int finish(void)
 {
 	return CUDA(cuStreamSynchronize, cuda.stream);
@@ -245,6 +215,7 @@ const struct vendor cuda_vendor = {
 	.copy_pinned = copy_pinned,
 	.copy_many = copy_many,
 	.checksum = checksum,
+	.gather = gather,
 	.finish = finish,
 	.pool_names = { "cuMemAllocAsync", "CUDA's host-NUMA pool" },
 	.pool_open = pool_open,

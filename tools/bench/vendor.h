@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "lib/base/bulk-copy.h"
+#include "tools/bench/gather.h"
 
 /* Reads that many words, around and around the data, and adds its checksum to *result. */
 struct checksum_task {
@@ -28,9 +29,11 @@ struct vendor {
 	void (*unpin)(void *memory, size_t size);
 	/* Done on return. */
 	int (*copy_pageable)(const struct copy *copy);
-	/* These three are done once finish() has returned, and the task must last until then. */
+	/* These four are done once finish() has returned, and the task must last until then. */
 	int (*copy_pinned)(const struct copy *copy);
 	int (*checksum)(struct checksum_task *task);
+	/* As gather_by_cpu(), added to the result. NULL where there is no cache to fill. */
+	int (*gather)(const void *table, uint64_t mask, void *result);
 	/* Uploads. It names the call that it used. */
 	int (*copy_many)(void **to, void **from, size_t *sizes, size_t count, const char **name);
 	int (*finish)(void);

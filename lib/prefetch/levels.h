@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* The device's caches. */
+#pragma once
+
+#include "lib/device/queue.h"
+
+#define LEVEL_FLAGS (GPUTOPO_L2 | GPUTOPO_L1)
+#define STRATEGY_FLAGS (GPUTOPO_SEQUENTIAL | GPUTOPO_RANDOM | GPUTOPO_ADAPTIVE)
+#define PRIORITY_FLAGS (GPUTOPO_LOW_PRIORITY | GPUTOPO_HIGH_PRIORITY)
+#define HINT_FLAGS (GPUTOPO_READ_ONCE | GPUTOPO_READ_MOSTLY | GPUTOPO_WRITE_MOSTLY)
+
+/* Checks a prefetch's queue and flags, and lowers the level in them to one that can be had. */
+int level_check(struct gputopo_queue *queue, unsigned int *flags);
+
+/* Loads device memory into L2, and gives the level that it got. */
+int level_load(struct gputopo_queue *queue, const char *address, size_t size, unsigned int flags);

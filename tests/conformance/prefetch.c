@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: MIT */
+/* What is fetched ahead and what is evicted, and the application's say in both. */
+#include "tests/conformance/suites.h"
+
+static struct gputopo_region *region;
+
+static void start(const char *settings, size_t chunks, size_t budget)
+{
+	rig_start(settings);
+	region = new_region(chunks * CHUNK, budget, 1);
+}
+
+static void no_set_up(void)
+{
+}
+
+/* Whether it had to be fetched on demand. */
+static bool use(size_t chunk)
+{
+	uint64_t misses = stats_of(region).misses;
+
+	check_chunk(region, rig.queue, chunk, 1);
+	return stats_of(region).misses > misses;
+}
+
+static void prefetch(size_t first, size_t count, unsigned int flags)
+{
+	OK(gputopo_region_prefetch(region, rig.queue, first * CHUNK, count * CHUNK, flags));
+	settle_prefetch();
+}
+
+#define CHUNKS 24
+#define ROOM 16
+#define DISTANCE 2
+#define PERIODS 5
+
+static size_t loop(size_t time)
+{
+	return time;
+}
+
+static size_t there_and_back(size_t time)
+{
+	return time < CHUNKS ? time : 2 * CHUNKS - 1 - time;
+}
+
+static size_t uneven(size_t time)
+{
+	return time % 3 ? time * time * 7 % 61 % CHUNKS : time / 3;
+}
+
+static const struct {
+	size_t (*chunk_at)(size_t time);
+	size_t period;
+} traces[] = { { loop, CHUNKS }, { there_and_back, 2 * CHUNKS }, { uneven, 3 * CHUNKS } };
+
+/* Fetches after the second period, by a cache that knows the future, which goes on for ever. */
+static size_t belady(size_t (*chunk_at)(size_t), size_t period, size_t room)
+{
+	size_t held = 0, fetches = 0;
+	bool has[CHUNKS] = { false };
+
+	for (size_t time = 0; time < PERIODS * period; time++) {
+		bool is_seen[CHUNKS] = { false };
+		size_t last = 0;
+
+		if (has[chunk_at(time % period)])
+			continue;
+		fetches += time >= 2 * period;
+		for (size_t later = time + 1; later <= time + period; later++) {
+			size_t chunk = chunk_at(later % period);
+
+			last = has[chunk] && !is_seen[chunk] ? chunk : last;
+			is_seen[chunk] = true;
+		}
+		if (held == room)
+			has[last] = false;
+		else
+			held++;
+		has[chunk_at(time % period)] = true;
+	}
+	return fetches;
+}
+
+static void check_against_belady(bool waits)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(traces); i++) {
+		size_t period = traces[i].period,
+		       best = belady(traces[i].chunk_at, period, ROOM - DISTANCE), before = 0,
+		       fetched;
+		char *seen;
+
+		start("prefetch=fixed", CHUNKS, ROOM);
+		seen = new_pinned(8);
+		for (size_t time = 0; time < PERIODS * period; time++) {
+			before = time == 2 * period ? stats_of(region).bytes_uploaded : before;
+			OK(device_read(region, rig.queue, traces[i].chunk_at(time % period) * CHUNK,
+				       8, seen));
+			OK(waits ? gputopo_queue_finish(rig.queue) : 0);
+		}
+		fetched = (stats_of(region).bytes_uploaded - before) / CHUNK;
+		ck_assert_msg((double)fetched <= 1.15 * (double)best, "trace %zu: %zu against %zu",
+			      i, fetched, best);
+	}
+}
+
+START_TEST(on_a_loop_eviction_is_close_to_beladys)
+{
+	check_against_belady(true);
+}
+
+START_TEST(and_also_if_the_loop_never_waits)
+{
+	check_against_belady(false);
+}
+
+START_TEST(an_order_across_regions_is_fetched_ahead)
+{
+	static const size_t order[] = { 5, 2, 7, 3, 11, 0, 9, 6, 1, 10, 4, 8 };
+	struct gputopo_region *regions[2];
+	uint64_t misses = 0;
+
+	start("", 6, 6);
+	regions[0] = region;
+	regions[1] = new_region(6 * CHUNK, 6, 1);
+	for (size_t time = 0; time < 3 * ARRAY_SIZE(order); time++) {
+		region = regions[order[time % 12] % 2];
+		misses += use(order[time % 12] / 2) && time >= 2 * ARRAY_SIZE(order);
+	}
+	ck_assert_uint_eq(misses, 0);
+	ck_assert(stats_of(region).patterns & GPUTOPO_PATTERN_REPEAT);
+}
+
+START_TEST(a_hit_is_counted_only_when_the_data_is_used)
+{
+	struct gputopo_region_stats stats;
+
+	start("prefetch=off", 4, 4);
+	prefetch(0, 3, 0);
+	ck_assert(stats_of(region).prefetches_pending == 3 && !stats_of(region).prefetches_in_time);
+	use(0);
+	host_write(region, CHUNK, 1, 1);
+	stats = stats_of(region);
+	ck_assert(stats.prefetches_issued == 3 && stats.prefetches_in_time == 1 &&
+		  stats.prefetches_unused == 1 && stats.prefetches_pending == 1 && !stats.misses);
+}
+
+static void compute_slowly(void *data)
+{
+	usleep(30000);
+}
+
+static size_t distance_with(const char *settings, bool is_slow)
+{
+	start(settings, 12, 8);
+	for (size_t chunk = 0; chunk < 12; chunk++) {
+		struct gputopo_view *view;
+
+		OK(gputopo_region_acquire(region, rig.queue, chunk * CHUNK, CHUNK, GPUTOPO_READ,
+					  &view));
+		OK(is_slow ? gputopo_queue_call(rig.queue, compute_slowly, NULL) : 0);
+		OK(gputopo_region_release(view));
+		OK(gputopo_queue_finish(rig.queue));
+		settle_prefetch();
+	}
+	return stats_of(region).distance;
+}
+
+START_TEST(the_distance_adapts_to_the_devices_times_unless_it_is_fixed)
+{
+	ck_assert_uint_le(distance_with("prefetch-distance=4", true), 2);
+	ck_assert_uint_eq(distance_with("prefetch-distance=4,prefetch=fixed", true), 4);
+	ck_assert_uint_eq(distance_with("prefetch-min-distance=3", true), 3);
+	ck_assert_uint_eq(distance_with("prefetch-max-distance=1", false), 1);
+}
+
+START_TEST(recorded_accesses_teach_it_and_a_reanalysis_forgives)
+{
+	unsigned int state = 1;
+
+	start("", 32, 32);
+	for (int i = 0; i < 60; i++)
+		OK(gputopo_region_record(region, rig.device, (size_t)rand_r(&state) % (16 * CHUNK),
+					 1, GPUTOPO_READ));
+	for (size_t chunk = 20; chunk <= 24; chunk += 2)
+		OK(gputopo_region_record(region, rig.device, chunk * CHUNK, CHUNK, GPUTOPO_READ));
+	ck_assert_uint_eq(stats_of(region).patterns, 0);
+	OK(gputopo_reanalyse(rig.context));
+	settle_prefetch();
+	ck_assert(!use(26));
+}
+
+START_TEST(each_strategy_fetches_its_own_way)
+{
+	start("prefetch=off", 12, 16);
+	prefetch(0, 12, GPUTOPO_ADAPTIVE);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
+	prefetch(0, 12, GPUTOPO_RANDOM);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 12);
+
+	/* With no strategy too, since it is over half the budget. */
+	for (size_t budget = 8; budget <= 32; budget += 24) {
+		start("prefetch=off", 12, budget);
+		prefetch(0, 12, budget == 8 ? 0 : GPUTOPO_SEQUENTIAL);
+		ck_assert_uint_eq(stats_of(region).prefetches_issued, 4);
+		for (size_t chunk = 0; chunk < 12; chunk++)
+			ck_assert(!use(chunk));
+	}
+
+	start("prefetch=fixed,prefetch-distance=1", 16, 32);
+	for (size_t chunk = 1; chunk <= 7; chunk += 3)
+		use(chunk);
+	prefetch(0, 16, GPUTOPO_ADAPTIVE);
+	ck_assert(!use(13) && use(12));
+}
+
+START_TEST(a_priority_says_what_may_be_evicted)
+{
+	start("prefetch=off", 8, 2);
+	use(0);
+	use(1);
+	prefetch(2, 1, GPUTOPO_LOW_PRIORITY);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
+	prefetch(2, 3, GPUTOPO_RANDOM);
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 2);
+	prefetch(5, 1, GPUTOPO_HIGH_PRIORITY);
+	ck_assert(stats_of(region).prefetches_unused == 1 && !use(5) && !use(2));
+}
+
+START_TEST(a_hint_says_what_is_kept)
+{
+	start("prefetch=off", 8, 3);
+	prefetch(0, 1, GPUTOPO_READ_MOSTLY);
+	prefetch(2, 1, GPUTOPO_READ_ONCE);
+	for (size_t chunk = 0; chunk < 4; chunk++)
+		use(chunk);
+	ck_assert(!use(1));
+	use(4);
+	use(5);
+	ck_assert(!use(0));
+
+	start("prefetch=off", 2, 1);
+	use(0);
+	prefetch(1, 1, GPUTOPO_WRITE_MOSTLY | GPUTOPO_RANDOM);
+	ck_assert(stats_of(region).evictions == 1 && stats_of(region).bytes_uploaded == CHUNK);
+	ck_assert(use(1));
+}
+
+START_TEST(a_level_that_cannot_be_had_is_said)
+{
+	const int level = is_backend("cuda") ? GPUTOPO_LEVEL_L2 : GPUTOPO_LEVEL_GLOBAL;
+
+	start("prefetch=off", 2, 2);
+	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_L1 | GPUTOPO_STRICT),
+	      -ENOTSUP, "fill");
+	ck_assert_int_eq(gputopo_region_prefetch(region, rig.queue, 8, CHUNK, GPUTOPO_L1), level);
+	ck_assert_int_eq(gputopo_buffer_prefetch(new_buffer(99), rig.queue, 1, 98, GPUTOPO_L2),
+			 level);
+	expect_warnings(1, "the data goes to");
+	ck_assert(!use(0));
+	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_L1 | GPUTOPO_L2), -EINVAL,
+	      "at most one");
+}
+
+Suite *prefetch_suite(void)
+{
+	return SUITE("prefetch", no_set_up, on_a_loop_eviction_is_close_to_beladys,
+		     and_also_if_the_loop_never_waits, an_order_across_regions_is_fetched_ahead,
+		     a_hit_is_counted_only_when_the_data_is_used,
+		     the_distance_adapts_to_the_devices_times_unless_it_is_fixed,
+		     recorded_accesses_teach_it_and_a_reanalysis_forgives,
+		     each_strategy_fetches_its_own_way, a_priority_says_what_may_be_evicted,
+		     a_hint_says_what_is_kept, a_level_that_cannot_be_had_is_said);
+}

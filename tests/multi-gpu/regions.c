@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/* Regions over several GPUs, and what only the fake can show of one. */
+#include "tests/multi-gpu/suites.h"
+#include "tests/support/mix.h"
+
+#define TILES 12
+
+static struct gputopo_queue *queues[8];
+
+static void start(const char *settings)
+{
+	start_machine("dgx1.xml", settings);
+	rig.device = gpu(0);
+	for (int i = 0; i < 8; i++)
+		OK(gputopo_queue_new(gpu(i), &queues[i]));
+	rig.queue = queues[0];
+}
+
+static void set_up(void)
+{
+	start("log-level=none");
+}
+
+START_TEST(a_missing_chunk_comes_from_the_nearest_good_copy)
+{
+	struct gputopo_region *region = new_region(CHUNK, 4, 1);
+	char *written = new_pinned(CHUNK);
+
+	check_chunk(region, queues[0], 0, 1);
+	check_chunk(region, queues[1], 0, 1);
+	ck_assert(stats_of(region).bytes_uploaded == CHUNK &&
+		  stats_of(region).bytes_from_peers == CHUNK);
+	fill(written, 0, CHUNK, 2);
+	OK(device_write(region, queues[7], 0, CHUNK, written));
+	check_chunk(region, queues[0], 0, 2);
+	check_chunk(region, queues[1], 0, 2);
+	ck_assert(stats_of(region).bytes_uploaded == CHUNK && !stats_of(region).bytes_downloaded);
+	ck_assert_uint_gt(fake_cuda_peer_bytes(0, 1), 2 * CHUNK);
+	ck_assert(host_matches(region, 0, CHUNK, 2));
+}
+
+static void compute(void *data)
+{
+	usleep(5000);
+}
+
+START_TEST(in_a_pipeline_over_two_sockets_each_range_gets_there_before_it_is_asked_for)
+{
+	struct gputopo_region *region = new_region(TILES * CHUNK, 8, 1);
+	char *written = new_pinned(TILES * CHUNK);
+	struct gputopo_region_stats before = { 0 };
+
+	fill(written, 0, TILES * CHUNK, 2);
+	for (size_t tile = 0; tile < TILES; tile++) {
+		before = tile == 4 ? stats_of(region) : before;
+		OK(gputopo_queue_call(queues[0], compute, NULL));
+		OK(device_write(region, queues[0], tile * CHUNK, CHUNK, written + tile * CHUNK));
+		check_chunk(region, queues[5], tile, 2);
+	}
+	ck_assert_uint_eq(stats_of(region).misses, before.misses);
+	ck_assert_uint_eq(stats_of(region).prefetches_in_time - before.prefetches_in_time,
+			  TILES - 4);
+}
+
+START_TEST(a_demand_or_a_high_priority_does_not_wait_behind_a_long_queue_of_guesses)
+{
+	struct gputopo_region *region = new_region(40 * CHUNK, 48, 1);
+	char *seen = new_pinned(8);
+
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	fake_cuda_slow_down(UPLOAD, 100);
+	OK(gputopo_region_prefetch(region, rig.queue, 0, 39 * CHUNK, GPUTOPO_RANDOM));
+	OK(gputopo_region_prefetch(region, rig.queue, 39 * CHUNK, CHUNK, GPUTOPO_HIGH_PRIORITY));
+	OK(device_read(region, rig.queue, 38 * CHUNK, 8, seen));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert(matches(seen, 38 * CHUNK, 8, 1));
+	while (stats_of(region).prefetches_issued < 12)
+		usleep(1000);
+	OK(device_read(region, rig.queue, 39 * CHUNK, 8, seen));
+	ck_assert_uint_lt(stats_of(region).prefetches_issued, 30);
+	ck_assert_uint_eq(stats_of(region).misses, 1);
+	fake_cuda_slow_down(UPLOAD, 0);
+}
+
+START_TEST(a_light_kernel_lengthens_the_distance_and_a_busy_link_shortens_it)
+{
+	struct gputopo_region *region = new_region(40 * CHUNK, 16, 1);
+
+	for (size_t chunk = 0; chunk < 24; chunk++) {
+		fake_cuda_slow_down(UPLOAD, chunk < 12 ? 25 : 125);
+		check_chunk(region, rig.queue, chunk, 1);
+		ck_assert(chunk != 11 || stats_of(region).distance == 4);
+	}
+	ck_assert_uint_eq(stats_of(region).distance, 1);
+}
+
+START_TEST(regions_give_way_to_a_buffer_and_lose_nothing)
+{
+	struct gputopo_region *region = new_region(48 * CHUNK, 48, 1);
+	char *written = new_pinned(8);
+
+	fill(written, 0, 8, 2);
+	for (size_t chunk = 0; chunk < 48; chunk++)
+		OK(device_write(region, rig.queue, chunk * CHUNK, 8, written));
+	OK(gputopo_buffer_free(new_buffer(128 * MIB), rig.queue));
+	check_chunk(new_region(CHUNK, 48, 3), rig.queue, 0, 3);
+	for (size_t chunk = 0; chunk < 48; chunk++)
+		ck_assert(memcmp(pages_of(region) + chunk * CHUNK, written, 8) == 0);
+}
+
+START_TEST(managed_memory_is_sent_ahead_and_advised)
+{
+	char *memory = fake_cuda_new_managed(TILES * CHUNK), own[8];
+	struct gputopo_region *region;
+	struct gputopo_view *view;
+
+	OK(gputopo_region_wrap(rig.context, memory, TILES * CHUNK, GPUTOPO_MANAGED | GPUTOPO_WRITE,
+			       &region));
+	for (size_t chunk = 0; chunk < 4; chunk++)
+		OK(gputopo_region_record(region, gpu(2), chunk * CHUNK, CHUNK, GPUTOPO_READ));
+	OK(gputopo_region_acquire(region, queues[2], 4 * CHUNK, CHUNK, GPUTOPO_WRITE, &view));
+	ck_assert_ptr_eq(gputopo_view_get_pointer(view), memory + 4 * CHUNK);
+	OK(gputopo_region_release(view));
+	ck_assert(fake_cuda_managed_page(memory + 5 * CHUNK).sent_to == 2 &&
+		  fake_cuda_managed_page(memory + 11 * CHUNK).sent_to < 0);
+	ck_assert(!stats_of(region).misses && stats_of(region).prefetches_late == 4);
+	OK(gputopo_region_prefetch(region, queues[3], 10 * CHUNK, CHUNK, GPUTOPO_READ_MOSTLY));
+	OK(gputopo_region_prefetch(region, queues[3], 11 * CHUNK, CHUNK, GPUTOPO_WRITE_MOSTLY));
+	ck_assert(fake_cuda_managed_page(memory + 10 * CHUNK).is_read_mostly &&
+		  fake_cuda_managed_page(memory + 11 * CHUNK).home == 3);
+
+	OK(gputopo_region_wrap(rig.context, own, sizeof(own), GPUTOPO_MANAGED, &region));
+	FAILS(gputopo_region_acquire(region, rig.queue, 0, 8, GPUTOPO_READ, &view), -EIO,
+	      "must be managed");
+}
+
+START_TEST(a_random_mix_with_faults_matches_a_plain_array)
+{
+	fake_cuda_set_link(0, 1, FAKE_LINK_ZEROS);
+	mix_regions(&(struct mix){ { gpu(0), gpu(1), gpu(5), gpu(6) },
+				   4,
+				   .threads = 3,
+				   .steps = 300,
+				   .before_step = sometimes_fail });
+	fake_cuda_fail(NULL, 0);
+	gputopo_free(steal(&rig.context));
+	ck_assert_int_eq(fake_cuda_objects(), 0);
+}
+
+Suite *region_suite(void)
+{
+	return SUITE("region", set_up, a_missing_chunk_comes_from_the_nearest_good_copy,
+		     in_a_pipeline_over_two_sockets_each_range_gets_there_before_it_is_asked_for,
+		     a_demand_or_a_high_priority_does_not_wait_behind_a_long_queue_of_guesses,
+		     a_light_kernel_lengthens_the_distance_and_a_busy_link_shortens_it,
+		     regions_give_way_to_a_buffer_and_lose_nothing,
+		     managed_memory_is_sent_ahead_and_advised,
+		     a_random_mix_with_faults_matches_a_plain_array);
+}
