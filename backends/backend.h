@@ -75,6 +75,8 @@ struct backend {
 	/* Asynchronous if the host memory is pinned, within one registration. Pageable memory may
 	 * be read at once. */
 	int (*stream_copy)(void *device, void *stream, const struct copy *copy);
+	/* A short copy to completion, as 1, if the stream is idle and not capturing. Else 0. */
+	int (*stream_copy_if_idle)(void *device, void *stream, const struct copy *copy);
 	/* Within the device, or with a peer that it has enabled. */
 	int (*stream_move)(void *device, void *stream, const struct move *move);
 	/* The table is read when the stream gets there. */

@@ -173,18 +173,22 @@ is an error that names it.
 
 *region-budget* (auto)
 	The device memory that a device's regions share. *auto* is half of what is free
-	at first use.
+	at first use, divided among the ranks that share the device.
 
 *region-chunk* (auto)
 	The unit in which regions move: a power of two from 64K to 1G, rounded up to the
-	device's page, which is 2M on CUDA. *auto* is a 32nd of the budget, up to 32M.
+	device's page, which is 2M on CUDA. *auto* is a 32nd of the smallest budget, up to 32M.
 
 *prefetch* (on)
-	Whether new regions fetch ahead: *on* or *off*.
+	Whether new regions fetch ahead. *on* adapts the distance to the times of copies and
+	kernels, and *fixed* does not. With *off*, eviction is least recently used.
 
 *prefetch-distance* (2)
-	How many accesses to fetch ahead, from 1 to 64. Guesses never take more than
-	half of the budget.
+	How many accesses to fetch ahead, from 1 to 64, with *fixed* and until times are
+	known. Guesses never take more than half of the budget.
+
+*prefetch-min-distance* (1), *prefetch-max-distance* (4)
+	The limits of the adapted distance. It drops to the least while the link is busy.
 
 # SEE ALSO
 

@@ -8,6 +8,7 @@
 #include "lib/base/error.h"
 
 #define ALIGNMENT 256 /* what cuMemAlloc() promises, and libraries count on */
+#define POLLS_MAX 64
 
 static int count(int *devices)
 {
@@ -149,14 +150,36 @@ static int stream_call(void *device, void *stream, void (*function)(void *), voi
 	return CUDA_IN_SCOPE(cuLaunchHostFunc, stream, function, data);
 }
 
-static int stream_copy(void *device, void *stream, const struct copy *copy)
+static int start_copy(void *stream, const struct copy *copy)
 {
 	CUdeviceptr address = device_address(copy->memory) + copy->offset;
-	CUDA_SCOPE(device);
 
 	if (copy->direction == UPLOAD)
-		return CUDA_IN_SCOPE(cuMemcpyHtoDAsync, address, copy->host, copy->size, stream);
-	return CUDA_IN_SCOPE(cuMemcpyDtoHAsync, copy->host, address, copy->size, stream);
+		return CUDA(cuMemcpyHtoDAsync, address, copy->host, copy->size, stream);
+	return CUDA(cuMemcpyDtoHAsync, copy->host, address, copy->size, stream);
+}
+
+static int stream_copy(void *device, void *stream, const struct copy *copy)
+{
+	CUDA_SCOPE(device);
+
+	return scope.result < 0 ? scope.result : start_copy(stream, copy);
+}
+
+/* In one scope, and polled, since a twentieth of its time is 400 ns. */
+static int stream_copy_if_idle(void *device, void *stream, const struct copy *copy)
+{
+	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+	CUDA_SCOPE(device);
+
+	if (scope.result < 0 || cuda.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+	    status != CU_STREAM_CAPTURE_STATUS_NONE || cuda.cuStreamQuery(stream) != CUDA_SUCCESS ||
+	    start_copy(stream, copy) < 0)
+		return 0;
+	for (int i = 0; i < POLLS_MAX; i++)
+		if (cuda.cuStreamQuery(stream) == CUDA_SUCCESS)
+			return 1;
+	return CUDA(cuStreamSynchronize, stream) < 0 ? -EIO : 1;
 }
 
 static int stream_move(void *device, void *stream, const struct move *move)
@@ -230,6 +253,7 @@ const struct backend cuda_backend = {
 	.stream_wait = stream_wait,
 	.stream_call = stream_call,
 	.stream_copy = stream_copy,
+	.stream_copy_if_idle = stream_copy_if_idle,
 	.stream_move = stream_move,
 	.stream_pieces = cuda_stream_pieces,
 	.stream_strided = cuda_stream_strided,

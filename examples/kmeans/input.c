@@ -8,14 +8,13 @@
 #include <sys/stat.h>
 
 #define DEFAULT_DIMENSIONS 8
-#define GENERATED_BYTES (256 << 20)
 #define COORDINATE_MAX 1e18F /* whose squares still add up to a float */
 
-struct input input_open(int argc, char **argv)
+struct input input_open(int argc, char **argv, size_t made_up)
 {
 	char *rest = NULL;
 	long dimensions = argc > 2 ? strtol(argv[2], &rest, 10) : DEFAULT_DIMENSIONS;
-	struct input input = { .dimensions = (uint32_t)dimensions, .bytes = GENERATED_BYTES };
+	struct input input = { .dimensions = (uint32_t)dimensions, .bytes = made_up };
 	size_t point_size = input.dimensions * sizeof(float);
 	struct stat file;
 

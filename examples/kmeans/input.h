@@ -12,7 +12,8 @@ struct input {
 	size_t count, bytes;
 };
 
-struct input input_open(int argc, char **argv);
+/* With no file, it will make up that many bytes. */
+struct input input_open(int argc, char **argv, size_t made_up);
 
 /* Fills the memory with the points, and returns a model to start from. */
 struct model input_read(const struct input *input, float *points);

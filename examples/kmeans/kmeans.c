@@ -13,8 +13,9 @@
 #include "input.h"
 #include "launch.h"
 
-#define TILE_BYTES (8 << 20)
+#define TILES 32 /* about */
 
+static size_t tile_bytes = 1 << 20;
 static struct gputopo_device *device;
 static struct gputopo_queue *queue;
 static struct gputopo_region *region;
@@ -71,7 +72,7 @@ static void move_centres(struct state *state)
 static double sweep(const struct input *input, const struct model *start, struct state *state,
 		    void (*step)(struct state *state, size_t offset, size_t count))
 {
-	size_t point_size = input->dimensions * sizeof(float), tile = TILE_BYTES / point_size;
+	size_t point_size = input->dimensions * sizeof(float), tile = tile_bytes / point_size;
 	struct timespec from, to;
 
 	*state = (struct state){ *start };
@@ -87,14 +88,14 @@ static double sweep(const struct input *input, const struct model *start, struct
 
 static struct model set_up(struct gputopo *context, const struct input *input)
 {
+	size_t budget = input->bytes / 2 > 8 * tile_bytes ? input->bytes / 2 : 8 * tile_bytes, most;
 	struct gputopo_view *view;
-	size_t budget = input->bytes / 2 > 8 * TILE_BYTES ? input->bytes / 2 : 8 * TILE_BYTES;
 	struct model start;
 
-	if (gputopo_device_open_default(context, &device) < 0) {
-		warnx("using the CPU: %s", gputopo_error_message());
-		check(gputopo_device_open_index(context, "host", 0, &device));
-	}
+	check(gputopo_device_get_budget(device, &most));
+	budget = budget < most ? budget : most;
+	while (tile_bytes < 32 << 20 && tile_bytes < 2 * budget / TILES)
+		tile_bytes *= 2;
 	printf("k-means on %s (%s): %zu points, %zu MiB, with room for %zu MiB\n",
 	       gputopo_device_get_id(device), gputopo_device_get_backend(device), input->count,
 	       input->bytes >> 20, budget >> 20);
@@ -103,7 +104,7 @@ static struct model set_up(struct gputopo *context, const struct input *input)
 	check(gputopo_host_alloc(device, sizeof(struct state), 0, (void **)&host_state));
 	check(gputopo_device_set_budget(device, budget));
 	check(gputopo_region_new(context, input->bytes, 0, &region));
-	check(gputopo_region_set_chunk_size(region, TILE_BYTES));
+	check(gputopo_region_set_chunk_size(region, tile_bytes));
 
 	check(gputopo_region_acquire(region, NULL, 0, input->bytes, GPUTOPO_WRITE, &view));
 	start = input_read(input, gputopo_view_get_pointer(view));
@@ -113,13 +114,22 @@ static struct model set_up(struct gputopo *context, const struct input *input)
 
 int main(int argc, char **argv)
 {
-	const struct input input = input_open(argc, argv);
+	struct input input;
 	struct gputopo *context;
 	struct state expected;
 	struct model start;
 	double times[2];
 
 	check(gputopo_new(NULL, &context));
+	if (gputopo_device_open_default(context, &device) < 0) {
+		warnx("using the CPU: %s", gputopo_error_message());
+		check(gputopo_device_open_index(context, "host", 0, &device));
+	}
+	input = input_open(argc, argv,
+			   gputopo_accel_get_type(gputopo_device_get_accel(device)) ==
+					   GPUTOPO_ACCEL_CPU ?
+				   256 << 20 :
+				   1 << 30);
 	start = set_up(context, &input);
 	sweep(&input, &start, &expected, step_in_plain_loop);
 

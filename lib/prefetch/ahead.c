@@ -11,10 +11,18 @@
 #define EXPECTATION_LIFETIME 16
 #define VIEWS_AT_ONCE_MAX 8
 
+/* Then its own predictor remembers all that the shared one would. */
+static bool is_alone(const struct prefetcher *prefetcher, const struct gputopo_device *device)
+{
+	return device && device == prefetcher->last_side &&
+	       prefetcher->accesses_by_last_side > REPEATS_HISTORY;
+}
+
 const struct predictor *ahead_predictor(const struct prefetcher *prefetcher,
 					const struct gputopo_device *device)
 {
-	if (!device || !device->cache->predictor || predictor_knows_order(prefetcher->order))
+	if (!device || !device->cache->predictor ||
+	    (!is_alone(prefetcher, device) && predictor_knows_order(prefetcher->order)))
 		return prefetcher->order;
 	return device->cache->predictor;
 }
@@ -35,19 +43,23 @@ size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_
 		       0;
 }
 
+/* Guesses get half the budget at most, so that wrong ones cannot push out all that is in use. */
+static bool has_room_to_expect(const struct replica *replica)
+{
+	return replica->rank == RANK_EXPECTED ||
+	       range_fits(replica->cache->expected_bytes, replica->span.size,
+			  replica->cache->budget / 2);
+}
+
 int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
 	AUTO_EVENT struct gputopo_event *obstacle = NULL;
-	struct cache *cache = replica->cache;
 	int r;
 
 	if (replica->views)
 		return 0;
-	/* Guesses get half the budget at most, so that wrong ones cannot push out all that is in
-	 * use. */
-	if (rank == RANK_EXPECTED && replica->rank != RANK_EXPECTED &&
-	    !range_fits(cache->expected_bytes, replica->span.size, cache->budget / 2))
+	if (rank == RANK_EXPECTED && !has_room_to_expect(replica))
 		return -ENOSPC;
 	r = cache_give_memory(replica, claim, &obstacle);
 	if (r < 0)
@@ -100,7 +112,11 @@ void ahead_observe(struct gputopo_region *region, struct gputopo_device *device,
 	if (device)
 		cache_expire(device->cache);
 	if (region->mode != GPUTOPO_PREFETCH_OFF) {
-		predictor_observe(prefetcher->order, &access);
+		prefetcher->accesses_by_last_side =
+			device == prefetcher->last_side ? prefetcher->accesses_by_last_side + 1 : 1;
+		prefetcher->last_side = device;
+		if (!is_alone(prefetcher, device))
+			predictor_observe(prefetcher->order, &access);
 		if (device)
 			predictor_observe(device->cache->predictor, &access);
 	}
@@ -119,6 +135,7 @@ struct guess {
 	struct range range;
 	unsigned int flags;
 	size_t steps;
+	bool is_last_step; /* of its distance, and not the first */
 };
 
 static int save_for_host(struct chunk *chunk)
@@ -149,43 +166,65 @@ static int act_on_chunk(const struct guess *guess, struct image *image, struct c
 			     EXPECTATION_LIFETIME + guess->steps, fetches, PRIORITY_NORMAL);
 }
 
-/* First all are marked, so that a nearer guess cannot evict what a farther one has already. */
-static int act(const struct guess *guess, bool only_marks)
+static int find_image(const struct guess *guess, struct image **image)
 {
-	struct gputopo_region *region = guess->region;
-	struct chunk *end = range_end(region, guess->range);
-	struct image *image = NULL;
-	int r = guess->device && !region_is_managed(region) ?
-			image_get(region, guess->device, &image) :
-			0;
+	*image = NULL;
+	return guess->device && !region_is_managed(guess->region) ?
+		       image_get(guess->region, guess->device, image) :
+		       0;
+}
 
-	for (struct chunk *chunk = range_first(region, guess->range);
+/* Protects what is in place already, so that a nearer guess cannot evict it. Whether that was all.
+ */
+static bool mark(const struct guess *guess)
+{
+	struct chunk *end = range_end(guess->region, guess->range);
+	struct image *image;
+	bool is_all = true;
+
+	if (find_image(guess, &image) < 0 || !image)
+		return false;
+	for (struct chunk *chunk = range_first(guess->region, guess->range); chunk < end; chunk++) {
+		struct replica *replica = image_replica(image, chunk);
+
+		is_all &= replica->state == REPLICA_VALID && !replica->views;
+		if (replica->state != REPLICA_VALID)
+			continue;
+		eviction_note_next_use(replica, guess->steps);
+		if (has_room_to_expect(replica))
+			cache_protect(replica, RANK_EXPECTED, EXPECTATION_LIFETIME + guess->steps);
+	}
+	return is_all;
+}
+
+/* Making room takes time, so the link is kept busy meanwhile. */
+static int act(const struct guess *guess)
+{
+	struct chunk *end = range_end(guess->region, guess->range);
+	struct image *image;
+	int r = find_image(guess, &image);
+
+	for (struct chunk *chunk = range_first(guess->region, guess->range);
 	     chunk < end && (r == 0 || r == -EAGAIN); chunk++) {
-		struct replica *replica = image ? image_replica(image, chunk) : NULL;
-
-		if (!only_marks) {
-			r = act_on_chunk(guess, image, chunk);
-		} else if (replica && replica->state == REPLICA_VALID) {
-			eviction_note_next_use(replica, guess->steps);
-			r = ahead_prepare(replica, CLAIM_DEMAND, RANK_EXPECTED,
-					  EXPECTATION_LIFETIME + guess->steps, false,
-					  PRIORITY_NORMAL);
-		}
+		r = act_on_chunk(guess, image, chunk);
+		if (image && r == 0)
+			link_serve(image->cache);
 	}
 	return r;
 }
 
 static size_t gather(const struct prefetcher *prefetcher, const struct gputopo_device *device,
-		     bool all_the_way, struct guess *guesses)
+		     struct guess *guesses)
 {
 	const struct predictor *predictor = ahead_predictor(prefetcher, device);
 	const size_t at_once = predictor_knows_order(predictor) ? prefetcher->views_at_once : 1;
-	const size_t distances[] = { [GPUTOPO_PREFETCH_ADAPTIVE] =
-					     adaptive_distance(prefetcher, device),
-				     [GPUTOPO_PREFETCH_FIXED] =
-					     prefetcher->environment->settings.prefetch_distance };
+	const size_t distances[] = {
+		[GPUTOPO_PREFETCH_ADAPTIVE] = adaptive_distance(prefetcher, device) * at_once,
+		[GPUTOPO_PREFETCH_FIXED] =
+			prefetcher->environment->settings.prefetch_distance * at_once
+	};
 	const size_t farthest =
-		min_size(max_size(distances[1], distances[2]) * at_once, PREFETCH_DISTANCE_MAX);
+		min_size(max_size(distances[1], distances[2]), PREFETCH_DISTANCE_MAX);
 	struct access access;
 	size_t count = 0;
 
@@ -194,15 +233,15 @@ static size_t gather(const struct prefetcher *prefetcher, const struct gputopo_d
 		struct gputopo_region *region = access.region;
 		size_t distance = region ? distances[region->mode] : 0;
 
-		if (steps <= (distance - (!all_the_way && distance > 1)) * at_once &&
-		    access.offset < region->size)
+		if (steps <= distance && access.offset < region->size)
 			guesses[count++] = (struct guess){
 				region,
 				access.device,
 				{ access.offset,
 				  min_size(access.length, region->size - access.offset) },
 				access.flags,
-				steps
+				steps,
+				steps > at_once && steps + at_once > distance
 			};
 	}
 	return count;
@@ -211,16 +250,19 @@ static size_t gather(const struct prefetcher *prefetcher, const struct gputopo_d
 void ahead_look(struct prefetcher *prefetcher, struct gputopo_device *device, bool all_the_way)
 {
 	struct guess guesses[PREFETCH_DISTANCE_MAX];
-	size_t count = gather(prefetcher, device, all_the_way, guesses);
+	size_t count = prefetcher->content_at == prefetcher->clock ?
+			       0 :
+			       gather(prefetcher, device, guesses);
+	bool is_all_in_place = true;
 
 	prefetcher->round++;
 	for (size_t i = 0; i < count; i++)
-		act(&guesses[i], true);
-	for (size_t i = 0; i < count; i++) {
-		prefetcher_excuse(prefetcher, act(&guesses[i], false));
-		if (guesses[i].device)
-			link_serve(guesses[i].device->cache);
-	}
+		is_all_in_place &= mark(&guesses[i]);
+	if (is_all_in_place && count)
+		prefetcher->content_at = prefetcher->clock;
+	for (size_t i = 0; i < count && !is_all_in_place; i++)
+		if (all_the_way || !guesses[i].is_last_step)
+			prefetcher_excuse(prefetcher, act(&guesses[i]));
 	if (device)
 		link_serve(device->cache);
 }

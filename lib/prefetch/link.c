@@ -9,7 +9,7 @@
 
 /* Enough to keep a link busy between two looks at it. */
 #define FLIGHTS_LEAST 2
-#define FLIGHT_BYTES (32 * MIB)
+#define FLIGHT_BYTES (96 * MIB)
 #define WISHES_AT_ONCE 16
 #define PAUSE_LEAST_MICROSECONDS 50
 #define PAUSE_MOST_MICROSECONDS 2000
@@ -210,7 +210,7 @@ void link_serve(struct cache *cache)
 	struct prefetcher *prefetcher = cache->prefetcher;
 	int r = 0;
 
-	while (grant_next(cache, false))
+	while (has_wishes(cache) && grant_next(cache, false))
 		continue;
 	if (!has_wishes(cache))
 		return;

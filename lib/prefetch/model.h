@@ -38,6 +38,9 @@ struct prefetcher {
 	struct predictor *order; /* of every side's accesses; made with the first region */
 	uint64_t clock; /* counts accesses */
 	uint64_t round; /* counts the times that it has looked ahead, or for a victim */
+	uint64_t content_at; /* the clock when all that was predicted was found in place */
+	const struct gputopo_device *last_side;
+	uint64_t accesses_by_last_side; /* in a row */
 	size_t views_held, views_at_once;
 	pthread_t pump;
 	bool has_pump, is_stopping;
@@ -134,7 +137,8 @@ struct gputopo_region {
 	enum gputopo_prefetch_mode mode;
 
 	/* The table is made at first use. */
-	size_t chunk_size, chunk_count;
+	size_t chunk_size; /* a power of two */
+	size_t chunk_count;
 	struct chunk *chunks;
 	struct image *images;
 
@@ -177,12 +181,13 @@ static inline struct replica *image_replica(struct image *image, const struct ch
 
 static inline struct chunk *range_first(const struct gputopo_region *region, struct range range)
 {
-	return region->chunks + range.offset / region->chunk_size;
+	return region->chunks + (range.offset >> __builtin_ctzl(region->chunk_size));
 }
 
 static inline struct chunk *range_end(const struct gputopo_region *region, struct range range)
 {
-	return region->chunks + (range.offset + range.length - 1) / region->chunk_size + 1;
+	return region->chunks +
+	       ((range.offset + range.length - 1) >> __builtin_ctzl(region->chunk_size)) + 1;
 }
 
 /* Whether such an access has no use for what the chunk holds. */

@@ -9,7 +9,7 @@ void predictor_reconsider(struct predictor *predictor)
 void predictor_observe(struct predictor *predictor, const struct access *access)
 {
 	repeats_observe(&predictor->repeats, access);
-	shifts_observe(&predictor->shifts, access);
+	shifts_observe(&predictor->shifts, access, predictor->repeats.run < SHIFTS_HISTORY);
 	streams_observe(&predictor->streams, access);
 }
 

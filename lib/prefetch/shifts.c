@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/prefetch/shifts.h"
 
+#include <string.h>
+
 #define RUN_CERTAIN 7
 
 #define BRIEF(shifts, ago) ((shifts)->brief[((shifts)->now - (ago)) % SHIFTS_HISTORY])
 
-void shifts_observe(struct shifts *shifts, const struct access *access)
+void shifts_observe(struct shifts *shifts, const struct access *access, bool searches)
 {
 	const uint64_t tag = access_tag(access);
 	uint64_t longest = 0;
@@ -14,6 +16,14 @@ void shifts_observe(struct shifts *shifts, const struct access *access)
 	shifts->history[++shifts->now % SHIFTS_HISTORY] = *access;
 	BRIEF(shifts, 0).tag = tag;
 	BRIEF(shifts, 0).offset = access->offset;
+	if (!searches) {
+		shifts->period = 0;
+		shifts->is_rusty = true;
+		return;
+	}
+	if (shifts->is_rusty)
+		memset(shifts->runs, 0, sizeof(shifts->runs));
+	shifts->is_rusty = false;
 	for (size_t period = 1; period <= SHIFTS_PERIOD_MAX; period++) {
 		bool fits = access->offset + BRIEF(shifts, 2 * period).offset ==
 				    2 * BRIEF(shifts, period).offset &&

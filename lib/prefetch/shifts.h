@@ -18,10 +18,12 @@ struct shifts {
 	} brief[SHIFTS_HISTORY];
 	uint64_t now, runs[SHIFTS_PERIOD_MAX + 1];
 	size_t period; /* of the best hunch, or 0 */
+	bool is_rusty; /* the runs are out of date */
 	int trust;
 };
 
-void shifts_observe(struct shifts *shifts, const struct access *access);
+/* Without searching it only remembers, which is much quicker, and has no hunch. */
+void shifts_observe(struct shifts *shifts, const struct access *access, bool searches);
 
 /* 0 unless it is confident. */
 size_t shifts_period(const struct shifts *shifts);

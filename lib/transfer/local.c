@@ -87,11 +87,13 @@ static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, b
 
 /* What is waited for at once need not be known to be pinned, which would take a twentieth of its
  * time. */
-static bool upload_at_once(struct gputopo_queue *queue, const struct copy *copy, unsigned int flags)
+static int upload_at_once(struct gputopo_queue *queue, const struct copy *copy, unsigned int flags)
 {
-	return (flags & (LOCAL_COMPLETES_IF_IDLE | GPUTOPO_STRICT)) == LOCAL_COMPLETES_IF_IDLE &&
-	       copy->direction == UPLOAD && copy->size <= DRIVER_INLINES_UP_TO &&
-	       queue_is_idle(queue) > 0 && queue_copy(queue, copy) == 0;
+	if ((flags & (LOCAL_COMPLETES_IF_IDLE | GPUTOPO_STRICT)) != LOCAL_COMPLETES_IF_IDLE ||
+	    copy->direction != UPLOAD || copy->size > DRIVER_INLINES_UP_TO ||
+	    !queue->device->backend->stream_copy_if_idle)
+		return 0;
+	return BACKEND(queue->device, stream_copy_if_idle, queue->stream, copy);
 }
 
 static void copy_and_free(void *copy)
@@ -138,8 +140,9 @@ int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int 
 	if (!leg->to.device == !leg->from.device)
 		return leg->to.device ? leg_enqueue(queue, leg) : copy_on_host(queue, leg, flags);
 	copy = leg_as_copy(leg);
-	if (upload_at_once(queue, &copy, flags))
-		return queue_finish(queue);
+	r = upload_at_once(queue, &copy, flags);
+	if (r != 0)
+		return r < 0 ? r : 0;
 	r = measure_pinned(queue->device, copy.host, copy.size, &pinned, &first);
 	if (r < 0)
 		return r;

@@ -74,8 +74,11 @@ START_TEST(a_small_copy_on_an_idle_queue_is_done_on_return)
 	OK(gputopo_upload(rig.queue, buffer, 0, from, 4 * MIB, 0, NULL));
 	OK(gputopo_download(rig.queue, to, buffer, 0, 4 * MIB, 0, NULL));
 	ck_assert(matches(to + 4 * MIB - 64, 4 * MIB - 64, 64, 1));
+	OK(gputopo_upload(rig.queue, buffer, 0, from + 8, 8, 0, NULL));
+	OK(gputopo_download(rig.other_queue, to, buffer, 0, 8, 0, NULL));
+	ck_assert(matches(to, 8, 8, 1));
 	hold_until(rig.queue, &go);
-	OK(gputopo_download(rig.queue, to, buffer, 0, 8, 0, NULL));
+	OK(gputopo_upload(rig.queue, buffer, 0, from, 8, 0, NULL));
 	go = true;
 	OK(gputopo_queue_finish(rig.queue));
 }

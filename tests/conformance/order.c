@@ -23,7 +23,8 @@ static void set_up(void)
 	fill(third = new_pinned(SMALL), 0, SMALL, 3);
 }
 
-static void slow_down(enum direction direction)
+/* Whether the driver can. */
+static bool slow_down(enum direction direction)
 {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
 	__typeof__(fake_cuda_slow_down) *function = NULL;
@@ -32,6 +33,7 @@ static void slow_down(enum direction direction)
 		*(void **)&function = dlsym(driver, "fake_cuda_slow_down");
 	if (function)
 		function(direction, SLOW_MILLISECONDS);
+	return function;
 }
 
 static void assert_seen(struct gputopo_queue *queue, unsigned int seed)
@@ -91,9 +93,9 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 	/* The sequence that starts on another region has this chunk saved, to make room. */
 	struct gputopo_region *swept = new_region(2 * CHUNK, 2, 4);
 	const char *pages = pages_of(region);
+	const bool is_slow = slow_down(DOWNLOAD);
 	struct gputopo_view *view;
 
-	slow_down(DOWNLOAD);
 	OK(device_write(region, rig.queue, 0, SMALL, second));
 	OK(gputopo_queue_finish(rig.queue));
 	OK(gputopo_region_set_prefetch(swept, GPUTOPO_PREFETCH_ADAPTIVE));
@@ -101,7 +103,9 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 	ck_assert_uint_gt(stats_of(region).bytes_downloaded, 0);
 	OK(device_write(region, rig.queue, 0, SMALL, third));
 	OK(gputopo_queue_finish(rig.queue));
-	ck_assert(matches(pages, 0, SMALL, 2));
+	/* At full speed the chunk may be on its way back a second time. */
+	if (is_slow)
+		ck_assert(matches(pages, 0, SMALL, 2));
 	ck_assert(host_matches(region, 0, SMALL, 3));
 }
 

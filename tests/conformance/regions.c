@@ -139,8 +139,10 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	struct gputopo_view *first, *second;
 
 	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
-	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE, &first));
-	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE, &second));
+	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE,
+				  &first));
+	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE,
+				  &second));
 	FAILS(gputopo_region_acquire(region, rig.queue, 2 * CHUNK, 1, GPUTOPO_READ, &second),
 	      -ENOSPC, "hold 6 MiB");
 	FAILS(gputopo_device_set_budget(rig.device, CHUNK), -ENOSPC, "4 MiB");

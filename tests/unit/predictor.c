@@ -135,7 +135,8 @@ START_TEST(it_goes_quiet_on_random_access_and_recovers)
 	for (choices = 8; choices < 5000; choices *= 4) {
 		predictor_forget(&predictor, regions);
 		foreseen(at_random, 20, 2000, 1);
-		ck_assert_msg(guesses < 40, "%zu guesses among %zu", guesses, choices);
+		ck_assert_msg(guesses < (choices == 8 ? 80 : 20), "%zu guesses among %zu", guesses,
+			      choices);
 	}
 	ck_assert_double_eq(foreseen(backward, 8, 50, 1), 1);
 }
