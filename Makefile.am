@@ -16,6 +16,7 @@ EXTRA_DIST = LICENSE README.md dev docs
 
 include lib/base/Makemodule.am
 include lib/topology/Makemodule.am
+include lib/cluster/Makemodule.am
 include sysfs-probe/Makemodule.am
 include udev/Makemodule.am
 include lib/import/Makemodule.am

@@ -2,9 +2,9 @@
 /* Whether this process may use each accelerator. It is the last of the late sources. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/cluster/sight.h"
 
-/* Whether CUDA must have described them first: only it knows the order that its mask counts in. */
-bool access_needs_cuda(const struct gputopo_topology *topology);
+/* By its driver and its device files, whatever the masks say. */
+void access_forbid(const struct gputopo_accel *accel, char why[WHY_MAX]);
 
 int access_describe(struct gputopo_topology *topology);

@@ -3,12 +3,14 @@
 
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
+#include "lib/cluster/variables.h"
 #include "lib/memory/host.h"
 #include "lib/memory/pools.h"
 #include "lib/prefetch/budget.h"
 #include "lib/prefetch/cache.h"
 #include "lib/prefetch/region.h"
 #include "lib/report.h"
+#include "lib/situation.h"
 #include "lib/sources.h"
 #include "lib/transfer/bridge.h"
 #include "lib/transfer/lanes.h"
@@ -29,6 +31,23 @@ static void learn_links(const struct gputopo_accel *accel)
 	source_ask(accel, SOURCE_NVML);
 }
 
+/* Until the rank is bound, the ranks are taken to be spread over all the node's GPUs. */
+static void count_ranks(struct environment *environment)
+{
+	const struct gputopo_accel *accel;
+	struct launch launch;
+	size_t gpus = 0;
+
+	if (launch_read(process_variable, &launch) < 0)
+		log_warning(&environment->log, "%s; memory limits are as for one rank", error_message());
+	vector_foreach (accel, &environment->topology->accels)
+		gpus += accel->type == GPUTOPO_ACCEL_GPU;
+	environment->ranks = launch.ranks;
+	environment->gpu_sharers = variables_sharers(process_variable, &launch);
+	if (!environment->gpu_sharers)
+		environment->gpu_sharers = divide_up(launch.ranks, max_size(gpus, 1));
+}
+
 static int fill(struct gputopo *context, const struct gputopo_config *config)
 {
 	const struct peer_hooks hooks = { context, context_open_sibling, learn_links };
@@ -47,7 +66,8 @@ static int fill(struct gputopo *context, const struct gputopo_config *config)
 	if (r < 0)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
-	r = registry_new(settings, &environment->registry);
+	count_ranks(environment);
+	r = registry_new(settings, environment->ranks, &environment->registry);
 	if (r == 0)
 		r = peers_new(&hooks, &environment->peers);
 	return r < 0 ? r : prefetcher_new(environment, &context->prefetcher);
@@ -105,6 +125,7 @@ void gputopo_free(struct gputopo *context)
 		next = device->next;
 		device_free(device);
 	}
+	gputopo_binding_free(context->binding);
 	gputopo_topology_free(context->environment.topology);
 	free(context);
 }

@@ -7,6 +7,7 @@
 struct gputopo {
 	struct environment environment;
 	struct prefetcher *prefetcher;
+	_Atomic(struct gputopo_binding *) binding; /* once the rank is bound */
 	pthread_mutex_t lock;
 };
 

@@ -16,6 +16,7 @@ static int probe_tree(int root, struct gputopo_topology *topology)
 {
 	int r = probe_cpus(root, topology);
 
+	probe_kernel(root, topology);
 	if (r == 0)
 		r = probe_pci(root, topology);
 	return r < 0 ? r : probe_kfd(root, KFD_FOLDER, topology);

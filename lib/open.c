@@ -257,7 +257,7 @@ int gputopo_device_open_default(struct gputopo *context, struct gputopo_device *
 		return 0;
 	if (!card)
 		log_info(&environment->log, "there is no GPU, so the CPU is the device");
-	else if (is_other_vendors(card->pci) && pci_is_vga(card->pci))
+	else if (pci_is_for_a_screen(card->pci))
 		log_warning(&environment->log,
 			    "no back end drives the display GPU %s, so the CPU "
 			    "is the device",

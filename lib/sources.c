@@ -74,15 +74,30 @@ static void run_nvml_for_mig(struct gputopo_topology *topology)
 			run(topology, SOURCE_NVML, sources[SOURCE_NVML].describe);
 }
 
-static void start(struct gputopo_topology *topology, enum source source)
+/* With the lock held. */
+static void run_for_sight(struct gputopo_topology *topology, bool order_matters)
 {
-	bool needs_cuda = source == SOURCE_ACCESS && access_needs_cuda(topology);
+	if (sight_needs_nvml(topology, sight_variable))
+		run(topology, SOURCE_NVML, sources[SOURCE_NVML].describe);
+	if (order_matters && sight_needs_cuda(topology, sight_variable))
+		run(topology, SOURCE_CUDA, sources[SOURCE_CUDA].describe);
+}
+
+void sources_start_for_sight(struct gputopo_topology *topology, bool order_matters)
+{
 	LOCKED(&topology->lock);
 
-	if (source == SOURCE_CUDA || source == SOURCE_OPENCL || needs_cuda)
+	run_for_sight(topology, order_matters);
+}
+
+static void start(struct gputopo_topology *topology, enum source source)
+{
+	LOCKED(&topology->lock);
+
+	if (source == SOURCE_CUDA || source == SOURCE_OPENCL)
 		run_nvml_for_mig(topology);
-	if (needs_cuda)
-		run(topology, SOURCE_CUDA, sources[SOURCE_CUDA].describe);
+	if (source == SOURCE_ACCESS)
+		run_for_sight(topology, getenv(CUDA_MASK));
 	run(topology, source, sources[source].describe);
 }
 

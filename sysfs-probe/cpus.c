@@ -90,9 +90,21 @@ static int read_nodes(int root, struct gputopo_topology *topology)
 	return 0;
 }
 
+/* Once for each cache, since a machine may have hundreds of cores. */
+static void read_l3(int root, int cpu, struct cpuset *sharers)
+{
+	char folder[sizeof(CPU_FOLDER) + 40];
+
+	if (cpuset_has(sharers, cpu))
+		return;
+	snprintf(folder, sizeof(folder), CPU_FOLDER "/cpu%d/cache/index3", cpu);
+	if (!sysfs_cpus(root, folder, "shared_cpu_list", "shared_cpu_map", sharers))
+		*sharers = (struct cpuset){ 0 };
+}
+
 static int read_cores(int root, struct gputopo_topology *topology)
 {
-	struct cpuset seen = { 0 }, threads;
+	struct cpuset seen = { 0 }, l3 = { 0 }, threads;
 
 	cpuset_foreach (cpu, &topology->cpus) {
 		char folder[sizeof(CPU_FOLDER) + 32];
@@ -108,8 +120,9 @@ static int read_cores(int root, struct gputopo_topology *topology)
 		cpuset_unite(&seen, &threads);
 
 		package = sysfs_number(root, "%s/physical_package_id", folder);
+		read_l3(root, cpu, &l3);
 		r = builder_add_core(topology, &threads,
-				     package > INT_MAX ? UNKNOWN : (int)package);
+				     package > INT_MAX ? UNKNOWN : (int)package, cpuset_has(&l3, cpu) ? cpuset_next(&l3, 0) : UNKNOWN);
 		if (r < 0)
 			return r;
 	}

@@ -1,19 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+#include <stdio.h>
+
 #include "lib/topology/builder.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 
 #define MIG_FOLDER "proc/driver/nvidia/capabilities/gpu%d/mig"
 
-static int add_instance(struct gputopo_pci *pci, int minor, int gpu_instance, int compute_instance)
+/* The device cgroup grants an instance by these files. */
+static void add_capability_file(int root, struct descriptor *partition, const char *folder)
+{
+	char buffer[256];
+	int64_t minor = sysfs_value(sysfs_text(root, buffer, sizeof(buffer), "%s/access", folder), "DeviceFileMinor");
+
+	if (minor >= 0 && minor <= INT_MAX)
+		descriptor_add_file(partition, MIG_FILES "nvidia-cap%d", (int)minor);
+}
+
+static int add_instance(int root, struct gputopo_pci *pci, int minor, int gpu_instance, int compute_instance)
 {
 	struct descriptor *partition = builder_add_partition(pci);
+	char folder[sizeof(MIG_FOLDER) + 64];
 
 	if (!partition)
 		return -EINVAL;
 	descriptor_set_number(partition, GPUTOPO_FIELD_MIG_GPU_INSTANCE, gpu_instance);
 	descriptor_set_number(partition, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE, compute_instance);
 	descriptor_add_file(partition, "/dev/nvidia%d", minor);
+	snprintf(folder, sizeof(folder), MIG_FOLDER "/gi%d", minor, gpu_instance);
+	add_capability_file(root, partition, folder);
+	snprintf(folder, sizeof(folder), MIG_FOLDER "/gi%d/ci%d", minor, gpu_instance, compute_instance);
+	add_capability_file(root, partition, folder);
 	return 0;
 }
 
@@ -28,7 +45,7 @@ static int add_mig_instances(int root, struct gputopo_pci *pci, int minor)
 		sysfs_numbered(root, "ci", &compute_instances, MIG_FOLDER "/gi%d", minor, gi);
 		cpuset_foreach (ci, &compute_instances)
 			if (r == 0)
-				r = add_instance(pci, minor, gi, ci);
+				r = add_instance(root, pci, minor, gi, ci);
 	}
 	return r;
 }

@@ -57,40 +57,6 @@ static int read_position(int devices, const char *name, struct gputopo_pci *pci)
 	return r;
 }
 
-/* Takes the first name in order, so that the result does not depend on the order of a folder. */
-static int read_first_name(int folder, const char *path, char **name)
-{
-	AUTO_CLOSEDIR DIR *names = *name ? NULL : sysfs_folder(folder, "%s", path);
-	const char *entry;
-	int r = 0;
-
-	while (r == 0 && (entry = sysfs_next(names, "")))
-		if (!*name || strverscmp(entry, *name) < 0)
-			r = text_assign(name, entry);
-	return r;
-}
-
-static int read_interface(int folder, struct gputopo_pci *pci)
-{
-	static const char *const kinds[] = { "infiniband", "cxi", "net" };
-	AUTO_CLOSEDIR DIR *children = NULL;
-	char path[NAME_MAX + sizeof("/net")];
-	const char *virtio;
-	int r = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds) && r == 0; i++)
-		r = read_first_name(folder, kinds[i], &pci->interface);
-	if (r < 0 || pci->interface)
-		return r;
-
-	children = sysfs_folder(folder, ".");
-	virtio = sysfs_next(children, "virtio");
-	if (!virtio)
-		return 0;
-	snprintf(path, sizeof(path), "%s/net", virtio);
-	return read_first_name(folder, path, &pci->interface);
-}
-
 static int read_link_name(int folder, const char *link, char **name)
 {
 	char buffer[PATH_MAX];
@@ -110,7 +76,7 @@ static int read_node(int folder, const struct gputopo_topology *topology)
 	return locality_node_of_cpus(topology, &cpus);
 }
 
-static int describe(int root, int devices, const struct gputopo_topology *topology,
+static int describe(int root, int devices, struct gputopo_topology *topology,
 		    struct gputopo_pci *pci)
 {
 	AUTO_CLOSE int folder =
@@ -119,6 +85,7 @@ static int describe(int root, int devices, const struct gputopo_topology *topolo
 	const char *iommu;
 	int r = read_link_name(folder, "driver", &pci->driver);
 
+	topology->drivers_known |= pci->driver != NULL;
 	pci->vendor_id = read_up_to(folder, "vendor", 0xffff);
 	pci->device_id = read_up_to(folder, "device", 0xffff);
 	pci->numa_node = read_node(folder, topology);
@@ -139,7 +106,7 @@ static int describe(int root, int devices, const struct gputopo_topology *topolo
 	r = iommu ? text_assign(&pci->iommu, iommu) : 0;
 	if (r < 0)
 		return r;
-	return pci_is_nic(pci) ? read_interface(folder, pci) : probe_card(root, folder, pci);
+	return pci_is_nic(pci) ? probe_nic(folder, pci) : probe_card(root, folder, pci);
 }
 
 static int add_function(struct gputopo_topology *topology, int devices, const char *name)
@@ -180,6 +147,7 @@ int probe_pci(int root, struct gputopo_topology *topology)
 		r = builder_link_pci(topology);
 	if (r < 0)
 		return r;
+	topology->drivers_known = faccessat(root, "sys/bus/pci/drivers", F_OK, 0) == 0;
 	bridges_mark_hidden(topology);
 	builder_prune(topology, pci_may_matter);
 	vector_foreach (pci, &topology->functions)

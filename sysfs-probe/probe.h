@@ -16,10 +16,16 @@ int probe_pci(int root, struct gputopo_topology *topology);
 /* AMD's partitions, links and descriptors, from the folder of KFD's nodes. After the other two. */
 int probe_kfd(int root, const char *nodes, struct gputopo_topology *topology);
 
+/* The kernel's huge pages and modules. */
+void probe_kernel(int root, struct gputopo_topology *topology);
+
 /* The rest read one function, whose own folder is open. */
 
 /* The ACS control word, 0 if it has none, or UNKNOWN. */
 int probe_acs(int folder);
+
+/* A NIC's name and port. */
+int probe_nic(int folder, struct gputopo_pci *pci);
 
 /* What the kernel's drivers say of a card, without starting one in user space. */
 int probe_card(int root, int folder, struct gputopo_pci *pci);

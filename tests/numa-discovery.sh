@@ -17,7 +17,7 @@ gpu4 0000:43:00.0 1 2-3 /dev/dri/renderD130
 gpu5 0000:44:00.0 1 2-3 /dev/dri/renderD131
 gpu6 0000:61:00.0 2 2-3 /dev/dri/renderD129
 cpu0 - - 0-3 -"
-has '.nics' '[{"id":"nic0","name":"eth0","pci":"0000:25:00.0","numa_node":0}]'
+has '[.nics[] | {id, name, pci, numa_node}]' '[{"id":"nic0","name":"eth0","pci":"0000:25:00.0","numa_node":0}]'
 has '[.numa_nodes[] | .cpus, .distances]' '["0-1",[10,21,40],"2-3",[21,10,17],"",[40,17,10]]'
 has '[between("gpu1"; "gpu2", "gpu3", "gpu4", "nic0") | .label]' '["PIX","PHB","SYS","PIX"]'
 has 'gpus[1] | [.driver_version, .usable]' '["0.1.0",true]'
@@ -26,7 +26,7 @@ has 'between("gpu1"; "gpu3") | [.acs, .port]' '["redirect","0000:20:00.0"]'
 has '.user | between("gpu1"; "gpu3").acs' null
 
 # hwloc places a device by its CPUs, so it has no node for gpu6, whose node has none.
-view='[(.numa_nodes[] | [.id, .cpus, .memory_bytes, .distances]), .cores, .nics,
+view='[(.numa_nodes[] | [.id, .cpus, .memory_bytes, .distances]), (.cores[] | del(.l3)), (.nics[] | [.name, .pci]),
 	(.pci[] | [.address, .parent, .root, .class]), (gpus[:6][] | [.pci, .numa_node, .cpus]),
 	(.paths[] | select(.a != "gpu6" and .b != "gpu6") | .label)]'
 has "$view == (.lstopo | $view)" true

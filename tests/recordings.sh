@@ -21,6 +21,9 @@ while IFS='|' read -r _ file _ gpus nodes _; do
 	same "$file" "$(jq -r '"\([.accelerators[] | select(.type == "gpu") | .pci] | unique | length) \(.numa_nodes | length)"' \
 		"$scratch/json")" "${gpus/(*)/0} $nodes"
 	for view in show tree info draw; do ./gpu-topo $view -i "$input" >/dev/null; done
+	CK_RUN_SUITE=plan PLAN_INPUT=$input tests/unit/unit >"$scratch/log" || fail "$file: $(<"$scratch/log")"
+	exports_to_nccl -i "$input"
+	./gpu-topo doctor --fail-on error -i "$input" >/dev/null || [[ $file == *ghw-vm* ]] || fail "$file is sick"
 	files=$((files + 1))
 done < <(grep -E '^\| [a-z-]+/' "$machines/README.md")
 same "files opened" $files "$(find "$machines"/{hwloc-xml,nccl-xml,sysfs} -type f | wc -l)"

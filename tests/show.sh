@@ -15,7 +15,7 @@ has '[.accelerators[] | [.id, .type, .pci, .numa_node, .cpus]]' \
 has '.accelerators[0].link.gts' null
 has '.accelerators[1] | [.name, .link, .device_files]' \
 	'["A \"big\" ?[2JGPU",{"gts":2.5,"width":16,"max_gts":16,"max_width":16,"bytes_per_second":4000000000},["/dev/nvidia3"]]'
-has '.nics' '[{"id":"nic0","name":"mlx5_0","pci":"0000:81:01.0","numa_node":2}]'
+has '[.nics[] | {id, name, pci, numa_node}]' '[{"id":"nic0","name":"mlx5_0","pci":"0000:81:01.0","numa_node":2}]'
 has '[.pci[] | .parent]' '[null,null,"0000:80:01.0","0000:80:01.0"]'
 
 ./gpu-topo show -i "$scratch/tree" | tr -s ' ' >"$scratch/text"

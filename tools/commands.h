@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The commands of gpu-topo. Each returns 0, or a negative errno with the error set. */
+/* The commands of gpu-topo. Each returns 0, one of the statuses, or a negative errno with the error set. */
 #pragma once
 
 #include <gputopo.h>
@@ -9,14 +9,25 @@
 /* No errno: the command line is at fault, and the exit status says so. */
 #define USAGE_ERROR (-4096)
 
+/* Exit statuses. The output is whole, and but for the first the error is set. */
+#define STATUS_FOUND 3
+#define STATUS_INCOMPLETE 1
+#define STATUS_NOT_RUNNABLE 126
+#define STATUS_NOT_FOUND 127
+
+/* NULL or 0 is the default of each. */
 struct options {
-	const char *input; /* NULL for this machine */
-	const char *hint;
-	bool json, runtimes;
-	const char *device; /* NULL for the default */
-	size_t size, rounds, count; /* 0 for the default */
-	char **arguments; /* after the command's name */
+	const char *command;
+	char **arguments; /* after the command's name, ending in NULL */
 	size_t argument_count;
+	unsigned int given; /* as bits */
+	const char *input, *hint, *output, *device, *cpus, *fail_on, *node;
+	bool json, runtimes, verbose;
+	size_t size, rounds, count, ranks, timeout;
+	struct option_setting {
+		const char *key, *value;
+	} settings[16]; /* which override all others */
+	size_t setting_count;
 };
 
 /* These are given the topology that the options name. */
@@ -27,7 +38,12 @@ int command_info(const struct options *options, const struct gputopo_topology *t
 int command_path(const struct options *options, const struct gputopo_topology *topology);
 int command_route(const struct options *options, const struct gputopo_topology *topology);
 int command_draw(const struct options *options, const struct gputopo_topology *topology);
+int command_export(const struct options *options, const struct gputopo_topology *topology);
 
+int command_plan(const struct options *options);
+int command_run(const struct options *options);
+int command_doctor(const struct options *options);
+int command_diff(const struct options *options);
 int command_limits(const struct options *options);
 int command_config(const struct options *options);
 int command_watch(const struct options *options);

@@ -76,6 +76,7 @@ static int print_nic(const struct gputopo_nic *nic)
 	table_text(row(&table, "pci"), gputopo_pci_get_address(nic->pci));
 	table_number(row(&table, "numa_node"), nic->numa_node);
 	table_text(row(&table, "link"), pci_link_words(nic->pci).text);
+	table_text(row(&table, "port"), port_words(nic_port(nic)).text);
 	table_text(row(&table, "driver"), gputopo_pci_get_driver(nic->pci));
 	table_text(row(&table, "model"), model_words(nic->pci).text);
 	return table_print(&table, "");

@@ -11,9 +11,19 @@ static inline json_t *json_count_or_null(int64_t number)
 	return number < 0 ? json_null() : json_integer(number);
 }
 
+static inline json_t *json_flag_or_null(int64_t flag)
+{
+	return flag < 0 ? json_null() : json_boolean(flag);
+}
+
 static inline json_t *json_text_or_null(const char *text)
 {
 	return text && *text ? json_string(text) : json_null();
+}
+
+static inline const char *json_text_at(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
 }
 
 /* Takes the value. On failure the object is freed and becomes NULL. */

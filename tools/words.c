@@ -13,6 +13,8 @@ const char *const role_words[] = { "device",	      "root-port", "upstream-port",
 const char *const link_words[] = { "nvlink", "nvswitch",     "nvlink-cpu",
 				   "xgmi",   "peer-allowed", "peer-refused" };
 const char *const host_peers_words[] = { NULL, "within-root", "anywhere" };
+const char *const peer_memory_words[] = { NULL, "none", "module", "dma-buf" };
+const char *const huge_pages_words[] = { NULL, "never", "madvise", "always" };
 
 #define WRITE(words, ...) snprintf((words).text, sizeof((words).text), __VA_ARGS__)
 
@@ -46,6 +48,20 @@ struct words pci_link_words(const struct gputopo_pci *pci)
 		      max_width);
 	else
 		WRITE(words, "%g GT/s x%d", speed / 1000.0, width);
+	return words;
+}
+
+struct words port_words(struct port port)
+{
+	const struct words rate = rate_words(port.bytes_per_second);
+	const char *parts[] = { port.is_rdma > 0 ? "RDMA" : "", rate.text,
+				port.is_up < 0 ? "" : port.is_up ? "up" : "down" };
+	struct words words = { "" };
+	char *end = words.text;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (*parts[i])
+			end = stpcpy(stpcpy(end, end == words.text ? "" : ", "), parts[i]);
 	return words;
 }
 

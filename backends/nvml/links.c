@@ -32,21 +32,24 @@ static struct link far_end(const struct gputopo_topology *topology, const struct
 
 static int add_nvlinks(const struct gputopo_topology *topology, const struct nvml_card *card)
 {
-	bool is_first = true;
+	unsigned int up = 0, down = 0;
 	int r = 0;
 
 	for (unsigned int number = 0; number < NVLINKS_MAX && r == 0; number++) {
 		nvmlEnableState_t state;
 
-		if (nvml.nvmlDeviceGetNvLinkState(card->handle, number, &state) != NVML_SUCCESS ||
-		    state != NVML_FEATURE_ENABLED)
+		if (nvml.nvmlDeviceGetNvLinkState(card->handle, number, &state) != NVML_SUCCESS)
+			continue;
+		down += state != NVML_FEATURE_ENABLED;
+		if (state != NVML_FEATURE_ENABLED)
 			continue;
 		/* What the driver sees replaces what a hint said. */
-		if (is_first)
+		if (!up++)
 			vector_clear(&card->pci->links, free);
-		is_first = false;
 		r = builder_add_link(card->pci, far_end(topology, card, number));
 	}
+	if (down && topology_find_accel(topology, card->pci->address))
+		descriptor_add_capability(&topology_find_accel(topology, card->pci->address)->descriptors[SOURCE_NVML], "nvml.inactive_nvlinks", "%u", down);
 	return r;
 }
 

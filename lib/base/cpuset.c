@@ -147,7 +147,7 @@ int cpuset_format(const struct cpuset *set, char **text)
 	return 0;
 }
 
-static int cpuset_of_task(pid_t task, struct cpuset *set)
+int cpuset_of_task(pid_t task, struct cpuset *set)
 {
 	if (sched_getaffinity(task, sizeof(*set), (cpu_set_t *)set) < 0)
 		return error_set(-EIO, "cannot read the CPU affinity: %s", strerror(errno));
@@ -161,17 +161,25 @@ int cpuset_of_thread(struct cpuset *set)
 
 int cpuset_of_process(struct cpuset *set)
 {
-	struct cpuset main_thread;
+	const char *rank = getenv("OMP_PLACES") ? getenv(RANK_CPUS_VARIABLE) : NULL;
+	struct cpuset more;
 	int r = cpuset_of_thread(set);
 
-	if (r == 0 && cpuset_of_task(getpid(), &main_thread) == 0)
-		cpuset_unite(set, &main_thread);
+	if (r == 0 && cpuset_of_task(getpid(), &more) == 0)
+		cpuset_unite(set, &more);
+	if (r == 0 && rank && cpuset_parse_list(rank, &more) && cpuset_contains(&more, set))
+		*set = more;
 	return r;
+}
+
+int cpuset_bind_task(pid_t task, const struct cpuset *set)
+{
+	if (sched_setaffinity(task, sizeof(*set), (const cpu_set_t *)set) < 0 && errno != ESRCH)
+		return error_set(-EIO, "cannot set the CPU affinity: %s", strerror(errno));
+	return 0;
 }
 
 int cpuset_bind_thread(const struct cpuset *set)
 {
-	if (sched_setaffinity(0, sizeof(*set), (const cpu_set_t *)set) < 0)
-		return error_set(-EIO, "cannot set the CPU affinity: %s", strerror(errno));
-	return 0;
+	return cpuset_bind_task(0, set);
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #define CPUSET_MAX 8192 /* the largest NR_CPUS that Linux offers */
 #define CPUSET_WORD_BITS (sizeof(unsigned long) * CHAR_BIT)
@@ -39,7 +40,16 @@ bool cpuset_parse_mask(const char *text, struct cpuset *set);
 int cpuset_format(const struct cpuset *set, char **text);
 
 int cpuset_of_thread(struct cpuset *set);
+int cpuset_of_task(pid_t task, struct cpuset *set);
 
-/* Linux keeps no set for a process. This is the main thread's together with the caller's. */
+/*
+ * Linux keeps no set for a process. This is the main thread's together with the caller's. OpenMP
+ * narrows those to one core each, so under it this is the rank's, if gpu-topo run has said that.
+ */
+#define RANK_CPUS_VARIABLE "GPUTOPO_RANK_CPUS"
 int cpuset_of_process(struct cpuset *set);
+
 int cpuset_bind_thread(const struct cpuset *set);
+
+/* A task that has ended is no error. */
+int cpuset_bind_task(pid_t task, const struct cpuset *set);

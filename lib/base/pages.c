@@ -79,6 +79,18 @@ void pages_restore(const struct thread_policy *before)
 		set_mempolicy(before->mode, before->nodes, NUMA_NODE_MAX + 1);
 }
 
+int pages_settle_on(const struct cpuset *nodes, bool binds)
+{
+	int mode = MPOL_DEFAULT;
+
+	get_mempolicy(&mode, NULL, 0, NULL, 0);
+	if (!binds && (mode != MPOL_DEFAULT || cpuset_count(nodes) != 1))
+		return 0;
+	if (set_mempolicy(binds ? MPOL_BIND : MPOL_PREFERRED, nodes->words, NUMA_NODE_MAX + 1) < 0)
+		return error_set(-ENOTSUP, "cannot set the memory policy: %s; in a container, allow set_mempolicy", strerror(errno));
+	return 0;
+}
+
 int pages_commit(void *address, size_t size, int node)
 {
 	if (mprotect(address, size, PROT_READ | PROT_WRITE) < 0)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "lib/base/cpuset.h"
 #include "lib/base/util.h"
 
 /* The transparent huge page of x86-64, and of aarch64 and ppc64le as they mostly run. */
@@ -52,3 +53,9 @@ struct thread_policy {
 
 struct thread_policy pages_prefer(int node);
 void pages_restore(const struct thread_policy *before);
+
+/*
+ * Sets the nodes of the calling thread's pages for good. A preference is for one node; with
+ * several it changes nothing. Nor does it where the user has set a policy.
+ */
+int pages_settle_on(const struct cpuset *nodes, bool binds);

@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "lib/base/cpuset.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 
 #define PRESETS 4
 
-enum setting_type { SETTING_CHOICE, SETTING_COUNT, SETTING_SIZE, SETTING_TIME, SETTING_PATH };
+/* From SETTING_PATH on, they are kept as text. */
+enum setting_type { SETTING_CHOICE, SETTING_COUNT, SETTING_SIZE, SETTING_TIME, SETTING_PATH, SETTING_NAMES, SETTING_CPUS };
 
 struct setting {
 	const char *key;
@@ -136,6 +138,13 @@ static const struct setting table[] = {
 	{ "prefetch-distance", FIELD(prefetch_distance), { "2" }, DISTANCE },
 	{ "prefetch-min-distance", FIELD(prefetch_min_distance), { "1" }, DISTANCE },
 	{ "prefetch-max-distance", FIELD(prefetch_max_distance), { "4" }, DISTANCE },
+	{ "gpus-per-rank", FIELD(gpus_per_rank), { "auto" }, SETTING_COUNT, "auto, or a number from 1 to 1024", .least = 1, .most = 1024, .automatic = true },
+	{ "keep-mask", FIELD(keep_mask), { "auto" }, SETTING_CHOICE, "auto, on or off", .choices = { "off", "on", "auto" } },
+	{ "bind-memory", FIELD(bind_memory), { "off" }, SWITCH },
+	{ "nic-variables", FIELD(nic_variables), { "off" }, SWITCH },
+	{ "reserved-cpus", FIELD(reserved_cpus), { "" }, SETTING_CPUS, "a list such as 0-3,64" },
+	{ "excluded-nics", FIELD(excluded_nics), { "" }, SETTING_NAMES, "a shorter list" },
+	{ "silenced-checks", FIELD(silenced_checks), { "" }, SETTING_NAMES, "a shorter list" },
 	{ "topology", FIELD(topology), { "" }, SETTING_PATH, "a shorter path" },
 	{ "hint", FIELD(hint), { "" }, SETTING_PATH, "a shorter path" },
 };
@@ -199,21 +208,27 @@ static bool parse_number(const struct setting *setting, const char *value, size_
 	       *number <= setting->most && !(setting->power_of_two && (*number & (*number - 1)));
 }
 
+static bool is_fit_text(const struct setting *setting, const char *value)
+{
+	return strlen(value) < PATH_MAX &&
+	       (setting->type != SETTING_CPUS || cpuset_parse_list(value, &(struct cpuset){ 0 }));
+}
+
 /* A value that loses to a later origin is still checked. */
 static int store(struct settings *settings, size_t index, enum origin origin, const char *value)
 {
 	const struct setting *setting = &table[index];
 	char *field = (char *)settings + setting->offset;
-	bool is_path = setting->type == SETTING_PATH;
+	bool is_text = setting->type >= SETTING_PATH;
 	size_t number = 0;
 
-	if (is_path ? strlen(value) >= PATH_MAX : !parse_number(setting, value, &number))
+	if (is_text ? !is_fit_text(setting, value) : !parse_number(setting, value, &number))
 		return error_set(-EINVAL, "setting %s cannot be \"%.64s\": use %s", setting->key,
 				 value, setting->expected);
 	if (origin < settings->origins[index])
 		return 0;
 	settings->origins[index] = origin;
-	if (is_path)
+	if (is_text)
 		memcpy(field, value, strlen(value) + 1);
 	else
 		memcpy(field, &number, sizeof(number));
@@ -229,15 +244,18 @@ static void apply_preset(struct settings *settings)
 	}
 }
 
+/* The keys are too many for one line, so it names the one that starts most like it. */
 static int unknown_key(const char *key)
 {
-	char keys[ERROR_MAX];
-	size_t used = 0;
+	size_t best = 0, most = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(table) && used < sizeof(keys); i++)
-		used += (size_t)snprintf(keys + used, sizeof(keys) - used, "%s%s", i ? ", " : "",
-					 table[i].key);
-	return error_set(-EINVAL, "there is no setting \"%.32s\": use %s", key, keys);
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		while (key[most] && strncasecmp(key, table[i].key, most + 1) == 0) {
+			best = i;
+			most++;
+		}
+	}
+	return error_set(-EINVAL, "there is no setting \"%.32s\"; gpu-topo config lists them, such as %s", key, table[best].key);
 }
 
 void settings_init(struct settings *settings)
@@ -246,25 +264,46 @@ void settings_init(struct settings *settings)
 	apply_preset(settings);
 }
 
+/* The table's size if there is none. Spaces around the key do not matter, and _ is -. */
+static size_t find_key(char *key)
+{
+	size_t index = 0;
+
+	for (char *underscore = key; (underscore = strchr(underscore, '_'));)
+		*underscore = '-';
+	key = text_trim(key);
+	while (index < ARRAY_SIZE(table) && strcasecmp(key, table[index].key) != 0)
+		index++;
+	return index;
+}
+
 int settings_set(struct settings *settings, enum origin origin, const char *key, const char *value)
 {
 	AUTO_FREE char *key_copy = strdup(key);
 	AUTO_FREE char *value_copy = strdup(value);
+	size_t index;
+	int r;
 
 	if (!key_copy || !value_copy)
 		return error_no_memory();
-	for (char *underscore = key_copy; (underscore = strchr(underscore, '_'));)
-		*underscore = '-';
-	key = text_trim(key_copy);
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		if (strcasecmp(key, table[i].key) == 0) {
-			int r = store(settings, i, origin, text_trim(value_copy));
+	index = find_key(key_copy);
+	if (index == ARRAY_SIZE(table))
+		return unknown_key(text_trim(key_copy));
+	r = store(settings, index, origin, text_trim(value_copy));
+	apply_preset(settings);
+	return r;
+}
 
-			apply_preset(settings);
-			return r;
-		}
+/* Puts back the commas of a list, up to the next key. */
+static void rejoin_list(char *key, char **rest)
+{
+	size_t index = find_key(key);
+
+	while (index < ARRAY_SIZE(table) && table[index].type > SETTING_PATH && *rest &&
+	       strcspn(*rest, ",\n") && strcspn(*rest, ",\n") == strcspn(*rest, ",\n=")) {
+		(*rest)[-1] = ',';
+		strsep(rest, ",\n");
 	}
-	return unknown_key(key);
 }
 
 int settings_set_list(struct settings *settings, enum origin origin, const char *list)
@@ -276,9 +315,11 @@ int settings_set_list(struct settings *settings, enum origin origin, const char 
 	if (!copy)
 		return error_no_memory();
 	while (rest && r == 0) {
-		char *value = text_trim(strsep(&rest, ",\n"));
-		char *key = strsep(&value, "=");
+		char *value = strsep(&rest, ",\n");
+		char *key = text_trim(strsep(&value, "="));
 
+		if (value)
+			rejoin_list(key, &rest);
 		if (value)
 			r = settings_set(settings, origin, key, value);
 		else if (*key)
@@ -321,7 +362,7 @@ void settings_format(const struct settings *settings, size_t index, char *text, 
 	memcpy(&number, field, sizeof(number));
 	while (number % unit->worth || (setting->type == SETTING_COUNT && unit->worth > 1))
 		unit++;
-	if (setting->type == SETTING_PATH)
+	if (setting->type >= SETTING_PATH)
 		snprintf(text, size, "%s", field);
 	else if (setting->type == SETTING_CHOICE || number == 0)
 		snprintf(text, size, "%s", setting->automatic ? "auto" : setting->choices[number]);

@@ -12,6 +12,7 @@
 #define PREFETCH_DISTANCE_MAX 64
 
 enum backend_choice { BACKEND_AUTO, BACKEND_HOST, BACKEND_CUDA, BACKEND_OPENCL };
+enum keep_mask { KEEP_MASK_OFF, KEEP_MASK_ON, KEEP_MASK_AUTO };
 
 /* Where a value came from. A later one wins. */
 enum origin { ORIGIN_PRESET, ORIGIN_FILE, ORIGIN_PROGRAM, ORIGIN_ENVIRONMENT };
@@ -41,6 +42,9 @@ struct settings {
 	size_t region_chunk; /* likewise */
 	size_t prefetch;
 	size_t prefetch_distance, prefetch_min_distance, prefetch_max_distance;
+	size_t gpus_per_rank; /* 0 is automatic */
+	size_t keep_mask, bind_memory, nic_variables;
+	char reserved_cpus[PATH_MAX], excluded_nics[PATH_MAX], silenced_checks[PATH_MAX];
 	char topology[PATH_MAX]; /* empty for this machine */
 	char hint[PATH_MAX];
 
@@ -58,7 +62,7 @@ void settings_init(struct settings *settings);
 /* Leaves a value that has a later origin. A preset gives only those that nothing else has. */
 int settings_set(struct settings *settings, enum origin origin, const char *key, const char *value);
 
-/* Applies "key=value,key=value". */
+/* Applies "key=value,key=value". A value that is a list runs on to the next key. */
 int settings_set_list(struct settings *settings, enum origin origin, const char *list);
 
 /* The rules that involve more than one key. */

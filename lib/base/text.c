@@ -129,3 +129,13 @@ struct size_text size_text(size_t bytes)
 	snprintf(size.text, sizeof(size.text), "%.4g %s", value, units[unit]);
 	return size;
 }
+
+bool text_lists(const char *list, const char *name)
+{
+	for (size_t length; name && *(list += strspn(list, LIST_SEPARATORS)); list += length) {
+		length = strcspn(list, LIST_SEPARATORS);
+		if (length == strlen(name) && strncasecmp(list, name, length) == 0)
+			return true;
+	}
+	return false;
+}

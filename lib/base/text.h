@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define LIST_SEPARATORS ", \t"
+
 /* Reads to the end, and drops a byte-order mark. The caller frees the text, which ends in a 0. */
 int text_read(int fd, size_t limit, char **text, size_t *size);
 
@@ -16,6 +18,9 @@ char *text_trim(char *text);
 int text_assign(char **field, const char *text);
 
 bool text_starts_with(const char *text, const char *prefix);
+
+/* Whether a list, with commas or spaces in it, has the name in any letter case. NULL is in none. */
+bool text_lists(const char *list, const char *name);
 
 /* The value in a "key: value" or "key value" line of the text, up to the text's end; or NULL. */
 const char *text_find_value(const char *text, const char *key);

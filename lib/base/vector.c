@@ -19,6 +19,19 @@ int vector_push(struct vector *vector, void *item)
 	return 0;
 }
 
+bool vector_has(const struct vector *vector, const void *item)
+{
+	for (size_t i = 0; i < vector->count; i++)
+		if (vector->items[i] == item)
+			return true;
+	return false;
+}
+
+int vector_add(struct vector *vector, const void *item)
+{
+	return vector_has(vector, item) ? 0 : vector_push(vector, (void *)(uintptr_t)item);
+}
+
 void *vector_push_new(struct vector *vector, size_t size)
 {
 	AUTO_FREE void *item = calloc(1, size);

@@ -2,6 +2,7 @@
 /* A growing array of pointers. All zeros is an empty one. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct vector {
@@ -10,6 +11,10 @@ struct vector {
 };
 
 int vector_push(struct vector *vector, void *item);
+
+/* For a set of borrowed items. One that it has already is not added again. */
+int vector_add(struct vector *vector, const void *item);
+bool vector_has(const struct vector *vector, const void *item);
 
 /* Appends a zeroed object of this size. NULL, with the error set, if there is no memory. */
 void *vector_push_new(struct vector *vector, size_t size);

@@ -30,7 +30,7 @@ static int start(struct gputopo_device *device, const struct device_name *name)
 			 device->index);
 
 	home = home_node(device);
-	device->node = locality_nearest_memory(environment->topology, home);
+	device->node = locality_nearest_memory(environment->topology, home, NULL);
 	locality_nearest_cpus(environment->topology, home, &device->near);
 	r = workers_new(environment->settings.threads, &device->workers);
 	if (r == 0)
@@ -139,6 +139,11 @@ void device_report(const struct gputopo_device *device, int result)
 const char *gputopo_device_get_id(const struct gputopo_device *device)
 {
 	return device ? device->id : NULL;
+}
+
+int gputopo_device_get_index(const struct gputopo_device *device)
+{
+	return device ? device->index : error_null_argument();
 }
 
 const char *gputopo_device_get_backend(const struct gputopo_device *device)

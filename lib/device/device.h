@@ -14,6 +14,8 @@ struct environment {
 	struct log log;
 	struct gputopo_topology *topology;
 	unsigned int generation; /* of the process, for fork_check() */
+	size_t ranks; /* on this node */
+	_Atomic(size_t) gpu_sharers; /* the ranks on this one's GPU */
 	struct registry *registry; /* the memory layer's */
 	struct peers *peers; /* the transfer layer's */
 	_Atomic(struct gputopo_device *) devices; /* newest first; the list only grows */
@@ -84,6 +86,12 @@ bool devices_share_events(const struct gputopo_device *a, const struct gputopo_d
 
 /* Fails if the work of any device in the set has. */
 int devices_check_health(const struct environment *environment, uint64_t set);
+
+/* The node's ranks that use its memory. */
+static inline size_t device_sharers(const struct gputopo_device *device)
+{
+	return device->traits.is_unified ? device->environment->ranks : device->environment->gpu_sharers;
+}
 
 int device_free_memory(struct gputopo_device *device, size_t *bytes);
 

@@ -8,6 +8,7 @@
 #include "lib/topology/classify.h"
 
 #define KILOBYTES 1024
+#define PORT_STATE_ACTIVE 4
 
 /* Where an object hangs. */
 struct place {
@@ -125,6 +126,20 @@ static int add_gpu_devices(struct hwloc *hwloc, const struct element *object,
 	return r;
 }
 
+static int take_rdma_device(const struct element *device, struct gputopo_pci *pci)
+{
+	pci->port.is_rdma = true;
+	for (int number = 1; number <= 2 && pci->port.is_up <= 0; number++) {
+		int64_t state = hwloc_info_number(device, number == 1 ? "Port1State" : "Port2State", 1);
+
+		if (state == PORT_STATE_ACTIVE)
+			pci->port.number = number;
+		if (state > 0)
+			pci->port.is_up = state == PORT_STATE_ACTIVE;
+	}
+	return text_assign(&pci->interface, device_name(device));
+}
+
 /* An RDMA device has the type 3 until format 3, and the bit 32 from then on. */
 static int name_nic(const struct element *object, struct gputopo_pci *pci)
 {
@@ -138,7 +153,7 @@ static int name_nic(const struct element *object, struct gputopo_pci *pci)
 			continue;
 		if (type == 3 || (type > 0 && type & 32) ||
 		    index_in(device_name(child), "cxi") >= 0)
-			return text_assign(&pci->interface, device_name(child));
+			return take_rdma_device(child, pci);
 		if (!name)
 			name = device_name(child);
 	}

@@ -109,6 +109,16 @@ static int node_of(const struct gputopo_topology *topology, const struct element
 						       UNKNOWN;
 }
 
+static int l3_of(const struct element *element)
+{
+	struct cpuset cpus;
+
+	while (element && !is_type(element, "L3Cache") &&
+	       !(is_type(element, "Cache") && xml_has(element, "depth", "3")))
+		element = element->parent;
+	return element && xml_mask(element, "cpuset", &cpus) == 0 && cpuset_count(&cpus) ? cpuset_next(&cpus, 0) : UNKNOWN;
+}
+
 static int add_core(struct gputopo_topology *topology, const struct element *object)
 {
 	struct cpuset cpus;
@@ -116,7 +126,7 @@ static int add_core(struct gputopo_topology *topology, const struct element *obj
 
 	if (r < 0 || !cpuset_count(&cpus))
 		return r;
-	return xml_at(object, builder_add_core(topology, &cpus, package_of(object)));
+	return xml_at(object, builder_add_core(topology, &cpus, package_of(object), l3_of(object)));
 }
 
 static void describe_cpu(struct gputopo_topology *topology, const struct element *object)

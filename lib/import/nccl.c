@@ -5,11 +5,11 @@
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
 #include "lib/import/import.h"
+#include "lib/import/nccl.h"
 #include "lib/topology/bridges.h"
 #include "lib/topology/classify.h"
 
-#define TARGET_SWITCH 0x068000
-#define TARGET_CPU 0x068001
+#define NCCL_PARTITIONS_MAX 64
 #define LINK_COUNT_MAX 1024
 
 /* Of one link in one direction: MI200 and MI300. */
@@ -25,7 +25,7 @@ static int64_t xgmi_bytes_per_second(const struct descriptor *card)
 static int add_link(const struct element *element, struct gputopo_pci *pci, int64_t sm)
 {
 	bool is_xgmi = xml_is(element, "xgmi");
-	int64_t count, target,
+	int64_t count, target, bytes,
 		each = is_xgmi ? xgmi_bytes_per_second(pci->card) :
 				 nvlink_bytes_per_second((int)sm);
 	struct link link = { is_xgmi ? LINK_XGMI : LINK_NVLINK, PCI_ADDRESS_NONE };
@@ -33,19 +33,21 @@ static int add_link(const struct element *element, struct gputopo_pci *pci, int6
 
 	if (r == 0)
 		r = xml_number(element, "tclass", 16, 0xffffff, &target);
+	if (r == 0)
+		r = xml_number(element, NCCL_OWN_RATE, 10, INT64_MAX, &bytes);
 	if (r == 0 && count < 0)
 		r = xml_bad_attribute(element, "count", "the number of links");
 	if (r != 0)
 		return r;
-	if (!is_xgmi && (target == TARGET_SWITCH || target == TARGET_CPU))
-		link.type = target == TARGET_SWITCH ? LINK_NVSWITCH : LINK_NVLINK_TO_CPU;
+	if (!is_xgmi && (target == NCCL_TARGET_SWITCH || target == NCCL_TARGET_CPU))
+		link.type = target == NCCL_TARGET_SWITCH ? LINK_NVSWITCH : LINK_NVLINK_TO_CPU;
 	else
 		r = xml_address(element, "target", &link.to);
 	/* Some vendors' files link each GPU to itself, which says nothing. */
-	if (r < 0 || count == 0 || link.to == pci->address)
+	if (r < 0 || count == 0 || (link.to == pci->address && !pci->partitions.count))
 		return r;
 	link.count = (int)count;
-	link.bytes_per_second = each < 0 ? UNKNOWN : each * count;
+	link.bytes_per_second = bytes > 0 || each < 0 ? bytes : each * count;
 	return xml_at(element, builder_add_link(pci, link));
 }
 
@@ -71,6 +73,16 @@ static void describe_gpu(const struct element *element, struct gputopo_pci *pci,
 	}
 }
 
+static int add_partitions(const struct element *element, struct gputopo_pci *pci)
+{
+	int64_t count;
+	int r = xml_number(element, NCCL_OWN_PARTITIONS, 10, NCCL_PARTITIONS_MAX, &count);
+
+	while (r == 0 && count-- > 0)
+		r = builder_add_partition(pci) ? 0 : -ENOMEM;
+	return r;
+}
+
 static int add_gpu(const struct element *element, struct gputopo_pci *pci)
 {
 	const struct element *child;
@@ -90,20 +102,40 @@ static int add_gpu(const struct element *element, struct gputopo_pci *pci)
 		return -ENOMEM;
 	pci->is_card = true;
 	describe_gpu(element, pci, index, sm);
+	r = add_partitions(element, pci);
 	vector_foreach (child, &element->children)
 		if (r == 0 && (xml_is(child, "nvlink") || xml_is(child, "xgmi")))
 			r = add_link(child, pci, sm);
 	return r;
 }
 
-static const char *nic_name(const struct element *nic)
+static const struct element *net_of(const struct element *nic)
 {
 	const struct element *child;
 
 	vector_foreach (child, &nic->children)
 		if (xml_is(child, "net") && xml_attribute(child, "name"))
-			return xml_attribute(child, "name");
+			return child;
 	return NULL;
+}
+
+static const char *nic_name(const struct element *nic)
+{
+	return net_of(nic) ? xml_attribute(net_of(nic), "name") : NULL;
+}
+
+/* NCCL gives a socket the port 0. */
+static int read_port(const struct element *net, struct port *port)
+{
+	int64_t number, megabits;
+	int r = xml_number(net, "port", 10, INT_MAX, &number);
+
+	if (r == 0)
+		r = xml_number(net, "speed", 10, INT_MAX, &megabits);
+	if (r == 0)
+		*port = (struct port){ UNKNOWN, number < 0 ? UNKNOWN : number > 0, number > 0 ? (int)number : UNKNOWN,
+				       megabits > 0 ? megabits * 125000 : UNKNOWN };
+	return r;
 }
 
 static int add_nic(const struct element *element, struct gputopo_pci *pci)
@@ -111,9 +143,9 @@ static int add_nic(const struct element *element, struct gputopo_pci *pci)
 	if (pci_is_accelerator(pci))
 		return xml_error(element, "%s is both a GPU and a NIC", pci->address_text);
 	pci->is_nic = true;
-	return nic_name(element) && !pci->interface ?
-		       text_assign(&pci->interface, nic_name(element)) :
-		       0;
+	if (!net_of(element) || pci->interface)
+		return 0;
+	return read_port(net_of(element), &pci->port) < 0 ? -EINVAL : text_assign(&pci->interface, nic_name(element));
 }
 
 static int describe_pci(const struct element *element, struct gputopo_pci *pci)
@@ -128,9 +160,12 @@ static int describe_pci(const struct element *element, struct gputopo_pci *pci)
 		r = xml_number(element, "device", 16, 0xffff, &device);
 	if (r == 0)
 		r = xml_number(element, "link_width", 10, 255, &width);
+	if (r == 0)
+		r = xml_number(element, NCCL_OWN_RATE, 10, INT64_MAX, &pci->link_bytes);
 	if (r != 0)
 		return r;
 	pci->class_code = class_code < 0 ? UNKNOWN : (int)(class_code >> 8);
+	pci->tree_hidden = xml_has(element, NCCL_OWN_HIDDEN, "1");
 	pci->vendor_id = (int)vendor;
 	pci->device_id = (int)device;
 	pci->link[GPUTOPO_LINK_SPEED] = speed ? pci_speed_parse(speed) : UNKNOWN;
@@ -145,6 +180,7 @@ static int add_pci(const struct element *element, struct gputopo_topology *topol
 	const struct element *child;
 	struct gputopo_pci *pci;
 	pci_address address;
+	const char *own_root = xml_attribute(element, NCCL_OWN_ROOT);
 	char root[32] = "node";
 	int r = xml_address(element, "busid", &address);
 
@@ -164,7 +200,8 @@ static int add_pci(const struct element *element, struct gputopo_topology *topol
 	/* NCCL merges a node's roots into one. */
 	if (node >= 0)
 		snprintf(root, sizeof(root), "node%d", node);
-	r = text_assign(&pci->root, root);
+	if (!own_root || *own_root)
+		r = text_assign(&pci->root, own_root ? own_root : parent && parent->root ? parent->root : root);
 	if (r == 0)
 		r = describe_pci(element, pci);
 	vector_foreach (child, &element->children) {

@@ -32,6 +32,7 @@ extern "C" {
 
 struct gputopo;
 struct gputopo_accel;
+struct gputopo_binding;
 struct gputopo_buffer;
 struct gputopo_config;
 struct gputopo_core;
@@ -385,11 +386,56 @@ int gputopo_device_get_opencl(struct gputopo_device *device, void **cl_context,
 const char *gputopo_device_get_id(const struct gputopo_device *device);
 const char *gputopo_device_get_backend(const struct gputopo_device *device);
 
+/* As gputopo_device_open_index() takes it: on CUDA, what to give to cudaSetDevice(). */
+int gputopo_device_get_index(const struct gputopo_device *device);
+
 /* NULL where a sandbox hides the card from sysfs. The device's id is then like "cuda0". */
 const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device *device);
 
 /* Bytes of the device's memory that could be allocated now. For the CPU this obeys the cgroup. */
 int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes);
+
+/*
+ * Ranks. A binding is what one of a node's ranks gets, by the rules of gpu-topo plan and the
+ * settings. It is immutable.
+ */
+
+/*
+ * Binds this process as the rank that its launcher says it is, and opens its first GPU, or on a
+ * machine without one the CPU. With a NULL device, nothing is opened.
+ *
+ * It moves every thread to the rank's cores, unless they have just those already. The calling
+ * thread, and those that it starts later, prefer the rank's NUMA node. It never changes the
+ * environment. Under gpu-topo run, and the second time, it moves nothing.
+ *
+ * With GPUTOPO_STRICT, it fails rather than warn of cores that are far from the GPU, of a bad entry
+ * in a visibility variable, or of a memory policy that is refused.
+ */
+int gputopo_bind_rank(struct gputopo *context, unsigned int flags, struct gputopo_device **device);
+
+/* NULL until the rank is bound. */
+const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context);
+
+/*
+ * What a rank would get if that many were started from this process, as a launcher needs to know.
+ * It binds nothing. The caller frees it, before the context.
+ */
+int gputopo_binding_new(struct gputopo *context, int rank, int ranks, struct gputopo_binding **binding);
+void gputopo_binding_free(struct gputopo_binding *binding);
+
+/* Both count on this node alone. */
+int gputopo_binding_get_rank(const struct gputopo_binding *binding);
+int gputopo_binding_get_ranks(const struct gputopo_binding *binding);
+
+const char *gputopo_binding_get_cpus(const struct gputopo_binding *binding);
+
+/* Each returns NULL, or -ENODATA, past the last. */
+const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding, size_t index);
+const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding, size_t index);
+int gputopo_binding_get_numa_node(const struct gputopo_binding *binding, size_t index);
+
+/* The name of a variable that gpu-topo run would set; NULL past the last. */
+const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, size_t index, const char **value);
 
 /*
  * Queues run their work in order, and apart from the caller.

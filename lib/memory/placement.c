@@ -50,7 +50,7 @@ static int touch(struct job *job, void *data)
 enum gputopo_placement placement_of(const struct gputopo_device *device, int wanted, int found)
 {
 	if (found == UNKNOWN)
-		found = locality_nearest_memory(device->environment->topology, UNKNOWN);
+		found = locality_nearest_memory(device->environment->topology, UNKNOWN, NULL);
 	if (wanted == UNKNOWN || found == UNKNOWN)
 		return GPUTOPO_PLACEMENT_UNKNOWN;
 	return found == wanted ? GPUTOPO_PLACEMENT_NEAR : GPUTOPO_PLACEMENT_FAR;

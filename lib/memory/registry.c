@@ -17,13 +17,13 @@ static int by_range(const void *a, const void *b)
 	return first_base - second_base < second->size ? 0 : 1;
 }
 
-int registry_new(const struct settings *settings, struct registry **registry)
+int registry_new(const struct settings *settings, size_t ranks, struct registry **registry)
 {
 	*registry = calloc(1, sizeof(**registry));
 	if (!*registry)
 		return error_no_memory();
 	pthread_mutex_init(&(*registry)->lock, NULL);
-	(*registry)->cap = settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2;
+	(*registry)->cap = settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2 / ranks;
 	return 0;
 }
 

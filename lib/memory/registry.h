@@ -30,7 +30,7 @@ struct registry {
 	_Atomic(struct pools *) first_pools;
 };
 
-int registry_new(const struct settings *settings, struct registry **registry);
+int registry_new(const struct settings *settings, size_t ranks, struct registry **registry);
 
 /* Calls the function for the pages that are left, which frees them. */
 void registry_free(struct registry *registry, void (*free_pages)(void *pages));

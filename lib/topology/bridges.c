@@ -128,8 +128,13 @@ int pci_link_in_slot(const struct gputopo_pci *pci, enum gputopo_link_property p
 	return pci->link[property];
 }
 
-/* An idle link drops its speed but keeps its width. */
-static int busy_speed(const struct gputopo_pci *pci)
+bool pci_link_may_be_asleep(const struct gputopo_pci *pci)
+{
+	return pci->vendor_id == PCI_VENDOR_AMD && pci->link[GPUTOPO_LINK_WIDTH] == 1 &&
+	       pci->link[GPUTOPO_LINK_SPEED] < pci_link_in_slot(pci, GPUTOPO_LINK_MAX_SPEED);
+}
+
+int pci_busy_speed(const struct gputopo_pci *pci)
 {
 	const struct gputopo_pci *port = pci->parent;
 	int speed = pci->link[GPUTOPO_LINK_SPEED],
@@ -142,7 +147,7 @@ static int busy_speed(const struct gputopo_pci *pci)
 
 int64_t pci_bytes_per_second(const struct gputopo_pci *pci)
 {
-	int64_t speed = busy_speed(pci), raw = speed * pci->link[GPUTOPO_LINK_WIDTH] * 125000;
+	int64_t speed = pci_busy_speed(pci), raw = speed * pci->link[GPUTOPO_LINK_WIDTH] * 125000;
 
 	if (speed <= 0 || raw <= 0)
 		return pci->link_bytes;

@@ -26,6 +26,12 @@ bool pci_has_uplink(const struct gputopo_pci *pci);
 /* Of that link, with a maximum no higher than the port's. */
 int pci_link_in_slot(const struct gputopo_pci *pci, enum gputopo_link_property property);
 
+/* An idle link drops its speed, and returns to this one. */
+int pci_busy_speed(const struct gputopo_pci *pci);
+
+/* It keeps its width, but for some of AMD's cards. */
+bool pci_link_may_be_asleep(const struct gputopo_pci *pci);
+
 /* Of that link in one direction, at the speed that it returns to when it is busy; or UNKNOWN. */
 int64_t pci_bytes_per_second(const struct gputopo_pci *pci);
 

@@ -71,7 +71,7 @@ int builder_set_distance(struct gputopo_topology *topology, struct gputopo_node 
 	return 0;
 }
 
-int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package)
+int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package, int l3)
 {
 	struct gputopo_core *core;
 	struct gputopo_node *node;
@@ -83,6 +83,7 @@ int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpu
 	if (!core)
 		return -ENOMEM;
 	core->package = package;
+	core->l3 = l3;
 	core->numa_node = locality_node_of_cpu(topology, cpuset_next(cpus, 0));
 	node = topology_find_node(topology, core->numa_node);
 	if (node && node->package == UNKNOWN)
@@ -105,6 +106,7 @@ int builder_add_pci(struct gputopo_topology *topology, pci_address address,
 	added->address = address;
 	added->parent_address = PCI_ADDRESS_NONE;
 	added->slot = added;
+	added->port = PORT_UNKNOWN;
 	pci_address_format(address, added->address_text);
 	added->class_code = added->vendor_id = added->device_id = added->numa_node = UNKNOWN;
 	added->link_bytes = added->acs_control = UNKNOWN;

@@ -13,6 +13,17 @@ bool pci_is_vga(const struct gputopo_pci *pci)
 	return pci->class_code == CLASS_VGA;
 }
 
+/* Intel's is always at 00:02.0. */
+bool pci_is_integrated_gpu(const struct gputopo_pci *pci)
+{
+	return pci->vendor_id == PCI_VENDOR_INTEL && pci->address == pci_address_of(0, 0, 2, 0);
+}
+
+bool pci_is_for_a_screen(const struct gputopo_pci *pci)
+{
+	return pci_is_vga(pci) && pci->vendor_id != PCI_VENDOR_NVIDIA;
+}
+
 const char *pci_vendor_name(const struct gputopo_pci *pci)
 {
 	if (pci->vendor_id == PCI_VENDOR_NVIDIA)

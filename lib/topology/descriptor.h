@@ -8,6 +8,7 @@
 #include "lib/base/vector.h"
 
 #define DEVICE_FILES_MAX 256
+#define MIG_FILES "/dev/nvidia-caps/"
 #define FIELDS (GPUTOPO_FIELD_UNUSABLE_REASON + 1)
 
 /* In the order in which they are asked. All but the first need a live machine, and start late. */

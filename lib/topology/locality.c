@@ -11,14 +11,19 @@ static int distance(const struct gputopo_node *from, const struct gputopo_node *
 	return known < 0 ? INT_MAX : known;
 }
 
-void locality_nearest_cpus(const struct gputopo_topology *topology, int node, struct cpuset *cpus)
+int locality_distance(const struct gputopo_topology *topology, int from, int to)
+{
+	return distance(topology_find_node(topology, from), topology_find_node(topology, to));
+}
+
+void locality_nearest_among(const struct gputopo_topology *topology, int node, const struct cpuset *among, struct cpuset *cpus)
 {
 	const struct gputopo_node *home = topology_find_node(topology, node), *other;
 	int best = INT_MAX;
 
 	*cpus = topology->cpus;
 	vector_foreach (other, &topology->nodes) {
-		if (!cpuset_count(&other->cpus) || distance(home, other) > best)
+		if (cpuset_first_shared(&other->cpus, among) < 0 || distance(home, other) > best)
 			continue;
 		if (distance(home, other) < best)
 			*cpus = other->cpus;
@@ -27,12 +32,17 @@ void locality_nearest_cpus(const struct gputopo_topology *topology, int node, st
 	}
 }
 
-int locality_nearest_memory(const struct gputopo_topology *topology, int node)
+void locality_nearest_cpus(const struct gputopo_topology *topology, int node, struct cpuset *cpus)
+{
+	locality_nearest_among(topology, node, &topology->cpus, cpus);
+}
+
+int locality_nearest_memory(const struct gputopo_topology *topology, int node, const struct cpuset *allowed)
 {
 	const struct gputopo_node *home = topology_find_node(topology, node), *other, *best = NULL;
 
 	vector_foreach (other, &topology->nodes) {
-		if (other->memory == 0)
+		if (other->memory == 0 || (allowed && !cpuset_has(allowed, other->id)))
 			continue;
 		if (best && !home)
 			return UNKNOWN;

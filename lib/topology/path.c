@@ -262,6 +262,18 @@ static void check_acs(const struct walk *walk, struct gputopo_path *path)
 	path->port = unread;
 }
 
+void path_visit_ports(const struct gputopo_topology *topology, struct end a, struct end b,
+		      void (*visit)(const struct gputopo_pci *port, void *data), void *data)
+{
+	const struct walk walk = walk_of(topology, a, b);
+
+	if (walk.common && walk.common->role == ROLE_SWITCH)
+		visit(walk.common, data);
+	walk_foreach (pci, &walk)
+		if (decides_acs(&walk, pci) || (pci->role != ROLE_DEVICE && pci_redirects(pci)))
+			visit(pci, data);
+}
+
 static const struct link *either_way(const struct walk *walk, enum link_type type)
 {
 	const struct gputopo_pci *a = walk->ends[0].pci, *b = walk->ends[1].pci;

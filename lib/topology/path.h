@@ -24,6 +24,10 @@ bool path_may_use_links(struct end a, struct end b);
 struct gputopo_path path_between(const struct gputopo_topology *topology, struct end a,
 				 struct end b);
 
+/* Calls the function for each function on the way whose ACS decides where peer traffic turns. */
+void path_visit_ports(const struct gputopo_topology *topology, struct end a, struct end b,
+		      void (*visit)(const struct gputopo_pci *port, void *data), void *data);
+
 /* Lower is nearer by PCIe. It also orders paths whose label is unknown. */
 int path_rank(const struct gputopo_topology *topology, struct end a, struct end b);
 

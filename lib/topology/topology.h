@@ -13,6 +13,7 @@
 #define ID_MAX 24
 #define LINK_PROPERTIES (GPUTOPO_LINK_MAX_WIDTH + 1)
 
+#define PCI_VENDOR_AMAZON 0x1d0f
 #define PCI_VENDOR_AMD 0x1002
 #define PCI_VENDOR_INTEL 0x8086
 #define PCI_VENDOR_NVIDIA 0x10de
@@ -31,7 +32,17 @@ struct gputopo_core {
 	char *cpu_list;
 	int package;
 	int numa_node;
+	int l3; /* the first CPU of those that share its L3 cache */
 };
+
+/* What a NIC's best port is like. */
+struct port {
+	int is_up, is_rdma; /* 0, 1 or UNKNOWN */
+	int number;
+	int64_t bytes_per_second;
+};
+
+#define PORT_UNKNOWN ((struct port){ UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN })
 
 enum pci_role {
 	ROLE_DEVICE,
@@ -77,6 +88,7 @@ struct gputopo_pci {
 	bool tree_hidden; /* it seems to sit on the root bus, but may not */
 	enum pci_role role; /* a source sets only ROLE_SWITCH */
 	struct vector links;
+	struct port port; /* of a NIC */
 
 	/* Until the builder has made accelerators and NICs of them. */
 	char *interface;
@@ -110,12 +122,20 @@ struct gputopo_nic {
 /* How far Linux lets peer traffic go through the host bridges. */
 enum host_peers { HOST_PEERS_UNKNOWN, HOST_PEERS_WITHIN_ROOT, HOST_PEERS_ANYWHERE };
 
+/* How a NIC can reach the memory of NVIDIA's GPUs. */
+enum peer_memory { PEER_MEMORY_UNKNOWN, PEER_MEMORY_NONE, PEER_MEMORY_MODULE, PEER_MEMORY_DMA_BUF };
+
+enum huge_pages { HUGE_PAGES_UNKNOWN, HUGE_PAGES_NEVER, HUGE_PAGES_MADVISE, HUGE_PAGES_ALWAYS };
+
 struct gputopo_topology {
 	struct cpuset cpus; /* those online */
 	struct vector nodes, cores, functions, accels, nics;
 	bool is_virtual;
 	bool peers_are_off; /* by the setting, in a context's own */
 	enum host_peers host_peers;
+	bool drivers_known; /* so that a function which names none has none */
+	enum peer_memory peer_memory;
+	enum huge_pages huge_pages;
 
 	/* Until the builder has made an accelerator and NICs of them. */
 	struct descriptor cpu;
@@ -144,5 +164,10 @@ struct gputopo_accel *topology_match_accel(const struct gputopo_topology *topolo
 
 struct link *pci_find_link(const struct gputopo_pci *pci, enum link_type type, pci_address to);
 bool accel_is_from(const struct gputopo_accel *accel, int vendor);
+
+static inline struct port nic_port(const struct gputopo_nic *nic)
+{
+	return nic->pci ? nic->pci->port : PORT_UNKNOWN;
+}
 
 void pci_free(void *function);

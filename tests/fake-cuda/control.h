@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A libcuda.so.1 for tests, with several GPUs and truly asynchronous streams. The CPU cannot reach
- * its device addresses, and what it has freed or unmapped faults. It reads these at cuInit():
+ * its device addresses, and what it has freed or unmapped faults. At cuInit() it reads
+ * CUDA_VISIBLE_DEVICES, and these:
  *
  *   FAKE_CUDA_GPUS     PCI addresses in CUDA's order, joined by commas; one made-up GPU by default
  *   FAKE_CUDA_MIB      the memory of each

@@ -93,6 +93,30 @@ CUresult fake_enter(const char *function, unsigned int rules)
 	return CUDA_SUCCESS;
 }
 
+/* Indices, and UUIDs by their first byte, which is the bus. */
+static void apply_mask(const char *mask)
+{
+	pci_address all[FAKE_GPUS_MAX];
+	const int count = gpu_count;
+
+	for (int i = 0; i < count; i++)
+		all[i] = gpus[i].address;
+	for (gpu_count = 0; *mask && gpu_count < count; mask += strspn(mask, ",")) {
+		char uuid[16];
+		int index = 0;
+
+		for (; index < count; index++) {
+			snprintf(uuid, sizeof(uuid), "GPU-%02x", (unsigned int)(all[index] >> 8 & 0xff));
+			if (*mask == 'G' ? strncmp(mask, uuid, strlen(uuid)) == 0 : strtol(mask, NULL, 10) == index)
+				break;
+		}
+		if (index == count)
+			return;
+		gpus[gpu_count++].address = all[index];
+		mask += strcspn(mask, ",");
+	}
+}
+
 CUresult cuInit(unsigned int flags)
 {
 	const char *list = getenv("FAKE_CUDA_GPUS"), *mebibytes = getenv("FAKE_CUDA_MIB");
@@ -106,6 +130,8 @@ CUresult cuInit(unsigned int flags)
 		gpu->capacity = (mebibytes ? strtoul(mebibytes, NULL, 10) : 512) * MIB;
 		REQUIRE(pci_address_parse(strsep(&rest, ","), &gpu->address), INVALID_VALUE);
 	}
+	if (getenv("CUDA_VISIBLE_DEVICES"))
+		apply_mask(getenv("CUDA_VISIBLE_DEVICES"));
 	REQUIRE(gpu_count, NO_DEVICE);
 	started = true;
 	return CUDA_SUCCESS;

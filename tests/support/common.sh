@@ -2,7 +2,7 @@
 # Sourced by each test script, which runs in the build folder with $srcdir set.
 set -euo pipefail
 : "${srcdir:?run this through make check}"
-unset GPUTOPO_CONFIG
+unset GPUTOPO_CONFIG "${!OMP_@}" {CUDA,ROCR,HIP}_VISIBLE_DEVICES
 export GPUTOPO_CONFIG_FILE=/dev/null
 scratch=$(mktemp -d)
 trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
@@ -124,4 +124,94 @@ agrees_with_clinfo() {
 		DEVICE_MAX_WORK_ITEM_SIZES "\(.work_items_x) \(.work_items_y) \(.work_items_z)"
 		DEVICE_EXTENSIONS .extensions
 	EOF
+}
+
+# exports_to_nccl OPTION...: the export keeps the rules of NCCL's parser, and has the same paths.
+exports_to_nccl() {
+	local view='[.paths[] | [.a, .b, .label, .pcie, .bytes_per_second]]'
+	./gpu-topo export nccl "$@" >"$scratch/nccl.xml"
+	same "lines that NCCL would refuse" "$(grep -cvE '^ *(</[a-z]+>|<[a-z]+( [a-z_]+="[^"&]{0,254}"){0,16}/?>)$' "$scratch/nccl.xml")" 0
+	diff <(./gpu-topo matrix -J "$@" | jq -c "${view}[]") <(./gpu-topo matrix -J -i "$scratch/nccl.xml" | jq -c "${view}[]") ||
+		fail "$*: the export has other paths"
+}
+
+# add_nodes TREE SOCKETS CORES L3_CORES: each socket is a node. Threads are numbered as Linux does.
+add_nodes() {
+	local all=$(($2 * $3)) cpus=$1/sys/devices/system/cpu nodes=$1/sys/devices/system/node core first node
+	mkdir -p "$nodes"
+	for ((core = 0; core < all; core++)); do echo "$cpus/cpu$core"/{topology,cache/index3}; done | xargs mkdir -p
+	echo "0-$((2 * all - 1))" >"$cpus/online"
+	for ((core = 0; core < all; core++)); do
+		first=$((core / $4 * $4))
+		echo "$core,$((core + all))" >"$cpus/cpu$core/topology/thread_siblings_list"
+		echo $((core / $3)) >"$cpus/cpu$core/topology/physical_package_id"
+		echo "$first-$((first + $4 - 1)),$((all + first))-$((all + first + $4 - 1))" >"$cpus/cpu$core/cache/index3/shared_cpu_list"
+	done
+	for ((node = 0; node < $2; node++)); do
+		first=$((node * $3))
+		mkdir -p "$nodes/node$node"
+		echo "$first-$((first + $3 - 1)),$((all + first))-$((all + first + $3 - 1))" >"$nodes/node$node/cpulist"
+	done
+}
+
+# add_nvidia TREE PATH NODE MINOR [FILE=CONTENT...]: a GPU whose UUID starts with GPU-a and its minor.
+add_nvidia() {
+	add_pci "$1" "$2" 0x030200 vendor=0x10de device=0x20b0 "numa_node=$3" "${@:5}"
+	ln -s nvidia "$1/sys/devices/$2/driver"
+	mkdir -p "$1/proc/driver/nvidia/gpus/${2##*/}"
+	printf 'Model: \t NVIDIA A100-SXM4-40GB\nGPU UUID: \t GPU-a%s-0\nDevice Minor: \t %s\n' "$4" "$4" \
+		>"$1/proc/driver/nvidia/gpus/${2##*/}/information"
+}
+
+# add_hca TREE PATH NODE NAME [STATE [GB/S]]
+add_hca() {
+	add_pci "$1" "$2" 0x020700 vendor=0x15b3 "numa_node=$3" "infiniband/$4/ports/1/state=${5:-4: ACTIVE}" \
+		"infiniband/$4/ports/1/rate=${6:-200} Gb/sec (4X HDR)"
+}
+
+# add_switch TREE BUS PORTS: prints the path of its upstream port. Port n leads to bus BUS + 3 + n.
+add_switch() {
+	local path=pci0000:$2/0000:$2:01.0 port
+	add_pci "$1" "$path" 0x060400
+	path+=/0000:$(($2 + 1)):00.0
+	add_pci "$1" "$path" 0x060400
+	for ((port = 0; port < $3; port++)); do add_pci "$1" "$path/0000:$(($2 + 2)):0$port.0" 0x060400; done
+	echo "$path"
+}
+
+# add_healthy_node TREE: two sockets of 8 cores. Each has a switch with two GPUs and two HCAs.
+add_healthy_node() {
+	local node bus top link=(current_link_{width=16,speed=16.0} max_link_{width=16,speed=16.0})
+	add_nodes "$1" 2 8 4
+	for node in 0 1; do
+		bus=$((10 + 10 * node))
+		top=$(add_switch "$1" $bus 4)/0000:$((bus + 2))
+		add_nvidia "$1" "$top:00.0/0000:$((bus + 3)):00.0" $node $((2 * node)) "${link[@]}"
+		add_nvidia "$1" "$top:01.0/0000:$((bus + 4)):00.0" $node $((2 * node + 1)) "${link[@]}"
+		add_hca "$1" "$top:02.0/0000:$((bus + 5)):00.0" $node mlx5_$((2 * node))
+		add_hca "$1" "$top:03.0/0000:$((bus + 6)):00.0" $node mlx5_$((2 * node + 1))
+	done
+	mkdir -p "$1/sys/module/nvidia_peermem"
+}
+
+# use_two_gpus: for the library, a node with this machine's CPUs and two GPUs of the fake driver.
+use_two_gpus() {
+	local bus
+	use_fake_driver
+	[ "$(nproc)" -ge 2 ] || skip "it needs two CPUs"
+	make_tree "$scratch/node" <<<"sys/devices/system/cpu/online = $(</sys/devices/system/cpu/online)"
+	for bus in 10 20; do
+		add_nvidia "$scratch/node" "pci0000:00/0000:$bus:00.0" 0 $((bus / 10 - 1))
+		sed -i "s/GPU-a.*/GPU-${bus}00/" "$scratch/node/proc/driver/nvidia/gpus/0000:$bus:00.0/information"
+	done
+	add_hca "$scratch/node" pci0000:00/0000:31:00.0 0 mlx5_0
+	add_hca "$scratch/node" pci0000:00/0000:32:00.0 0 mlx5_1
+	export GPUTOPO_CONFIG=topology=$scratch/node FAKE_CUDA_GPUS=0000:10:00.0,0000:20:00.0
+}
+
+# ranks_have FILTER EXPECTED COMMAND...: about what whoami prints, for all the ranks in order.
+ranks_have() {
+	"${@:3}" >"$scratch/ranks"
+	same "$1 of ${*:3}" "$(jq -sc 'def apart: [.[].cpus[]] | length == (unique | length);
+		sort_by(.rank) | '"$1" "$scratch/ranks")" "$2"
 }

@@ -1,45 +1,97 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/topology/rocm-masks.h"
+#include "lib/cluster/sight.h"
 #include "tests/unit/suites.h"
 
-#define GPU(node, location, unique) \
+#define AMD(node, location, unique) \
 	"nodes/" node "/properties=simd_count 4\nlocation_id " location "\nunique_id " unique
+#define CARD(bus, vendor, device) \
+	"sys/bus/pci/devices/0000:" bus ":00.0/class=0x038000", \
+	"sys/bus/pci/devices/0000:" bus ":00.0/vendor=" vendor, \
+	"sys/bus/pci/devices/0000:" bus ":00.0/device=" device
+#define NVIDIA(bus, uuid, minor) \
+	CARD(bus, "0x10de", "0x20b0"), "proc/driver/nvidia/gpus/0000:" bus ":00.0/information=GPU UUID: " uuid "\nDevice Minor: " minor
 
-/* The HIP index of each GPU in PCI order, with - for one that is hidden. */
-static void expect(const struct gputopo_topology *topology, const char *rocr, const char *hip,
-		   const char *cuda, const char *expected)
+static struct gputopo_topology *topology;
+static const char *forbidden = "";
+
+static void forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
 {
-	char indices[4] = "";
-	const char *variable;
+	*why = strcmp(accel->id, forbidden) == 0 ? '!' : '\0';
+}
 
-	for (size_t i = 0; i < 3; i++) {
-		int index = rocm_hip_index(topology->accels.items[i],
-					   (struct rocm_masks){ rocr, hip, cuda }, &variable);
+static void set(const char *name, const char *value)
+{
+	ck_assert_int_eq(value ? setenv(name, value, 1) : unsetenv(name), 0);
+}
 
-		indices[i] = "-012"[index < 0 ? 0 : index + 1];
-	}
-	ck_assert_str_eq(indices, expected);
+/* Each GPU's position in its runtime, with - for one that is hidden, and then ! for a complaint. */
+static void expect(const char *name, const char *value, const char *expected)
+{
+	char positions[8] = "";
+	struct sight sight;
+
+	set(name, value);
+	OK(sight_take(topology, sight_variable, forbid, &sight));
+	for (size_t i = 0; i < sight.count; i++)
+		positions[i] = "-0123"[sight.gpus[i].position < 0 ? 0 : sight.gpus[i].position + 1];
+	positions[sight.count] = *sight.complaint ? '!' : '\0';
+	ck_assert_msg(strcmp(positions, expected) == 0, "%s=%s gave %s", name, value, positions);
+	sight_clear(&sight);
 }
 
 START_TEST(rocms_masks_stack)
 {
-	struct gputopo_topology *topology;
+	OK(gputopo_topology_load(TREE(AMD("1", "768", "18446744073709551615"), AMD("2", "512", "17"), AMD("3", "256", "18")), NULL, 0, &topology));
+	expect(CUDA_MASK, NULL, "210");
+	expect(ROCR_MASK, "", "---");
+	expect(ROCR_MASK, "0,0,1", "--0!");
+	expect(ROCR_MASK, "gpu-FF,GPU-0000000000000011,GPU-00,2", "-10!");
+	expect(ROCR_MASK, "2, 0", "0-1");
+	expect(HIP_MASK, "1", "--0");
+	expect(CUDA_MASK, "0", "--0!");
+	set(ROCR_MASK, NULL);
+	expect(HIP_MASK, "", "--0");
+	set(CUDA_MASK, NULL);
+	expect(HIP_MASK, "0,0,1,7,2", "-10!");
+	gputopo_topology_free(topology);
+}
 
-	OK(gputopo_topology_load(TREE(GPU("1", "768", "18446744073709551615"),
-				      GPU("2", "512", "17"), GPU("3", "256", "18")),
-				 NULL, 0, &topology));
-	expect(topology, NULL, NULL, NULL, "210");
-	expect(topology, "", NULL, NULL, "---");
-	expect(topology, "2, 0", NULL, NULL, "0-1");
-	expect(topology, "2,0", "1", "0", "--0");
-	expect(topology, NULL, "", "1", "-0-");
-	expect(topology, "0,0,1", NULL, NULL, "--0");
-	expect(topology, NULL, "0,0,1,7,2", NULL, "-10");
-	expect(topology, "gpu-FF,GPU-0000000000000011,GPU-00,2", NULL, NULL, "-10");
+START_TEST(cudas_mask_reorders_and_ends_at_a_bad_entry)
+{
+	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-aa1", "0"), NVIDIA("02", "GPU-aa2", "1"), NVIDIA("03", "GPU-b", "2")), NULL, 0, &topology));
+	expect(CUDA_MASK, "2,0", "1-0");
+	expect(CUDA_MASK, "0,2,-1,1", "0-1!");
+	expect(CUDA_MASK, "1,1", "---!");
+	expect(CUDA_MASK, "NoDevFiles", "---");
+	expect(CUDA_MASK, "GPU-b, GPU-AA2", "-10");
+	expect(CUDA_MASK, "GPU-aa", "---!");
+	/* Inside a device cgroup, indices start again. */
+	forbidden = "gpu0";
+	expect(CUDA_MASK, "0", "-0-");
+	expect(CUDA_MASK, "2", "---!");
+	gputopo_topology_free(topology);
+}
+
+START_TEST(mig_instances_go_by_their_ids)
+{
+	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-a", "0"), NVIDIA("02", "GPU-b", "1"), "proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci0/access=", "proc/driver/nvidia/capabilities/gpu0/mig/gi5/ci0/access="), NULL, 0, &topology));
+	expect(CUDA_MASK, "MIG-GPU-a/5/0", "-0-");
+	expect(CUDA_MASK, "GPU-a", "0--");
+	expect(CUDA_MASK, "1", "--0");
+	gputopo_topology_free(topology);
+}
+
+START_TEST(level_zeros_mask_counts_tiles_and_keeps_the_order)
+{
+	OK(gputopo_topology_load(TREE(CARD("01", "0x8086", "0x0bd5"), CARD("02", "0x8086", "0x0bd5"), CARD("03", "0x8086", "0x0bd5")), NULL, 0, &topology));
+	expect(ZE_MASK, "5,1", "0-1");
+	expect(ZE_MASK, "1.0", "---!");
+	expect(ZE_HIERARCHY, "COMPOSITE", "-0-");
+	expect(ZE_MASK, "2,0.1,1.2", "0-1!");
 	gputopo_topology_free(topology);
 }
 
 Suite *masks_suite(void)
 {
-	return SUITE("masks", NULL, rocms_masks_stack);
+	return SUITE("masks", NULL, rocms_masks_stack, cudas_mask_reorders_and_ends_at_a_bad_entry, mig_instances_go_by_their_ids, level_zeros_mask_counts_tiles_and_keeps_the_order);
 }

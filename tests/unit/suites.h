@@ -9,4 +9,6 @@ Suite *cpus_suite(void);
 Suite *headroom_suite(void);
 Suite *heap_suite(void);
 Suite *masks_suite(void);
+Suite *launcher_suite(void);
+Suite *plan_suite(void);
 Suite *predictor_suite(void);

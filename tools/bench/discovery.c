@@ -131,6 +131,26 @@ static int prepare_matrix(struct trial *trial)
 	return run_matrix(trial, BASELINE, &seconds);
 }
 
+static int run_start(struct trial *trial, enum contender contender, double *seconds)
+{
+	double start = seconds_now();
+	int r = contender == OURS ?
+			run_command((const char *[]){ "/proc/self/exe", "run", "env", NULL }, "=") :
+			run_command((const char *[]){ "env", NULL }, "=");
+
+	*seconds = seconds_now() - start;
+	return r;
+}
+
+static int prepare_start(struct trial *trial)
+{
+	double seconds;
+
+	trial->baseline_name = "the command alone";
+	return run_start(trial, OURS, &seconds);
+}
+
+const struct bench_case run_start_case = { .name = "run-start", .rounds = 21, .prepare = prepare_start, .run = run_start };
 const struct bench_case load_topology_case = {
 	.name = "load-topology", .rounds = 21, .prepare = prepare_load, .run = run_load
 };

@@ -71,13 +71,14 @@ static void read_core(struct values values, size_t index, void *data)
 	struct reading *reading = data;
 	const struct cpuset cpus = values_cpus(values, "cpus");
 	int package = (int)values_number(values, "package", INT_MAX);
+	int l3 = (int)values_number(values, "l3", CPUSET_MAX - 1);
 
 	require(values, "cpus", cpuset_count(&cpus), "one CPU or more");
 	require(values, "cpus", cpuset_first_shared(&cpus, &reading->in_cores) < 0,
 		"in no other core");
 	cpuset_unite(&reading->in_cores, &cpus);
 	if (*values.result == 0)
-		values_note(values, builder_add_core(reading->topology, &cpus, package));
+		values_note(values, builder_add_core(reading->topology, &cpus, package, l3));
 }
 
 static void read_peer_link(struct values values, size_t index, void *pci)
@@ -251,6 +252,7 @@ static void read_nic(struct values values, size_t index, void *data)
 	require(values, "pci", !pci || !pci_is_accelerator(pci), "a NIC's, and not a GPU's");
 	if (pci) {
 		pci->is_nic = true;
+		pci->port = (struct port){ values_flag(values, "up"), values_flag(values, "rdma"), (int)values_number(values, "port", INT_MAX), values_number(values, "bytes_per_second", INT64_MAX) };
 		values_copy_text(values, "name", &pci->interface);
 	} else if (*values.result == 0) {
 		values_note(values, builder_add_loose_nic(reading->topology, name, node));
@@ -288,6 +290,9 @@ static void read_document(struct values values, struct gputopo_topology *topolog
 	topology->is_virtual = values_flag(values, "virtual") > 0;
 	topology->host_peers =
 		(enum host_peers)CHOICE(values, "host_bridge_peers", host_peers_words);
+	topology->drivers_known = values_flag(values, "drivers_known") > 0;
+	topology->peer_memory = (enum peer_memory)CHOICE(values, "peer_memory", peer_memory_words);
+	topology->huge_pages = (enum huge_pages)CHOICE(values, "huge_pages", huge_pages_words);
 	values_each(values, "numa_nodes", read_node, topology);
 	values_each(values, "numa_nodes", read_distances, topology);
 	values_each(values, "cores", read_core, &(struct reading){ topology });

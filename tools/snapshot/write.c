@@ -57,9 +57,9 @@ static json_t *node_json(const struct gputopo_topology *topology, const struct g
 
 static json_t *core_json(const struct gputopo_core *core)
 {
-	return json_pack("{ss so so}", "cpus", core->cpu_list, "package",
+	return json_pack("{ss so so so}", "cpus", core->cpu_list, "package",
 			 json_count_or_null(core->package), "numa_node",
-			 json_count_or_null(core->numa_node));
+			 json_count_or_null(core->numa_node), "l3", json_count_or_null(core->l3));
 }
 
 static json_t *peer_link_json(const struct link *link)
@@ -116,8 +116,7 @@ static json_t *field_json(const struct gputopo_accel *accel, enum gputopo_field 
 	if (fields[field].type == FIELD_TEXT)
 		return json_text_or_null(gputopo_accel_get_text(accel, field));
 	number = gputopo_accel_get_number(accel, field);
-	return number >= 0 && fields[field].type == FIELD_FLAG ? json_boolean(number) :
-								 json_count_or_null(number);
+	return fields[field].type == FIELD_FLAG ? json_flag_or_null(number) : json_count_or_null(number);
 }
 
 json_t *accel_json(const struct gputopo_accel *accel)
@@ -151,9 +150,18 @@ json_t *accel_json(const struct gputopo_accel *accel)
 
 json_t *nic_json(const struct gputopo_nic *nic)
 {
-	return json_pack("{ss ss? ss? so}", "id", nic->id, "name", nic->name, "pci",
-			 gputopo_pci_get_address(nic->pci), "numa_node",
-			 json_count_or_null(nic->numa_node));
+	const struct port port = nic_port(nic);
+	json_t *json = json_object();
+
+	json_put(&json, "id", json_string(nic->id));
+	json_put(&json, "name", json_text_or_null(nic->name));
+	json_put(&json, "pci", json_text_or_null(gputopo_pci_get_address(nic->pci)));
+	json_put(&json, "numa_node", json_count_or_null(nic->numa_node));
+	json_put(&json, "up", json_flag_or_null(port.is_up));
+	json_put(&json, "rdma", json_flag_or_null(port.is_rdma));
+	json_put(&json, "port", json_count_or_null(port.number));
+	json_put(&json, "bytes_per_second", json_count_or_null(port.bytes_per_second));
+	return json;
 }
 
 json_t *path_json(const char *a, const char *b, struct gputopo_path path)
@@ -223,5 +231,8 @@ json_t *snapshot_json(const struct gputopo_topology *topology)
 	json_put(&json, "virtual", json_boolean(topology->is_virtual));
 	json_put(&json, "host_bridge_peers",
 		 json_text_or_null(host_peers_words[topology->host_peers]));
+	json_put(&json, "drivers_known", json_boolean(topology->drivers_known));
+	json_put(&json, "peer_memory", json_text_or_null(peer_memory_words[topology->peer_memory]));
+	json_put(&json, "huge_pages", json_text_or_null(huge_pages_words[topology->huge_pages]));
 	return json;
 }

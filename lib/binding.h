@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: MIT */
+/* Puts a plan into effect. */
+#pragma once
+
+#include "lib/cluster/plan.h"
+
+/* Plans this process's rank, and moves it there. The binding must be cleared, even after a failure. */
+int binding_enter(const struct gputopo_topology *topology, const struct settings *settings, const struct log *log, struct gputopo_binding *binding);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Which of a node's ranks this process is, by its launcher's variables. */
+#pragma once
+
+#include "lib/base/util.h"
+
+#define RANKS_MAX 4096 /* on one node */
+
+/* getenv(), or a stand-in for it. */
+typedef const char *(*variable_fn)(const char *name);
+
+enum launcher {
+	LAUNCHER_NONE,
+	LAUNCHER_TORCHRUN,
+	LAUNCHER_OPEN_MPI,
+	LAUNCHER_MVAPICH,
+	LAUNCHER_HYDRA,
+	LAUNCHER_PALS,
+	LAUNCHER_PMI,
+	LAUNCHER_FLUX,
+	LAUNCHER_SLURM,
+	LAUNCHERS
+};
+
+struct launch {
+	enum launcher launcher;
+	size_t rank, ranks;
+};
+
+int launch_read(variable_fn get, struct launch *launch);
+
+const char *launcher_name(enum launcher launcher);
+const char *launcher_rank_variable(enum launcher launcher);
+
+/* The entries of a list with commas; 0 for NULL. */
+size_t list_length(const char *list);

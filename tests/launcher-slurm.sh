@@ -1,0 +1,70 @@
+#!/bin/bash
+# Under a real Slurm of one node, which this starts on loopback.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+PATH=$PATH:/usr/sbin
+command -v slurmctld >/dev/null || skip "it needs Slurm"
+[ "$(id -u)" = 0 ] || skip "slurmd needs root"
+use_two_gpus
+
+# A network of its own has only loopback, so nothing can reach the daemons and no port is taken.
+if [ "${1:-}" != inside ]; then
+	unshare --net --mount --pid --fork true 2>/dev/null || skip "it needs namespaces"
+	unshare --net --mount --pid --fork --mount-proc "$0" inside
+	exit
+fi
+ip link set lo up
+
+# Slurm wants its GPUs' files to exist, so they are stand-ins in the scratch folder.
+mkdir "$scratch/dev" "$scratch/state" "$scratch/spool"
+for minor in 0 1; do mknod "$scratch/dev/nvidia$minor" c 1 $((3 + 2 * minor)); done
+cp -r /sys/devices/system/cpu/cpu[0-9]*/topology --parents "$scratch/node" 2>/dev/null || true
+./gpu-topo export gres -i "$scratch/node" --node n0 | sed "s|=/dev|=$scratch/dev|" >"$scratch/gres.conf"
+grep -q Cores= "$scratch/gres.conf"
+
+export SLURM_CONF=$scratch/slurm.conf
+cat >"$SLURM_CONF" <<CONF
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket=$scratch/munge
+StateSaveLocation=$scratch/state
+SlurmdSpoolDir=$scratch/spool
+SlurmctldPidFile=$scratch/slurmctld.pid
+SlurmdPidFile=$scratch/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/affinity
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+MpiDefault=none
+GresTypes=gpu
+NodeName=n0 NodeHostname=localhost NodeAddr=127.0.0.1 $(slurmd -C | grep -oE 'CPUs=.*ThreadsPerCore=[0-9]+') $(grep -o 'Gres=.*' "$scratch/gres.conf")
+PartitionName=all Nodes=n0 Default=YES
+CONF
+
+slurmd -G -N n0 >"$scratch/log" 2>&1
+same "GPUs that slurmd -G took" "$(grep -c 'Gres Name=gpu Type=nvidia_a100.*Cores=' "$scratch/log")" 2
+same "its errors" "$(grep -i 'error.*gres' "$scratch/log")" ""
+
+(umask 077 && head -c 128 /dev/urandom >"$scratch/key")
+munged --force --socket "$scratch/munge" --key-file "$scratch/key" --pid-file "$scratch/munge.pid" \
+	--log-file "$scratch/munge.log" --seed-file "$scratch/seed" 2>/dev/null
+slurmctld -D >"$scratch/slurmctld.log" 2>&1 &
+slurmd -D -N n0 >"$scratch/slurmd.log" 2>&1 &
+for _ in {1..100}; do
+	[ "$(sinfo -h -o %t 2>/dev/null)" != idle ] || break
+	sleep 0.2
+done
+[ "$(sinfo -h -o %t)" = idle ] || fail "the node did not come up: $(tail "$scratch"/slurm*.log)"
+
+whoami=tests/ranks/whoami
+srun=(timeout 60 srun --quiet --ntasks 2)
+both='["gpu0","gpu1",true]'
+ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gres gpu:2 ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gres gpu:2 --cpu-bind none ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gpus-per-task 1 ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu, .[].nic, apart]' '["gpu0","gpu1","nic0","nic1",true]' \
+	"${srun[@]}" --gpus-per-task 1 --cpu-bind none $whoami bind
+"${srun[@]}" sh -c "./gpu-topo --json -o $scratch/\$SLURM_PROCID.json"
+./gpu-topo diff "$scratch"/[01].json

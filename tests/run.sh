@@ -1,0 +1,56 @@
+#!/bin/bash
+# gpu-topo run and gputopo_bind_rank(), with each launcher's variables.
+# shellcheck source=tests/support/common.sh
+. "${srcdir:-.}/tests/support/common.sh"
+
+exits 7 "" ./gpu-topo run sh -c 'exit 7'
+exits 0 "-J --help" ./gpu-topo run -- echo -J --help
+exits 0 "-v" ./gpu-topo run printf %s -v
+exits 0 "rank 0 of 1 (no launcher)" ./gpu-topo --verbose run true
+exits 127 "cannot run /nowhere" ./gpu-topo run /nowhere
+exits 126 "cannot run /dev/null" ./gpu-topo run /dev/null
+exits 125 "at least 1 argument" ./gpu-topo run
+exits 125 "no option --fast" ./gpu-topo run --fast true
+exits 125 'LOCAL_RANK is "x"' env LOCAL_RANK=x ./gpu-topo run true
+exits 0 "OMP_NUM_THREADS=77" env OMP_NUM_THREADS=77 ./gpu-topo run env
+same process "$(sh -c 'echo $$; exec ./gpu-topo run sh -c "echo \$\$"' | uniq | wc -l)" 1
+
+use_two_gpus
+whoami=tests/ranks/whoami
+
+# two VARIABLES COMMAND...: both ranks, with the rank in place of each @ in the variables.
+two() {
+	local rank variables
+	for rank in 0 1; do
+		read -ra variables <<<"${1//@/$rank}"
+		env "${variables[@]}" "${@:2}"
+	done
+}
+
+mpi="OMPI_COMM_WORLD_LOCAL_RANK=@ OMPI_COMM_WORLD_LOCAL_SIZE=2"
+torchrun="LOCAL_RANK=@ LOCAL_WORLD_SIZE=2"
+slurm="SLURM_LOCALID=@ SLURM_STEP_TASKS_PER_NODE=2"
+both='["gpu0","gpu1",true]'
+
+ranks_have '[.[].gpu, apart]' "$both" two "$mpi" ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu, apart]' "$both" two "$torchrun" ./gpu-topo run $whoami local
+ranks_have '[.[].gpu, apart]' "$both" two "$torchrun" ./gpu-topo run --narrow-mask $whoami zero
+ranks_have '[.[].gpu, apart]' "$both" two "$mpi" ./gpu-topo run --keep-mask $whoami local
+ranks_have '[.[].gpu]' '["gpu1","gpu0"]' two "$mpi CUDA_VISIBLE_DEVICES=1,0" ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu]' '["gpu1","gpu0"]' two "$torchrun CUDA_VISIBLE_DEVICES=1,0" ./gpu-topo run $whoami local
+ranks_have '[.[].gpu, apart]' "$both" two "$slurm SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=@" ./gpu-topo run $whoami zero
+
+# The call agrees with the command, also under it, and under the command twice.
+for wrapper in env "./gpu-topo run" "./gpu-topo run ./gpu-topo run"; do
+	read -ra wrapper <<<"$wrapper"
+	for launcher in "$mpi" "$slurm SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=@"; do
+		ranks_have '[(.[] | .gpu, .nic, .threads_agree), apart]' '["gpu0","nic0",true,"gpu1","nic1",true,true]' \
+			two "$launcher" "${wrapper[@]}" $whoami bind
+	done
+done
+exits 0 "=GPU-1000,GPU-2000" two "$slurm SLURM_TRES_PER_TASK=cpu:1,gres/gpu:2" ./gpu-topo run sh -c 'env | grep ^CUDA_V'
+exits 0 "UCX_NET_DEVICES=mine" env UCX_NET_DEVICES=mine ./gpu-topo run --nic-variables env
+exits 125 "no GPU is left" env CUDA_VISIBLE_DEVICES= ./gpu-topo run true
+exits 0 "GPUs none" env CUDA_VISIBLE_DEVICES= GPUTOPO_CONFIG="$GPUTOPO_CONFIG,backend=host" ./gpu-topo run -v true
+exits 0 'warning: in CUDA_VISIBLE_DEVICES=0,7' env CUDA_VISIBLE_DEVICES=0,7 ./gpu-topo run true
+exits 125 'ends there' env CUDA_VISIBLE_DEVICES=0,7 GPUTOPO_CONFIG="$GPUTOPO_CONFIG,strict=on" ./gpu-topo run true

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What should be the same on like nodes. */
+#pragma once
+
+#include "lib/topology/topology.h"
+#include "tools/json.h"
+
+#define BRIDGE_SUBJECT "bridge "
+
+/*
+ * An object for each subject, such as "GPU 0000:07:00.0", of its properties. Sizes of memory are
+ * numbers, and the rest is text. NULL for lack of memory.
+ */
+json_t *facts_of(const struct gputopo_topology *topology);

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+/* The machine in other programs' formats, on standard output. */
+#pragma once
+
+#include "lib/topology/topology.h"
+
+/* node may be NULL. */
+int export_gres(const struct gputopo_topology *topology, const char *node);
+int export_nccl(const struct gputopo_topology *topology);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* The machine as a job would see it, for the commands that obey the settings and the masks. */
+#pragma once
+
+#include "lib/cluster/plan.h"
+#include "tools/commands.h"
+
+struct job_view {
+	struct gputopo_topology *topology;
+	struct settings settings;
+	struct log log;
+	struct situation situation; /* from job_imagine() on */
+};
+
+/* From all their sources, and then the command line. */
+int job_settings(const struct options *options, struct settings *settings);
+
+/* The flags are those of gputopo_topology_load(). */
+int job_load(const struct options *options, unsigned int flags, struct job_view *job);
+
+/* For ranks that would be started from here, or on the recording. */
+int job_imagine(const struct options *options, struct job_view *job);
+
+void job_clear(struct job_view *job);
