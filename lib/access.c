@@ -25,7 +25,8 @@ static void check_file(const char *file, char why[WHY_MAX])
 	if (faccessat(AT_FDCWD, file, is_migs ? R_OK : R_OK | W_OK, 0) == 0)
 		return;
 	if (errno == EPERM)
-		REFUSE(why, "the job's device cgroup forbids %s; ask the scheduler for this GPU", file);
+		REFUSE(why, "the job's device cgroup forbids %s; ask the scheduler for this GPU",
+		       file);
 	else if (errno != ENOENT)
 		REFUSE(why, "this user may not open %s; join its group", file);
 	else if (!is_migs)
@@ -47,7 +48,8 @@ void access_forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
 			check_file(file, why);
 	}
 	if (!any)
-		REFUSE(why, "its driver, %s, offers this process no device file for it", accel->pci->driver);
+		REFUSE(why, "its driver, %s, offers this process no device file for it",
+		       accel->pci->driver);
 }
 
 int access_describe(struct gputopo_topology *topology)

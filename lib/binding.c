@@ -36,30 +36,40 @@ static int check_nearness(const struct gputopo_binding *binding)
 
 	if (!binding->is_far)
 		return 0;
-	return error_set(-ENOTSUP, "rank %zu has CPUs %.100s, which are far from %s (near %.100s), so its copies are slower; %s",
-			 binding->launch.rank, binding->cpu_list, accel->id, accel->cpu_list,
-			 binding->keeps_cpus ? "turn the launcher's binding off, with --cpu-bind=none or --bind-to none" : "ask for cores near that GPU");
+	return error_set(
+		-ENOTSUP,
+		"rank %zu has CPUs %.100s, which are far from %s (near %.100s), so its copies are slower; %s",
+		binding->launch.rank, binding->cpu_list, accel->id, accel->cpu_list,
+		binding->keeps_cpus ?
+			"turn the launcher's binding off, with --cpu-bind=none or --bind-to none" :
+			"ask for cores near that GPU");
 }
 
-static int apply(const struct situation *situation, const struct log *log, const struct gputopo_binding *binding)
+static int apply(const struct situation *situation, const struct log *log,
+		 const struct gputopo_binding *binding)
 {
 	const struct settings *settings = situation->settings;
 	int r = fall_back(settings, log, check_nearness(binding));
 
 	if (r == 0 && *situation->sight.complaint && binding->accels.count)
 		r = fall_back(settings, log, error_set(-EINVAL, "%s", situation->sight.complaint));
-	if (r == 0 && !binding->accels.count && situation->sight.count && settings->backend != BACKEND_HOST)
-		log_warning(log, "the display GPU %s cannot be used, so this rank has none", situation->sight.gpus->accel->id);
+	if (r == 0 && !binding->accels.count && situation->sight.count &&
+	    settings->backend != BACKEND_HOST)
+		log_warning(log, "the display GPU %s cannot be used, so this rank has none",
+			    situation->sight.gpus->accel->id);
 	if (r == 0 && binding->cpu_list && !cpuset_contains(&binding->cpus, &situation->cpus))
 		r = move_threads(&binding->cpus);
 	if (r < 0 || !cpuset_count(&binding->nodes))
 		return r;
 	if (settings->bind_memory)
 		return pages_settle_on(&binding->nodes, true);
-	return situation->topology->nodes.count > 1 ? fall_back(settings, log, pages_settle_on(&binding->nodes, false)) : 0;
+	return situation->topology->nodes.count > 1 ?
+		       fall_back(settings, log, pages_settle_on(&binding->nodes, false)) :
+		       0;
 }
 
-int binding_enter(const struct gputopo_topology *topology, const struct settings *settings, const struct log *log, struct gputopo_binding *binding)
+int binding_enter(const struct gputopo_topology *topology, const struct settings *settings,
+		  const struct log *log, struct gputopo_binding *binding)
 {
 	CLEANUP(situation_clear) struct situation situation = { NULL };
 	int r = situation_of_process(topology, settings, &situation);

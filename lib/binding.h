@@ -4,5 +4,7 @@
 
 #include "lib/cluster/plan.h"
 
-/* Plans this process's rank, and moves it there. The binding must be cleared, even after a failure. */
-int binding_enter(const struct gputopo_topology *topology, const struct settings *settings, const struct log *log, struct gputopo_binding *binding);
+/* Plans this process's rank, and moves it there. The binding must be cleared, even after a failure.
+ */
+int binding_enter(const struct gputopo_topology *topology, const struct settings *settings,
+		  const struct log *log, struct gputopo_binding *binding);

@@ -39,7 +39,8 @@ static void count_ranks(struct environment *environment)
 	size_t gpus = 0;
 
 	if (launch_read(process_variable, &launch) < 0)
-		log_warning(&environment->log, "%s; memory limits are as for one rank", error_message());
+		log_warning(&environment->log, "%s; memory limits are as for one rank",
+			    error_message());
 	vector_foreach (accel, &environment->topology->accels)
 		gpus += accel->type == GPUTOPO_ACCEL_GPU;
 	environment->ranks = launch.ranks;

@@ -53,7 +53,8 @@ int gputopo_bind_rank(struct gputopo *context, unsigned int flags, struct gputop
 	if (r != 0 || !device)
 		return r;
 	accel = gputopo_binding_get_accel(context->binding, 0);
-	return accel ? gputopo_device_open(context, accel, device) : gputopo_device_open_default(context, device);
+	return accel ? gputopo_device_open(context, accel, device) :
+		       gputopo_device_open_default(context, device);
 }
 
 const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context)
@@ -61,7 +62,8 @@ const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context)
 	return context ? context->binding : NULL;
 }
 
-int gputopo_binding_new(struct gputopo *context, int rank, int ranks, struct gputopo_binding **binding)
+int gputopo_binding_new(struct gputopo *context, int rank, int ranks,
+			struct gputopo_binding **binding)
 {
 	CLEANUP(situation_clear) struct situation situation = { NULL };
 	CLEANUP(binding_free_at) struct gputopo_binding *made = NULL;
@@ -70,11 +72,15 @@ int gputopo_binding_new(struct gputopo *context, int rank, int ranks, struct gpu
 	if (r != 0)
 		return r;
 	if (rank < 0 || rank >= ranks || ranks > RANKS_MAX)
-		return error_set(-EINVAL, "there is no rank %d of %d: they count from 0, and a node has up to %d", rank, ranks, RANKS_MAX);
+		return error_set(
+			-EINVAL,
+			"there is no rank %d of %d: they count from 0, and a node has up to %d",
+			rank, ranks, RANKS_MAX);
 	made = calloc(1, sizeof(*made));
 	if (!made)
 		return error_no_memory();
-	r = situation_of_job(context->environment.topology, &context->environment.settings, (size_t)ranks, true, &situation);
+	r = situation_of_job(context->environment.topology, &context->environment.settings,
+			     (size_t)ranks, true, &situation);
 	if (r == 0)
 		r = plan_ranks(&situation, (size_t)rank, 1, made);
 	if (r == 0)
@@ -97,12 +103,14 @@ const char *gputopo_binding_get_cpus(const struct gputopo_binding *binding)
 	return binding ? binding->cpu_list : NULL;
 }
 
-const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding, size_t index)
+const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding,
+						      size_t index)
 {
 	return binding ? vector_at(&binding->accels, index) : NULL;
 }
 
-const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding, size_t index)
+const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding,
+						  size_t index)
 {
 	return binding ? vector_at(&binding->nics, index) : NULL;
 }
@@ -117,7 +125,8 @@ int gputopo_binding_get_numa_node(const struct gputopo_binding *binding, size_t 
 	return error_set(-ENODATA, "the rank has no more NUMA nodes");
 }
 
-const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, size_t index, const char **value)
+const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, size_t index,
+					 const char **value)
 {
 	if (!binding || index >= binding->variables.count / 2)
 		return NULL;

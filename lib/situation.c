@@ -6,8 +6,8 @@
 
 #include "lib/access.h"
 #include "lib/base/text.h"
-#include "lib/topology/cores.h"
 #include "lib/sources.h"
+#include "lib/topology/cores.h"
 #include "sysfs-probe/headroom.h"
 #include "sysfs-probe/sysfs.h"
 
@@ -43,8 +43,14 @@ static pid_t find_launcher(enum launcher launcher)
 	pid_t process = getppid();
 	char buffer[1024];
 
-	for (int depth = 0; process > 0 && has_variable(processes, process, launcher_rank_variable(launcher)); depth++)
-		process = depth == ANCESTORS_MAX ? 0 : (pid_t)sysfs_value(sysfs_text(processes, buffer, sizeof(buffer), "%d/status", (int)process), "PPid");
+	for (int depth = 0;
+	     process > 0 && has_variable(processes, process, launcher_rank_variable(launcher));
+	     depth++)
+		process = depth == ANCESTORS_MAX ?
+				  0 :
+				  (pid_t)sysfs_value(sysfs_text(processes, buffer, sizeof(buffer),
+								"%d/status", (int)process),
+						     "PPid");
 	return process > 0 ? process : 0;
 }
 
@@ -73,7 +79,9 @@ static void judge_cpus(struct situation *situation)
 	if (launcher && cpuset_of_task(launcher, &launchers) == 0)
 		situation->cpus_are_own = !cpuset_contains(&situation->cpus, &launchers);
 	else
-		situation->cpus_are_own = cpuset_count(&situation->cpus) * launch->ranks <= cpuset_count(&launchers) && launch->ranks > 1;
+		situation->cpus_are_own = cpuset_count(&situation->cpus) * launch->ranks <=
+						  cpuset_count(&launchers) &&
+					  launch->ranks > 1;
 	situation->launchers_cores = cores_count(situation->topology, &launchers);
 }
 
@@ -81,14 +89,17 @@ static int take_sight(struct situation *situation)
 {
 	const struct gputopo_topology *topology = situation->topology;
 	/* There is always the CPU, by way of which the topology can be locked. */
-	struct gputopo_topology *own = ((struct gputopo_accel *)topology->accels.items[0])->topology;
+	struct gputopo_topology *own =
+		((struct gputopo_accel *)topology->accels.items[0])->topology;
 
 	if (situation->settings->backend != BACKEND_HOST)
-		sources_start_for_sight(own, situation->get(CUDA_MASK) || situation_keeps_mask(situation));
+		sources_start_for_sight(own, situation->get(CUDA_MASK) ||
+						     situation_keeps_mask(situation));
 	{
 		LOCKED(&own->lock);
 
-		return sight_take(topology, situation->get, topology->may_start ? access_forbid : NULL, &situation->sight);
+		return sight_take(topology, situation->get,
+				  topology->may_start ? access_forbid : NULL, &situation->sight);
 	}
 }
 
@@ -106,7 +117,8 @@ static int fill(struct situation *situation, bool is_live)
 	return r < 0 ? r : take_sight(situation);
 }
 
-int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings, struct situation *situation)
+int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings,
+			 struct situation *situation)
 {
 	int r;
 
@@ -119,9 +131,11 @@ int situation_of_process(const struct gputopo_topology *topology, const struct s
 	return r;
 }
 
-int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings, size_t ranks, bool is_live, struct situation *situation)
+int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings,
+		     size_t ranks, bool is_live, struct situation *situation)
 {
-	*situation = (struct situation){ topology, settings, .launch = { LAUNCHER_NONE, SIZE_MAX, ranks } };
+	*situation = (struct situation){ topology, settings,
+					 .launch = { LAUNCHER_NONE, SIZE_MAX, ranks } };
 	return fill(situation, is_live);
 }
 

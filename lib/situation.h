@@ -4,11 +4,15 @@
 
 #include "lib/cluster/plan.h"
 
-/* This process's: its launcher, CPUs, device files and variables. A driver starts only if needed. */
-int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings, struct situation *situation);
+/* This process's: its launcher, CPUs, device files and variables. A driver starts only if needed.
+ */
+int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings,
+			 struct situation *situation);
 
-/* As if that many ranks were started from here. Unless it is live, only the masks are this process's. */
-int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings, size_t ranks, bool is_live, struct situation *situation);
+/* As if that many ranks were started from here. Unless it is live, only the masks are this
+ * process's. */
+int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings,
+		     size_t ranks, bool is_live, struct situation *situation);
 
 void situation_clear(struct situation *situation);
 

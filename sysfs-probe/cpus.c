@@ -121,8 +121,8 @@ static int read_cores(int root, struct gputopo_topology *topology)
 
 		package = sysfs_number(root, "%s/physical_package_id", folder);
 		read_l3(root, cpu, &l3);
-		r = builder_add_core(topology, &threads,
-				     package > INT_MAX ? UNKNOWN : (int)package, cpuset_has(&l3, cpu) ? cpuset_next(&l3, 0) : UNKNOWN);
+		r = builder_add_core(topology, &threads, package > INT_MAX ? UNKNOWN : (int)package,
+				     cpuset_has(&l3, cpu) ? cpuset_next(&l3, 0) : UNKNOWN);
 		if (r < 0)
 			return r;
 	}

@@ -7,7 +7,8 @@
 static enum huge_pages read_huge_pages(int root)
 {
 	char buffer[64];
-	const char *text = sysfs_text(root, buffer, sizeof(buffer), "sys/kernel/mm/transparent_hugepage/enabled");
+	const char *text = sysfs_text(root, buffer, sizeof(buffer),
+				      "sys/kernel/mm/transparent_hugepage/enabled");
 
 	if (text && strstr(text, "[never]"))
 		return HUGE_PAGES_NEVER;
@@ -18,11 +19,13 @@ static enum huge_pages read_huge_pages(int root)
 
 static enum peer_memory read_peer_memory(int root)
 {
-	static const char *const modules[] = { "sys/module/nvidia_peermem", "sys/module/nv_peer_mem",
-					       "sys/module/efa_nv_peermem", "sys/kernel/mm/memory_peers/nv_mem",
-					       "sys/kernel/mm/memory_peers/nv_mem_nc" };
+	static const char *const modules[] = {
+		"sys/module/nvidia_peermem", "sys/module/nv_peer_mem", "sys/module/efa_nv_peermem",
+		"sys/kernel/mm/memory_peers/nv_mem", "sys/kernel/mm/memory_peers/nv_mem_nc"
+	};
 	char buffer[256];
-	const char *version = sysfs_text(root, buffer, sizeof(buffer), "proc/driver/nvidia/version");
+	const char *version =
+		sysfs_text(root, buffer, sizeof(buffer), "proc/driver/nvidia/version");
 
 	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
 		if (faccessat(root, modules[i], F_OK, 0) == 0)

@@ -26,16 +26,19 @@ static void read_rdma_port(int folder, const char *name, struct port *port)
 
 	sysfs_numbered(folder, "", &numbers, "infiniband/%s/ports", name);
 	cpuset_foreach (number, &numbers) {
-		const char *text = sysfs_text(folder, buffer, sizeof(buffer), "infiniband/%s/ports/%d/state", name, number);
+		const char *text = sysfs_text(folder, buffer, sizeof(buffer),
+					      "infiniband/%s/ports/%d/state", name, number);
 		int64_t megabits;
 
 		port->is_up = text ? strstr(text, "ACTIVE") != NULL : UNKNOWN;
 		if (!port->is_up)
 			continue;
-		text = sysfs_text(folder, buffer, sizeof(buffer), "infiniband/%s/ports/%d/rate", name, number);
+		text = sysfs_text(folder, buffer, sizeof(buffer), "infiniband/%s/ports/%d/rate",
+				  name, number);
 		megabits = text ? text_parse_thousandths(text) : 0;
 		port->number = number;
-		port->bytes_per_second = megabits > 0 && megabits <= INT_MAX ? megabits * 125000 : UNKNOWN;
+		port->bytes_per_second =
+			megabits > 0 && megabits <= INT_MAX ? megabits * 125000 : UNKNOWN;
 		return;
 	}
 }
@@ -52,8 +55,10 @@ static int read_interface(int folder, const char *path, struct gputopo_pci *pci)
 		return r;
 	state = sysfs_text(folder, buffer, sizeof(buffer), "%s/%s/operstate", path, name);
 	megabits = sysfs_number(folder, "%s/%s/speed", path, name);
-	pci->port.is_up = !state || strcmp(state, "unknown") == 0 ? UNKNOWN : strcmp(state, "up") == 0;
-	pci->port.bytes_per_second = megabits > 0 && megabits <= INT_MAX ? megabits * 125000 : UNKNOWN;
+	pci->port.is_up =
+		!state || strcmp(state, "unknown") == 0 ? UNKNOWN : strcmp(state, "up") == 0;
+	pci->port.bytes_per_second =
+		megabits > 0 && megabits <= INT_MAX ? megabits * 125000 : UNKNOWN;
 	pci->port.is_rdma = pci->interface != NULL;
 	if (!pci->interface)
 		pci->interface = steal(&name);

@@ -11,13 +11,15 @@
 static void add_capability_file(int root, struct descriptor *partition, const char *folder)
 {
 	char buffer[256];
-	int64_t minor = sysfs_value(sysfs_text(root, buffer, sizeof(buffer), "%s/access", folder), "DeviceFileMinor");
+	int64_t minor = sysfs_value(sysfs_text(root, buffer, sizeof(buffer), "%s/access", folder),
+				    "DeviceFileMinor");
 
 	if (minor >= 0 && minor <= INT_MAX)
 		descriptor_add_file(partition, MIG_FILES "nvidia-cap%d", (int)minor);
 }
 
-static int add_instance(int root, struct gputopo_pci *pci, int minor, int gpu_instance, int compute_instance)
+static int add_instance(int root, struct gputopo_pci *pci, int minor, int gpu_instance,
+			int compute_instance)
 {
 	struct descriptor *partition = builder_add_partition(pci);
 	char folder[sizeof(MIG_FOLDER) + 64];
@@ -29,7 +31,8 @@ static int add_instance(int root, struct gputopo_pci *pci, int minor, int gpu_in
 	descriptor_add_file(partition, "/dev/nvidia%d", minor);
 	snprintf(folder, sizeof(folder), MIG_FOLDER "/gi%d", minor, gpu_instance);
 	add_capability_file(root, partition, folder);
-	snprintf(folder, sizeof(folder), MIG_FOLDER "/gi%d/ci%d", minor, gpu_instance, compute_instance);
+	snprintf(folder, sizeof(folder), MIG_FOLDER "/gi%d/ci%d", minor, gpu_instance,
+		 compute_instance);
 	add_capability_file(root, partition, folder);
 	return 0;
 }

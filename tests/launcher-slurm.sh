@@ -11,7 +11,7 @@ use_two_gpus
 # A network of its own has only loopback, so nothing can reach the daemons and no port is taken.
 if [ "${1:-}" != inside ]; then
 	unshare --net --mount --pid --fork true 2>/dev/null || skip "it needs namespaces"
-	unshare --net --mount --pid --fork --mount-proc "$0" inside
+	unshare --net --mount --pid --kill-child --mount-proc "$0" inside
 	exit
 fi
 ip link set lo up

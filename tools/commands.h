@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The commands of gpu-topo. Each returns 0, one of the statuses, or a negative errno with the error set. */
+/* The commands of gpu-topo. Each returns 0, one of the statuses, or a negative errno with the error
+ * set. */
 #pragma once
 
 #include <gputopo.h>

@@ -9,7 +9,8 @@
 
 static void print_message(void *data, enum gputopo_log_level level, const char *message)
 {
-	fprintf(stderr, "gpu-topo: %s%s\n", level == GPUTOPO_LOG_WARNING ? "warning: " : "", message);
+	fprintf(stderr, "gpu-topo: %s%s\n", level == GPUTOPO_LOG_WARNING ? "warning: " : "",
+		message);
 }
 
 /* The command line's checks to silence are in addition to the site's. */
@@ -53,14 +54,19 @@ int job_load(const struct options *options, unsigned int flags, struct job_view 
 int job_imagine(const struct options *options, struct job_view *job)
 {
 	struct cpuset *cpus = &job->situation.cpus;
-	int r = situation_of_job(job->topology, &job->settings, 1, !options->input, &job->situation);
+	int r = situation_of_job(job->topology, &job->settings, 1, !options->input,
+				 &job->situation);
 
 	if (r < 0 || !options->cpus)
 		return r;
 	if (!cpuset_parse_list(options->cpus, cpus) || !cpuset_count(cpus))
-		return error_set(USAGE_ERROR, "--cpus takes a list such as 0-3,8, not \"%.64s\"", options->cpus);
+		return error_set(USAGE_ERROR, "--cpus takes a list such as 0-3,8, not \"%.64s\"",
+				 options->cpus);
 	if (cpuset_first_shared(cpus, &job->topology->cpus) < 0)
-		return error_set(-EINVAL, "the machine is not known to have any of the CPUs %.64s; gpu-topo show lists its own", options->cpus);
+		return error_set(
+			-EINVAL,
+			"the machine is not known to have any of the CPUs %.64s; gpu-topo show lists its own",
+			options->cpus);
 	return 0;
 }
 

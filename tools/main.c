@@ -33,22 +33,32 @@ static const struct command {
 	int (*view)(const struct options *options, const struct gputopo_topology *topology);
 	int (*run)(const struct options *options);
 } commands[] = {
-	{ "show", "", "accelerators, NICs, NUMA nodes and the matrix (the default)", "JiHoR", 0, 0, command_show },
+	{ "show", "", "accelerators, NICs, NUMA nodes and the matrix (the default)", "JiHoR", 0, 0,
+	  command_show },
 	{ "matrix", "", "the path between each two GPUs and NICs", "JiHo", 0, 0, command_matrix },
 	{ "tree", "", "sockets, nodes, switches and devices", "JiHo", 0, 0, command_tree },
 	{ "info", "[DEVICE...]", "all that is known of each device", "JiHo", 0, ANY, command_info },
-	{ "path", "A B", "one path in full; A and B are like gpu0, nic0 and node0", "JiHo", 2, 2, command_path },
-	{ "route", "A B", "the way that a copy would take, and why not another", "JiHos", 2, 2, command_route },
+	{ "path", "A B", "one path in full; A and B are like gpu0, nic0 and node0", "JiHo", 2, 2,
+	  command_path },
+	{ "route", "A B", "the way that a copy would take, and why not another", "JiHos", 2, 2,
+	  command_route },
 	{ "draw", "", "the machine as SVG", "iHo", 0, 0, command_draw },
 	{ "watch", "", "devices as they come and go", "Jc", 0, 0, .run = command_watch },
-	{ "plan", "", "each rank's GPUs, cores, NUMA node and NIC", "JiHonCGKWN", 0, 0, .run = command_plan },
-	{ "run", "COMMAND...", "become the command, bound as this rank", "HGKWNBv", 1, ANY, .run = command_run },
-	{ "doctor", "", "what is wrong, what it costs, and the fix", "JiHoCFST", 0, 0, .run = command_doctor },
-	{ "diff", "A B...", "group like snapshots, and say how the odd ones differ", "JHo", 2, ANY, .run = command_diff },
+	{ "plan", "", "each rank's GPUs, cores, NUMA node and NIC", "JiHonCGKWN", 0, 0,
+	  .run = command_plan },
+	{ "run", "COMMAND...", "become the command, bound as this rank", "HGKWNBv", 1, ANY,
+	  .run = command_run },
+	{ "doctor", "", "what is wrong, what it costs, and the fix", "JiHoCFST", 0, 0,
+	  .run = command_doctor },
+	{ "diff", "A B...", "group like snapshots, and say how the odd ones differ", "JHo", 2, ANY,
+	  .run = command_diff },
 	{ "export", "gres|nccl", "Slurm's gres.conf, or NCCL's XML", "iHoM", 1, 1, command_export },
-	{ "limits", "", "how much of each kind of memory can be had now", "Jod", 0, 0, .run = command_limits },
-	{ "config", "", "each setting, and where its value came from", "Jo", 0, 0, .run = command_config },
-	{ "bench", "[CASE...]", "measure the library beside the vendor's own calls", "Jodsr", 0, ANY, .run = command_bench },
+	{ "limits", "", "how much of each kind of memory can be had now", "Jod", 0, 0,
+	  .run = command_limits },
+	{ "config", "", "each setting, and where its value came from", "Jo", 0, 0,
+	  .run = command_config },
+	{ "bench", "[CASE...]", "measure the library beside the vendor's own calls", "Jodsr", 0,
+	  ANY, .run = command_bench },
 	{ "help", .most = ANY, .run = command_help },
 	{ "version", .most = ANY, .run = command_version },
 };
@@ -57,7 +67,8 @@ static int command_help(const struct options *options)
 {
 	puts("Usage: gpu-topo [OPTION...] [COMMAND]\n\nCommands:");
 	for (const struct command *command = commands; command->help; command++)
-		printf("  %s %-*s%s\n", command->name, 17 - (int)strlen(command->name), command->arguments, command->help);
+		printf("  %s %-*s%s\n", command->name, 17 - (int)strlen(command->name),
+		       command->arguments, command->help);
 	puts("\nOptions:");
 	options_print_help();
 	return 0;
@@ -89,7 +100,9 @@ static int run(const struct command *command, const struct options *options)
 	int r = command->options ? options_check(options, command->options) : 0;
 
 	if (r == 0 && (count < command->least || count > command->most))
-		r = error_set(USAGE_ERROR, "%s takes %s%zu argument%s, but was given %zu", command->name, command->most == ANY ? "at least " : "", command->least, command->least == 1 ? "" : "s", count);
+		r = error_set(USAGE_ERROR, "%s takes %s%zu argument%s, but was given %zu",
+			      command->name, command->most == ANY ? "at least " : "",
+			      command->least, command->least == 1 ? "" : "s", count);
 	if (r == 0 && options->output)
 		r = output_begin(options->output);
 	if (r < 0)
@@ -119,7 +132,8 @@ int main(int argc, char **argv)
 		r = -EIO;
 	if (r == 0 || r == STATUS_FOUND)
 		return r;
-	fprintf(stderr, "gpu-topo: %s%s\n", error_message(), r == USAGE_ERROR ? "; see gpu-topo --help" : "");
+	fprintf(stderr, "gpu-topo: %s%s\n", error_message(),
+		r == USAGE_ERROR ? "; see gpu-topo --help" : "");
 	if (r > 0)
 		return r;
 	if (strcmp(options.command, "run") == 0)

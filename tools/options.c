@@ -11,13 +11,21 @@
 
 #define SHORT_OPTIONS "-:Ji:o:d:n:vhV"
 
-enum option_type { OPTION_FLAG, OPTION_TEXT, OPTION_COUNT, OPTION_SIZE, OPTION_SETTING, OPTION_COMMAND };
+enum option_type {
+	OPTION_FLAG,
+	OPTION_TEXT,
+	OPTION_COUNT,
+	OPTION_SIZE,
+	OPTION_SETTING,
+	OPTION_COMMAND
+};
 
 #define FIELD(name) .offset = offsetof(struct options, name)
 
 static const struct known_option {
 	const char *name;
-	int letter; /* by which a command takes it; it can be typed only if it is in SHORT_OPTIONS */
+	int letter; /* by which a command takes it; it can be typed only if it is in SHORT_OPTIONS
+		     */
 	const char *value; /* its name in the help, or NULL if there is none */
 	const char *help;
 	enum option_type type;
@@ -25,34 +33,55 @@ static const struct known_option {
 	const char *key, *setting; /* the value is the option's own if setting is NULL */
 } table[] = {
 	{ "json", 'J', NULL, "print JSON; for show, a snapshot", OPTION_FLAG, FIELD(json) },
-	{ "input", 'i', "PATH", "read a snapshot, hwloc XML, NCCL XML or a sysfs folder", OPTION_TEXT, FIELD(input) },
-	{ "hint", 'H', "FILE", "lay NCCL XML over a virtual machine's flat tree", OPTION_TEXT, FIELD(hint) },
-	{ "output", 'o', "FILE", "write a whole file or none; %h is the node's name", OPTION_TEXT, FIELD(output) },
-	{ "runtimes", 'R', NULL, "show: start CUDA and OpenCL too, for a snapshot", OPTION_FLAG, FIELD(runtimes) },
-	{ "count", 'c', "N", "watch: stop after that many changes", OPTION_COUNT, FIELD(count), INT_MAX },
-	{ "ranks", 'n', "N", "plan: the ranks on a node (one for each GPU)", OPTION_COUNT, FIELD(ranks), RANKS_MAX },
-	{ "cpus", 'C', "LIST", "plan, doctor: the CPUs that the job has", OPTION_TEXT, FIELD(cpus) },
-	{ "gpus-per-rank", 'G', "N", "plan, run: in place of an even share", OPTION_SETTING, .key = "gpus-per-rank" },
-	{ "keep-mask", 'K', NULL, "plan, run: leave the other ranks' GPUs visible", OPTION_SETTING, .key = "keep-mask", "on" },
-	{ "narrow-mask", 'W', NULL, "plan, run: hide them, even under torchrun", OPTION_SETTING, .key = "keep-mask", "off" },
-	{ "nic-variables", 'N', NULL, "plan, run: tell UCX, libfabric and NCCL of the NIC", OPTION_SETTING, .key = "nic-variables", "on" },
-	{ "bind-memory", 'B', NULL, "run: allow memory on no other NUMA node", OPTION_SETTING, .key = "bind-memory", "on" },
+	{ "input", 'i', "PATH", "read a snapshot, hwloc XML, NCCL XML or a sysfs folder",
+	  OPTION_TEXT, FIELD(input) },
+	{ "hint", 'H', "FILE", "lay NCCL XML over a virtual machine's flat tree", OPTION_TEXT,
+	  FIELD(hint) },
+	{ "output", 'o', "FILE", "write a whole file or none; %h is the node's name", OPTION_TEXT,
+	  FIELD(output) },
+	{ "runtimes", 'R', NULL, "show: start CUDA and OpenCL too, for a snapshot", OPTION_FLAG,
+	  FIELD(runtimes) },
+	{ "count", 'c', "N", "watch: stop after that many changes", OPTION_COUNT, FIELD(count),
+	  INT_MAX },
+	{ "ranks", 'n', "N", "plan: the ranks on a node (one for each GPU)", OPTION_COUNT,
+	  FIELD(ranks), RANKS_MAX },
+	{ "cpus", 'C', "LIST", "plan, doctor: the CPUs that the job has", OPTION_TEXT,
+	  FIELD(cpus) },
+	{ "gpus-per-rank", 'G', "N", "plan, run: in place of an even share", OPTION_SETTING,
+	  .key = "gpus-per-rank" },
+	{ "keep-mask", 'K', NULL, "plan, run: leave the other ranks' GPUs visible", OPTION_SETTING,
+	  .key = "keep-mask", "on" },
+	{ "narrow-mask", 'W', NULL, "plan, run: hide them, even under torchrun", OPTION_SETTING,
+	  .key = "keep-mask", "off" },
+	{ "nic-variables", 'N', NULL, "plan, run: tell UCX, libfabric and NCCL of the NIC",
+	  OPTION_SETTING, .key = "nic-variables", "on" },
+	{ "bind-memory", 'B', NULL, "run: allow memory on no other NUMA node", OPTION_SETTING,
+	  .key = "bind-memory", "on" },
 	{ "verbose", 'v', NULL, "run: print what the rank gets", OPTION_FLAG, FIELD(verbose) },
-	{ "fail-on", 'F', "LEVEL", "doctor: note, warning (the default), error or never", OPTION_TEXT, FIELD(fail_on) },
-	{ "silence", 'S', "CHECKS", "doctor: leave those checks out", OPTION_SETTING, .key = "silenced-checks" },
-	{ "timeout", 'T', "SECONDS", "doctor: how long a driver may take (20)", OPTION_COUNT, FIELD(timeout), 86400 },
+	{ "fail-on", 'F', "LEVEL", "doctor: note, warning (the default), error or never",
+	  OPTION_TEXT, FIELD(fail_on) },
+	{ "silence", 'S', "CHECKS", "doctor: leave those checks out", OPTION_SETTING,
+	  .key = "silenced-checks" },
+	{ "timeout", 'T', "SECONDS", "doctor: how long a driver may take (20)", OPTION_COUNT,
+	  FIELD(timeout), 86400 },
 	{ "node", 'M', "NAME", "export gres: the NodeName of each line", OPTION_TEXT, FIELD(node) },
-	{ "device", 'd', "ID", "bench, limits: the device, such as gpu1 or cpu0", OPTION_TEXT, FIELD(device) },
-	{ "size", 's', "SIZE", "bench: the largest copy (1G); route: the copy (64M)", OPTION_SIZE, FIELD(size) },
-	{ "rounds", 'r', "N", "bench: timed rounds for each side", OPTION_COUNT, FIELD(rounds), 1000 },
+	{ "device", 'd', "ID", "bench, limits: the device, such as gpu1 or cpu0", OPTION_TEXT,
+	  FIELD(device) },
+	{ "size", 's', "SIZE", "bench: the largest copy (1G); route: the copy (64M)", OPTION_SIZE,
+	  FIELD(size) },
+	{ "rounds", 'r', "N", "bench: timed rounds for each side", OPTION_COUNT, FIELD(rounds),
+	  1000 },
 	{ "help", 'h', NULL, "print this", OPTION_COMMAND },
 	{ "version", 'V', NULL, "print the version and the back ends", OPTION_COMMAND },
 };
 
 void options_print_help(void)
 {
-	for (const struct known_option *option = table; option < table + ARRAY_SIZE(table); option++) {
-		int width = strchr(SHORT_OPTIONS, option->letter) ? printf("  -%c, ", option->letter) : printf("      ");
+	for (const struct known_option *option = table; option < table + ARRAY_SIZE(table);
+	     option++) {
+		int width = strchr(SHORT_OPTIONS, option->letter) ?
+				    printf("  -%c, ", option->letter) :
+				    printf("      ");
 
 		width += printf("--%s %s", option->name, option->value ? option->value : "");
 		printf("%*s%s\n", 25 - width, "", option->help);
@@ -72,17 +101,23 @@ static int take(struct options *options, const struct known_option *option)
 		*(const char **)field = optarg;
 		return 0;
 	case OPTION_COUNT:
-		if (!text_parse_count(optarg, field) || !*(size_t *)field || *(size_t *)field > option->most)
-			return error_set(USAGE_ERROR, "--%s takes a number from 1 to %zu, not \"%s\"", option->name, option->most, optarg);
+		if (!text_parse_count(optarg, field) || !*(size_t *)field ||
+		    *(size_t *)field > option->most)
+			return error_set(USAGE_ERROR,
+					 "--%s takes a number from 1 to %zu, not \"%s\"",
+					 option->name, option->most, optarg);
 		return 0;
 	case OPTION_SIZE:
 		if (!text_parse_size(optarg, field) || !*(size_t *)field)
-			return error_set(USAGE_ERROR, "--%s takes a size such as 256M, not \"%s\"", option->name, optarg);
+			return error_set(USAGE_ERROR, "--%s takes a size such as 256M, not \"%s\"",
+					 option->name, optarg);
 		return 0;
 	case OPTION_SETTING:
 		if (options->setting_count == ARRAY_SIZE(options->settings))
 			return error_set(USAGE_ERROR, "there are too many options; give each once");
-		options->settings[options->setting_count++] = (struct option_setting){ option->key, option->setting ? option->setting : optarg };
+		options->settings[options->setting_count++] =
+			(struct option_setting){ option->key,
+						 option->setting ? option->setting : optarg };
 		return 0;
 	default:
 		options->command = option->name;
@@ -95,7 +130,8 @@ static int take_letter(struct options *options, int letter, const char *word)
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (table[i].letter == letter)
 			return take(options, &table[i]);
-	return error_set(USAGE_ERROR, letter == ':' ? "%s needs a value" : "there is no option %s", word);
+	return error_set(USAGE_ERROR, letter == ':' ? "%s needs a value" : "there is no option %s",
+			 word);
 }
 
 int options_parse(int argc, char **argv, struct options *options)
@@ -105,7 +141,9 @@ int options_parse(int argc, char **argv, struct options *options)
 	int r = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		long_options[i] = (struct option){ table[i].name, table[i].value ? required_argument : no_argument, NULL, table[i].letter };
+		long_options[i] = (struct option){ table[i].name,
+						   table[i].value ? required_argument : no_argument,
+						   NULL, table[i].letter };
 	/* All that follows the first word after run is that program's. */
 	while (r == 0 && (words < 2 || strcmp(argv[0], "run") != 0)) {
 		const char *word = argv[optind];
@@ -132,6 +170,7 @@ int options_check(const struct options *options, const char *letters)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (options->given & 1U << i && !strchr(letters, table[i].letter))
-			return error_set(USAGE_ERROR, "%s does not take --%s", options->command, table[i].name);
+			return error_set(USAGE_ERROR, "%s does not take --%s", options->command,
+					 table[i].name);
 	return 0;
 }

@@ -22,7 +22,8 @@ const char *node_name(void)
 
 static int cannot_write(void)
 {
-	return error_set(-EIO, "cannot write %.200s: %s", *final_name ? final_name : "the output", strerror(errno));
+	return error_set(-EIO, "cannot write %.200s: %s", *final_name ? final_name : "the output",
+			 strerror(errno));
 }
 
 /* Beside the file that a link leads to, and with its mode. */
@@ -53,11 +54,14 @@ int output_begin(const char *name)
 
 	if (strlen(name) + HOST_NAME_MAX >= sizeof(final_name))
 		return error_set(-EINVAL, "the name for --output is too long");
-	snprintf(final_name, sizeof(final_name), "%.*s%s%s", (int)(mark ? (size_t)(mark - name) : strlen(name)), name, mark ? node_name() : "", mark ? mark + 2 : "");
+	snprintf(final_name, sizeof(final_name), "%.*s%s%s",
+		 (int)(mark ? (size_t)(mark - name) : strlen(name)), name, mark ? node_name() : "",
+		 mark ? mark + 2 : "");
 	exists = stat(final_name, &before) == 0;
 	/* So that a limit on a file's size is an error, after which the draft is removed. */
 	signal(SIGXFSZ, SIG_IGN);
-	fd = exists && !S_ISREG(before.st_mode) ? open(final_name, O_WRONLY | O_NOCTTY) : open_draft(exists ? &before : NULL);
+	fd = exists && !S_ISREG(before.st_mode) ? open(final_name, O_WRONLY | O_NOCTTY) :
+						  open_draft(exists ? &before : NULL);
 	return fd < 0 || dup2(fd, STDOUT_FILENO) < 0 ? cannot_write() : 0;
 }
 
@@ -67,7 +71,8 @@ int output_end(bool keep)
 	int r;
 
 	if (*draft_name && keep)
-		is_written = is_written && fsync(STDOUT_FILENO) == 0 && rename(draft_name, final_name) == 0;
+		is_written = is_written && fsync(STDOUT_FILENO) == 0 &&
+			     rename(draft_name, final_name) == 0;
 	r = keep && !is_written ? cannot_write() : 0;
 	if (*draft_name && (!keep || !is_written))
 		unlink(draft_name);

@@ -29,7 +29,10 @@ static char *list_of(const struct gputopo_binding *binding, enum column column)
 		return cpuset_format(&binding->nodes, &text) < 0 ? NULL : text;
 	stream = open_memstream(&text, &size);
 	for (size_t i = 0; stream; i++) {
-		const char *word = column == COLUMN_GPUS ? gputopo_accel_get_id(gputopo_binding_get_accel(binding, i)) : nic_word(gputopo_binding_get_nic(binding, i));
+		const char *word =
+			column == COLUMN_GPUS ?
+				gputopo_accel_get_id(gputopo_binding_get_accel(binding, i)) :
+				nic_word(gputopo_binding_get_nic(binding, i));
 
 		if (word)
 			fprintf(stream, "%s%s", i ? "," : "", word);
@@ -41,7 +44,8 @@ static char *list_of(const struct gputopo_binding *binding, enum column column)
 
 static json_t *binding_json(const struct gputopo_binding *binding)
 {
-	json_t *gpus = json_array(), *nodes = json_array(), *nics = json_array(), *variables = json_object();
+	json_t *gpus = json_array(), *nodes = json_array(), *nics = json_array(),
+	       *variables = json_object();
 	const struct gputopo_accel *accel;
 	const struct gputopo_nic *nic;
 	const char *name, *value;
@@ -54,10 +58,13 @@ static json_t *binding_json(const struct gputopo_binding *binding)
 		json_push(&nics, json_string(nic->id));
 	for (size_t i = 0; (name = gputopo_binding_get_variable(binding, i, &value)); i++)
 		json_put(&variables, name, json_string(value));
-	return json_pack("{si so ss? so so sb so}", "rank", (int)binding->launch.rank, "gpus", gpus, "cpus", binding->cpu_list, "numa_nodes", nodes, "nics", nics, "far", binding->is_far, "env", variables);
+	return json_pack("{si so ss? so so sb so}", "rank", (int)binding->launch.rank, "gpus", gpus,
+			 "cpus", binding->cpu_list, "numa_nodes", nodes, "nics", nics, "far",
+			 binding->is_far, "env", variables);
 }
 
-static int print_plan(const struct options *options, const struct gputopo_binding *bindings, size_t count)
+static int print_plan(const struct options *options, const struct gputopo_binding *bindings,
+		      size_t count)
 {
 	struct table table;
 
@@ -68,11 +75,13 @@ static int print_plan(const struct options *options, const struct gputopo_bindin
 			json_push(&ranks, binding_json(&bindings[i]));
 		return json_print(json_pack("{so}", "ranks", ranks));
 	}
-	table = table_new((const char *[]){ "RANK", "/GPUS", "/CPUS", "NODES", "/NICS", "NOTE", NULL });
-	for (const struct gputopo_binding *binding = bindings; binding < bindings + count; binding++) {
+	table = table_new(
+		(const char *[]){ "RANK", "/GPUS", "/CPUS", "NODES", "/NICS", "NOTE", NULL });
+	for (const struct gputopo_binding *binding = bindings; binding < bindings + count;
+	     binding++) {
 		AUTO_FREE char *gpus = list_of(binding, COLUMN_GPUS);
-AUTO_FREE char *nodes = list_of(binding, COLUMN_NODES);
-AUTO_FREE char *nics = list_of(binding, COLUMN_NICS);
+		AUTO_FREE char *nodes = list_of(binding, COLUMN_NODES);
+		AUTO_FREE char *nics = list_of(binding, COLUMN_NICS);
 
 		table_row(&table, NULL);
 		table_number(&table, (int)binding->launch.rank);
@@ -80,7 +89,9 @@ AUTO_FREE char *nics = list_of(binding, COLUMN_NICS);
 		table_list(&table, binding->cpu_list, 24);
 		table_text(&table, nodes);
 		table_list(&table, nics, 20);
-		table_text(&table, binding->is_far ? "far" : binding->shares_cores ? "shared" : NULL);
+		table_text(&table, binding->is_far	 ? "far" :
+				   binding->shares_cores ? "shared" :
+							   NULL);
 	}
 	return table_print(&table, "");
 }
@@ -105,7 +116,10 @@ int command_plan(const struct options *options)
 		r = job_imagine(options, &job);
 	if (r < 0)
 		return r;
-	launch->ranks = options->ranks ? options->ranks : max_size(count_visible(&job.situation.sight) / max_size(job.settings.gpus_per_rank, 1), 1);
+	launch->ranks = options->ranks ? options->ranks :
+					 max_size(count_visible(&job.situation.sight) /
+							  max_size(job.settings.gpus_per_rank, 1),
+						  1);
 	bindings = calloc(launch->ranks, sizeof(*bindings));
 	if (!bindings)
 		return error_no_memory();
@@ -128,15 +142,17 @@ static const char *or_none(const char *text)
 static void print_line(const struct job_view *job, const struct gputopo_binding *binding)
 {
 	AUTO_FREE char *gpus = list_of(binding, COLUMN_GPUS);
-AUTO_FREE char *nodes = list_of(binding, COLUMN_NODES);
-AUTO_FREE char *nics = list_of(binding, COLUMN_NICS);
+	AUTO_FREE char *nodes = list_of(binding, COLUMN_NODES);
+	AUTO_FREE char *nics = list_of(binding, COLUMN_NICS);
 	struct log log = job->log;
 	struct utsname system = { 0 };
 
 	uname(&system);
 	log.level = GPUTOPO_LOG_INFO;
-	log_info(&log, "%s rank %zu of %zu (%s): GPUs %s, CPUs %s%s, nodes %s, NICs %s", system.nodename, binding->launch.rank, binding->launch.ranks,
-		 launcher_name(binding->launch.launcher), or_none(gpus), or_none(binding->cpu_list), binding->keeps_cpus ? " (the launcher's)" : "", or_none(nodes), or_none(nics));
+	log_info(&log, "%s rank %zu of %zu (%s): GPUs %s, CPUs %s%s, nodes %s, NICs %s",
+		 system.nodename, binding->launch.rank, binding->launch.ranks,
+		 launcher_name(binding->launch.launcher), or_none(gpus), or_none(binding->cpu_list),
+		 binding->keeps_cpus ? " (the launcher's)" : "", or_none(nodes), or_none(nics));
 }
 
 int command_run(const struct options *options)
@@ -148,7 +164,8 @@ int command_run(const struct options *options)
 
 	if (r == 0)
 		r = binding_enter(job.topology, &job.settings, &job.log, &binding);
-	for (size_t i = 0; r == 0 && (name = gputopo_binding_get_variable(&binding, i, &value)); i++)
+	for (size_t i = 0; r == 0 && (name = gputopo_binding_get_variable(&binding, i, &value));
+	     i++)
 		r = setenv(name, value, 1) < 0 ? error_no_memory() : 0;
 	if (r < 0)
 		return r;

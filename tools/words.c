@@ -55,7 +55,9 @@ struct words port_words(struct port port)
 {
 	const struct words rate = rate_words(port.bytes_per_second);
 	const char *parts[] = { port.is_rdma > 0 ? "RDMA" : "", rate.text,
-				port.is_up < 0 ? "" : port.is_up ? "up" : "down" };
+				port.is_up < 0 ? "" :
+				port.is_up     ? "up" :
+						 "down" };
 	struct words words = { "" };
 	char *end = words.text;
 

@@ -49,7 +49,9 @@ static int add_nvlinks(const struct gputopo_topology *topology, const struct nvm
 		r = builder_add_link(card->pci, far_end(topology, card, number));
 	}
 	if (down && topology_find_accel(topology, card->pci->address))
-		descriptor_add_capability(&topology_find_accel(topology, card->pci->address)->descriptors[SOURCE_NVML], "nvml.inactive_nvlinks", "%u", down);
+		descriptor_add_capability(&topology_find_accel(topology, card->pci->address)
+						   ->descriptors[SOURCE_NVML],
+					  "nvml.inactive_nvlinks", "%u", down);
 	return r;
 }
 

@@ -33,20 +33,28 @@ static double at_start(int row, int column)
 	return row * around + (column % around + around) % around;
 }
 
-static void step(struct gputopo_buffer *to, struct gputopo_buffer *from, double *leaving, double *arriving)
+static void step(struct gputopo_buffer *to, struct gputopo_buffer *from, double *leaving,
+		 double *arriving)
 {
-	const struct gputopo_block pack = { CELL, ROWS, 1, .to_row_stride = CELL, .from_row_stride = ROW };
-	const struct gputopo_block unpack = { CELL, ROWS, 1, .to_row_stride = ROW, .from_row_stride = CELL };
-	const struct gputopo_block inner = { ROW - CELL, ROWS, 1, .to_row_stride = ROW, .from_row_stride = ROW };
+	const struct gputopo_block pack = { CELL, ROWS, 1, .to_row_stride = CELL,
+					    .from_row_stride = ROW };
+	const struct gputopo_block unpack = { CELL, ROWS, 1, .to_row_stride = ROW,
+					      .from_row_stride = CELL };
+	const struct gputopo_block inner = { ROW - CELL, ROWS, 1, .to_row_stride = ROW,
+					     .from_row_stride = ROW };
 	struct gputopo_event *packed = NULL;
 
-	check(gputopo_copy_block(queue, gputopo_place_at(leaving), gputopo_place_in(from, ROW - CELL), &pack, 0, &packed));
+	check(gputopo_copy_block(queue, gputopo_place_at(leaving),
+				 gputopo_place_in(from, ROW - CELL), &pack, 0, &packed));
 	/* A real code's kernel would work on the inner cells here, while the halo travels. */
-	check(gputopo_copy_block(queue, gputopo_place_in(to, CELL), gputopo_place_in(from, 0), &inner, 0, NULL));
+	check(gputopo_copy_block(queue, gputopo_place_in(to, CELL), gputopo_place_in(from, 0),
+				 &inner, 0, NULL));
 	check(gputopo_event_wait(packed));
 	gputopo_event_free(packed);
-	MPI_Sendrecv(leaving, ROWS, MPI_DOUBLE, (rank + 1) % ranks, 0, arriving, ROWS, MPI_DOUBLE, (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-	check(gputopo_copy_block(queue, gputopo_place_in(to, 0), gputopo_place_at(arriving), &unpack, 0, NULL));
+	MPI_Sendrecv(leaving, ROWS, MPI_DOUBLE, (rank + 1) % ranks, 0, arriving, ROWS, MPI_DOUBLE,
+		     (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	check(gputopo_copy_block(queue, gputopo_place_in(to, 0), gputopo_place_at(arriving),
+				 &unpack, 0, NULL));
 }
 
 int main(int argc, char **argv)
@@ -69,7 +77,8 @@ int main(int argc, char **argv)
 		check(gputopo_buffer_new(queue, sizeof(field), 0, &buffers[i]));
 
 	for (int cell = 0; cell < ROWS * COLUMNS; cell++)
-		field[cell / COLUMNS][cell % COLUMNS] = at_start(cell / COLUMNS, rank * COLUMNS + cell % COLUMNS);
+		field[cell / COLUMNS][cell % COLUMNS] =
+			at_start(cell / COLUMNS, rank * COLUMNS + cell % COLUMNS);
 	check(gputopo_upload(queue, buffers[0], 0, field, sizeof(field), 0, NULL));
 	for (int i = 0; i < STEPS; i++)
 		step(buffers[(i + 1) % 2], buffers[i % 2], halos, (double *)halos + ROWS);
@@ -77,8 +86,10 @@ int main(int argc, char **argv)
 	check(gputopo_queue_finish(queue));
 
 	for (int cell = 0; cell < ROWS * COLUMNS; cell++)
-		wrong += field[cell / COLUMNS][cell % COLUMNS] != at_start(cell / COLUMNS, rank * COLUMNS + cell % COLUMNS - STEPS);
-	printf("rank %d on %s, CPUs %s: %d wrong cells\n", rank, gputopo_device_get_id(device), gputopo_binding_get_cpus(gputopo_get_binding(context)), wrong);
+		wrong += field[cell / COLUMNS][cell % COLUMNS] !=
+			 at_start(cell / COLUMNS, rank * COLUMNS + cell % COLUMNS - STEPS);
+	printf("rank %d on %s, CPUs %s: %d wrong cells\n", rank, gputopo_device_get_id(device),
+	       gputopo_binding_get_cpus(gputopo_get_binding(context)), wrong);
 	gputopo_free(context);
 	MPI_Finalize();
 	return wrong > 0;

@@ -87,7 +87,10 @@ int pages_settle_on(const struct cpuset *nodes, bool binds)
 	if (!binds && (mode != MPOL_DEFAULT || cpuset_count(nodes) != 1))
 		return 0;
 	if (set_mempolicy(binds ? MPOL_BIND : MPOL_PREFERRED, nodes->words, NUMA_NODE_MAX + 1) < 0)
-		return error_set(-ENOTSUP, "cannot set the memory policy: %s; in a container, allow set_mempolicy", strerror(errno));
+		return error_set(
+			-ENOTSUP,
+			"cannot set the memory policy: %s; in a container, allow set_mempolicy",
+			strerror(errno));
 	return 0;
 }
 

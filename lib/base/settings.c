@@ -11,7 +11,15 @@
 #define PRESETS 4
 
 /* From SETTING_PATH on, they are kept as text. */
-enum setting_type { SETTING_CHOICE, SETTING_COUNT, SETTING_SIZE, SETTING_TIME, SETTING_PATH, SETTING_NAMES, SETTING_CPUS };
+enum setting_type {
+	SETTING_CHOICE,
+	SETTING_COUNT,
+	SETTING_SIZE,
+	SETTING_TIME,
+	SETTING_PATH,
+	SETTING_NAMES,
+	SETTING_CPUS
+};
 
 struct setting {
 	const char *key;
@@ -138,8 +146,20 @@ static const struct setting table[] = {
 	{ "prefetch-distance", FIELD(prefetch_distance), { "2" }, DISTANCE },
 	{ "prefetch-min-distance", FIELD(prefetch_min_distance), { "1" }, DISTANCE },
 	{ "prefetch-max-distance", FIELD(prefetch_max_distance), { "4" }, DISTANCE },
-	{ "gpus-per-rank", FIELD(gpus_per_rank), { "auto" }, SETTING_COUNT, "auto, or a number from 1 to 1024", .least = 1, .most = 1024, .automatic = true },
-	{ "keep-mask", FIELD(keep_mask), { "auto" }, SETTING_CHOICE, "auto, on or off", .choices = { "off", "on", "auto" } },
+	{ "gpus-per-rank",
+	  FIELD(gpus_per_rank),
+	  { "auto" },
+	  SETTING_COUNT,
+	  "auto, or a number from 1 to 1024",
+	  .least = 1,
+	  .most = 1024,
+	  .automatic = true },
+	{ "keep-mask",
+	  FIELD(keep_mask),
+	  { "auto" },
+	  SETTING_CHOICE,
+	  "auto, on or off",
+	  .choices = { "off", "on", "auto" } },
 	{ "bind-memory", FIELD(bind_memory), { "off" }, SWITCH },
 	{ "nic-variables", FIELD(nic_variables), { "off" }, SWITCH },
 	{ "reserved-cpus", FIELD(reserved_cpus), { "" }, SETTING_CPUS, "a list such as 0-3,64" },
@@ -255,7 +275,9 @@ static int unknown_key(const char *key)
 			most++;
 		}
 	}
-	return error_set(-EINVAL, "there is no setting \"%.32s\"; gpu-topo config lists them, such as %s", key, table[best].key);
+	return error_set(-EINVAL,
+			 "there is no setting \"%.32s\"; gpu-topo config lists them, such as %s",
+			 key, table[best].key);
 }
 
 void settings_init(struct settings *settings)

@@ -35,8 +35,9 @@ struct division {
 	size_t *members; /* room for a list of claimants */
 };
 
-#define zone_foreach(each, division) \
-	for (struct zone *each = (division)->zones; (each) < (division)->zones + (division)->zone_count; (each)++)
+#define zone_foreach(each, division)                \
+	for (struct zone *each = (division)->zones; \
+	     (each) < (division)->zones + (division)->zone_count; (each)++)
 
 static void list_cores(struct division *division)
 {
@@ -45,7 +46,9 @@ static void list_cores(struct division *division)
 	while (core_walk_next(&walk)) {
 		struct core *core = &division->cores[division->core_count++];
 
-		*core = (struct core){ walk.threads, cpuset_first_shared(&walk.threads, division->pool), .l3 = walk.l3 };
+		*core = (struct core){ walk.threads,
+				       cpuset_first_shared(&walk.threads, division->pool),
+				       .l3 = walk.l3 };
 		core->node = locality_node_of_cpu(division->topology, core->cpu);
 	}
 }
@@ -58,7 +61,8 @@ static int by_place(const void *a, const void *b)
 		return first->zone < second->zone ? -1 : 1;
 	if (first->node != second->node)
 		return first->node - second->node;
-	return first->l3 != second->l3 ? (first->l3 > second->l3) - (first->l3 < second->l3) : first->cpu - second->cpu;
+	return first->l3 != second->l3 ? (first->l3 > second->l3) - (first->l3 < second->l3) :
+					 first->cpu - second->cpu;
 }
 
 static bool wants(const struct division *division, size_t claimant, int cpu)
@@ -66,7 +70,8 @@ static bool wants(const struct division *division, size_t claimant, int cpu)
 	return cpuset_has(&division->claimants[claimant].near, cpu);
 }
 
-static bool belongs_in(const struct division *division, const struct core *core, const struct zone *zone)
+static bool belongs_in(const struct division *division, const struct core *core,
+		       const struct zone *zone)
 {
 	for (size_t i = 0; i < division->count; i++)
 		if (wants(division, i, core->cpu) != wants(division, i, zone->cpu))
@@ -79,7 +84,9 @@ static int add_zone(struct division *division, const struct core *core)
 {
 	struct zone *zone = &division->zones[division->zone_count++];
 
-	*zone = (struct zone){ .cpu = core->cpu, .node = core->node, .quotas = calloc(division->count, sizeof(size_t)) };
+	*zone = (struct zone){ .cpu = core->cpu,
+			       .node = core->node,
+			       .quotas = calloc(division->count, sizeof(size_t)) };
 	for (size_t i = 0; i < division->count; i++)
 		zone->wanted_by += wants(division, i, core->cpu);
 	return zone->quotas ? 0 : error_no_memory();
@@ -102,7 +109,8 @@ static int find_zones(struct division *division)
 	qsort(cores, division->core_count, sizeof(*cores), by_place);
 	for (size_t i = 0, zone = 0; i < division->core_count; i++) {
 		if (!i || cores[i].node != cores[i - 1].node)
-			for (zone = 0; zone < division->zone_count && !belongs_in(division, &cores[i], &division->zones[zone]);)
+			for (zone = 0; zone < division->zone_count &&
+				       !belongs_in(division, &cores[i], &division->zones[zone]);)
 				zone++;
 		if (zone == division->zone_count && add_zone(division, &cores[i]) < 0)
 			return -ENOMEM;
@@ -130,20 +138,24 @@ static void share_out(struct division *division, struct zone *zone)
 		size_t poorest = SIZE_MAX;
 
 		for (size_t i = 0; i < division->count; i++)
-			if (wants(division, i, zone->cpu) && (poorest == SIZE_MAX || division->totals[i] < division->totals[poorest]))
+			if (wants(division, i, zone->cpu) &&
+			    (poorest == SIZE_MAX ||
+			     division->totals[i] < division->totals[poorest]))
 				poorest = i;
 		grant(division, zone, poorest);
 	}
 }
 
-/* A claimant that can spare one of the zone's cores, the count for one that is free, or SIZE_MAX. */
+/* A claimant that can spare one of the zone's cores, the count for one that is free, or SIZE_MAX.
+ */
 static size_t find_donor(const struct division *division, const struct zone *zone)
 {
 	size_t richest = SIZE_MAX, granted = 0;
 
 	for (size_t i = 0; i < division->count; i++) {
 		granted += zone->quotas[i];
-		if (zone->quotas[i] && division->totals[i] > (richest == SIZE_MAX ? 1 : division->totals[richest]))
+		if (zone->quotas[i] &&
+		    division->totals[i] > (richest == SIZE_MAX ? 1 : division->totals[richest]))
 			richest = i;
 	}
 	return granted < zone->count ? division->count : richest;
@@ -153,7 +165,8 @@ static int remoteness(const struct division *division, size_t claimant, const st
 {
 	if (wants(division, claimant, zone->cpu))
 		return -1;
-	return locality_distance(division->topology, division->claimants[claimant].node, zone->node);
+	return locality_distance(division->topology, division->claimants[claimant].node,
+				 zone->node);
 }
 
 /* A far core of its own is better than half of a near one. */
@@ -164,7 +177,8 @@ static void provide_for(struct division *division, size_t claimant)
 	size_t donor;
 
 	zone_foreach (zone, division)
-		if ((!best || remoteness(division, claimant, zone) < remoteness(division, claimant, best)) &&
+		if ((!best ||
+		     remoteness(division, claimant, zone) < remoteness(division, claimant, best)) &&
 		    (!are_enough || find_donor(division, zone) != SIZE_MAX))
 			best = zone;
 	if (!best)
@@ -177,7 +191,8 @@ static void provide_for(struct division *division, size_t claimant)
 	grant(division, best, claimant);
 }
 
-static void give(const struct division *division, size_t claimant, const struct core *first, size_t count)
+static void give(const struct division *division, size_t claimant, const struct core *first,
+		 size_t count)
 {
 	struct cpuset *cpus = &division->claimants[claimant].cpus;
 
@@ -186,7 +201,8 @@ static void give(const struct division *division, size_t claimant, const struct 
 	cpuset_intersect(cpus, division->pool);
 }
 
-static void cut_evenly(const struct division *division, const size_t *members, size_t count, const struct core *cores, size_t core_count)
+static void cut_evenly(const struct division *division, const size_t *members, size_t count,
+		       const struct core *cores, size_t core_count)
 {
 	for (size_t i = 0; i < count; i++) {
 		size_t first = i * core_count / count, end = (i + 1) * core_count / count;
@@ -201,29 +217,34 @@ static size_t group_end(const struct zone *zone, size_t start)
 {
 	size_t end = start + 1;
 
-	while (end < zone->count && zone->cores[end].l3 == zone->cores[start].l3 && zone->cores[end].node == zone->cores[start].node)
+	while (end < zone->count && zone->cores[end].l3 == zone->cores[start].l3 &&
+	       zone->cores[end].node == zone->cores[start].node)
 		end++;
 	return end;
 }
 
 /* With more groups than members, each takes whole groups. */
-static void cut_between_groups(const struct division *division, const struct zone *zone, size_t members, size_t groups)
+static void cut_between_groups(const struct division *division, const struct zone *zone,
+			       size_t members, size_t groups)
 {
 	for (size_t member = 0, start = 0; member < members; member++) {
 		size_t end = start, left = members - member;
 
-		/* A group is its own if the group's middle is within a fair share of what is left. */
+		/* A group is its own if the group's middle is within a fair share of what is left.
+		 */
 		do {
 			end = group_end(zone, end);
 			groups--;
-		} while (groups >= left && (end + group_end(zone, end) - 2 * start) * left <= 2 * (zone->count - start));
+		} while (groups >= left && (end + group_end(zone, end) - 2 * start) * left <=
+						   2 * (zone->count - start));
 		give(division, division->members[member], zone->cores + start, end - start);
 		start = end;
 	}
 }
 
 /* Otherwise each member in turn joins the group in which it would have the most cores. */
-static int cut_within_groups(const struct division *division, const struct zone *zone, size_t members)
+static int cut_within_groups(const struct division *division, const struct zone *zone,
+			     size_t members)
 {
 	AUTO_FREE size_t *joined = calloc(zone->count, sizeof(*joined)); /* at each group's start */
 	const size_t *next = division->members;
@@ -243,7 +264,8 @@ static int cut_within_groups(const struct division *division, const struct zone 
 		joined[best]++;
 	}
 	for (size_t start = 0; start < zone->count; start = group_end(zone, start)) {
-		cut_evenly(division, next, joined[start], zone->cores + start, group_end(zone, start) - start);
+		cut_evenly(division, next, joined[start], zone->cores + start,
+			   group_end(zone, start) - start);
 		next += joined[start];
 	}
 	return 0;
@@ -266,8 +288,10 @@ static int cut(const struct division *division, const struct zone *zone)
 	if (granted > zone->count) {
 		cut_evenly(division, division->members, members, zone->cores, zone->count);
 	} else if (granted < zone->count || most > least + 1) {
-		for (size_t i = 0, start = 0; i < members; start += zone->quotas[division->members[i++]])
-			give(division, division->members[i], zone->cores + start, zone->quotas[division->members[i]]);
+		for (size_t i = 0, start = 0; i < members;
+		     start += zone->quotas[division->members[i++]])
+			give(division, division->members[i], zone->cores + start,
+			     zone->quotas[division->members[i]]);
 	} else if (members < groups) {
 		cut_between_groups(division, zone, members, groups);
 	} else {
@@ -283,7 +307,8 @@ static void adjust_wishes(const struct division *division)
 		struct claimant *claimant = &division->claimants[i];
 
 		if (cpuset_first_shared(&claimant->near, division->pool) < 0)
-			locality_nearest_among(division->topology, claimant->node, division->pool, &claimant->near);
+			locality_nearest_among(division->topology, claimant->node, division->pool,
+					       &claimant->near);
 	}
 }
 
@@ -307,12 +332,14 @@ static int divide(struct division *division)
 	return r;
 }
 
-int cores_divide(const struct gputopo_topology *topology, const struct cpuset *pool, struct claimant *claimants, size_t count)
+int cores_divide(const struct gputopo_topology *topology, const struct cpuset *pool,
+		 struct claimant *claimants, size_t count)
 {
 	AUTO_FREE struct core *cores = calloc(cpuset_count(pool) + 1, sizeof(*cores));
 	AUTO_FREE struct zone *zones = calloc(topology->nodes.count + 1, sizeof(*zones));
 	AUTO_FREE size_t *numbers = calloc(2 * count, sizeof(*numbers));
-	struct division division = { topology, pool, claimants, count, cores, zones, .totals = numbers };
+	struct division division = { topology, pool,  claimants,	count,
+				     cores,    zones, .totals = numbers };
 	int r;
 
 	if (!cores || !zones || !numbers)

@@ -12,4 +12,5 @@ struct claimant {
 };
 
 /* Each gets at least one of the pool's cores, and they share only if those are too few. */
-int cores_divide(const struct gputopo_topology *topology, const struct cpuset *pool, struct claimant *claimants, size_t count);
+int cores_divide(const struct gputopo_topology *topology, const struct cpuset *pool,
+		 struct claimant *claimants, size_t count);

@@ -35,13 +35,16 @@ static int list_visible(const struct situation *situation, struct vector *visibl
 
 static int refuse_if_expected(const struct sight *sight)
 {
-	static const char advice[] = "; to run without a GPU, set " SETTINGS_VARIABLE "=backend=host";
+	static const char advice[] =
+		"; to run without a GPU, set " SETTINGS_VARIABLE "=backend=host";
 
 	if (*sight->complaint)
-		return error_set(-ENODEV, "no GPU is left: %.400s; correct or unset it", sight->complaint);
+		return error_set(-ENODEV, "no GPU is left: %.400s; correct or unset it",
+				 sight->complaint);
 	gpu_foreach (gpu, sight)
 		if (*gpu->why_not && (!pci_is_for_a_screen(gpu->accel->pci) || gpu->index >= 0))
-			return error_set(-ENODEV, "no GPU is left: for %s, %s%s", gpu->accel->id, gpu->why_not, advice);
+			return error_set(-ENODEV, "no GPU is left: for %s, %s%s", gpu->accel->id,
+					 gpu->why_not, advice);
 	return 0;
 }
 
@@ -69,14 +72,16 @@ static int slurm_id(const struct sight *sight, const struct gpu *gpu)
 	return (int)(gpu - sight->gpus);
 }
 
-static int seat_each_gpu(const struct situation *situation, const struct cpuset *step, struct seating *seating)
+static int seat_each_gpu(const struct situation *situation, const struct cpuset *step,
+			 struct seating *seating)
 {
 	int r = 0;
 
 	seating->own = seating->gpus;
 	seating->gpus = (struct vector){ 0 };
 	gpu_foreach (gpu, &situation->sight)
-		if (r == 0 && (!cpuset_count(step) || vector_has(&seating->own, gpu->accel) || cpuset_has(step, slurm_id(&situation->sight, gpu))))
+		if (r == 0 && (!cpuset_count(step) || vector_has(&seating->own, gpu->accel) ||
+			       cpuset_has(step, slurm_id(&situation->sight, gpu))))
 			r = vector_add(&seating->gpus, gpu->accel);
 	seating->seats = seating->gpus.count;
 	return r;
@@ -87,7 +92,8 @@ static int follow_slurm(const struct situation *situation, struct seating *seati
 {
 	const variable_fn get = situation->get;
 	const size_t visible = seating->gpus.count, ranks = situation->launch.ranks;
-	const char *binding = get("SLURM_GPU_BIND") ? get("SLURM_GPU_BIND") : get("SLURM_TRES_BIND");
+	const char *binding =
+		get("SLURM_GPU_BIND") ? get("SLURM_GPU_BIND") : get("SLURM_TRES_BIND");
 	struct cpuset step;
 	int r;
 
@@ -120,7 +126,10 @@ int seating_new(const struct situation *situation, struct seating *seating)
 	seating->each = settings->gpus_per_rank;
 	seating->by_own_index = !seating->each && situation_keeps_mask(situation);
 	if (seating->each > seating->gpus.count)
-		return error_set(-ENODEV, "gpus-per-rank is %zu, but this process can see %zu; ask for fewer", seating->each, seating->gpus.count);
+		return error_set(
+			-ENODEV,
+			"gpus-per-rank is %zu, but this process can see %zu; ask for fewer",
+			seating->each, seating->gpus.count);
 	return 0;
 }
 
@@ -149,5 +158,6 @@ struct gpu_range seating_gpus(const struct seating *seating, size_t seat)
 
 bool seating_is_ranks(const struct seating *seating, size_t seat, size_t rank)
 {
-	return seating->own.count ? vector_has(&seating->own, seating->gpus.items[seat]) : seat == rank;
+	return seating->own.count ? vector_has(&seating->own, seating->gpus.items[seat]) :
+				    seat == rank;
 }

@@ -10,8 +10,10 @@ static const struct {
 } launchers[LAUNCHERS] = {
 	[LAUNCHER_NONE] = { "no launcher" },
 	[LAUNCHER_TORCHRUN] = { "torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE" },
-	[LAUNCHER_OPEN_MPI] = { "Open MPI", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE" },
-	[LAUNCHER_MVAPICH] = { "MVAPICH", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE" },
+	[LAUNCHER_OPEN_MPI] = { "Open MPI", "OMPI_COMM_WORLD_LOCAL_RANK",
+				"OMPI_COMM_WORLD_LOCAL_SIZE" },
+	[LAUNCHER_MVAPICH] = { "MVAPICH", "MV2_COMM_WORLD_LOCAL_RANK",
+			       "MV2_COMM_WORLD_LOCAL_SIZE" },
 	[LAUNCHER_HYDRA] = { "Hydra", "MPI_LOCALRANKID", "MPI_LOCALNRANKS" },
 	[LAUNCHER_PALS] = { "PALS", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE" },
 	[LAUNCHER_PMI] = { "PMI", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE" },
@@ -47,7 +49,9 @@ static int read_count(variable_fn get, const char *name, size_t *count)
 	if (!text || !*text)
 		return 0;
 	if (!text_parse_count(text, count))
-		return error_set(-EINVAL, "%s is \"%.32s\", which is no number; correct or unset it", name, text);
+		return error_set(-EINVAL,
+				 "%s is \"%.32s\", which is no number; correct or unset it", name,
+				 text);
 	return 1;
 }
 
@@ -90,7 +94,10 @@ static int read_slurm_list(variable_fn get, const char *name, size_t *size)
 		node -= repeats;
 		at = end + (*end == ',');
 	}
-	return error_set(-EINVAL, "%s is \"%.64s\", which has no count for this SLURM_NODEID; correct or unset it", name, text);
+	return error_set(
+		-EINVAL,
+		"%s is \"%.64s\", which has no count for this SLURM_NODEID; correct or unset it",
+		name, text);
 }
 
 /* A batch script is task 0 too, but alone, whatever the job's tasks per node. */
@@ -114,17 +121,23 @@ static int read_size(variable_fn get, struct launch *launch)
 	if (launch->launcher == LAUNCHER_SLURM)
 		return read_slurm_size(get, launch->rank, &launch->ranks);
 	r = read_count(get, launchers[launch->launcher].size, &launch->ranks);
-	return r == 0 && launch->launcher == LAUNCHER_PALS ? read_count(get, launchers[LAUNCHER_PMI].size, &launch->ranks) : r;
+	return r == 0 && launch->launcher == LAUNCHER_PALS ?
+		       read_count(get, launchers[LAUNCHER_PMI].size, &launch->ranks) :
+		       r;
 }
 
 static int check(const struct launch *launch)
 {
 	if (launch->ranks > RANKS_MAX)
-		return error_set(-EINVAL, "%s says that this node has %zu ranks, and the limit is %d",
+		return error_set(-EINVAL,
+				 "%s says that this node has %zu ranks, and the limit is %d",
 				 launcher_name(launch->launcher), launch->ranks, RANKS_MAX);
 	if (launch->rank >= launch->ranks)
-		return error_set(-EINVAL, "%s is %zu, but %s says that this node has %zu ranks; correct or unset it",
-				 launchers[launch->launcher].rank, launch->rank, launcher_name(launch->launcher), launch->ranks);
+		return error_set(
+			-EINVAL,
+			"%s is %zu, but %s says that this node has %zu ranks; correct or unset it",
+			launchers[launch->launcher].rank, launch->rank,
+			launcher_name(launch->launcher), launch->ranks);
 	return 0;
 }
 
@@ -148,7 +161,9 @@ int launch_read(variable_fn get, struct launch *launch)
 		return r;
 	}
 	if (without_size)
-		return error_set(-EINVAL, "%s is set, but nothing says how many ranks this node has; set %s too",
-				 launchers[without_size].rank, launchers[without_size].size);
+		return error_set(
+			-EINVAL,
+			"%s is set, but nothing says how many ranks this node has; set %s too",
+			launchers[without_size].rank, launchers[without_size].size);
 	return 0;
 }

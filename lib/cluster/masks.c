@@ -48,7 +48,8 @@ static bool next_entry(const char **mask, char entry[ENTRY_MAX])
 /* A MIG instance also goes by "MIG-GPU-uuid/gi/ci", and the first by its card's UUID. */
 static bool answers_to(const struct gpu *gpu, const char *entry)
 {
-	const struct descriptor *own = &gpu->accel->descriptors[SOURCE_LOADED], *card = gpu->accel->pci->card;
+	const struct descriptor *own = &gpu->accel->descriptors[SOURCE_LOADED],
+				*card = gpu->accel->pci->card;
 	const char *card_uuid = card ? card->values[GPUTOPO_FIELD_UUID].text : NULL;
 	char name[2 * ENTRY_MAX];
 
@@ -56,9 +57,11 @@ static bool answers_to(const struct gpu *gpu, const char *entry)
 		return true;
 	if (!card_uuid || gpu->runtime != RUNTIME_CUDA)
 		return false;
-	snprintf(name, sizeof(name), "MIG-%.64s/%d/%d", card_uuid, (int)descriptor_number(own, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
+	snprintf(name, sizeof(name), "MIG-%.64s/%d/%d", card_uuid,
+		 (int)descriptor_number(own, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
 		 (int)descriptor_number(own, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE));
-	return strcasecmp(name, entry) == 0 || (gpu->accel->partition == 0 && strncasecmp(card_uuid, entry, strlen(entry)) == 0);
+	return strcasecmp(name, entry) == 0 ||
+	       (gpu->accel->partition == 0 && strncasecmp(card_uuid, entry, strlen(entry)) == 0);
 }
 
 /* CUDA's indices count cards, and give a card's first MIG instance. */
@@ -67,7 +70,8 @@ static struct gpu *at_index(const struct gpu_list *list, unsigned long index)
 	for (size_t i = 0; i < list->count; i++) {
 		const struct gpu *gpu = list->gpus[i];
 
-		if (i && gpu->runtime == RUNTIME_CUDA && gpu->accel->pci == list->gpus[i - 1]->accel->pci)
+		if (i && gpu->runtime == RUNTIME_CUDA &&
+		    gpu->accel->pci == list->gpus[i - 1]->accel->pci)
 			continue;
 		if (index-- == 0)
 			return list->gpus[i];
@@ -96,12 +100,17 @@ static struct gpu *find(const struct gpu_list *list, const char *entry, int base
 
 static bool is_word_for_none(const char *mask)
 {
-	return !*mask || strcmp(mask, "-1") == 0 || strcasecmp(mask, "NoDevFiles") == 0 || strcasecmp(mask, "none") == 0;
+	return !*mask || strcmp(mask, "-1") == 0 || strcasecmp(mask, "NoDevFiles") == 0 ||
+	       strcasecmp(mask, "none") == 0;
 }
 
-#define COMPLAIN(sight, ...) (*(sight)->complaint ? 0 : snprintf((sight)->complaint, sizeof((sight)->complaint), __VA_ARGS__))
+#define COMPLAIN(sight, ...)   \
+	(*(sight)->complaint ? \
+		 0 :           \
+		 snprintf((sight)->complaint, sizeof((sight)->complaint), __VA_ARGS__))
 
-static void explain_losses(const struct gpu_list *before, const struct gpu_list *after, const char *variable)
+static void explain_losses(const struct gpu_list *before, const struct gpu_list *after,
+			   const char *variable)
 {
 	for (size_t i = 0; i < before->count; i++)
 		if (!has(after, before->gpus[i]))
@@ -109,7 +118,8 @@ static void explain_losses(const struct gpu_list *before, const struct gpu_list 
 }
 
 /* outer is what a mask that was applied first says, or NULL. */
-static void apply(struct sight *sight, struct gpu_list *list, const struct dialect *dialect, const char *mask, const char *outer)
+static void apply(struct sight *sight, struct gpu_list *list, const struct dialect *dialect,
+		  const char *mask, const char *outer)
 {
 	const struct gpu_list before = *list;
 	char entry[ENTRY_MAX];
@@ -121,14 +131,22 @@ static void apply(struct sight *sight, struct gpu_list *list, const struct diale
 		if (gpu && !has(list, gpu)) {
 			list->gpus[list->count++] = gpu;
 		} else if (!gpu && outer) {
-			COMPLAIN(sight, "%s=%.80s counts from 0 among the %zu that " ROCR_MASK "=%.80s leaves, so \"%s\" names no GPU", dialect->variable, mask, before.count, outer, entry);
+			COMPLAIN(sight,
+				 "%s=%.80s counts from 0 among the %zu that " ROCR_MASK
+				 "=%.80s leaves, so \"%s\" names no GPU",
+				 dialect->variable, mask, before.count, outer, entry);
 			break;
 		} else if (!gpu) {
-			COMPLAIN(sight, "in %s=%.160s, \"%s\" is not one of the %zu GPUs that this process may open, so the list ends there", dialect->variable, mask, entry, before.count);
+			COMPLAIN(
+				sight,
+				"in %s=%.160s, \"%s\" is not one of the %zu GPUs that this process may open, so the list ends there",
+				dialect->variable, mask, entry, before.count);
 			break;
 		} else if (dialect->repeat != REPEAT_SKIPPED) {
-			COMPLAIN(sight, "%s=%.160s names %s twice, %s", dialect->variable, mask, gpu->accel->id,
-				 dialect->repeat == REPEAT_ENDS_LIST ? "so the list ends there" : "which CUDA refuses");
+			COMPLAIN(sight, "%s=%.160s names %s twice, %s", dialect->variable, mask,
+				 gpu->accel->id,
+				 dialect->repeat == REPEAT_ENDS_LIST ? "so the list ends there" :
+								       "which CUDA refuses");
 			list->count = dialect->repeat == REPEAT_ENDS_LIST ? list->count : 0;
 			break;
 		}
@@ -152,7 +170,10 @@ static void apply_rocm(struct sight *sight, variable_fn get, struct gpu_list *li
 	else if (list->count && cuda && *cuda)
 		apply(sight, list, &hip_as_cuda_dialect, cuda, rocr);
 	if (hip && *hip && cuda && strcmp(hip, cuda) != 0 && !has_cuda_gpus)
-		COMPLAIN(sight, HIP_MASK "=%.80s and " CUDA_MASK "=%.80s differ, and HIP obeys only the first", hip, cuda);
+		COMPLAIN(sight,
+			 HIP_MASK "=%.80s and " CUDA_MASK
+				  "=%.80s differ, and HIP obeys only the first",
+			 hip, cuda);
 }
 
 bool masks_count_tiles(variable_fn get)
@@ -182,7 +203,8 @@ static bool open_tiles(const struct gpu_list *list, const char *entry, bool coun
 		}
 		if (!*end)
 			gpu->open_tiles |= counts_tiles ? 1U << index : (1U << gpu->tiles) - 1;
-		else if (*end == '.' && !counts_tiles && (tile = strtoul(end + 1, &end, 10)) < gpu->tiles && !*end)
+		else if (*end == '.' && !counts_tiles &&
+			 (tile = strtoul(end + 1, &end, 10)) < gpu->tiles && !*end)
 			gpu->open_tiles |= 1U << tile;
 		else
 			return false;
@@ -206,7 +228,9 @@ static void apply_level_zero(struct sight *sight, variable_fn get, struct gpu_li
 	for (const char *rest = mask; next_entry(&rest, entry);)
 		if (!open_tiles(list, entry, masks_count_tiles(get)))
 			COMPLAIN(sight, "in " ZE_MASK "=%.160s, \"%s\" names no %s", mask, entry,
-				 masks_count_tiles(get) ? "tile; card.tile needs " ZE_HIERARCHY "=COMPOSITE" : "card or tile");
+				 masks_count_tiles(get) ? "tile; card.tile needs " ZE_HIERARCHY
+							  "=COMPOSITE" :
+							  "card or tile");
 	list->count = 0;
 	for (size_t i = 0; i < before.count; i++)
 		if (before.gpus[i]->open_tiles)

@@ -15,19 +15,23 @@ bool nic_is_rdma(const struct gputopo_nic *nic)
 	if (!pci || pci->port.is_rdma > 0)
 		return pci;
 	/* EFA and Slingshot call themselves Ethernet. */
-	return pci->class_code == CLASS_INFINIBAND || pci->class_code == CLASS_FABRIC || pci->vendor_id == VENDOR_CRAY ||
+	return pci->class_code == CLASS_INFINIBAND || pci->class_code == CLASS_FABRIC ||
+	       pci->vendor_id == VENDOR_CRAY ||
 	       (pci->vendor_id == PCI_VENDOR_AMAZON && pci->device_id >> 4 == 0xefa);
 }
 
-static bool works(const struct gputopo_topology *topology, const struct gputopo_nic *nic, const char *excluded)
+static bool works(const struct gputopo_topology *topology, const struct gputopo_nic *nic,
+		  const char *excluded)
 {
 	if (nic->pci && topology->drivers_known && !nic->pci->driver && !nic->name)
 		return false;
-	return nic_port(nic).is_up && !text_lists(excluded, nic->id) && !text_lists(excluded, nic->name) &&
+	return nic_port(nic).is_up && !text_lists(excluded, nic->id) &&
+	       !text_lists(excluded, nic->name) &&
 	       !text_lists(excluded, gputopo_pci_get_address(nic->pci));
 }
 
-int nics_find_fast(const struct gputopo_topology *topology, const char *excluded, struct vector *fast)
+int nics_find_fast(const struct gputopo_topology *topology, const char *excluded,
+		   struct vector *fast)
 {
 	struct gputopo_nic *nic;
 	bool has_rdma = false;
@@ -37,17 +41,20 @@ int nics_find_fast(const struct gputopo_topology *topology, const char *excluded
 	vector_foreach (nic, &topology->nics)
 		has_rdma |= works(topology, nic, excluded) && nic_is_rdma(nic);
 	vector_foreach (nic, &topology->nics)
-		if (works(topology, nic, excluded) && nic_is_rdma(nic) == has_rdma && nic_port(nic).bytes_per_second > fastest)
+		if (works(topology, nic, excluded) && nic_is_rdma(nic) == has_rdma &&
+		    nic_port(nic).bytes_per_second > fastest)
 			fastest = nic_port(nic).bytes_per_second;
 	vector_foreach (nic, &topology->nics)
 		if (r == 0 && works(topology, nic, excluded) && nic_is_rdma(nic) == has_rdma &&
-		    (nic_port(nic).bytes_per_second < 0 || nic_port(nic).bytes_per_second > fastest / 4))
+		    (nic_port(nic).bytes_per_second < 0 ||
+		     nic_port(nic).bytes_per_second > fastest / 4))
 			r = vector_push(fast, nic);
 	return r;
 }
 
 /* The index of the least used of the end's nearest, and how many those are. */
-static size_t choose(const struct gputopo_topology *topology, const struct vector *fast, const size_t *uses, struct end end, size_t *equals)
+static size_t choose(const struct gputopo_topology *topology, const struct vector *fast,
+		     const size_t *uses, struct end end, size_t *equals)
 {
 	const struct gputopo_nic *nic;
 	size_t best = 0;
@@ -66,7 +73,8 @@ static size_t choose(const struct gputopo_topology *topology, const struct vecto
 	return best;
 }
 
-int nics_spread(const struct gputopo_topology *topology, const struct vector *fast, const struct end *ends, size_t count, const struct gputopo_nic **chosen)
+int nics_spread(const struct gputopo_topology *topology, const struct vector *fast,
+		const struct end *ends, size_t count, const struct gputopo_nic **chosen)
 {
 	AUTO_FREE size_t *uses = calloc(fast->count + count + 1, sizeof(*uses));
 	size_t *equals, ignored = 0;

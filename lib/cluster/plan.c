@@ -19,8 +19,9 @@ struct plan {
 
 bool situation_keeps_mask(const struct situation *situation)
 {
-	return situation->settings->keep_mask == KEEP_MASK_AUTO ? situation->launch.launcher == LAUNCHER_TORCHRUN :
-								   situation->settings->keep_mask == KEEP_MASK_ON;
+	return situation->settings->keep_mask == KEEP_MASK_AUTO ?
+		       situation->launch.launcher == LAUNCHER_TORCHRUN :
+		       situation->settings->keep_mask == KEEP_MASK_ON;
 }
 
 struct cpuset accel_near_cpus(const struct gputopo_accel *accel)
@@ -45,7 +46,10 @@ static int find_pool(struct plan *plan)
 	if (cpuset_count(&rest))
 		plan->pool = rest;
 	else if (cpuset_count(&plan->pool) && !situation->cpus_are_own)
-		return error_set(-EINVAL, "the setting reserved-cpus (%.64s) takes every core that this process may use; reserve fewer", situation->settings->reserved_cpus);
+		return error_set(
+			-EINVAL,
+			"the setting reserved-cpus (%.64s) takes every core that this process may use; reserve fewer",
+			situation->settings->reserved_cpus);
 	return 0;
 }
 
@@ -73,7 +77,9 @@ static int divide_cores(struct plan *plan)
 		if (plan->situation->cpus_are_own)
 			claimant->cpus = plan->pool;
 	}
-	return plan->situation->cpus_are_own ? 0 : cores_divide(topology, &plan->pool, plan->claimants, plan->seating.seats);
+	return plan->situation->cpus_are_own ?
+		       0 :
+		       cores_divide(topology, &plan->pool, plan->claimants, plan->seating.seats);
 }
 
 /* One for each GPU of each seat, or without a GPU one for its cores. */
@@ -89,7 +95,8 @@ static int choose_nics(struct plan *plan, const struct vector *fast)
 	for (size_t seat = 0; seat < seats; seat++) {
 		const struct gpu_range range = seating_gpus(&plan->seating, seat);
 
-		plan->first_nics[seat + 1] = plan->first_nics[seat] + max_size(range.end - range.first, 1);
+		plan->first_nics[seat + 1] =
+			plan->first_nics[seat] + max_size(range.end - range.first, 1);
 	}
 	ends = calloc(plan->first_nics[seats] + 1, sizeof(*ends));
 	plan->nics = calloc(plan->first_nics[seats] + 1, sizeof(void *));
@@ -99,7 +106,9 @@ static int choose_nics(struct plan *plan, const struct vector *fast)
 		const struct gpu_range range = seating_gpus(&plan->seating, seat);
 		struct end *own = &ends[plan->first_nics[seat]];
 
-		*own = (struct end){ .node = locality_node_of_cpus(topology, &plan->claimants[seat].cpus), .is_node = true };
+		*own = (struct end){ .node = locality_node_of_cpus(topology,
+								   &plan->claimants[seat].cpus),
+				     .is_node = true };
 		for (size_t i = range.first; i < range.end; i++)
 			*own++ = end_of_accel(plan->seating.gpus.items[i]);
 	}
@@ -153,7 +162,8 @@ static int finish(const struct situation *situation, struct gputopo_binding *bin
 
 	/* A launcher may bind several ranks to one socket. */
 	if (situation->cpus_are_own && cores)
-		on_them = divide_up(binding->launch.ranks * cores, max_size(situation->launchers_cores, cores));
+		on_them = divide_up(binding->launch.ranks * cores,
+				    max_size(situation->launchers_cores, cores));
 	binding->keeps_cpus = situation->cpus_are_own;
 	binding->shares_cores |= on_them > 1;
 	binding->threads = cores ? max_size(cores / on_them, 1) : 0;
@@ -184,13 +194,15 @@ static int fill_binding(const struct plan *plan, size_t rank, struct gputopo_bin
 	return r < 0 ? r : finish(plan->situation, binding);
 }
 
-int plan_ranks(const struct situation *situation, size_t first, size_t count, struct gputopo_binding *bindings)
+int plan_ranks(const struct situation *situation, size_t first, size_t count,
+	       struct gputopo_binding *bindings)
 {
 	struct plan plan = { situation };
 	struct vector fast = { 0 };
 	int r;
 
-	if (first == situation->launch.rank && count == 1 && (r = variables_recall(situation, bindings)) != 0)
+	if (first == situation->launch.rank && count == 1 &&
+	    (r = variables_recall(situation, bindings)) != 0)
 		return r < 0 ? r : finish(situation, bindings);
 	r = seating_new(situation, &plan.seating);
 	if (r == 0)

@@ -31,7 +31,8 @@ struct gputopo_binding {
 };
 
 /* Fills one binding for each rank from the first on. Each must be cleared, even after a failure. */
-int plan_ranks(const struct situation *situation, size_t first, size_t count, struct gputopo_binding *bindings);
+int plan_ranks(const struct situation *situation, size_t first, size_t count,
+	       struct gputopo_binding *bindings);
 void binding_clear(struct gputopo_binding *binding);
 
 bool situation_keeps_mask(const struct situation *situation);

@@ -15,7 +15,8 @@ const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_fi
 
 const char *sight_variable(const char *name)
 {
-	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK, HIP_MASK, ZE_MASK, ZE_HIERARCHY };
+	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK,
+					     HIP_MASK,	ZE_MASK,    ZE_HIERARCHY };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(name, names[i]) == 0)
@@ -29,7 +30,9 @@ static enum runtime runtime_of(const struct gputopo_accel *accel)
 		return RUNTIME_CUDA;
 	if (accel_is_from(accel, PCI_VENDOR_AMD))
 		return RUNTIME_ROCM;
-	return accel_is_from(accel, PCI_VENDOR_INTEL) && accel->pci->class_code >> 8 != 0x12 ? RUNTIME_LEVEL_ZERO : RUNTIME_NONE;
+	return accel_is_from(accel, PCI_VENDOR_INTEL) && accel->pci->class_code >> 8 != 0x12 ?
+		       RUNTIME_LEVEL_ZERO :
+		       RUNTIME_NONE;
 }
 
 /* CUDA puts the fastest first, which among like cards is PCI order. */
@@ -54,7 +57,8 @@ bool sight_needs_nvml(const struct gputopo_topology *topology, variable_fn get)
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &topology->accels)
-		if (runtime_of(accel) == RUNTIME_CUDA && !accel->descriptors[SOURCE_LOADED].values[GPUTOPO_FIELD_UUID].known &&
+		if (runtime_of(accel) == RUNTIME_CUDA &&
+		    !accel->descriptors[SOURCE_LOADED].values[GPUTOPO_FIELD_UUID].known &&
 		    (accel->partition >= 0 || (get(CUDA_MASK) && strchr(get(CUDA_MASK), 'G'))))
 			return true;
 	return false;
@@ -67,11 +71,16 @@ static int64_t order_of(const struct gpu *gpu, bool by_cuda)
 	int64_t index = descriptor_number(&descriptors[SOURCE_LOADED], GPUTOPO_FIELD_ROCM_INDEX);
 
 	if (gpu->runtime == RUNTIME_CUDA)
-		index = by_cuda ? descriptor_number(&descriptors[gpu->accel->topology->may_start ? SOURCE_CUDA : SOURCE_LOADED], GPUTOPO_FIELD_CUDA_INDEX) : UNKNOWN;
+		index = by_cuda ? descriptor_number(&descriptors[gpu->accel->topology->may_start ?
+									 SOURCE_CUDA :
+									 SOURCE_LOADED],
+						    GPUTOPO_FIELD_CUDA_INDEX) :
+				  UNKNOWN;
 	return index < 0 ? INT64_MAX : index;
 }
 
-static void list_runtime(const struct sight *sight, enum runtime runtime, bool by_cuda, struct gpu_list *list)
+static void list_runtime(const struct sight *sight, enum runtime runtime, bool by_cuda,
+			 struct gpu_list *list)
 {
 	list->count = 0;
 	gpu_foreach (gpu, sight) {
@@ -92,7 +101,8 @@ static void list_runtime(const struct sight *sight, enum runtime runtime, bool b
 static void take_cudas_word(struct gpu_list *list)
 {
 	while (order_of(list->gpus[list->count - 1], true) == INT64_MAX)
-		snprintf(list->gpus[--list->count]->why_not, WHY_MAX, "CUDA does not offer it; check " CUDA_MASK);
+		snprintf(list->gpus[--list->count]->why_not, WHY_MAX,
+			 "CUDA does not offer it; check " CUDA_MASK);
 }
 
 static void look_through(struct sight *sight, enum runtime runtime, bool by_cuda, variable_fn get)
@@ -114,11 +124,13 @@ static void look_through(struct sight *sight, enum runtime runtime, bool by_cuda
 		list.gpus[i]->position = (int)i;
 }
 
-int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid, struct sight *sight)
+int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid,
+	       struct sight *sight)
 {
 	const struct gputopo_accel *accel;
 
-	*sight = (struct sight){ calloc(topology->accels.count, sizeof(struct gpu)), .cuda_in_pci_order = true };
+	*sight = (struct sight){ calloc(topology->accels.count, sizeof(struct gpu)),
+				 .cuda_in_pci_order = true };
 	if (!sight->gpus)
 		return error_no_memory();
 	vector_foreach (accel, &topology->accels) {
@@ -126,13 +138,16 @@ int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_
 
 		if (!accel->pci)
 			continue;
-		*gpu = (struct gpu){ accel, runtime_of(accel), accel_text_so_far(accel, GPUTOPO_FIELD_UUID), UNKNOWN, UNKNOWN };
+		*gpu = (struct gpu){ accel, runtime_of(accel),
+				     accel_text_so_far(accel, GPUTOPO_FIELD_UUID), UNKNOWN,
+				     UNKNOWN };
 		if (forbid)
 			forbid(accel, gpu->why_not);
 		sight->count++;
 	}
 	for (enum runtime runtime = 0; runtime < RUNTIMES; runtime++)
-		look_through(sight, runtime, runtime == RUNTIME_CUDA && sight_needs_cuda(topology, get), get);
+		look_through(sight, runtime,
+			     runtime == RUNTIME_CUDA && sight_needs_cuda(topology, get), get);
 	return 0;
 }
 

@@ -38,7 +38,8 @@ struct sight {
 typedef void (*forbid_fn)(const struct gputopo_accel *accel, char why[WHY_MAX]);
 
 /* It starts no driver, and no other thread may meanwhile. forbid may be NULL. */
-int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid, struct sight *sight);
+int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid,
+	       struct sight *sight);
 void sight_clear(struct sight *sight);
 
 /* Whether only NVML can name some GPU, and whether only CUDA knows its own order. */

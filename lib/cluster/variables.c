@@ -33,16 +33,19 @@ PRINTF(3, 4) static void put(struct writer *writer, const char *name, const char
 	va_end(arguments);
 	while (at < pairs->count && strcmp(pairs->items[at], name) != 0)
 		at += 2;
-	if (entry && at < pairs->count && asprintf(&copy, "%s,%s", (char *)pairs->items[at + 1], entry) >= 0) {
+	if (entry && at < pairs->count &&
+	    asprintf(&copy, "%s,%s", (char *)pairs->items[at + 1], entry) >= 0) {
 		free(pairs->items[at + 1]);
 		pairs->items[at + 1] = steal(&copy);
 		return;
 	}
 	copy = entry && at == pairs->count ? strdup(name) : NULL;
-	writer->out_of_memory = !copy || vector_push(pairs, copy) < 0 || !steal(&copy) || vector_push(pairs, entry) < 0 || !steal(&entry);
+	writer->out_of_memory = !copy || vector_push(pairs, copy) < 0 || !steal(&copy) ||
+				vector_push(pairs, entry) < 0 || !steal(&entry);
 }
 
-#define PUT_UNLESS_SET(writer, name, ...) ((writer)->situation->get(name) ? (void)0 : put(writer, name, __VA_ARGS__))
+#define PUT_UNLESS_SET(writer, name, ...) \
+	((writer)->situation->get(name) ? (void)0 : put(writer, name, __VA_ARGS__))
 
 static bool has_put(const struct writer *writer, const char *name)
 {
@@ -74,25 +77,30 @@ static bool goes_by_uuid(const struct writer *writer, enum runtime runtime)
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &writer->binding->accels)
-		if (gpu_of(sight, accel)->runtime == runtime && !has_own_uuid(sight, gpu_of(sight, accel)))
+		if (gpu_of(sight, accel)->runtime == runtime &&
+		    !has_own_uuid(sight, gpu_of(sight, accel)))
 			return false;
 	return true;
 }
 
 static void put_cuda(struct writer *writer, const struct gpu *own)
 {
-	const struct descriptor *loaded = &own->accel->descriptors[SOURCE_LOADED], *card = own->accel->pci->card;
+	const struct descriptor *loaded = &own->accel->descriptors[SOURCE_LOADED],
+				*card = own->accel->pci->card;
 	const struct sight *sight = &writer->situation->sight;
 	int index = 0;
 
 	if (goes_by_uuid(writer, RUNTIME_CUDA)) {
 		put(writer, CUDA_MASK, "%s", own->uuid);
 	} else if (own->accel->partition >= 0 && card && card->values[GPUTOPO_FIELD_UUID].known) {
-		put(writer, CUDA_MASK, "MIG-%s/%d/%d", card->values[GPUTOPO_FIELD_UUID].text, (int)descriptor_number(loaded, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
+		put(writer, CUDA_MASK, "MIG-%s/%d/%d", card->values[GPUTOPO_FIELD_UUID].text,
+		    (int)descriptor_number(loaded, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
 		    (int)descriptor_number(loaded, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE));
 	} else {
 		gpu_foreach (gpu, sight)
-			index += gpu->runtime == RUNTIME_CUDA && gpu->index >= 0 && gpu->index < own->index && gpu->accel->partition <= 0 && gpu->accel->pci != own->accel->pci;
+			index += gpu->runtime == RUNTIME_CUDA && gpu->index >= 0 &&
+				 gpu->index < own->index && gpu->accel->partition <= 0 &&
+				 gpu->accel->pci != own->accel->pci;
 		put(writer, CUDA_MASK, "%d", index);
 		if (sight->cuda_in_pci_order && !has_put(writer, CUDA_ORDER))
 			PUT_UNLESS_SET(writer, CUDA_ORDER, "PCI_BUS_ID");
@@ -100,7 +108,8 @@ static void put_cuda(struct writer *writer, const struct gpu *own)
 }
 
 /* The masks that count in what ROCr's leaves must then count from 0. */
-static void put_rocm(struct writer *writer, const struct gpu *own, size_t position, bool has_cuda_gpu)
+static void put_rocm(struct writer *writer, const struct gpu *own, size_t position,
+		     bool has_cuda_gpu)
 {
 	const variable_fn get = writer->situation->get;
 
@@ -167,11 +176,13 @@ static void put_nic(struct writer *writer, const struct gputopo_nic *nic)
 		PUT_UNLESS_SET(writer, "FI_EFA_IFACE", "%s", nic->name);
 	} else if (nic_is_rdma(nic)) {
 		PUT_UNLESS_SET(writer, "UCX_NET_DEVICES", "%s:%d", nic->name, port);
-		PUT_UNLESS_SET(writer, "NCCL_IB_HCA", "%s%s:%d", has_put(writer, "NCCL_IB_HCA") ? "" : "=", nic->name, port);
+		PUT_UNLESS_SET(writer, "NCCL_IB_HCA", "%s%s:%d",
+			       has_put(writer, "NCCL_IB_HCA") ? "" : "=", nic->name, port);
 		PUT_UNLESS_SET(writer, "FI_VERBS_DEVICE_NAME", "%s", nic->name);
 	} else {
 		PUT_UNLESS_SET(writer, "UCX_NET_DEVICES", "%s", nic->name);
-		PUT_UNLESS_SET(writer, "NCCL_SOCKET_IFNAME", "%s%s", has_put(writer, "NCCL_SOCKET_IFNAME") ? "" : "=", nic->name);
+		PUT_UNLESS_SET(writer, "NCCL_SOCKET_IFNAME", "%s%s",
+			       has_put(writer, "NCCL_SOCKET_IFNAME") ? "" : "=", nic->name);
 	}
 }
 
@@ -183,7 +194,8 @@ static struct rank_text rank_text(const struct launch *launch)
 {
 	struct rank_text rank;
 
-	snprintf(rank.text, sizeof(rank.text), "%zu of %zu (%s)", launch->rank, launch->ranks, launcher_name(launch->launcher));
+	snprintf(rank.text, sizeof(rank.text), "%zu of %zu (%s)", launch->rank, launch->ranks,
+		 launcher_name(launch->launcher));
 	return rank;
 }
 
@@ -227,13 +239,17 @@ size_t variables_sharers(variable_fn get, const struct launch *launch)
 {
 	size_t sharers;
 
-	return get(RANK_VARIABLE) && strcmp(get(RANK_VARIABLE), rank_text(launch).text) == 0 && get(SHARERS_VARIABLE) &&
-			       text_parse_count(get(SHARERS_VARIABLE), &sharers) ? sharers : 0;
+	return get(RANK_VARIABLE) && strcmp(get(RANK_VARIABLE), rank_text(launch).text) == 0 &&
+			       get(SHARERS_VARIABLE) &&
+			       text_parse_count(get(SHARERS_VARIABLE), &sharers) ?
+		       sharers :
+		       0;
 }
 
 int variables_recall(const struct situation *situation, struct gputopo_binding *binding)
 {
-	const char *devices = situation->get(DEVICES_VARIABLE), *cpus = situation->get(RANK_CPUS_VARIABLE);
+	const char *devices = situation->get(DEVICES_VARIABLE),
+		   *cpus = situation->get(RANK_CPUS_VARIABLE);
 	const struct gputopo_nic *nic;
 	int r = 0;
 
@@ -244,13 +260,15 @@ int variables_recall(const struct situation *situation, struct gputopo_binding *
 	gpu_foreach (gpu, &situation->sight)
 		if (text_lists(devices, gpu->accel->id) && gpu->position < 0)
 			return 0;
-	if (!cpuset_parse_list(cpus, &binding->cpus) || !cpuset_contains(&situation->cpus, &binding->cpus)) {
+	if (!cpuset_parse_list(cpus, &binding->cpus) ||
+	    !cpuset_contains(&situation->cpus, &binding->cpus)) {
 		binding->cpus = situation->cpus;
 		cpuset_intersect(&binding->cpus, &situation->topology->cpus);
 	}
 	for (int position = 0; position < (int)situation->sight.count; position++)
 		gpu_foreach (gpu, &situation->sight)
-			if (r == 0 && gpu->position == position && text_lists(devices, gpu->accel->id))
+			if (r == 0 && gpu->position == position &&
+			    text_lists(devices, gpu->accel->id))
 				r = vector_add(&binding->accels, gpu->accel);
 	vector_foreach (nic, &situation->topology->nics)
 		if (r == 0 && text_lists(devices, nic->id))

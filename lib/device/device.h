@@ -90,7 +90,8 @@ int devices_check_health(const struct environment *environment, uint64_t set);
 /* The node's ranks that use its memory. */
 static inline size_t device_sharers(const struct gputopo_device *device)
 {
-	return device->traits.is_unified ? device->environment->ranks : device->environment->gpu_sharers;
+	return device->traits.is_unified ? device->environment->ranks :
+					   device->environment->gpu_sharers;
 }
 
 int device_free_memory(struct gputopo_device *device, size_t *bytes);

@@ -130,7 +130,8 @@ static int take_rdma_device(const struct element *device, struct gputopo_pci *pc
 {
 	pci->port.is_rdma = true;
 	for (int number = 1; number <= 2 && pci->port.is_up <= 0; number++) {
-		int64_t state = hwloc_info_number(device, number == 1 ? "Port1State" : "Port2State", 1);
+		int64_t state =
+			hwloc_info_number(device, number == 1 ? "Port1State" : "Port2State", 1);
 
 		if (state == PORT_STATE_ACTIVE)
 			pci->port.number = number;

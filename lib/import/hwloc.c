@@ -116,7 +116,9 @@ static int l3_of(const struct element *element)
 	while (element && !is_type(element, "L3Cache") &&
 	       !(is_type(element, "Cache") && xml_has(element, "depth", "3")))
 		element = element->parent;
-	return element && xml_mask(element, "cpuset", &cpus) == 0 && cpuset_count(&cpus) ? cpuset_next(&cpus, 0) : UNKNOWN;
+	return element && xml_mask(element, "cpuset", &cpus) == 0 && cpuset_count(&cpus) ?
+		       cpuset_next(&cpus, 0) :
+		       UNKNOWN;
 }
 
 static int add_core(struct gputopo_topology *topology, const struct element *object)

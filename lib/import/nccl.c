@@ -133,7 +133,8 @@ static int read_port(const struct element *net, struct port *port)
 	if (r == 0)
 		r = xml_number(net, "speed", 10, INT_MAX, &megabits);
 	if (r == 0)
-		*port = (struct port){ UNKNOWN, number < 0 ? UNKNOWN : number > 0, number > 0 ? (int)number : UNKNOWN,
+		*port = (struct port){ UNKNOWN, number < 0 ? UNKNOWN : number > 0,
+				       number > 0 ? (int)number : UNKNOWN,
 				       megabits > 0 ? megabits * 125000 : UNKNOWN };
 	return r;
 }
@@ -145,7 +146,9 @@ static int add_nic(const struct element *element, struct gputopo_pci *pci)
 	pci->is_nic = true;
 	if (!net_of(element) || pci->interface)
 		return 0;
-	return read_port(net_of(element), &pci->port) < 0 ? -EINVAL : text_assign(&pci->interface, nic_name(element));
+	return read_port(net_of(element), &pci->port) < 0 ?
+		       -EINVAL :
+		       text_assign(&pci->interface, nic_name(element));
 }
 
 static int describe_pci(const struct element *element, struct gputopo_pci *pci)
@@ -201,7 +204,9 @@ static int add_pci(const struct element *element, struct gputopo_topology *topol
 	if (node >= 0)
 		snprintf(root, sizeof(root), "node%d", node);
 	if (!own_root || *own_root)
-		r = text_assign(&pci->root, own_root ? own_root : parent && parent->root ? parent->root : root);
+		r = text_assign(&pci->root, own_root		   ? own_root :
+					    parent && parent->root ? parent->root :
+								     root);
 	if (r == 0)
 		r = describe_pci(element, pci);
 	vector_foreach (child, &element->children) {

@@ -420,7 +420,8 @@ const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context)
  * What a rank would get if that many were started from this process, as a launcher needs to know.
  * It binds nothing. The caller frees it, before the context.
  */
-int gputopo_binding_new(struct gputopo *context, int rank, int ranks, struct gputopo_binding **binding);
+int gputopo_binding_new(struct gputopo *context, int rank, int ranks,
+			struct gputopo_binding **binding);
 void gputopo_binding_free(struct gputopo_binding *binding);
 
 /* Both count on this node alone. */
@@ -430,12 +431,15 @@ int gputopo_binding_get_ranks(const struct gputopo_binding *binding);
 const char *gputopo_binding_get_cpus(const struct gputopo_binding *binding);
 
 /* Each returns NULL, or -ENODATA, past the last. */
-const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding, size_t index);
-const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding, size_t index);
+const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding,
+						      size_t index);
+const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding,
+						  size_t index);
 int gputopo_binding_get_numa_node(const struct gputopo_binding *binding, size_t index);
 
 /* The name of a variable that gpu-topo run would set; NULL past the last. */
-const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, size_t index, const char **value);
+const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, size_t index,
+					 const char **value);
 
 /*
  * Queues run their work in order, and apart from the caller.

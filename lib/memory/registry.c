@@ -23,7 +23,8 @@ int registry_new(const struct settings *settings, size_t ranks, struct registry 
 	if (!*registry)
 		return error_no_memory();
 	pthread_mutex_init(&(*registry)->lock, NULL);
-	(*registry)->cap = settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2 / ranks;
+	(*registry)->cap =
+		settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2 / ranks;
 	return 0;
 }
 

@@ -71,7 +71,8 @@ int builder_set_distance(struct gputopo_topology *topology, struct gputopo_node 
 	return 0;
 }
 
-int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package, int l3)
+int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package,
+		     int l3)
 {
 	struct gputopo_core *core;
 	struct gputopo_node *node;

@@ -20,7 +20,8 @@ int builder_add_node(struct gputopo_topology *topology, int id, const struct cpu
 		     struct gputopo_node **node);
 int builder_set_distance(struct gputopo_topology *topology, struct gputopo_node *from,
 			 const struct gputopo_node *to, int distance);
-int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package, int l3);
+int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpus, int package,
+		     int l3);
 
 /* Everything about the new function is unknown. It can be found once the tree is linked. */
 int builder_add_pci(struct gputopo_topology *topology, pci_address address,

@@ -9,7 +9,8 @@
  */
 static void guess_threads(const struct gputopo_topology *topology, int cpu, struct cpuset *threads)
 {
-	const struct gputopo_node *node = topology_find_node(topology, locality_node_of_cpu(topology, cpu));
+	const struct gputopo_node *node =
+		topology_find_node(topology, locality_node_of_cpu(topology, cpu));
 	const int half = node ? (int)cpuset_count(&node->cpus) / 2 : 0;
 	struct cpuset ranges = { 0 };
 	int first, second;

@@ -16,7 +16,8 @@ int locality_distance(const struct gputopo_topology *topology, int from, int to)
 	return distance(topology_find_node(topology, from), topology_find_node(topology, to));
 }
 
-void locality_nearest_among(const struct gputopo_topology *topology, int node, const struct cpuset *among, struct cpuset *cpus)
+void locality_nearest_among(const struct gputopo_topology *topology, int node,
+			    const struct cpuset *among, struct cpuset *cpus)
 {
 	const struct gputopo_node *home = topology_find_node(topology, node), *other;
 	int best = INT_MAX;
@@ -37,7 +38,8 @@ void locality_nearest_cpus(const struct gputopo_topology *topology, int node, st
 	locality_nearest_among(topology, node, &topology->cpus, cpus);
 }
 
-int locality_nearest_memory(const struct gputopo_topology *topology, int node, const struct cpuset *allowed)
+int locality_nearest_memory(const struct gputopo_topology *topology, int node,
+			    const struct cpuset *allowed)
 {
 	const struct gputopo_node *home = topology_find_node(topology, node), *other, *best = NULL;
 

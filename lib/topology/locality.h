@@ -8,13 +8,15 @@
 void locality_nearest_cpus(const struct gputopo_topology *topology, int node, struct cpuset *cpus);
 
 /* The same, of the nodes that have any of those CPUs. */
-void locality_nearest_among(const struct gputopo_topology *topology, int node, const struct cpuset *among, struct cpuset *cpus);
+void locality_nearest_among(const struct gputopo_topology *topology, int node,
+			    const struct cpuset *among, struct cpuset *cpus);
 
 /*
  * The node, or the closest one that has memory, of those that are allowed unless that is NULL.
  * UNKNOWN for an unknown node, unless that leaves no choice.
  */
-int locality_nearest_memory(const struct gputopo_topology *topology, int node, const struct cpuset *allowed);
+int locality_nearest_memory(const struct gputopo_topology *topology, int node,
+			    const struct cpuset *allowed);
 
 /* 0 to itself, and INT_MAX if it is unknown. */
 int locality_distance(const struct gputopo_topology *topology, int from, int to);

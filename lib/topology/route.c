@@ -151,7 +151,8 @@ static void find_staging(const struct gputopo_topology *topology, struct end fro
 			 struct routes *routes)
 {
 	struct route *staged = &routes->by_kind[GPUTOPO_ROUTE_STAGED];
-	int node = locality_nearest_memory(topology, to.node == UNKNOWN ? from.node : to.node, NULL);
+	int node =
+		locality_nearest_memory(topology, to.node == UNKNOWN ? from.node : to.node, NULL);
 	const struct end memory = { .node = node, .is_node = true };
 	const struct route up = to_memory(topology, memory, to);
 

@@ -106,8 +106,10 @@ static void apply_mask(const char *mask)
 		int index = 0;
 
 		for (; index < count; index++) {
-			snprintf(uuid, sizeof(uuid), "GPU-%02x", (unsigned int)(all[index] >> 8 & 0xff));
-			if (*mask == 'G' ? strncmp(mask, uuid, strlen(uuid)) == 0 : strtol(mask, NULL, 10) == index)
+			snprintf(uuid, sizeof(uuid), "GPU-%02x",
+				 (unsigned int)(all[index] >> 8 & 0xff));
+			if (*mask == 'G' ? strncmp(mask, uuid, strlen(uuid)) == 0 :
+					   strtol(mask, NULL, 10) == index)
 				break;
 		}
 		if (index == count)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * whoami none|zero|local|bind: a rank's program, which prints as JSON where it finds itself. It takes
- * no GPU, CUDA's device 0, the device of its local rank, or what gputopo_bind_rank() gives.
+ * whoami none|zero|local|bind: a rank's program, which prints as JSON where it finds itself. It
+ * takes no GPU, CUDA's device 0, the device of its local rank, or what gputopo_bind_rank() gives.
  */
 #include <err.h>
 #include <stdio.h>
@@ -30,7 +30,9 @@ static void print_place(pthread_t other)
 	check(cpuset_of_thread(&cpus));
 	pthread_getaffinity_np(other, sizeof(others), (cpu_set_t *)&others);
 	check(pages_map(MIB, UNKNOWN, &pages));
-	printf("\"pages\": %d, \"threads_agree\": %s, \"cpus\": [", pages_locate(memset(pages, 1, MIB), MIB), memcmp(&cpus, &others, sizeof(cpus)) ? "false" : "true");
+	printf("\"pages\": %d, \"threads_agree\": %s, \"cpus\": [",
+	       pages_locate(memset(pages, 1, MIB), MIB),
+	       memcmp(&cpus, &others, sizeof(cpus)) ? "false" : "true");
 	cpuset_foreach (cpu, &cpus) {
 		printf("%s%d", comma, cpu);
 		comma = ",";
@@ -53,12 +55,14 @@ int main(int argc, char **argv)
 	if (strcmp(way, "bind") == 0)
 		check(gputopo_bind_rank(context, 0, getenv("FAKE_CUDA_GPUS") ? &device : NULL));
 	else if (strcmp(way, "none") != 0)
-		check(gputopo_device_open_index(context, "cuda", *way == 'z' ? 0 : (int)launch.rank, &device));
+		check(gputopo_device_open_index(context, "cuda", *way == 'z' ? 0 : (int)launch.rank,
+						&device));
 	if (mask != getenv(CUDA_MASK))
 		errx(EXIT_FAILURE, "the environment has changed");
 	gpu = gputopo_device_get_id(device);
 	nic = gputopo_nic_get_id(gputopo_binding_get_nic(gputopo_get_binding(context), 0));
-	printf("{\"rank\": %zu, \"gpu\": \"%s\", \"nic\": \"%s\", ", launch.rank, gpu ? gpu : "", nic ? nic : "");
+	printf("{\"rank\": %zu, \"gpu\": \"%s\", \"nic\": \"%s\", ", launch.rank, gpu ? gpu : "",
+	       nic ? nic : "");
 	print_place(other);
 	gputopo_free(context);
 	return 0;

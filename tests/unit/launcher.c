@@ -15,11 +15,12 @@ static const char *get(const char *name)
 
 static struct launch launch;
 
-#define READ(...) (variables = (const char *const[]){ __VA_ARGS__, NULL }, launch_read(get, &launch))
-#define EXPECT(its_rank, its_ranks, ...) \
-	do { \
-		OK(READ(__VA_ARGS__)); \
-		ck_assert_uint_eq(launch.rank, its_rank); \
+#define READ(...) \
+	(variables = (const char *const[]){ __VA_ARGS__, NULL }, launch_read(get, &launch))
+#define EXPECT(its_rank, its_ranks, ...)                    \
+	do {                                                \
+		OK(READ(__VA_ARGS__));                      \
+		ck_assert_uint_eq(launch.rank, its_rank);   \
 		ck_assert_uint_eq(launch.ranks, its_ranks); \
 	} while (0)
 #define SLURM "SLURM_LOCALID=1", "SLURM_STEP_TASKS_PER_NODE=2(x3),5", "SLURM_NODEID=3"
@@ -39,7 +40,8 @@ START_TEST(each_launcher_is_known)
 START_TEST(the_innermost_launcher_counts)
 {
 	EXPECT(3, 4, SLURM, "OMPI_COMM_WORLD_LOCAL_RANK=3", "OMPI_COMM_WORLD_LOCAL_SIZE=4");
-	EXPECT(6, 8, SLURM, "OMPI_COMM_WORLD_LOCAL_RANK=0", "OMPI_COMM_WORLD_LOCAL_SIZE=1", "LOCAL_RANK=6", "LOCAL_WORLD_SIZE=8");
+	EXPECT(6, 8, SLURM, "OMPI_COMM_WORLD_LOCAL_RANK=0", "OMPI_COMM_WORLD_LOCAL_SIZE=1",
+	       "LOCAL_RANK=6", "LOCAL_WORLD_SIZE=8");
 	EXPECT(1, 5, SLURM, "LOCAL_RANK=1");
 }
 
@@ -55,10 +57,12 @@ START_TEST(a_bad_variable_is_named)
 	FAILS(READ("LOCAL_RANK=4", "LOCAL_WORLD_SIZE=4"), -EINVAL, "has 4 ranks");
 	FAILS(READ("LOCAL_RANK=4", "LOCAL_WORLD_SIZE=4000000000"), -EINVAL, "the limit is 4096");
 	FAILS(READ("SLURM_LOCALID=0", "SLURM_STEP_TASKS_PER_NODE=2(x"), -EINVAL, "no count");
-	FAILS(READ("SLURM_LOCALID=0", "SLURM_STEP_TASKS_PER_NODE=2", "SLURM_NODEID=1"), -EINVAL, "no count");
+	FAILS(READ("SLURM_LOCALID=0", "SLURM_STEP_TASKS_PER_NODE=2", "SLURM_NODEID=1"), -EINVAL,
+	      "no count");
 }
 
 Suite *launcher_suite(void)
 {
-	return SUITE("launcher", NULL, each_launcher_is_known, the_innermost_launcher_counts, a_batch_script_is_one_rank, a_bad_variable_is_named);
+	return SUITE("launcher", NULL, each_launcher_is_known, the_innermost_launcher_counts,
+		     a_batch_script_is_one_rank, a_bad_variable_is_named);
 }

@@ -4,12 +4,14 @@
 
 #define AMD(node, location, unique) \
 	"nodes/" node "/properties=simd_count 4\nlocation_id " location "\nunique_id " unique
-#define CARD(bus, vendor, device) \
-	"sys/bus/pci/devices/0000:" bus ":00.0/class=0x038000", \
-	"sys/bus/pci/devices/0000:" bus ":00.0/vendor=" vendor, \
-	"sys/bus/pci/devices/0000:" bus ":00.0/device=" device
-#define NVIDIA(bus, uuid, minor) \
-	CARD(bus, "0x10de", "0x20b0"), "proc/driver/nvidia/gpus/0000:" bus ":00.0/information=GPU UUID: " uuid "\nDevice Minor: " minor
+#define CARD(bus, vendor, device)                                       \
+	"sys/bus/pci/devices/0000:" bus ":00.0/class=0x038000",         \
+		"sys/bus/pci/devices/0000:" bus ":00.0/vendor=" vendor, \
+		"sys/bus/pci/devices/0000:" bus ":00.0/device=" device
+#define NVIDIA(bus, uuid, minor)                                                        \
+	CARD(bus, "0x10de", "0x20b0"),                                                  \
+		"proc/driver/nvidia/gpus/0000:" bus ":00.0/information=GPU UUID: " uuid \
+		"\nDevice Minor: " minor
 
 static struct gputopo_topology *topology;
 static const char *forbidden = "";
@@ -41,7 +43,9 @@ static void expect(const char *name, const char *value, const char *expected)
 
 START_TEST(rocms_masks_stack)
 {
-	OK(gputopo_topology_load(TREE(AMD("1", "768", "18446744073709551615"), AMD("2", "512", "17"), AMD("3", "256", "18")), NULL, 0, &topology));
+	OK(gputopo_topology_load(TREE(AMD("1", "768", "18446744073709551615"),
+				      AMD("2", "512", "17"), AMD("3", "256", "18")),
+				 NULL, 0, &topology));
 	expect(CUDA_MASK, NULL, "210");
 	expect(ROCR_MASK, "", "---");
 	expect(ROCR_MASK, "0,0,1", "--0!");
@@ -58,7 +62,9 @@ START_TEST(rocms_masks_stack)
 
 START_TEST(cudas_mask_reorders_and_ends_at_a_bad_entry)
 {
-	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-aa1", "0"), NVIDIA("02", "GPU-aa2", "1"), NVIDIA("03", "GPU-b", "2")), NULL, 0, &topology));
+	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-aa1", "0"), NVIDIA("02", "GPU-aa2", "1"),
+				      NVIDIA("03", "GPU-b", "2")),
+				 NULL, 0, &topology));
 	expect(CUDA_MASK, "2,0", "1-0");
 	expect(CUDA_MASK, "0,2,-1,1", "0-1!");
 	expect(CUDA_MASK, "1,1", "---!");
@@ -74,7 +80,10 @@ START_TEST(cudas_mask_reorders_and_ends_at_a_bad_entry)
 
 START_TEST(mig_instances_go_by_their_ids)
 {
-	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-a", "0"), NVIDIA("02", "GPU-b", "1"), "proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci0/access=", "proc/driver/nvidia/capabilities/gpu0/mig/gi5/ci0/access="), NULL, 0, &topology));
+	OK(gputopo_topology_load(TREE(NVIDIA("01", "GPU-a", "0"), NVIDIA("02", "GPU-b", "1"),
+				      "proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci0/access=",
+				      "proc/driver/nvidia/capabilities/gpu0/mig/gi5/ci0/access="),
+				 NULL, 0, &topology));
 	expect(CUDA_MASK, "MIG-GPU-a/5/0", "-0-");
 	expect(CUDA_MASK, "GPU-a", "0--");
 	expect(CUDA_MASK, "1", "--0");
@@ -83,7 +92,10 @@ START_TEST(mig_instances_go_by_their_ids)
 
 START_TEST(level_zeros_mask_counts_tiles_and_keeps_the_order)
 {
-	OK(gputopo_topology_load(TREE(CARD("01", "0x8086", "0x0bd5"), CARD("02", "0x8086", "0x0bd5"), CARD("03", "0x8086", "0x0bd5")), NULL, 0, &topology));
+	OK(gputopo_topology_load(TREE(CARD("01", "0x8086", "0x0bd5"),
+				      CARD("02", "0x8086", "0x0bd5"),
+				      CARD("03", "0x8086", "0x0bd5")),
+				 NULL, 0, &topology));
 	expect(ZE_MASK, "5,1", "0-1");
 	expect(ZE_MASK, "1.0", "---!");
 	expect(ZE_HIERARCHY, "COMPOSITE", "-0-");
@@ -93,5 +105,7 @@ START_TEST(level_zeros_mask_counts_tiles_and_keeps_the_order)
 
 Suite *masks_suite(void)
 {
-	return SUITE("masks", NULL, rocms_masks_stack, cudas_mask_reorders_and_ends_at_a_bad_entry, mig_instances_go_by_their_ids, level_zeros_mask_counts_tiles_and_keeps_the_order);
+	return SUITE("masks", NULL, rocms_masks_stack, cudas_mask_reorders_and_ends_at_a_bad_entry,
+		     mig_instances_go_by_their_ids,
+		     level_zeros_mask_counts_tiles_and_keeps_the_order);
 }

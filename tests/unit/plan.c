@@ -7,7 +7,8 @@
 #include "lib/topology/cores.h"
 #include "tests/unit/suites.h"
 
-#define RULE(holds) ck_assert_msg(holds, "with %zu ranks, for rank %zu: not %s", ranks, rank, #holds)
+#define RULE(holds) \
+	ck_assert_msg(holds, "with %zu ranks, for rank %zu: not %s", ranks, rank, #holds)
 
 static struct situation situation;
 static struct gputopo_binding *bindings;
@@ -21,8 +22,10 @@ static void check_gpus(size_t gpus)
 		const struct gputopo_binding *own = &bindings[rank];
 		const struct gputopo_accel *accel;
 
-		RULE(own->accels.count >= max_size(gpus / ranks, 1) && own->accels.count <= divide_up(gpus, ranks));
-		RULE(own->sharers >= max_size(ranks / gpus, 1) && own->sharers <= divide_up(ranks, gpus));
+		RULE(own->accels.count >= max_size(gpus / ranks, 1) &&
+		     own->accels.count <= divide_up(gpus, ranks));
+		RULE(own->sharers >= max_size(ranks / gpus, 1) &&
+		     own->sharers <= divide_up(ranks, gpus));
 		if (ranks > gpus && rank && own->accels.items[0] == own[-1].accels.items[0])
 			continue;
 		vector_foreach (accel, &own->accels)
@@ -48,14 +51,16 @@ static struct cpuset near_cpus(size_t rank)
 /* If it has more than one L3 group, then all of each. */
 static bool follows_l3(const struct cpuset *cpus)
 {
-	struct core_walk own = { situation.topology, *cpus }, all = { situation.topology, situation.cpus };
+	struct core_walk own = { situation.topology, *cpus },
+			 all = { situation.topology, situation.cpus };
 	struct cpuset groups = { 0 };
 
 	while (core_walk_next(&own))
 		if (own.l3 >= 0)
 			cpuset_add(&groups, own.l3);
 	while (cpuset_count(&groups) > 1 && core_walk_next(&all))
-		if (all.l3 >= 0 && cpuset_has(&groups, all.l3) && cpuset_first_shared(&all.threads, cpus) < 0)
+		if (all.l3 >= 0 && cpuset_has(&groups, all.l3) &&
+		    cpuset_first_shared(&all.threads, cpus) < 0)
 			return false;
 	return true;
 }
@@ -74,13 +79,18 @@ static void check_cores(void)
 		size_t rivals = 0;
 
 		for (size_t other = 0; other < ranks; other++)
-			rivals += !cpuset_count(&near[other]) || cpuset_first_shared(&near[other], &near[rank]) >= 0;
+			rivals += !cpuset_count(&near[other]) ||
+				  cpuset_first_shared(&near[other], &near[rank]) >= 0;
 		cores_complete(situation.topology, &whole);
 		cpuset_intersect(&whole, &situation.cpus);
-		RULE(cpuset_count(own) && cpuset_contains(&situation.cpus, own) && cpuset_contains(own, &whole));
+		RULE(cpuset_count(own) && cpuset_contains(&situation.cpus, own) &&
+		     cpuset_contains(own, &whole));
 		RULE(cores < ranks || cpuset_first_shared(&taken, own) < 0);
-		RULE(rivals > cores_count(situation.topology, &near[rank]) || !cpuset_count(&near[rank]) || cpuset_contains(&near[rank], own));
-		RULE(bindings[0].accels.count > 1 || bindings[ranks - 1].accels.count > 1 || !cpuset_contains(&situation.cpus, &situation.topology->cpus) || follows_l3(own));
+		RULE(rivals > cores_count(situation.topology, &near[rank]) ||
+		     !cpuset_count(&near[rank]) || cpuset_contains(&near[rank], own));
+		RULE(bindings[0].accels.count > 1 || bindings[ranks - 1].accels.count > 1 ||
+		     !cpuset_contains(&situation.cpus, &situation.topology->cpus) ||
+		     follows_l3(own));
 		cpuset_foreach (node, &bindings[rank].nodes)
 			RULE(topology_find_node(situation.topology, node)->memory);
 		cpuset_unite(&taken, own);
@@ -104,7 +114,8 @@ static void check_nics(const struct vector *fast)
 		vector_foreach (nic, fast)
 			own_uses += nic == own ? uses[nic_index] : 0;
 		vector_foreach (nic, fast) {
-			int farther = path_rank(situation.topology, gpu, end_of_nic(nic)) - path_rank(situation.topology, gpu, end_of_nic(own));
+			int farther = path_rank(situation.topology, gpu, end_of_nic(nic)) -
+				      path_rank(situation.topology, gpu, end_of_nic(own));
 
 			RULE(farther > 0 || (farther == 0 && own_uses <= uses[nic_index] + 1));
 		}
@@ -123,7 +134,8 @@ static void check_plan(const struct vector *fast)
 	check_cores();
 	check_nics(fast);
 	OK(plan_ranks(&situation, rank, 1, &alone));
-	RULE(memcmp(&alone.cpus, &bindings[rank].cpus, sizeof(alone.cpus)) == 0 && vector_at(&alone.nics, 0) == vector_at(&bindings[rank].nics, 0));
+	RULE(memcmp(&alone.cpus, &bindings[rank].cpus, sizeof(alone.cpus)) == 0 &&
+	     vector_at(&alone.nics, 0) == vector_at(&bindings[rank].nics, 0));
 	binding_clear(&alone);
 	for (size_t i = 0; i < ranks; i++)
 		binding_clear(&bindings[i]);
@@ -158,7 +170,10 @@ static void check_machine(const char *input)
 
 START_TEST(plans_keep_the_rules)
 {
-	static const char *const fixtures[] = { "tests/fixtures/dgx1.xml", "tests/fixtures/polaris.xml", "tests/fixtures/pcie-only.xml", "examples/machines/dgx-a100.xml" };
+	static const char *const fixtures[] = { "tests/fixtures/dgx1.xml",
+						"tests/fixtures/polaris.xml",
+						"tests/fixtures/pcie-only.xml",
+						"examples/machines/dgx-a100.xml" };
 	char path[PATH_MAX];
 
 	if (getenv("PLAN_INPUT"))

@@ -23,8 +23,7 @@ START_TEST(a_bad_setting_is_named_with_what_would_do)
 	struct settings settings;
 
 	settings_init(&settings);
-	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "thread=2"), -EINVAL,
-	      "such as threads");
+	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "thread=2"), -EINVAL, "such as threads");
 	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "threads=0"), -EINVAL, "from 1 to 256");
 	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "staging-chunk=3M"), -EINVAL,
 	      "power of two");

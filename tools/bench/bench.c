@@ -16,7 +16,7 @@ static const struct bench_case *const cases[] = {
 	&alloc_opencl,	   &pin_waste,		 &statistics_case,
 	&scatter_case,	   &staged_peer,	 &upload_pageable_opencl,
 	&copy_small_case,  &copy_sweep,		 &load_topology_case,
-	&matrix_case, &run_start_case,
+	&matrix_case,	   &run_start_case,
 };
 
 static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])

@@ -150,7 +150,9 @@ static int prepare_start(struct trial *trial)
 	return run_start(trial, OURS, &seconds);
 }
 
-const struct bench_case run_start_case = { .name = "run-start", .rounds = 21, .prepare = prepare_start, .run = run_start };
+const struct bench_case run_start_case = {
+	.name = "run-start", .rounds = 21, .prepare = prepare_start, .run = run_start
+};
 const struct bench_case load_topology_case = {
 	.name = "load-topology", .rounds = 21, .prepare = prepare_load, .run = run_load
 };

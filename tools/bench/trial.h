@@ -58,9 +58,9 @@ struct bench_case {
 extern const struct bench_case pin_cold, upload_pageable, download_pageable, upload_pinned,
 	download_pinned, prefetch_stream, prefetch_ideal, prefetch_stride, prefetch_repeat,
 	prefetch_random, oversubscribe, prefetch_l2, acquire_resident, load_topology_case,
-	matrix_case, run_start_case, alloc_device, alloc_pinned, alloc_threads, alloc_across_queues, alloc_upload,
-	alloc_opencl, pin_waste, statistics_case, scatter_case, staged_peer, upload_pageable_opencl,
-	copy_small_case, copy_sweep;
+	matrix_case, run_start_case, alloc_device, alloc_pinned, alloc_threads, alloc_across_queues,
+	alloc_upload, alloc_opencl, pin_waste, statistics_case, scatter_case, staged_peer,
+	upload_pageable_opencl, copy_small_case, copy_sweep;
 
 int context_with(const char *settings, struct gputopo **context);
 

@@ -14,9 +14,11 @@ static json_t *value_json(json_t *value)
 	return value ? json_incref(value) : json_null();
 }
 
-static void add_difference(json_t **differences, const char *subject, const char *property, json_t *value, json_t *usual)
+static void add_difference(json_t **differences, const char *subject, const char *property,
+			   json_t *value, json_t *usual)
 {
-	json_push(differences, json_pack("{ss ss so so}", "subject", subject, "property", property, "value", value, "usual", usual));
+	json_push(differences, json_pack("{ss ss so so}", "subject", subject, "property", property,
+					 "value", value, "usual", usual));
 }
 
 static void compare_subject(json_t **differences, const char *subject, json_t *own, json_t *usual)
@@ -26,20 +28,25 @@ static void compare_subject(json_t **differences, const char *subject, json_t *o
 
 	/* A bridge is listed only with a device below it, which is named itself. */
 	if ((!own || !usual) && !text_starts_with(subject, BRIDGE_SUBJECT))
-		add_difference(differences, subject, "present", json_string(own ? "yes" : "no"), json_string(usual ? "yes" : "no"));
+		add_difference(differences, subject, "present", json_string(own ? "yes" : "no"),
+			       json_string(usual ? "yes" : "no"));
 	if (!own || !usual)
 		return;
 	json_object_foreach (usual, property, value)
 		if (!json_equal(value, json_object_get(own, property)))
-			add_difference(differences, subject, property, value_json(json_object_get(own, property)), value_json(value));
+			add_difference(differences, subject, property,
+				       value_json(json_object_get(own, property)),
+				       value_json(value));
 	json_object_foreach (own, property, value)
 		if (!json_object_get(usual, property))
-			add_difference(differences, subject, property, value_json(value), json_null());
+			add_difference(differences, subject, property, value_json(value),
+				       json_null());
 }
 
 static json_t *differences_of(const struct group *group, json_t *usual)
 {
-	json_t *own = json_loads(group->facts, 0, NULL), *differences = own ? json_array() : NULL, *facts;
+	json_t *own = json_loads(group->facts, 0, NULL), *differences = own ? json_array() : NULL,
+	       *facts;
 	const char *subject;
 
 	json_object_foreach (usual, subject, facts)
@@ -60,7 +67,8 @@ static const char *text_at(const json_t *difference, const char *key)
 
 static void print_group(const struct group *group, bool is_usual, const json_t *differences)
 {
-	const size_t count = group->inputs.count, shown = is_usual ? min_size(count, NAMES_SHOWN) : count;
+	const size_t count = group->inputs.count,
+		     shown = is_usual ? min_size(count, NAMES_SHOWN) : count;
 
 	printf("%zu %s%s:", count, is_usual ? "usual" : "odd", count == 1 ? " node" : " nodes");
 	for (size_t i = 0; i < shown; i++)
@@ -70,9 +78,12 @@ static void print_group(const struct group *group, bool is_usual, const json_t *
 		const json_t *difference = json_array_get(differences, i);
 
 		if (strcmp(text_at(difference, "property"), "present") == 0)
-			printf("    %s is %s\n", text_at(difference, "subject"), *text_at(difference, "value") == 'n' ? "missing" : "extra");
+			printf("    %s is %s\n", text_at(difference, "subject"),
+			       *text_at(difference, "value") == 'n' ? "missing" : "extra");
 		else
-			printf("    %s: %s is %s, not %s\n", text_at(difference, "subject"), text_at(difference, "property"), text_at(difference, "value"), text_at(difference, "usual"));
+			printf("    %s: %s is %s, not %s\n", text_at(difference, "subject"),
+			       text_at(difference, "property"), text_at(difference, "value"),
+			       text_at(difference, "usual"));
 	}
 	if (!is_usual && !json_array_size(differences))
 		puts("    its bridges have other addresses");
@@ -125,8 +136,11 @@ int command_diff(const struct options *options)
 	}
 	fflush(stdout);
 	for (size_t i = 0; i < failures; i++)
-		fprintf(stderr, "gpu-topo: %s\n", json_string_value(json_array_get(groups.failures, i)));
+		fprintf(stderr, "gpu-topo: %s\n",
+			json_string_value(json_array_get(groups.failures, i)));
 	if (r == 0 && failures)
-		return error_set(STATUS_INCOMPLETE, "%zu of the %zu inputs could not be read, and were left out", failures, options->argument_count);
+		return error_set(STATUS_INCOMPLETE,
+				 "%zu of the %zu inputs could not be read, and were left out",
+				 failures, options->argument_count);
 	return r == 0 && groups.all.count > 1 ? STATUS_FOUND : r;
 }

@@ -31,7 +31,9 @@ static void put_speed(json_t **facts, const char *property, int speed)
 
 static void put_link(json_t **facts, const struct gputopo_pci *link)
 {
-	put_number(facts, "link width", "x", pci_link_may_be_asleep(link) ? pci_link_in_slot(link, GPUTOPO_LINK_MAX_WIDTH) : link->link[GPUTOPO_LINK_WIDTH]);
+	put_number(facts, "link width", "x",
+		   pci_link_may_be_asleep(link) ? pci_link_in_slot(link, GPUTOPO_LINK_MAX_WIDTH) :
+						  link->link[GPUTOPO_LINK_WIDTH]);
 	put_speed(facts, "top link speed", pci_link_in_slot(link, GPUTOPO_LINK_MAX_SPEED));
 }
 
@@ -40,7 +42,9 @@ static json_t *device_facts(const struct gputopo_pci *pci)
 	json_t *facts = json_object();
 
 	if (pci->vendor_id >= 0 && pci->device_id >= 0)
-		json_put(&facts, "ids", json_sprintf("%04x:%04x", (unsigned int)pci->vendor_id, (unsigned int)pci->device_id));
+		json_put(&facts, "ids",
+			 json_sprintf("%04x:%04x", (unsigned int)pci->vendor_id,
+				      (unsigned int)pci->device_id));
 	put_text(&facts, "driver", pci->driver);
 	put_number(&facts, "NUMA node", "", pci->numa_node);
 	put_text(&facts, "IOMMU", pci->iommu);
@@ -56,7 +60,8 @@ static json_t *gpu_facts(const struct gputopo_accel *last)
 	const struct link *link;
 
 	put_text(&facts, "model", gputopo_accel_get_text(last, GPUTOPO_FIELD_NAME));
-	put_text(&facts, "driver version", gputopo_accel_get_text(last, GPUTOPO_FIELD_DRIVER_VERSION));
+	put_text(&facts, "driver version",
+		 gputopo_accel_get_text(last, GPUTOPO_FIELD_DRIVER_VERSION));
 	put_size(&facts, "memory", gputopo_accel_get_number(last, GPUTOPO_FIELD_MEMORY));
 	put_size(&facts, "BAR", gputopo_accel_get_number(last, GPUTOPO_FIELD_BAR));
 	put_number(&facts, "partitions", "", last->partition < 0 ? 0 : last->partition + 1);
@@ -97,7 +102,9 @@ static json_t *machine_facts(const struct gputopo_topology *topology)
 {
 	json_t *facts = json_object();
 
-	put_text(&facts, "CPU", gputopo_accel_get_text(topology_find_accel(topology, PCI_ADDRESS_NONE), GPUTOPO_FIELD_NAME));
+	put_text(&facts, "CPU",
+		 gputopo_accel_get_text(topology_find_accel(topology, PCI_ADDRESS_NONE),
+					GPUTOPO_FIELD_NAME));
 	put_number(&facts, "CPUs", "", (int64_t)cpuset_count(&topology->cpus));
 	put_number(&facts, "cores", "", (int64_t)topology->cores.count);
 	put_text(&facts, "huge pages", huge_pages_words[topology->huge_pages]);
@@ -132,7 +139,8 @@ json_t *facts_of(const struct gputopo_topology *topology)
 		put_subject(&all, "NUMA node ", id, facts);
 	}
 	vector_foreach (accel, &topology->accels)
-		if (accel->pci && (!(next = vector_at(&topology->accels, accel_index + 1)) || next->pci != accel->pci))
+		if (accel->pci && (!(next = vector_at(&topology->accels, accel_index + 1)) ||
+				   next->pci != accel->pci))
 			put_subject(&all, "GPU ", accel->pci->address_text, gpu_facts(accel));
 	vector_foreach (nic, &topology->nics)
 		if (nic->pci)

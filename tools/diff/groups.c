@@ -21,10 +21,13 @@ static int read_inputs(struct job *job, void *data)
 	struct batch *batch = data;
 
 	for (size_t i; job_next(job, &i);) {
-		const struct load load = { batch->inputs[i], batch->options->hint, 0, true, snapshot_read };
+		const struct load load = { batch->inputs[i], batch->options->hint, 0, true,
+					   snapshot_read };
 		struct gputopo_topology *topology = NULL;
 
-		batch->facts[i] = load_topology(&load, &topology) < 0 ? json_string(error_message()) : facts_of(topology);
+		batch->facts[i] = load_topology(&load, &topology) < 0 ?
+					  json_string(error_message()) :
+					  facts_of(topology);
 		gputopo_topology_free(topology);
 		if (!batch->facts[i])
 			return error_no_memory();
@@ -32,7 +35,8 @@ static int read_inputs(struct job *job, void *data)
 	return 0;
 }
 
-/* What the kernel keeps for itself differs from boot to boot, so a size near a known one is that. */
+/* What the kernel keeps for itself differs from boot to boot, so a size near a known one is that.
+ */
 static int settle_size(json_t *sizes, const char *subject, const char *property, json_t *size)
 {
 	char key[128];
@@ -62,16 +66,20 @@ static int add_input(struct groups *groups, char *input, json_t *facts)
 		return json_array_append(groups->failures, facts) < 0 ? error_no_memory() : 0;
 	json_object_foreach (facts, subject, properties)
 		json_object_foreach (properties, property, value)
-			if (json_is_integer(value) && settle_size(groups->sizes, subject, property, value) < 0)
+			if (json_is_integer(value) &&
+			    settle_size(groups->sizes, subject, property, value) < 0)
 				return -ENOMEM;
 	text = json_dumps(facts, JSON_COMPACT);
 	if (!text)
 		return error_no_memory();
 	index = json_object_get(groups->by_facts, text);
 	if (index)
-		return vector_push(&((struct group *)groups->all.items[json_integer_value(index)])->inputs, input);
+		return vector_push(
+			&((struct group *)groups->all.items[json_integer_value(index)])->inputs,
+			input);
 	group = vector_push_new(&groups->all, sizeof(*group));
-	if (!group || json_object_set_new(groups->by_facts, text, json_integer((json_int_t)groups->all.count - 1)) < 0)
+	if (!group || json_object_set_new(groups->by_facts, text,
+					  json_integer((json_int_t)groups->all.count - 1)) < 0)
 		return error_no_memory();
 	group->facts = json_object_iter_key(json_object_iter_at(groups->by_facts, text));
 	group->order = groups->all.count;
@@ -93,7 +101,8 @@ int groups_gather(const struct options *options, struct groups *groups)
 	int r;
 
 	*groups = (struct groups){ { 0 }, json_object(), json_object(), json_array() };
-	r = groups->by_facts && groups->sizes && groups->failures ? workers_new(THREADS, &workers) : error_no_memory();
+	r = groups->by_facts && groups->sizes && groups->failures ? workers_new(THREADS, &workers) :
+								    error_no_memory();
 	for (size_t first = 0; first < options->argument_count && r == 0; first += BATCH) {
 		const size_t count = min_size(BATCH, options->argument_count - first);
 		struct batch batch = { options, options->arguments + first };

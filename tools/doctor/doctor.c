@@ -37,8 +37,11 @@ static int examine(const struct options *options, json_t **findings)
 	if (r < 0 || !trouble || text_lists(settings.silenced_checks, exam.check))
 		return r;
 	exam.findings = *findings;
-	exam_find(&exam, SEVERITY_ERROR, NULL, "look for an Xid or a reset in dmesg, and reboot; if the driver is only slow to start, run nvidia-persistenced or raise --timeout",
-		  "a driver %s within the %zu s that the checks had, so jobs are likely to as well", trouble, seconds);
+	exam_find(
+		&exam, SEVERITY_ERROR, NULL,
+		"look for an Xid or a reset in dmesg, and reboot; if the driver is only slow to start, run nvidia-persistenced or raise --timeout",
+		"a driver %s within the %zu s that the checks had, so jobs are likely to as well",
+		trouble, seconds);
 	*findings = exam.findings;
 	return *findings ? 0 : error_no_memory();
 }
@@ -47,21 +50,27 @@ static void print_finding(const json_t *finding)
 {
 	const json_t *devices = json_object_get(finding, "devices");
 
-	printf("%s: %s: %s\n", json_text_at(finding, "severity"), json_text_at(finding, "check"), json_text_at(finding, "message"));
+	printf("%s: %s: %s\n", json_text_at(finding, "severity"), json_text_at(finding, "check"),
+	       json_text_at(finding, "message"));
 	for (size_t i = 0; i < json_array_size(devices); i++)
-		printf("%s%s%s", i ? " " : "    at: ", json_string_value(json_array_get(devices, i)), i + 1 == json_array_size(devices) ? "\n" : "");
+		printf("%s%s%s",
+		       i ? " " : "    at: ", json_string_value(json_array_get(devices, i)),
+		       i + 1 == json_array_size(devices) ? "\n" : "");
 	printf("    fix: %s\n", json_text_at(finding, "fix"));
 }
 
 int command_doctor(const struct options *options)
 {
-	const enum severity line = options->fail_on ? severity_of(options->fail_on) : SEVERITY_WARNING;
+	const enum severity line =
+		options->fail_on ? severity_of(options->fail_on) : SEVERITY_WARNING;
 	json_t *findings = NULL, *sorted;
 	bool fails = false;
 	int r;
 
 	if (line == SEVERITIES && strcasecmp(options->fail_on, "never") != 0)
-		return error_set(USAGE_ERROR, "--fail-on takes note, warning, error or never, not \"%.32s\"", options->fail_on);
+		return error_set(USAGE_ERROR,
+				 "--fail-on takes note, warning, error or never, not \"%.32s\"",
+				 options->fail_on);
 	r = examine(options, &findings);
 	sorted = r < 0 ? NULL : json_array();
 	for (enum severity severity = SEVERITIES; r == 0 && severity-- > 0;) {

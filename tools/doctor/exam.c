@@ -34,10 +34,14 @@ int exam_check_names(const char *names)
 	for (size_t length, i; *(names += strspn(names, LIST_SEPARATORS)); names += length) {
 		length = strcspn(names, LIST_SEPARATORS);
 		for (i = 0; i < ARRAY_SIZE(checks); i++)
-			if (strlen(checks[i].name) == length && strncasecmp(names, checks[i].name, length) == 0)
+			if (strlen(checks[i].name) == length &&
+			    strncasecmp(names, checks[i].name, length) == 0)
 				break;
 		if (i == ARRAY_SIZE(checks))
-			return error_set(-EINVAL, "there is no check \"%.*s\" to silence; gpu-topo(1) lists them", (int)min_size(length, 64), names);
+			return error_set(
+				-EINVAL,
+				"there is no check \"%.*s\" to silence; gpu-topo(1) lists them",
+				(int)min_size(length, 64), names);
 	}
 	return 0;
 }
@@ -45,7 +49,8 @@ int exam_check_names(const char *names)
 static int prepare(struct exam *exam)
 {
 	const struct gputopo_nic *nic;
-	int r = nics_find_fast(exam->topology, exam->situation->settings->excluded_nics, &exam->nics);
+	int r = nics_find_fast(exam->topology, exam->situation->settings->excluded_nics,
+			       &exam->nics);
 
 	vector_foreach (nic, &exam->nics)
 		exam->has_rdma |= nic_is_rdma(nic);
@@ -69,7 +74,8 @@ int exam_run(const struct options *options, bool with_drivers, json_t **findings
 		r = job_imagine(options, &job);
 	if (r < 0)
 		return r;
-	exam = (struct exam){ job.topology, &job.situation, .is_live = !options->input, .findings = json_array() };
+	exam = (struct exam){ job.topology, &job.situation, .is_live = !options->input,
+			      .findings = json_array() };
 	r = prepare(&exam);
 	for (size_t i = 0; i < ARRAY_SIZE(checks) && r == 0; i++) {
 		exam.check = checks[i].name;

@@ -55,7 +55,8 @@ static unsigned char *mark_ports(struct exam *exam)
 
 void check_acs_redirect(struct exam *exam)
 {
-	static const char fix[] = "turn ACS off in the firmware, or boot with pci=disable_acs_redir= and these ports, joined by semicolons";
+	static const char fix[] =
+		"turn ACS off in the firmware, or boot with pci=disable_acs_redir= and these ports, joined by semicolons";
 	AUTO_FREE unsigned char *marks = mark_ports(exam);
 	const struct gputopo_pci *port;
 
@@ -63,11 +64,18 @@ void check_acs_redirect(struct exam *exam)
 		if (!marks || !marks[port->index] || !pci_redirects(port))
 			continue;
 		if (!(marks[port->index] & WITHIN_SWITCHES))
-			exam_find(exam, SEVERITY_NOTE, port, fix, "ACS redirects peer traffic that crosses the host bridge anyway, which costs little");
+			exam_find(
+				exam, SEVERITY_NOTE, port, fix,
+				"ACS redirects peer traffic that crosses the host bridge anyway, which costs little");
 		else if (exam->topology->is_virtual)
-			exam_find(exam, SEVERITY_NOTE, port, "a virtual machine needs ACS; have its host turn on ATS for the NICs", "ACS sends peer traffic through the host bridge, which can halve its rate");
+			exam_find(
+				exam, SEVERITY_NOTE, port,
+				"a virtual machine needs ACS; have its host turn on ATS for the NICs",
+				"ACS sends peer traffic through the host bridge, which can halve its rate");
 		else
-			exam_find(exam, SEVERITY_WARNING, port, fix, "ACS sends traffic between GPUs, or a GPU and a NIC, up to the host bridge and back, which can halve its rate or hang it");
+			exam_find(
+				exam, SEVERITY_WARNING, port, fix,
+				"ACS sends traffic between GPUs, or a GPU and a NIC, up to the host bridge and back, which can halve its rate or hang it");
 	}
 }
 
@@ -78,24 +86,32 @@ void check_acs_unknown(struct exam *exam)
 
 	vector_foreach (port, &exam->topology->functions)
 		if (marks && marks[port->index] & WITHIN_SWITCHES && port->acs_control == UNKNOWN)
-			exam_find(exam, SEVERITY_NOTE, port, "run this as root on the machine itself", "ACS could not be read; if it is on, peer traffic may run at half its rate");
+			exam_find(
+				exam, SEVERITY_NOTE, port, "run this as root on the machine itself",
+				"ACS could not be read; if it is on, peer traffic may run at half its rate");
 }
 
 /* A virtual machine, and an Arm machine with coherent GPUs, are meant to translate. */
 void check_iommu(struct exam *exam)
 {
-	const char *architecture = accel_text_so_far(topology_find_accel(exam->topology, PCI_ADDRESS_NONE), GPUTOPO_FIELD_ARCHITECTURE);
-	const bool matters = exam_has_peers(exam) && !exam->topology->is_virtual && !(architecture && strcmp(architecture, "aarch64") == 0);
+	const char *architecture = accel_text_so_far(
+		topology_find_accel(exam->topology, PCI_ADDRESS_NONE), GPUTOPO_FIELD_ARCHITECTURE);
+	const bool matters = exam_has_peers(exam) && !exam->topology->is_virtual &&
+			     !(architecture && strcmp(architecture, "aarch64") == 0);
 	const struct gputopo_accel *card;
 
 	vector_foreach (card, &exam->cards)
 		if (card->pci->iommu && text_starts_with(card->pci->iommu, "DMA"))
-			exam_find(exam, matters ? SEVERITY_WARNING : SEVERITY_NOTE, card->pci, "on bare metal, boot with iommu=pt",
-				  "the IOMMU translates the GPU's addresses, which slows peer copies over PCIe and can make them deliver zeros");
+			exam_find(
+				exam, matters ? SEVERITY_WARNING : SEVERITY_NOTE, card->pci,
+				"on bare metal, boot with iommu=pt",
+				"the IOMMU translates the GPU's addresses, which slows peer copies over PCIe and can make them deliver zeros");
 }
 
 /* Gives each link from a device up to its root port once, with a NIC that is below it if any is. */
-static void visit_links(struct exam *exam, void (*visit)(struct exam *exam, const struct gputopo_pci *link, const struct gputopo_nic *nic))
+static void visit_links(struct exam *exam,
+			void (*visit)(struct exam *exam, const struct gputopo_pci *link,
+				      const struct gputopo_nic *nic))
 {
 	AUTO_FREE bool *seen = calloc(exam->topology->functions.count + 1, sizeof(*seen));
 
@@ -103,7 +119,10 @@ static void visit_links(struct exam *exam, void (*visit)(struct exam *exam, cons
 		json_decref(steal(&exam->findings));
 	for (size_t i = 0; seen && i < exam->nics.count + exam->cards.count; i++) {
 		const struct gputopo_nic *nic = vector_at(&exam->nics, i);
-		const struct gputopo_pci *link = nic ? nic->pci : ((struct gputopo_accel *)exam->cards.items[i - exam->nics.count])->pci->slot;
+		const struct gputopo_pci *link =
+			nic ? nic->pci :
+			      ((struct gputopo_accel *)exam->cards.items[i - exam->nics.count])
+					->pci->slot;
 
 		for (; link && !seen[link->index]; link = link->parent) {
 			seen[link->index] = true;
@@ -113,17 +132,23 @@ static void visit_links(struct exam *exam, void (*visit)(struct exam *exam, cons
 	}
 }
 
-static void judge_width(struct exam *exam, const struct gputopo_pci *link, const struct gputopo_nic *nic)
+static void judge_width(struct exam *exam, const struct gputopo_pci *link,
+			const struct gputopo_nic *nic)
 {
-	const int width = link->link[GPUTOPO_LINK_WIDTH], most = pci_link_in_slot(link, GPUTOPO_LINK_MAX_WIDTH);
+	const int width = link->link[GPUTOPO_LINK_WIDTH],
+		  most = pci_link_in_slot(link, GPUTOPO_LINK_MAX_WIDTH);
 
 	if (width <= 0 || width >= most)
 		return;
 	if (!nic && pci_link_may_be_asleep(link))
-		exam_find(exam, SEVERITY_NOTE, link, "look again under load", "the link is x1 of x%d, as some of AMD's GPUs are when idle", most);
+		exam_find(exam, SEVERITY_NOTE, link, "look again under load",
+			  "the link is x1 of x%d, as some of AMD's GPUs are when idle", most);
 	else
-		exam_find(exam, SEVERITY_WARNING, link, "reseat the card or its riser, and check the slot's bifurcation in the firmware",
-			  "the link is x%d of x%d, so it carries %d%% of its rate", width, most, 100 * width / most);
+		exam_find(
+			exam, SEVERITY_WARNING, link,
+			"reseat the card or its riser, and check the slot's bifurcation in the firmware",
+			"the link is x%d of x%d, so it carries %d%% of its rate", width, most,
+			100 * width / most);
 }
 
 void check_link_width(struct exam *exam)
@@ -131,19 +156,29 @@ void check_link_width(struct exam *exam)
 	visit_links(exam, judge_width);
 }
 
-static void judge_speed(struct exam *exam, const struct gputopo_pci *link, const struct gputopo_nic *nic)
+static void judge_speed(struct exam *exam, const struct gputopo_pci *link,
+			const struct gputopo_nic *nic)
 {
-	const int speed = link->link[GPUTOPO_LINK_SPEED], most = pci_link_in_slot(link, GPUTOPO_LINK_MAX_SPEED);
+	const int speed = link->link[GPUTOPO_LINK_SPEED],
+		  most = pci_link_in_slot(link, GPUTOPO_LINK_MAX_SPEED);
 	/* A card may be newer than a slot of which nothing is known. */
 	const bool slot_is_known = link->parent && link->parent->link[GPUTOPO_LINK_MAX_SPEED] > 0;
 
 	if (speed <= 0 || speed >= most)
 		return;
 	if (nic)
-		exam_find(exam, slot_is_known || !exam->topology->is_virtual ? SEVERITY_WARNING : SEVERITY_NOTE, link, "reseat the card, and check the slot's speed in the firmware",
-			  "a NIC's link runs at %g of %g GT/s, so it carries about %d%% of its rate", speed / 1000.0, most / 1000.0, 100 * speed / most);
+		exam_find(
+			exam,
+			slot_is_known || !exam->topology->is_virtual ? SEVERITY_WARNING :
+								       SEVERITY_NOTE,
+			link, "reseat the card, and check the slot's speed in the firmware",
+			"a NIC's link runs at %g of %g GT/s, so it carries about %d%% of its rate",
+			speed / 1000.0, most / 1000.0, 100 * speed / most);
 	else
-		exam_find(exam, SEVERITY_NOTE, link, "look again under load, or run gpu-topo bench links", "the link runs at %g of %g GT/s, which costs nothing if the GPU is idle", speed / 1000.0, most / 1000.0);
+		exam_find(exam, SEVERITY_NOTE, link,
+			  "look again under load, or run gpu-topo bench links",
+			  "the link runs at %g of %g GT/s, which costs nothing if the GPU is idle",
+			  speed / 1000.0, most / 1000.0);
 }
 
 void check_link_speed(struct exam *exam)
@@ -158,11 +193,19 @@ void check_bar(struct exam *exam)
 	vector_foreach (card, &exam->cards) {
 		const int64_t bar = gputopo_accel_get_number(card, GPUTOPO_FIELD_BAR);
 		/* Many cards that have a screen, and the T4, offer no larger one. */
-		const bool could_be_larger = !accel_is_from(card, PCI_VENDOR_NVIDIA) || (!pci_is_vga(card->pci) && card->pci->device_id != DEVICE_TESLA_T4);
+		const bool could_be_larger =
+			!accel_is_from(card, PCI_VENDOR_NVIDIA) ||
+			(!pci_is_vga(card->pci) && card->pci->device_id != DEVICE_TESLA_T4);
 
 		if (bar > 0 && bar <= (int64_t)SMALL_BAR && !pci_is_integrated_gpu(card->pci))
-			exam_find(exam, could_be_larger && exam_has_peers(exam) ? SEVERITY_WARNING : SEVERITY_NOTE, card->pci, "turn on Above 4G Decoding and Resizable BAR in the firmware",
-				  "only %s of the GPU's memory is visible over PCIe, so peers and NICs must go through the host for the rest", SIZE_TEXT((size_t)bar));
+			exam_find(
+				exam,
+				could_be_larger && exam_has_peers(exam) ? SEVERITY_WARNING :
+									  SEVERITY_NOTE,
+				card->pci,
+				"turn on Above 4G Decoding and Resizable BAR in the firmware",
+				"only %s of the GPU's memory is visible over PCIe, so peers and NICs must go through the host for the rest",
+				SIZE_TEXT((size_t)bar));
 	}
 }
 
@@ -189,7 +232,8 @@ static bool has_inactive_nvlinks(const struct gputopo_accel *card)
 /* A card need not use all its links, so its like are the measure. A module uses some. */
 void check_nvlinks(struct exam *exam)
 {
-	static const char fix[] = "check nvidia-smi nvlink --status and the fabric manager, and then reset or reseat the GPU";
+	static const char fix[] =
+		"check nvidia-smi nvlink --status and the fabric manager, and then reset or reseat the GPU";
 	const struct gputopo_accel *card, *other;
 
 	vector_foreach (card, &exam->cards) {
@@ -199,17 +243,26 @@ void check_nvlinks(struct exam *exam)
 		bool has_switch = false;
 
 		/* MIG turns them off, and NVML says nothing of a GPU that is not this job's. */
-		if (card->partition >= 0 || (!own && !has_inactive_nvlinks(card) && exam->topology->drivers_known))
+		if (card->partition >= 0 ||
+		    (!own && !has_inactive_nvlinks(card) && exam->topology->drivers_known))
 			continue;
 		vector_foreach (other, &exam->cards) {
-			if (other->pci->device_id == card->pci->device_id && count_nvlinks(other->pci) > most)
+			if (other->pci->device_id == card->pci->device_id &&
+			    count_nvlinks(other->pci) > most)
 				most = count_nvlinks(other->pci);
-			has_switch |= pci_find_link(other->pci, LINK_NVSWITCH, PCI_ADDRESS_NONE) != NULL;
+			has_switch |=
+				pci_find_link(other->pci, LINK_NVSWITCH, PCI_ADDRESS_NONE) != NULL;
 		}
 		if (own < most)
-			exam_find(exam, own || has_switch || is_module ? SEVERITY_WARNING : SEVERITY_NOTE, card->pci, fix,
-				  "%d NVLinks are up where its like have %d, and a collective runs at its slowest GPU's rate", own, most);
+			exam_find(
+				exam,
+				own || has_switch || is_module ? SEVERITY_WARNING : SEVERITY_NOTE,
+				card->pci, fix,
+				"%d NVLinks are up where its like have %d, and a collective runs at its slowest GPU's rate",
+				own, most);
 		else if (!own && is_module && has_inactive_nvlinks(card) && exam->cards.count > 1)
-			exam_find(exam, SEVERITY_WARNING, card->pci, fix, "no NVLink is up, so peer traffic takes PCIe at about a tenth of the rate");
+			exam_find(
+				exam, SEVERITY_WARNING, card->pci, fix,
+				"no NVLink is up, so peer traffic takes PCIe at about a tenth of the rate");
 	}
 }

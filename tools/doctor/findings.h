@@ -22,7 +22,8 @@ struct exam {
 
 /* The device may be NULL. Findings that differ only in it are joined. */
 PRINTF(5, 6)
-void exam_find(struct exam *exam, enum severity severity, const struct gputopo_pci *device, const char *fix, const char *format, ...);
+void exam_find(struct exam *exam, enum severity severity, const struct gputopo_pci *device,
+	       const char *fix, const char *format, ...);
 
 /* Whether GPUs have anything to exchange data with, other than the host. */
 static inline bool exam_has_peers(const struct exam *exam)

@@ -10,7 +10,8 @@
 
 void check_numa(struct exam *exam)
 {
-	static const char fix[] = "update the firmware; in a virtual machine, give the vendor's NCCL XML as the setting hint";
+	static const char fix[] =
+		"update the firmware; in a virtual machine, give the vendor's NCCL XML as the setting hint";
 	const struct gputopo_accel *card;
 	const struct gputopo_node *node;
 	const struct gputopo_nic *nic;
@@ -28,7 +29,12 @@ void check_numa(struct exam *exam)
 			vector_add(&lost, nic->pci);
 	vector_foreach (pci, &lost)
 		if (nodes > 1)
-			exam_find(exam, pci_is_nic(pci) && !exam->has_rdma ? SEVERITY_NOTE : SEVERITY_WARNING, pci, fix, "its NUMA node is unknown, so ranks and memory may land on the far socket, where copies are slower");
+			exam_find(
+				exam,
+				pci_is_nic(pci) && !exam->has_rdma ? SEVERITY_NOTE :
+								     SEVERITY_WARNING,
+				pci, fix,
+				"its NUMA node is unknown, so ranks and memory may land on the far socket, where copies are slower");
 	free(lost.items);
 }
 
@@ -36,15 +42,21 @@ static void check_nvml(struct exam *exam, const struct gpu *gpu)
 {
 	const char *problem, *failure = NULL;
 
-	if (gpu->index < 0 || !(exam->topology->started & 1U << SOURCE_NVML) || !source_is_built(SOURCE_NVML) ||
+	if (gpu->index < 0 || !(exam->topology->started & 1U << SOURCE_NVML) ||
+	    !source_is_built(SOURCE_NVML) ||
 	    gputopo_accel_get_number(gpu->accel, GPUTOPO_FIELD_NVML_INDEX) >= 0)
 		return;
 	for (size_t i = 0; (problem = gputopo_topology_get_problem(exam->topology, i)); i++)
 		failure = text_starts_with(problem, "NVML") ? problem : failure;
 	if (failure)
-		exam_find(exam, SEVERITY_ERROR, gpu->accel->pci, "install the libraries of the loaded module's version, or reboot after an upgrade", "the driver does not start, so jobs will not: %s", failure);
+		exam_find(
+			exam, SEVERITY_ERROR, gpu->accel->pci,
+			"install the libraries of the loaded module's version, or reboot after an upgrade",
+			"the driver does not start, so jobs will not: %s", failure);
 	else
-		exam_find(exam, SEVERITY_ERROR, gpu->accel->pci, "look for an Xid in dmesg, and reset the GPU or reboot", "the driver has lost the GPU, so no job can use it");
+		exam_find(exam, SEVERITY_ERROR, gpu->accel->pci,
+			  "look for an Xid in dmesg, and reset the GPU or reboot",
+			  "the driver has lost the GPU, so no job can use it");
 }
 
 void check_drivers(struct exam *exam)
@@ -55,9 +67,20 @@ void check_drivers(struct exam *exam)
 		if (gpu->accel->partition > 0 || !exam->topology->drivers_known)
 			continue;
 		if (!pci->driver)
-			exam_find(exam, pci_is_for_a_screen(pci) && exam->cards.count > 1 ? SEVERITY_NOTE : SEVERITY_ERROR, pci, "install or load the vendor's driver, and look in dmesg for why it did not bind", "no kernel driver is bound to it, so no job can use it");
-		else if (strcmp(pci->driver, "nouveau") == 0 || text_starts_with(pci->driver, "vfio") || strcmp(pci->driver, "pci-stub") == 0)
-			exam_find(exam, SEVERITY_WARNING, pci, "unbind that, and load the vendor's driver", "it is bound to %s, through which no job can use it", pci->driver);
+			exam_find(
+				exam,
+				pci_is_for_a_screen(pci) && exam->cards.count > 1 ? SEVERITY_NOTE :
+										    SEVERITY_ERROR,
+				pci,
+				"install or load the vendor's driver, and look in dmesg for why it did not bind",
+				"no kernel driver is bound to it, so no job can use it");
+		else if (strcmp(pci->driver, "nouveau") == 0 ||
+			 text_starts_with(pci->driver, "vfio") ||
+			 strcmp(pci->driver, "pci-stub") == 0)
+			exam_find(exam, SEVERITY_WARNING, pci,
+				  "unbind that, and load the vendor's driver",
+				  "it is bound to %s, through which no job can use it",
+				  pci->driver);
 		else if (gpu->runtime == RUNTIME_CUDA)
 			check_nvml(exam, gpu);
 	}
@@ -71,10 +94,15 @@ void check_peer_memory(struct exam *exam)
 	bool has_verbs = false;
 
 	vector_foreach (nic, &exam->nics)
-		has_verbs |= exam->has_rdma && nic->pci->vendor_id != PCI_VENDOR_AMAZON && !(nic->name && text_starts_with(nic->name, "cxi"));
+		has_verbs |= exam->has_rdma && nic->pci->vendor_id != PCI_VENDOR_AMAZON &&
+			     !(nic->name && text_starts_with(nic->name, "cxi"));
 	vector_foreach (card, &exam->cards)
-		if (has_verbs && exam->topology->peer_memory == PEER_MEMORY_NONE && accel_is_from(card, PCI_VENDOR_NVIDIA) && !pci_is_vga(card->pci))
-			exam_find(exam, SEVERITY_WARNING, card->pci, "modprobe nvidia-peermem, or use NVIDIA's open kernel modules", "NICs cannot reach the GPU's memory, so traffic between nodes is copied through the host");
+		if (has_verbs && exam->topology->peer_memory == PEER_MEMORY_NONE &&
+		    accel_is_from(card, PCI_VENDOR_NVIDIA) && !pci_is_vga(card->pci))
+			exam_find(
+				exam, SEVERITY_WARNING, card->pci,
+				"modprobe nvidia-peermem, or use NVIDIA's open kernel modules",
+				"NICs cannot reach the GPU's memory, so traffic between nodes is copied through the host");
 }
 
 void check_masks(struct exam *exam)
@@ -88,11 +116,19 @@ void check_masks(struct exam *exam)
 		hidden = gpu->index >= 0 && gpu->position < 0 ? gpu : hidden;
 	}
 	if (*sight->complaint)
-		exam_find(exam, any_visible ? SEVERITY_WARNING : SEVERITY_ERROR, NULL, "set one visibility variable, and name GPUs in it by UUID", "%s: %s", any_visible ? "a job would get other GPUs than were meant" : "no GPU is left", sight->complaint);
+		exam_find(exam, any_visible ? SEVERITY_WARNING : SEVERITY_ERROR, NULL,
+			  "set one visibility variable, and name GPUs in it by UUID", "%s: %s",
+			  any_visible ? "a job would get other GPUs than were meant" :
+					"no GPU is left",
+			  sight->complaint);
 	else if (hidden && !any_visible)
-		exam_find(exam, SEVERITY_NOTE, NULL, "unset it, unless the job is to have none", "no GPU is left: for %s, %s", hidden->accel->id, hidden->why_not);
-	else if (sight->is_masked[RUNTIME_CUDA] && !strchr(exam->situation->get(CUDA_MASK), 'G') && sight_needs_cuda(exam->topology, exam->situation->get))
-		exam_find(exam, SEVERITY_NOTE, NULL, "set " CUDA_ORDER "=PCI_BUS_ID", "the GPUs are not alike, so " CUDA_MASK " may count them in another order than nvidia-smi");
+		exam_find(exam, SEVERITY_NOTE, NULL, "unset it, unless the job is to have none",
+			  "no GPU is left: for %s, %s", hidden->accel->id, hidden->why_not);
+	else if (sight->is_masked[RUNTIME_CUDA] && !strchr(exam->situation->get(CUDA_MASK), 'G') &&
+		 sight_needs_cuda(exam->topology, exam->situation->get))
+		exam_find(exam, SEVERITY_NOTE, NULL, "set " CUDA_ORDER "=PCI_BUS_ID",
+			  "the GPUs are not alike, so " CUDA_MASK
+			  " may count them in another order than nvidia-smi");
 }
 
 void check_binding(struct exam *exam)
@@ -102,17 +138,24 @@ void check_binding(struct exam *exam)
 	gpu_foreach (gpu, &exam->situation->sight) {
 		const struct cpuset near = accel_near_cpus(gpu->accel);
 
-		is_near |= gpu->position >= 0 && cpuset_first_shared(&near, &exam->situation->cpus) >= 0;
+		is_near |= gpu->position >= 0 &&
+			   cpuset_first_shared(&near, &exam->situation->cpus) >= 0;
 	}
 	gpu_foreach (gpu, &exam->situation->sight)
 		if (!is_near && gpu->position >= 0 && gpu->accel->partition <= 0)
-			exam_find(exam, SEVERITY_WARNING, gpu->accel->pci, "start the job with gpu-topo run, and with srun --gres-flags=enforce-binding", "none of this process's CPUs is near the GPU, so every copy crosses between NUMA nodes and is slower");
+			exam_find(
+				exam, SEVERITY_WARNING, gpu->accel->pci,
+				"start the job with gpu-topo run, and with srun --gres-flags=enforce-binding",
+				"none of this process's CPUs is near the GPU, so every copy crosses between NUMA nodes and is slower");
 }
 
 void check_huge_pages(struct exam *exam)
 {
 	if (exam->topology->huge_pages == HUGE_PAGES_NEVER)
-		exam_find(exam, exam->cards.count ? SEVERITY_WARNING : SEVERITY_NOTE, NULL, "echo madvise >/sys/kernel/mm/transparent_hugepage/enabled", "transparent huge pages are off, so pinning memory takes several times as long");
+		exam_find(
+			exam, exam->cards.count ? SEVERITY_WARNING : SEVERITY_NOTE, NULL,
+			"echo madvise >/sys/kernel/mm/transparent_hugepage/enabled",
+			"transparent huge pages are off, so pinning memory takes several times as long");
 }
 
 /* CUDA's pinning does not count against it, but a NIC's does. */
@@ -120,6 +163,11 @@ void check_memlock(struct exam *exam)
 {
 	struct rlimit limit;
 
-	if (exam->is_live && exam->has_rdma && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < MEMLOCK_ENOUGH)
-		exam_find(exam, SEVERITY_WARNING, NULL, "set memlock to unlimited in limits.conf, and LimitMEMLOCK=infinity for slurmd", "a process may lock only %s, so RDMA fails to register more than that", SIZE_TEXT((size_t)limit.rlim_cur));
+	if (exam->is_live && exam->has_rdma && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+	    limit.rlim_cur < MEMLOCK_ENOUGH)
+		exam_find(
+			exam, SEVERITY_WARNING, NULL,
+			"set memlock to unlimited in limits.conf, and LimitMEMLOCK=infinity for slurmd",
+			"a process may lock only %s, so RDMA fails to register more than that",
+			SIZE_TEXT((size_t)limit.rlim_cur));
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A process cannot exit while one of its threads is stuck in a driver, so the checks run in a child.
- * It sends a line of JSON before it starts any driver, and another after.
+ * A process cannot exit while one of its threads is stuck in a driver, so the checks run in a
+ * child. It sends a line of JSON before it starts any driver, and another after.
  */
 #include "tools/doctor/watchdog.h"
 
@@ -32,7 +32,9 @@ static _Noreturn void examine(const struct options *options, int pipe)
 		json_t *findings = NULL;
 		int r = exam_run(options, stage > 0, &findings);
 
-		json_dumpfd(r < 0 ? json_pack("{si ss}", "code", r, "message", error_message()) : findings, pipe, JSON_COMPACT);
+		json_dumpfd(r < 0 ? json_pack("{si ss}", "code", r, "message", error_message()) :
+				    findings,
+			    pipe, JSON_COMPACT);
 		if (write(pipe, "\n", 1) != 1 || r < 0)
 			break;
 	}
@@ -49,7 +51,8 @@ static bool collect(int pipe, size_t seconds, FILE *text)
 	while (got > 0) {
 		double left = deadline - seconds_now();
 
-		if (left <= 0 || poll(&(struct pollfd){ pipe, POLLIN }, 1, (int)(left * 1000) + 1) == 0)
+		if (left <= 0 ||
+		    poll(&(struct pollfd){ pipe, POLLIN }, 1, (int)(left * 1000) + 1) == 0)
 			return false;
 		got = read(pipe, buffer, sizeof(buffer));
 		fwrite(buffer, 1, got > 0 ? (size_t)got : 0, text);
@@ -66,12 +69,15 @@ static int take_lines(char *rest, json_t **findings)
 		json_decref(*findings);
 		*findings = json_loads(line, 0, NULL);
 		if (json_is_object(*findings))
-			return error_set((int)json_integer_value(json_object_get(*findings, "code")), "%s", json_text_at(*findings, "message"));
+			return error_set(
+				(int)json_integer_value(json_object_get(*findings, "code")), "%s",
+				json_text_at(*findings, "message"));
 	}
 	return *findings ? stages : error_no_memory();
 }
 
-int watchdog_run(const struct options *options, size_t seconds, json_t **findings, const char **trouble)
+int watchdog_run(const struct options *options, size_t seconds, json_t **findings,
+		 const char **trouble)
 {
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;

@@ -6,4 +6,5 @@
 #include "tools/json.h"
 
 /* *trouble becomes "hung" or "crashed", and the findings are then those that need no driver. */
-int watchdog_run(const struct options *options, size_t seconds, json_t **findings, const char **trouble);
+int watchdog_run(const struct options *options, size_t seconds, json_t **findings,
+		 const char **trouble);

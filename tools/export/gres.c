@@ -21,7 +21,9 @@ static struct type type_of(const struct gputopo_accel *gpu)
 	struct type type = { "" };
 	size_t length = 0;
 
-	for (; name && length < sizeof(type.text) - 1 && *name > 0 && (isalnum(*name) || strchr(" -_.", *name)); name++)
+	for (; name && length < sizeof(type.text) - 1 && *name > 0 &&
+	       (isalnum(*name) || strchr(" -_.", *name));
+	     name++)
 		type.text[length++] = (char)(*name == ' ' ? '_' : tolower(*name));
 	while (length && type.text[length - 1] == '_')
 		type.text[--length] = '\0';
@@ -40,7 +42,9 @@ static bool is_gres_file(const struct gputopo_accel *gpu, const char *file)
 /* Whether they are known. If not, it numbers the vendor's GPUs in PCI order. */
 static bool print_files(const struct gputopo_accel *gpu, size_t index)
 {
-	const char *file, *key = gpu->partition >= 0 && accel_is_from(gpu, PCI_VENDOR_NVIDIA) ? " MultipleFiles=" : " File=";
+	const char *file, *key = gpu->partition >= 0 && accel_is_from(gpu, PCI_VENDOR_NVIDIA) ?
+					 " MultipleFiles=" :
+					 " File=";
 	bool any = false;
 	size_t number = 0;
 
@@ -116,7 +120,11 @@ static void print_links(const struct gputopo_topology *topology, const struct gp
 		if (!other->pci)
 			break;
 		path = path_between(topology, end_of_accel(gpu), end_of_accel(other));
-		printf("%s%d", other_index ? "," : " Links=", other == gpu ? -1 : !path.fabric ? 0 : path.links > 0 ? path.links : 1);
+		printf("%s%d", other_index ? "," : " Links=",
+		       other == gpu   ? -1 :
+		       !path.fabric   ? 0 :
+		       path.links > 0 ? path.links :
+					1);
 	}
 }
 
@@ -129,13 +137,15 @@ static const char *flags_of(const struct gputopo_accel *gpu)
 	return accel_is_from(gpu, PCI_VENDOR_INTEL) ? "intel_gpu_env" : "opencl_env";
 }
 
-static size_t count_of_type(const struct gputopo_topology *topology, const struct type *type, size_t before)
+static size_t count_of_type(const struct gputopo_topology *topology, const struct type *type,
+			    size_t before)
 {
 	const struct gputopo_accel *gpu;
 	size_t count = 0;
 
 	vector_foreach (gpu, &topology->accels)
-		count += gpu->pci && gpu_index < before && strcmp(type_of(gpu).text, type->text) == 0;
+		count += gpu->pci && gpu_index < before &&
+			 strcmp(type_of(gpu).text, type->text) == 0;
 	return count;
 }
 
@@ -154,7 +164,8 @@ int export_gres(const struct gputopo_topology *topology, const char *node)
 		const struct type type = type_of(gpu);
 
 		if (gpu->pci && has_types && !count_of_type(topology, &type, gpu_index))
-			printf("%sgpu:%s:%zu", gpu_index ? "," : "", type.text, count_of_type(topology, &type, SIZE_MAX));
+			printf("%sgpu:%s:%zu", gpu_index ? "," : "", type.text,
+			       count_of_type(topology, &type, SIZE_MAX));
 		if (!gpu->pci && !has_types)
 			printf("gpu:%zu", gpu_index);
 		if (!gpu->pci)
@@ -164,7 +175,8 @@ int export_gres(const struct gputopo_topology *topology, const char *node)
 	vector_foreach (gpu, &topology->accels) {
 		if (!gpu->pci || r < 0)
 			break;
-		printf("%s%s%sName=gpu", node ? "NodeName=" : "", node ? node : "", node ? " " : "");
+		printf("%s%s%sName=gpu", node ? "NodeName=" : "", node ? node : "",
+		       node ? " " : "");
 		if (has_types)
 			printf(" Type=%s", type_of(gpu).text);
 		all_known &= print_files(gpu, gpu_index);
@@ -173,6 +185,7 @@ int export_gres(const struct gputopo_topology *topology, const char *node)
 		printf(" Flags=%s\n", flags_of(gpu));
 	}
 	if (!all_known)
-		fputs("gpu-topo: warning: some device files are unknown, and were numbered in PCI order; check them on the node\n", stderr);
+		fputs("gpu-topo: warning: some device files are unknown, and were numbered in PCI order; check them on the node\n",
+		      stderr);
 	return r;
 }

@@ -45,7 +45,8 @@ static void put_link(const struct gputopo_pci *link)
 	const int speed = pci_busy_speed(link);
 
 	if (speed > 0 && link->link[GPUTOPO_LINK_WIDTH] > 0)
-		printf(" link_speed=\"%d.%d GT/s PCIe\" link_width=\"%d\"", speed / 1000, speed % 1000 / 100, link->link[GPUTOPO_LINK_WIDTH]);
+		printf(" link_speed=\"%d.%d GT/s PCIe\" link_width=\"%d\"", speed / 1000,
+		       speed % 1000 / 100, link->link[GPUTOPO_LINK_WIDTH]);
 	else
 		put_number(NCCL_OWN_RATE, link->link_bytes);
 }
@@ -59,8 +60,12 @@ static void print_link(int depth, const struct link *link)
 	if (link->to != PCI_ADDRESS_NONE)
 		pci_address_format(link->to, target);
 	open_tag(depth, link->type == LINK_XGMI ? "xgmi" : "nvlink");
-	printf(" target=\"%s\" count=\"%d\" tclass=\"0x%06x\"", target, link->count > 0 ? link->count : 1,
-	       link->type == LINK_NVSWITCH ? NCCL_TARGET_SWITCH : link->type == LINK_NVLINK_TO_CPU ? NCCL_TARGET_CPU : link->type == LINK_XGMI ? 0x038000 : 0x030200);
+	printf(" target=\"%s\" count=\"%d\" tclass=\"0x%06x\"", target,
+	       link->count > 0 ? link->count : 1,
+	       link->type == LINK_NVSWITCH	? NCCL_TARGET_SWITCH :
+	       link->type == LINK_NVLINK_TO_CPU ? NCCL_TARGET_CPU :
+	       link->type == LINK_XGMI		? 0x038000 :
+						  0x030200);
 	put_number(NCCL_OWN_RATE, link->bytes_per_second);
 	puts("/>");
 }
@@ -74,10 +79,13 @@ static void print_gpu(int depth, const struct gputopo_accel *gpu)
 	int partitions = UNKNOWN;
 
 	vector_foreach (other, &gpu->topology->accels)
-		partitions = other->pci == gpu->pci && other->partition >= 0 ? other->partition + 1 : partitions;
+		partitions = other->pci == gpu->pci && other->partition >= 0 ?
+				     other->partition + 1 :
+				     partitions;
 	open_tag(depth, "gpu");
 	if (capability && strchr(capability, '.'))
-		put_number("sm", (int64_t)(strtoul(capability, NULL, 10) % 1000 * 10 + strtoul(strchr(capability, '.') + 1, NULL, 10) % 10));
+		put_number("sm", (int64_t)(strtoul(capability, NULL, 10) % 1000 * 10 +
+					   strtoul(strchr(capability, '.') + 1, NULL, 10) % 10));
 	put_number(NCCL_OWN_PARTITIONS, partitions);
 	puts(">");
 	vector_foreach (link, &gpu->pci->links)
@@ -94,7 +102,8 @@ static void print_nic(int depth, const struct gputopo_nic *nic)
 	if (nic->name && !strpbrk(nic->name, "<>&\"'")) {
 		open_tag(depth + 1, "net");
 		put_text("name", nic->name);
-		put_number("speed", port.bytes_per_second < 0 ? UNKNOWN : port.bytes_per_second / 125000);
+		put_number("speed",
+			   port.bytes_per_second < 0 ? UNKNOWN : port.bytes_per_second / 125000);
 		put_number("port", port.number);
 		puts("/>");
 	}
@@ -112,14 +121,16 @@ static bool is_on_a_card(const struct gputopo_topology *topology, const struct g
 }
 
 /* A conventional bus, on which peers need no host bridge. */
-static bool has_several_devices(const struct gputopo_topology *topology, const struct gputopo_pci *port)
+static bool has_several_devices(const struct gputopo_topology *topology,
+				const struct gputopo_pci *port)
 {
 	const struct gputopo_pci *pci, *first = NULL;
 
 	vector_foreach (pci, &topology->functions) {
 		if (pci->parent != port)
 			continue;
-		if (first && (first->address >> 3 != pci->address >> 3 || first->vendor_id != pci->vendor_id))
+		if (first && (first->address >> 3 != pci->address >> 3 ||
+			      first->vendor_id != pci->vendor_id))
 			return true;
 		first = pci;
 	}
@@ -131,10 +142,13 @@ static bool has_element(const struct gputopo_topology *topology, const struct gp
 {
 	if (pci->role == ROLE_ROOT_PORT)
 		return has_several_devices(topology, pci);
-	return pci_is_accelerator(pci) || pci_is_nic(pci) || ((pci->role == ROLE_UPSTREAM_PORT || pci->role == ROLE_SWITCH) && !is_on_a_card(topology, pci));
+	return pci_is_accelerator(pci) || pci_is_nic(pci) ||
+	       ((pci->role == ROLE_UPSTREAM_PORT || pci->role == ROLE_SWITCH) &&
+		!is_on_a_card(topology, pci));
 }
 
-static const struct gputopo_pci *element_above(const struct gputopo_topology *topology, const struct gputopo_pci *pci)
+static const struct gputopo_pci *element_above(const struct gputopo_topology *topology,
+					       const struct gputopo_pci *pci)
 {
 	while ((pci = pci->parent) && !has_element(topology, pci))
 		continue;
@@ -182,13 +196,16 @@ static void open_pci(int depth, const struct gputopo_pci *pci, bool is_top)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of the tree is limited */
-static void print_below(const struct gputopo_topology *topology, int depth, const struct gputopo_pci *above, int node)
+static void print_below(const struct gputopo_topology *topology, int depth,
+			const struct gputopo_pci *above, int node)
 {
 	const struct gputopo_pci *pci;
 	const struct gputopo_nic *nic;
 
 	vector_foreach (pci, &topology->functions) {
-		if ((above && !is_below(pci, above)) || !has_element(topology, pci) || element_above(topology, pci) != above || (!above && node_of(topology, pci) != node))
+		if ((above && !is_below(pci, above)) || !has_element(topology, pci) ||
+		    element_above(topology, pci) != above ||
+		    (!above && node_of(topology, pci) != node))
 			continue;
 		open_pci(depth, pci, !above);
 		if (pci_is_accelerator(pci))

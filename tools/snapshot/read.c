@@ -252,7 +252,9 @@ static void read_nic(struct values values, size_t index, void *data)
 	require(values, "pci", !pci || !pci_is_accelerator(pci), "a NIC's, and not a GPU's");
 	if (pci) {
 		pci->is_nic = true;
-		pci->port = (struct port){ values_flag(values, "up"), values_flag(values, "rdma"), (int)values_number(values, "port", INT_MAX), values_number(values, "bytes_per_second", INT64_MAX) };
+		pci->port = (struct port){ values_flag(values, "up"), values_flag(values, "rdma"),
+					   (int)values_number(values, "port", INT_MAX),
+					   values_number(values, "bytes_per_second", INT64_MAX) };
 		values_copy_text(values, "name", &pci->interface);
 	} else if (*values.result == 0) {
 		values_note(values, builder_add_loose_nic(reading->topology, name, node));

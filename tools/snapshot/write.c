@@ -116,7 +116,8 @@ static json_t *field_json(const struct gputopo_accel *accel, enum gputopo_field 
 	if (fields[field].type == FIELD_TEXT)
 		return json_text_or_null(gputopo_accel_get_text(accel, field));
 	number = gputopo_accel_get_number(accel, field);
-	return fields[field].type == FIELD_FLAG ? json_flag_or_null(number) : json_count_or_null(number);
+	return fields[field].type == FIELD_FLAG ? json_flag_or_null(number) :
+						  json_count_or_null(number);
 }
 
 json_t *accel_json(const struct gputopo_accel *accel)
