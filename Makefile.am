@@ -32,7 +32,7 @@ include man/Makemodule.am
 include tests/Makemodule.am
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
-tools/bench/vendor-cuda.$(OBJEXT): tools/bench/kernels.ptx
+tools/bench/vendor-cuda.lo: tools/bench/kernels.ptx
 backends/cuda/launch.lo: backends/cuda/kernels.ptx
 
 # $(call make_ptx,KERNEL,HEADER): the first line lets a test tell that it is as new as its sources.

@@ -15,6 +15,8 @@ if [ "${1:-}" != inside ]; then
 	exit
 fi
 ip link set lo up
+# Slurm resolves with AI_ADDRCONFIG, which does not count 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 
 # Slurm wants its GPUs' files to exist, so they are stand-ins in the scratch folder.
 mkdir "$scratch/dev" "$scratch/state" "$scratch/spool"
@@ -52,14 +54,14 @@ munged --force --socket "$scratch/munge" --key-file "$scratch/key" --pid-file "$
 	--log-file "$scratch/munge.log" --seed-file "$scratch/seed" 2>/dev/null
 slurmctld -D >"$scratch/slurmctld.log" 2>&1 &
 slurmd -D -N n0 >"$scratch/slurmd.log" 2>&1 &
-for _ in {1..100}; do
-	[ "$(sinfo -h -o %t 2>/dev/null)" != idle ] || break
-	sleep 0.2
+for _ in {1..20}; do
+	sleep 0.5
+	[ "$(timeout 1 sinfo -h -o %t 2>/dev/null)" != idle ] || break
 done
-[ "$(sinfo -h -o %t)" = idle ] || fail "the node did not come up: $(tail "$scratch"/slurm*.log)"
+[ "$(timeout 5 sinfo -h -o %t)" = idle ] || fail "the node did not come up: $(tail "$scratch"/slurm*.log)"
 
 whoami=tests/ranks/whoami
-srun=(timeout 60 srun --quiet --ntasks 2)
+srun=(timeout 20 srun --quiet --ntasks 2)
 both='["gpu0","gpu1",true]'
 ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gres gpu:2 ./gpu-topo run $whoami zero
 ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gres gpu:2 --cpu-bind none ./gpu-topo run $whoami zero

@@ -85,6 +85,16 @@ echo "1: DOWN" >"$tree/sys/bus/pci/devices/0000:15:00.0/infiniband/mlx5_0/ports/
 echo "25 Gb/sec" >"$tree/sys/bus/pci/devices/0000:16:00.0/infiniband/mlx5_1/ports/1/rate"
 planned '.nics[]' '["nic3","nic4","nic3","nic4"]'
 
+# Two nodes share each socket's L3, and their numbers alternate between the sockets.
+add_nodes "$scratch/split" 4 2 2
+for cpu in {0..7}; do
+	echo $((cpu / 2 % 2)) >"$scratch/split/sys/devices/system/cpu/cpu$cpu/topology/physical_package_id"
+	echo $((cpu & 2))-$((cpu & 2 | 1)),$((cpu & 2 | 4))-$((cpu & 2 | 5)) \
+		>"$scratch/split/sys/devices/system/cpu/cpu$cpu/cache/index3/shared_cpu_list"
+done
+tree=$scratch/split planned .numa_nodes '[[0,2],[1,3]]' -n 2
+tree=$scratch/split planned .numa_nodes '[[0],[2],[1,3]]' -n 3
+
 for input in "$tree" "$scratch/eight" "$srcdir"/{tests/fixtures/{dgx1,guest-hwloc},examples/machines/dgx-a100}.xml; do
 	exports_to_nccl -i "$input"
 done

@@ -12,7 +12,7 @@
 struct core {
 	struct cpuset threads;
 	int cpu; /* its first in the pool */
-	int node, l3;
+	int package, node, l3;
 	size_t zone;
 };
 
@@ -21,6 +21,7 @@ struct zone {
 	size_t count, wanted_by;
 	int cpu, node; /* of one of its cores */
 	size_t *quotas; /* for each claimant */
+	bool joins_nodes; /* a group is a whole L3, even where that spans nodes */
 };
 
 struct division {
@@ -45,11 +46,14 @@ static void list_cores(struct division *division)
 
 	while (core_walk_next(&walk)) {
 		struct core *core = &division->cores[division->core_count++];
+		const struct gputopo_node *node;
 
 		*core = (struct core){ walk.threads,
 				       cpuset_first_shared(&walk.threads, division->pool),
 				       .l3 = walk.l3 };
 		core->node = locality_node_of_cpu(division->topology, core->cpu);
+		node = topology_find_node(division->topology, core->node);
+		core->package = node ? node->package : -1;
 	}
 }
 
@@ -59,6 +63,8 @@ static int by_place(const void *a, const void *b)
 
 	if (first->zone != second->zone)
 		return first->zone < second->zone ? -1 : 1;
+	if (first->package != second->package)
+		return first->package - second->package;
 	if (first->node != second->node)
 		return first->node - second->node;
 	return first->l3 != second->l3 ? (first->l3 > second->l3) - (first->l3 < second->l3) :
@@ -218,9 +224,19 @@ static size_t group_end(const struct zone *zone, size_t start)
 	size_t end = start + 1;
 
 	while (end < zone->count && zone->cores[end].l3 == zone->cores[start].l3 &&
-	       zone->cores[end].node == zone->cores[start].node)
+	       (zone->cores[end].node == zone->cores[start].node ||
+		(zone->joins_nodes && zone->cores[end].l3 >= 0)))
 		end++;
 	return end;
+}
+
+static size_t count_groups(const struct zone *zone)
+{
+	size_t groups = 0;
+
+	for (size_t start = 0; start < zone->count; start = group_end(zone, start))
+		groups++;
+	return groups;
 }
 
 /* With more groups than members, each takes whole groups. */
@@ -271,9 +287,9 @@ static int cut_within_groups(const struct division *division, const struct zone 
 	return 0;
 }
 
-static int cut(const struct division *division, const struct zone *zone)
+static int cut(const struct division *division, struct zone *zone)
 {
-	size_t members = 0, groups = 0, granted = 0, least = SIZE_MAX, most = 0;
+	size_t members = 0, groups, granted = 0, least = SIZE_MAX, most = 0;
 
 	for (size_t i = 0; i < division->count; i++) {
 		if (!zone->quotas[i])
@@ -283,8 +299,8 @@ static int cut(const struct division *division, const struct zone *zone)
 		least = min_size(least, zone->quotas[i]);
 		most = max_size(most, zone->quotas[i]);
 	}
-	for (size_t start = 0; start < zone->count; start = group_end(zone, start))
-		groups++;
+	zone->joins_nodes = members < count_groups(zone);
+	groups = count_groups(zone);
 	if (granted > zone->count) {
 		cut_evenly(division, division->members, members, zone->cores, zone->count);
 	} else if (granted < zone->count || most > least + 1) {

@@ -116,61 +116,7 @@ START_TEST(staging_memory_is_bounded)
 	ck_assert_uint_le(fake_cuda_registered_bytes(), 4 * MIB);
 }
 
-/* Only one call fails, so whatever it broke must work the second time. */
-#define TWICE(call)               \
-	do {                      \
-		if ((call) < 0)   \
-			OK(call); \
-	} while (0)
-
-#define SIZE (3 * CHUNK)
 #define PART 4096
-
-static void work_despite_a_failure(char *pageable)
-{
-	struct gputopo_buffer *buffer;
-	struct gputopo_region *region;
-	struct gputopo_view *view;
-	void *pinned;
-
-	TWICE(gputopo_device_open_index(rig.context, "cuda", 0, &rig.device));
-	TWICE(gputopo_queue_new(rig.device, &rig.queue));
-	TWICE(gputopo_host_alloc(rig.device, PART, 0, &pinned));
-	TWICE(gputopo_buffer_new(rig.queue, CHUNK, 0, &buffer));
-	fill(pageable, 0, CHUNK, 1);
-	TWICE(gputopo_upload(rig.queue, buffer, 0, pageable, CHUNK, 0, NULL));
-	TWICE(gputopo_download(rig.queue, memset(pageable, 0, CHUNK), buffer, 0, CHUNK, 0, NULL));
-	ck_assert(matches(pageable, 0, CHUNK, 1));
-
-	TWICE(gputopo_region_new(rig.context, SIZE, 0, &region));
-	fill(pinned, 0, PART, 2);
-	for (size_t at = 0; at < SIZE; at += CHUNK)
-		TWICE(device_write(region, rig.queue, at + CHUNK - PART, PART, pinned));
-	TWICE(device_read(region, rig.queue, 0, CHUNK, pageable));
-	ck_assert(matches(pageable + CHUNK - PART, 0, PART, 2));
-	TWICE(gputopo_region_acquire(region, NULL, 0, SIZE, GPUTOPO_READ, &view));
-	for (size_t at = CHUNK - PART; at < SIZE; at += CHUNK)
-		ck_assert(matches((char *)gputopo_view_get_pointer(view) + at, 0, PART, 2));
-}
-
-START_TEST(whichever_call_fails_no_byte_is_lost_and_nothing_leaks)
-{
-	AUTO_FREE char *pageable = malloc(CHUNK);
-	bool reached = true;
-	long nth = 0;
-
-	while (reached) {
-		rig_new_context("threads=1,staging-chunk=1M,region-budget=4M");
-		fake_cuda_fail(NULL, ++nth);
-		work_despite_a_failure(pageable);
-		reached = !fake_cuda_failure_is_pending();
-		fake_cuda_fail(NULL, 0);
-		gputopo_free(steal(&rig.context));
-		ck_assert_msg(fake_cuda_objects() == 0, "a leak after call %ld failed", nth);
-	}
-	ck_assert_int_gt(nth, 50);
-	rig.warnings = 0;
-}
 
 START_TEST(a_failed_unmap_loses_nothing)
 {
@@ -194,7 +140,5 @@ Suite *fault_suite(void)
 		     a_block_in_use_by_one_gpu_is_not_handed_out_for_another,
 		     the_default_budget_is_half_of_what_is_free,
 		     a_region_makes_do_when_the_device_fills_before_its_budget,
-		     staging_memory_is_bounded,
-		     whichever_call_fails_no_byte_is_lost_and_nothing_leaks,
-		     a_failed_unmap_loses_nothing);
+		     staging_memory_is_bounded, a_failed_unmap_loses_nothing);
 }

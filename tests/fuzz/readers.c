@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libFuzzer's entry for each of our readers. FUZZ_READER names one, and tests/fuzz/run sets the
+ * rest up. What a reader accepts is then put to use.
+ */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+#include "lib/binding.h"
+#include "lib/load.h"
+#include "tools/job.h"
+#include "tools/snapshot/read.h"
+
+#define LINES_MAX 1024
+#define INPUT "input"
+#define TREE "tree"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void write_file(const char *path, const char *data, size_t size)
+{
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+
+	if (fd < 0 || write(fd, data, size) != (ssize_t)size)
+		abort();
+}
+
+static char *read_file(const char *path, size_t *size)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY);
+	char *text = NULL;
+
+	if (text_read(fd, INPUT_MAX, &text, size) != 0)
+		abort();
+	return text;
+}
+
+/* The lines end in NULL. */
+static size_t split_lines(char *text, char *lines[LINES_MAX])
+{
+	size_t count = 0;
+
+	while (text && *text && count < LINES_MAX - 1)
+		lines[count++] = strsep(&text, "\n");
+	lines[count] = NULL;
+	return count;
+}
+
+static void use_machine(const char *input, const char *hint)
+{
+	static char gres[] = "gres", nccl[] = "nccl";
+	struct options options = { .input = input, .hint = hint, .ranks = 3 };
+	struct gputopo_topology *topology;
+
+	if (load_topology(&(struct load){ input, hint, .read_snapshot = snapshot_read },
+			  &topology) < 0)
+		return;
+	command_show(&options, topology);
+	command_tree(&options, topology);
+	command_info(&options, topology);
+	command_draw(&options, topology);
+	command_show(&(struct options){ .json = true }, topology);
+	command_export(&(struct options){ .arguments = (char *[]){ gres } }, topology);
+	command_export(&(struct options){ .arguments = (char *[]){ nccl } }, topology);
+	gputopo_topology_free(topology);
+	command_plan(&options);
+	command_doctor(&options);
+}
+
+static void read_machine(char *text, size_t size)
+{
+	write_file(INPUT, text, size);
+	use_machine(INPUT, NULL);
+}
+
+static void read_hint(char *text, size_t size)
+{
+	write_file(INPUT, text, size);
+	use_machine(SOURCE_FOLDER "/tests/fixtures/guest-hwloc.xml", INPUT);
+}
+
+/* The first line chooses one of the tree's files from the list, and the rest is put in its place.
+ */
+static void read_tree(char *text, size_t size)
+{
+	static char *list, *paths[LINES_MAX];
+	static size_t count;
+	const char *start = strchr(text, '\n'), *path;
+	AUTO_FREE char *original = NULL;
+	size_t original_size = 0;
+
+	if (!list)
+		count = split_lines(list = read_file("list", &original_size), paths);
+	if (!start++ || !count)
+		return;
+	path = paths[strtoul(text, NULL, 10) % count];
+	original = read_file(path, &original_size);
+	write_file(path, start, size - (size_t)(start - text));
+	use_machine(TREE, NULL);
+	write_file(path, original, original_size);
+}
+
+static void read_settings(char *text, size_t size)
+{
+	struct settings settings;
+
+	write_file(INPUT, text, size);
+	setenv(SETTINGS_FILE_VARIABLE, INPUT, 1);
+	command_config(&(struct options){ .json = size % 2 });
+	settings_init(&settings);
+	if (settings_set_list(&settings, ORIGIN_ENVIRONMENT, text) == 0)
+		settings_check(&settings);
+}
+
+/* Its lines are the whole environment of a rank. */
+static void read_variables(char *text, size_t size)
+{
+	static char *variables[LINES_MAX];
+	CLEANUP(job_clear) struct job_view job = { NULL };
+	CLEANUP(binding_clear) struct gputopo_binding binding = { 0 };
+	const struct options options = { .input = TREE };
+	char **before = environ;
+	cpu_set_t cpus;
+
+	if (job_load(&options, 0, &job) < 0 || sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+		abort();
+	job.log.level = GPUTOPO_LOG_NONE;
+	split_lines(text, variables);
+	environ = variables;
+	binding_enter(job.topology, &job.settings, &job.log, &binding);
+	command_plan(&options);
+	environ = before;
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const struct {
+		const char *names;
+		void (*read)(char *text, size_t size);
+	} readers[] = { { "snapshot xml", read_machine },
+			{ "hint", read_hint },
+			{ "sysfs config-space", read_tree },
+			{ "settings", read_settings },
+			{ "masks launchers", read_variables } };
+	AUTO_FREE char *text = calloc(1, size + 1);
+	const char *name = getenv("FUZZ_READER");
+
+	for (size_t i = 0; name && text && i < ARRAY_SIZE(readers); i++) {
+		if (text_lists(readers[i].names, name)) {
+			readers[i].read(memcpy(text, data, size), size);
+			return 0;
+		}
+	}
+	abort();
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* The linker sends the library's requests for memory and threads here, so that one can be refused.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Refuses the nth from now; none with 0. */
+void allocations_fail(long nth);
+bool allocations_failure_is_pending(void);
