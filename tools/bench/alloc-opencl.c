@@ -112,7 +112,11 @@ static int prepare(struct trial *trial)
 	return error_set(-ENOENT, "this build has no OpenCL");
 }
 
-#define run NULL
+static int run(struct trial *trial, enum contender contender, double *seconds)
+{
+	*seconds = 0;
+	return prepare(trial);
+}
 #endif
 
 const struct bench_case alloc_opencl = { .name = "alloc-opencl",
