@@ -90,6 +90,9 @@ struct backend {
 	/* is_new is false if the application had enabled it. */
 	int (*peer_enable)(void *device, void *peer, bool *is_new);
 	void (*peer_disable)(void *device, void *peer);
+	/* 1 if an enabled peer's memory is open to it, which pooled or mapped memory need not be.
+	 */
+	int (*peer_reaches)(void *device, const void *address);
 	/* Fails if any of its work has, where a stream that waited for that would not say so. */
 	int (*health)(void *device);
 

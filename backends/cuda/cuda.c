@@ -259,6 +259,7 @@ const struct backend cuda_backend = {
 	.stream_strided = cuda_stream_strided,
 	.peer_enable = peer_enable,
 	.peer_disable = peer_disable,
+	.peer_reaches = cuda_peer_reaches,
 	.health = health,
 	.event_record = cuda_event_record,
 	.event_poll = cuda_event_poll,

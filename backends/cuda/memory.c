@@ -77,6 +77,23 @@ int cuda_memory_check(void *device, void *memory, size_t size)
 	return 0;
 }
 
+/* The first two mark the kinds of memory that peer access covers as a whole. */
+int cuda_peer_reaches(void *device, const void *address)
+{
+	CUpointer_attribute names[] = { CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+					CU_POINTER_ATTRIBUTE_IS_MANAGED,
+					CU_POINTER_ATTRIBUTE_ACCESS_FLAGS };
+	unsigned int is_plain = 0, is_managed = 0, access = 0;
+	void *values[] = { &is_plain, &is_managed, &access };
+	CUDA_SCOPE(device);
+	int r = CUDA_IN_SCOPE(cuPointerGetAttributes, ARRAY_SIZE(names), names, values,
+			      device_address(address));
+
+	if (r < 0)
+		return r;
+	return is_plain || is_managed || access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
+}
+
 int cuda_memory_free(void *device, void *memory, size_t size)
 {
 	CUDA_SCOPE(device);

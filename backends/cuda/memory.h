@@ -7,6 +7,7 @@
 int cuda_free_memory(void *device, size_t *bytes);
 int cuda_memory_new(void *device, size_t size, void **memory);
 int cuda_memory_check(void *device, void *memory, size_t size);
+int cuda_peer_reaches(void *device, const void *address);
 int cuda_memory_free(void *device, void *memory, size_t size);
 
 int cuda_pin(void *device, void *address, size_t size, bool in_place, void **memory);

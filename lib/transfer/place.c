@@ -46,6 +46,7 @@ int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place 
 		return error_set(-ERANGE, "%zu bytes at offset %zu do not fit in a buffer of %zu",
 				 size, given->offset, buffer->size);
 	backend = buffer->device->backend;
+	place->is_wrapped = !buffer->block.slab;
 	if (buffer->device == queue->device || backend->part_new ||
 	    (!backend->is_cpu && !buffer_host_address(buffer)))
 		place->device = buffer->device;
@@ -95,7 +96,7 @@ static inline bool is_like(const struct gputopo_place *given, const struct gputo
 static inline struct place moved(struct place place, const struct gputopo_place *given)
 {
 	return (struct place){ place.device, given->host ? given->host : place.memory,
-			       given->offset };
+			       given->offset, .is_wrapped = place.is_wrapped };
 }
 
 int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,

@@ -11,8 +11,8 @@ struct place {
 	struct gputopo_device *device; /* NULL for host memory */
 	void *memory;
 	size_t offset;
-	size_t span_size; /* if the memory is a span, which peers cannot reach unless it is shared
-			   */
+	size_t span_size; /* of a span, which peers cannot reach unless it is shared; or 0 */
+	bool is_wrapped;
 };
 
 struct leg {

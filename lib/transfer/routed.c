@@ -139,6 +139,31 @@ static int copy_straight(struct gputopo_queue *queue, const struct leg *leg)
 	return r;
 }
 
+/* The driver would stage a copy into memory that is closed to the sender, and not say so. */
+static int avoid_closed_memory(const struct leg *leg, struct gputopo_device *via,
+			       unsigned int flags, struct gputopo_route *route)
+{
+	struct gputopo_device *from = leg->from.device, *sender = route->via ? via : from;
+	int r;
+
+	if (route->kind == GPUTOPO_ROUTE_STAGED || !leg->to.is_wrapped ||
+	    !sender->backend->peer_reaches)
+		return 0;
+	r = BACKEND(sender, peer_reaches, place_address(&leg->to));
+	if (r != 0)
+		return r < 0 ? r : 0;
+	r = error_set(
+		-ENOTSUP,
+		"the memory wrapped on %s is closed to %s; open it with cuMemSetAccess() or cuMemPoolSetAccess()",
+		leg->to.device->id, sender->id);
+	if (flags & COPY_ONLY_DIRECT)
+		return r;
+	log_fallback(&from->environment->log, &from->warned_of_route,
+		     "%s; the copy is staged instead", error_message());
+	*route = (struct gputopo_route){ GPUTOPO_ROUTE_STAGED, NULL, leg->to.device->node };
+	return 0;
+}
+
 int routed_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags)
 {
 	int r = queue_check(queue);
@@ -148,6 +173,8 @@ int routed_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int
 		struct gputopo_route route;
 
 		r = peers_route(leg->from.device, leg->to.device, leg->size, flags, &route, &via);
+		if (r == 0)
+			r = avoid_closed_memory(leg, via, flags, &route);
 		if (r == 0 && route.kind == GPUTOPO_ROUTE_DIRECT)
 			r = copy_straight(queue, leg);
 		else if (r == 0)

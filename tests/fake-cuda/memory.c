@@ -277,6 +277,11 @@ CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *names, 
 			*(CUdeviceptr *)values[i] = whole->base;
 		else if (names[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
 			*(size_t *)values[i] = whole->size;
+		else if (names[i] == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+			*(unsigned int *)values[i] = range->kind == ALLOCATED;
+		else if (names[i] == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS &&
+			 range->granted & 1U << fake_current()->index)
+			*(unsigned int *)values[i] = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
 	}
 	return CUDA_SUCCESS;
 }

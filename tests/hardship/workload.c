@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/hardship/workload.h"
 
+#include "tests/hardship/allocations.h"
 #include "tests/support/support.h"
 
 #define SIZE (160 * KIB) /* over two staging chunks */
@@ -8,13 +9,22 @@
 #define CHUNKS 4
 #define SIDES 3
 
-#define TWICE(call)                                  \
-	do {                                         \
-		error_describe("%s", "");            \
-		if ((call) < 0) {                    \
-			ck_assert(*error_message()); \
-			OK(call);                    \
-		}                                    \
+/* Check allocates for each assertion, so it is called only when one has failed. */
+#define HOLDS(condition)                                                         \
+	do {                                                                     \
+		if (!(condition)) {                                              \
+			allocations_fail(0);                                     \
+			ck_abort_msg("not %s: %s", #condition, error_message()); \
+		}                                                                \
+	} while (0)
+
+#define TWICE(call)                              \
+	do {                                     \
+		error_describe("%s", "");        \
+		if ((call) < 0) {                \
+			HOLDS(*error_message()); \
+			HOLDS((call) >= 0);      \
+		}                                \
 	} while (0)
 
 static struct side {
@@ -46,8 +56,8 @@ static int make_context(void)
 		TWICE(gputopo_config_set(config, settings[i][0], settings[i][1]));
 	if (is_backend("cuda"))
 		TWICE(gputopo_config_set(config, "topology",
-				      SOURCE_FOLDER "/tests/fixtures/dgx1.xml"));
-	OK(gputopo_config_set_log(config, ignore, NULL));
+					 SOURCE_FOLDER "/tests/fixtures/dgx1.xml"));
+	TWICE(gputopo_config_set_log(config, ignore, NULL));
 	r = gputopo_new(config, &rig.context);
 	gputopo_config_free(config);
 	return r;
@@ -77,7 +87,7 @@ static void expect(const struct side *side, char *host, unsigned int seed)
 	TWICE(gputopo_download(sides->queue, memset(host, 0, SIZE), side->buffer, 0, SIZE, 0,
 			       NULL));
 	TWICE(gputopo_queue_finish(sides->queue));
-	ck_assert_msg(matches(host, 0, SIZE, seed), "seed %u", seed);
+	HOLDS(matches(host, 0, SIZE, seed));
 }
 
 static void load(char *host, unsigned int seed)
@@ -164,17 +174,17 @@ static void use_a_region(void)
 	TWICE(gputopo_region_prefetch(region, sides[1].queue, 0, CHUNK, 0));
 	TWICE(device_read(region, sides[1].queue, (CHUNKS - 1) * CHUNK, PART,
 			  memset(pageable, 0, PART)));
-	ck_assert(matches(pageable, 0, PART, 5));
+	HOLDS(matches(pageable, 0, PART, 5));
 	TWICE(gputopo_region_acquire(region, NULL, 0, CHUNKS * CHUNK, GPUTOPO_READ, &view));
 	for (size_t at = 0; at < CHUNKS * CHUNK; at += CHUNK)
-		ck_assert(matches((char *)gputopo_view_get_pointer(view) + at, 0, PART, 5));
+		HOLDS(matches((char *)gputopo_view_get_pointer(view) + at, 0, PART, 5));
 	TWICE(gputopo_region_release(view));
 	TWICE(gputopo_region_free(region));
 
 	TWICE(gputopo_region_wrap(rig.context, own, SIZE, GPUTOPO_WRITE, &region));
 	TWICE(device_write(region, sides->queue, 0, PART, pinned));
 	TWICE(gputopo_region_free(region));
-	ck_assert(matches(own, 0, PART, 5) && matches(own + PART, PART, SIZE - PART, 4));
+	HOLDS(matches(own, 0, PART, 5) && matches(own + PART, PART, SIZE - PART, 4));
 }
 
 void workload_run(void)

@@ -73,6 +73,26 @@ START_TEST(neighbours_copy_direct_and_others_through_a_relay)
 	ck_assert(fake_cuda_peer_bytes(1, 5) > SIZE && !fake_cuda_peer_bytes(0, 5));
 }
 
+START_TEST(wrapped_memory_that_is_closed_to_peers_is_staged)
+{
+	struct gputopo_region *region;
+	struct gputopo_view *view;
+
+	check_copy(0, 1);
+	OK(gputopo_buffer_wrap(gpu(1), gputopo_buffer_get_pointer(buffers[1]), SIZE, &buffers[1]));
+	OK(copy(0, 1, GPUTOPO_STRICT));
+	OK(gputopo_region_new(rig.context, SIZE, 0, &region));
+	OK(gputopo_region_acquire(region, queue, 0, SIZE, GPUTOPO_WRITE, &view));
+	OK(gputopo_buffer_wrap(gpu(1), gputopo_view_get_pointer(view), SIZE, &buffers[1]));
+	FAILS(copy(0, 1, GPUTOPO_STRICT), -ENOTSUP, "closed to gpu0");
+	OK(copy(0, 1, 0));
+	OK(gputopo_region_release(view));
+	OK(gputopo_region_acquire(region, NULL, 0, SIZE, GPUTOPO_READ, &view));
+	ck_assert(matches(gputopo_view_get_pointer(view), 0, SIZE, 1));
+	ck_assert_uint_eq(stats(0).bytes_staged, SIZE);
+	expect_warnings(rig.warnings, "staged instead");
+}
+
 START_TEST(a_relay_that_is_hidden_or_full_is_passed_over)
 {
 	struct gputopo_buffer *all;
@@ -233,6 +253,7 @@ START_TEST(and_with_pcie_alone)
 Suite *route_suite(void)
 {
 	return SUITE("route", set_up, neighbours_copy_direct_and_others_through_a_relay,
+		     wrapped_memory_that_is_closed_to_peers_is_staged,
 		     a_relay_that_is_hidden_or_full_is_passed_over,
 		     a_link_that_delivers_zeros_is_never_used,
 		     a_refusal_at_any_time_gives_another_route,
