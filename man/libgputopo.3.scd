@@ -16,33 +16,64 @@ A *context* holds the machine's topology, and owns all that is made from it. A
 *device* is an accelerator whose driver has been started. A *queue* runs work in
 order, on a stream of the library's or of the application's.
 
-The *topology* has the accelerators, NICs, PCI tree and NUMA nodes. Loading it starts
-no driver. *gputopo_accel_get_number*() and *gputopo_accel_get_text*() read an
-accelerator's descriptor, *gputopo_topology_get_path*() describes the way between two
-places, and a *monitor* gives a descriptor to poll for devices that come and go.
+Each of these pages is a section of _gputopo.h_, and opens by the name of any of its
+functions too.
 
-*gputopo_host_alloc*() gives pinned memory on a device's NUMA node, and
-*gputopo_buffer_new*() device memory, both from pools whose frees are in queue order.
-*gputopo_device_get_limit*() says how much can be had, and
-*gputopo_pointer_get_info*() what any pointer is.
+*gputopo-conventions*(3)
+	Names, errors, ownership, threads and versions. Read it first.
 
-*gputopo_copy*() copies between any two places by the best route that works, and
-*gputopo_copy_pieces*() and *gputopo_copy_block*() do many small copies as one. A *region* may be larger than the device: acquire a *view* of a range,
-queue a kernel on it, and release it, while the next range is already on its way.
+*gputopo-context*(3)
+	Making a context, with settings and a hook for its log.
 
-The contract of each function is in _gputopo.h_.
+*gputopo-topology*(3), *gputopo-descriptor*(3), *gputopo-path*(3)
+	The accelerators, NICs, PCI tree and NUMA nodes, what is known of each accelerator, and
+	the way between two places. Loading them starts no driver.
 
-# ERRORS
+*gputopo-monitor*(3)
+	A descriptor to poll for devices that come and go.
 
-A function that returns int gives a negative errno on failure, and
-*gputopo_error_message*() then names the cause and the fix. The library never exits
-or aborts. It does not fall back in silence: *GPUTOPO_STRICT* turns a fallback into
-an error, and without it the first is logged as a warning.
+*gputopo-binding*(3)
+	Binding a rank to its GPU, cores and NUMA node.
 
-# THREADS AND FORK
+*gputopo-device*(3), *gputopo-queue*(3)
+	Devices, queues and events, over CUDA, OpenCL or the CPU.
 
-Any function may be called from any thread. Handles that a child inherits through
-*fork*(2) fail with *-ECHILD*, and the child does not have the pinned pages.
+*gputopo-memory*(3), *gputopo-pool*(3)
+	Pinned memory on a device's node, and device memory, from pools whose frees are in
+	queue order; how much can be had; and what any pointer is.
+
+*gputopo-copy*(3)
+	Copies between any two places by the best route that works, and many small ones as one.
+
+*gputopo-region*(3), *gputopo-prefetch*(3)
+	A *region* may be larger than the device: acquire a *view* of a range, queue a kernel
+	on it, and release it, while the next range is already on its way.
+
+_gputopo-device.h_ is for kernels in CUDA, OpenCL C or C, and needs no library.
+*gputopo_prefetch_l1*(_address_) and *gputopo_prefetch_l2*(_address_) start to load a cache
+line, and do not wait for it.
+
+# EXAMPLE
+
+```
+#include <gputopo.h>
+#include <stdio.h>
+
+int main(void)
+{
+    const struct gputopo_accel *accel;
+    struct gputopo *context;
+
+    if (gputopo_new(NULL, &context) < 0) {
+        fprintf(stderr, "%s\\n", gputopo_error_message());
+        return 1;
+    }
+    gputopo_foreach (accel, gputopo_get_topology(context), accel)
+        puts(gputopo_accel_get_id(accel));
+    gputopo_free(context);
+    return 0;
+}
+```
 
 # SEE ALSO
 

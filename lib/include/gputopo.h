@@ -1,22 +1,52 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libgputopo: find a node's accelerators, and put data next to them.
+ * gputopo-conventions(3): names, errors, ownership, threads and versions
+ *
+ * libgputopo finds a node's accelerators, and puts data next to them. Each section of gputopo.h is
+ * also a manual page, which man(1) finds by the name of any of its functions.
+ *
+ * Names. A function is gputopo_SUBJECT_VERB; the context's own calls and the copies have no
+ * subject. _new makes an object, _wrap makes one over something that stays the application's, and
+ * _free ends either. What a _get function returns is borrowed from its object. Sizes and offsets
+ * are in bytes.
  *
  * Errors. A function that returns int gives a negative errno on failure, and leaves its
- * out-parameters alone. gputopo_error_message() then names the cause and the fix.
+ * out-parameters alone. gputopo_error_message() then names the cause and the fix. The library never
+ * exits or aborts. It does not fall back in silence: GPUTOPO_STRICT turns a fallback into an error,
+ * and without it the first is logged as a warning.
  *
- *   -EINVAL   a bad argument or setting       -ERANGE   past the end of a buffer or region
- *   -ENOTSUP  valid, but not possible here    -ENODEV   no such device, or no driver for it
- *   -ENOMEM   out of host or device memory    -ENOSPC   over the device's region budget
- *   -EBUSY    a view is in the way            -ENODATA  the answer is unknown
- *   -EIO      the driver failed               -ECHILD   the handle was inherited through fork()
+ *   -EINVAL   a bad argument or setting
+ *   -ERANGE   past the end of a buffer or region
+ *   -ENOTSUP  valid, but not possible here
+ *   -ENODEV   no such device, or no driver for it
+ *   -ENOMEM   out of host or device memory
+ *   -ENOSPC   over the device's region budget
+ *   -EBUSY    a view is in the way, or the region has been used already
+ *   -ENODATA  the answer is unknown
+ *   -EIO      the driver failed
+ *   -ECHILD   the handle was inherited through fork()
  *
- * Ownership. A context owns everything that is made from it. Free an object early with its own
- * function, or leave it to gputopo_free(). Freeing NULL does nothing. What a _get_ function returns
- * is borrowed from its object.
+ * Ownership. What a context owns may be freed early with its own function, or left to
+ * gputopo_free(). Freeing NULL does nothing.
  *
- * Threads. Any function may be called from any thread, on the same object at once, except that a
- * config and a monitor are not locked and that an object is not freed while another thread uses it.
+ *   Type                          Owner     Ends with         Threads
+ *   gputopo, the context          caller    _free             any
+ *   config, monitor               caller    _free             one
+ *   topology, binding: made       caller    _free             any
+ *   topology, binding: from _get  context   the context       any
+ *   node, core, pci, accel, nic   topology  the topology      any
+ *   device                        context   the context       any
+ *   queue, event, buffer, region  context   _free             any
+ *   host memory                   context   _host_free        any
+ *   view                          region    _region_release   any
+ *
+ * Threads. With "any", several may use the same object at once. With "one", it is not locked, so
+ * they take turns. No object may be freed while another thread uses it.
+ *
+ * Growth. A program built against this header runs with any later libgputopo.so.0. A struct that is
+ * passed with its size may gain fields at its end: the library fills what fits, and zeroes what it
+ * does not know. The layouts of gputopo_place, gputopo_piece and gputopo_block are fixed. Enums may
+ * gain values, so expect ones that you do not know.
  */
 #ifndef GPUTOPO_H
 #define GPUTOPO_H
@@ -70,13 +100,22 @@ enum gputopo_flag {
 	GPUTOPO_L1 = 1 << 17
 };
 
+/* The version of this header. */
+#define GPUTOPO_VERSION_MAJOR 0
+#define GPUTOPO_VERSION_MINOR 1
+#define GPUTOPO_VERSION_PATCH 0
+
+/* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
 const char *gputopo_version(void);
 
 /* Why this thread's last failed call failed: one line, valid until its next call. */
 const char *gputopo_error_message(void);
 
 /*
- * Settings
+ * gputopo-context(3): a context, and its settings
+ *
+ * A context holds the machine's topology and the settings, and owns what is made from it. A process
+ * may have several.
  */
 
 enum gputopo_log_level {
@@ -88,6 +127,7 @@ enum gputopo_log_level {
 /* Called from any thread. It must not call the library. */
 typedef void (*gputopo_log_fn)(void *data, enum gputopo_log_level level, const char *message);
 
+/* A program's own settings, for gputopo_new(). At first there are none. */
 int gputopo_config_new(struct gputopo_config **config);
 void gputopo_config_free(struct gputopo_config *config);
 
@@ -100,21 +140,20 @@ int gputopo_config_set(struct gputopo_config *config, const char *key, const cha
 /* Replaces the default hook, which writes to stderr. NULL brings that back. */
 int gputopo_config_set_log(struct gputopo_config *config, gputopo_log_fn hook, void *data);
 
-/*
- * Context
- */
-
 /* Reads the topology and starts no driver. The config is copied, and may be NULL. */
 int gputopo_new(const struct gputopo_config *config, struct gputopo **context);
 
 /* Waits for every queue, then frees all that the context owns. After fork() it does nothing. */
 void gputopo_free(struct gputopo *context);
 
+/* This machine's, unless the setting topology names another. */
 const struct gputopo_topology *gputopo_get_topology(const struct gputopo *context);
 
 /*
- * Topology: immutable once loaded. A string that is unknown is NULL, and a number -ENODATA. A CPU
- * list is in the kernel's form, "0-3,8".
+ * gputopo-topology(3): accelerators, NICs, the PCI tree, NUMA nodes and cores
+ *
+ * A topology is immutable once loaded. A string that is unknown is NULL, and a number -ENODATA; the
+ * _get functions here set no error message. A CPU list is in the kernel's form, "0-3,8".
  */
 
 /*
@@ -124,12 +163,14 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
  */
 int gputopo_topology_load(const char *input, const char *hint, unsigned int flags,
 			  struct gputopo_topology **topology);
+
+/* Frees one that was loaded, and all that was borrowed from it. */
 void gputopo_topology_free(struct gputopo_topology *topology);
 
 /* Why each driver that was needed so far could not be used; NULL past the last. */
 const char *gputopo_topology_get_problem(const struct gputopo_topology *topology, size_t index);
 
-/* Each returns NULL past the last index. */
+/* Its parts of each kind, counted from 0; NULL past the last. */
 const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
 						     size_t index);
 const struct gputopo_core *gputopo_topology_get_core(const struct gputopo_topology *topology,
@@ -146,14 +187,16 @@ const struct gputopo_nic *gputopo_topology_get_nic(const struct gputopo_topology
 	for (size_t item##_index = 0;         \
 	     ((item) = gputopo_topology_get_##kind((topology), item##_index)); item##_index++)
 
-/* A NUMA node. */
+/* A NUMA node: the kernel's number for it, its CPUs, its socket, and all its memory. */
 int gputopo_node_get_id(const struct gputopo_node *node);
 const char *gputopo_node_get_cpus(const struct gputopo_node *node);
 int gputopo_node_get_package(const struct gputopo_node *node);
 int64_t gputopo_node_get_memory(const struct gputopo_node *node);
+
+/* The firmware's figure, in which a node is 10 from itself. */
 int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to);
 
-/* A physical core, whose CPUs are its hardware threads. */
+/* A physical core: its hardware threads, its socket and its node. */
 const char *gputopo_core_get_cpus(const struct gputopo_core *core);
 int gputopo_core_get_package(const struct gputopo_core *core);
 int gputopo_core_get_numa_node(const struct gputopo_core *core);
@@ -167,12 +210,18 @@ enum gputopo_link_property {
 
 /* A PCI function: an accelerator, a NIC, or a bridge above one. They come in address order. */
 const char *gputopo_pci_get_address(const struct gputopo_pci *pci);
-const char *gputopo_pci_get_root(const struct gputopo_pci *pci); /* root bus, "0000:20" */
+
+/* Its root bus, such as "0000:20", and the bridge above it, which is NULL at the top. */
+const char *gputopo_pci_get_root(const struct gputopo_pci *pci);
 const struct gputopo_pci *gputopo_pci_get_parent(const struct gputopo_pci *pci);
-int gputopo_pci_get_class(const struct gputopo_pci *pci); /* base class and subclass, 0x0302 */
+
+/* Its base class and subclass, such as 0x0302, its ids, and its product's name. */
+int gputopo_pci_get_class(const struct gputopo_pci *pci);
 int gputopo_pci_get_vendor_id(const struct gputopo_pci *pci);
 int gputopo_pci_get_device_id(const struct gputopo_pci *pci);
 const char *gputopo_pci_get_model(const struct gputopo_pci *pci);
+
+/* The kernel's driver that is bound to it, its node, and its own link. */
 const char *gputopo_pci_get_driver(const struct gputopo_pci *pci);
 int gputopo_pci_get_numa_node(const struct gputopo_pci *pci);
 int gputopo_pci_get_link(const struct gputopo_pci *pci, enum gputopo_link_property property);
@@ -189,13 +238,17 @@ enum gputopo_accel_type {
 const char *gputopo_accel_get_id(const struct gputopo_accel *accel);
 int gputopo_accel_get_type(const struct gputopo_accel *accel);
 const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel);
+
 /* Counts from 0 on each card; -ENODATA for a whole card. */
 int gputopo_accel_get_partition(const struct gputopo_accel *accel);
+
 /* The slot's link, also where the card has bridges of its own in between. */
 int gputopo_accel_get_link(const struct gputopo_accel *accel, enum gputopo_link_property property);
+
+/* Its node, and the nearest CPUs, even if that node has none. */
 int gputopo_accel_get_numa_node(const struct gputopo_accel *accel);
-/* The nearest CPUs, even if its node has none. */
 const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel);
+
 /* Its files under /dev; NULL past the last. */
 const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, size_t index);
 
@@ -209,9 +262,10 @@ const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic);
 int gputopo_nic_get_numa_node(const struct gputopo_nic *nic);
 
 /*
- * An accelerator's descriptor. On this machine, asking for a field that sysfs lacks starts the
- * first of NVML, CUDA and OpenCL that has it. gputopo-fields(7) says what each means and who gives
- * it.
+ * gputopo-descriptor(3): what is known of an accelerator
+ *
+ * On this machine, asking for a field that sysfs lacks starts the first of NVML, CUDA and OpenCL
+ * that has it. gputopo-fields(7) says what each means and who gives it.
  */
 
 enum gputopo_field {
@@ -265,6 +319,7 @@ enum gputopo_field {
 /* Its key in JSON; NULL past the last field. */
 const char *gputopo_field_name(enum gputopo_field field);
 
+/* A field's value; -ENODATA or NULL if nothing gives it. A field of the other type is an error. */
 int64_t gputopo_accel_get_number(const struct gputopo_accel *accel, enum gputopo_field field);
 const char *gputopo_accel_get_text(const struct gputopo_accel *accel, enum gputopo_field field);
 
@@ -273,7 +328,9 @@ const char *gputopo_accel_get_capability(const struct gputopo_accel *accel, size
 					 const char **value);
 
 /*
- * Paths
+ * gputopo-path(3): the way between two places
+ *
+ * gpu-topo(1) explains the labels, and how bandwidth and hops are counted.
  */
 
 /* What PCIe traffic has to cross, shortest first. */
@@ -306,8 +363,7 @@ struct gputopo_path {
 	int64_t bytes_per_second; /* of the narrowest link, in one direction */
 	enum gputopo_acs acs;
 	enum gputopo_peer peer;
-	const struct gputopo_pci
-		*port; /* that redirects, or whose ACS could not be read; or NULL */
+	const struct gputopo_pci *port; /* that redirects, or whose ACS is unknown; or NULL */
 	const char *reason; /* why peer access is not direct; or NULL */
 };
 
@@ -319,8 +375,9 @@ int gputopo_topology_get_path(const struct gputopo_topology *topology, const cha
 			      struct gputopo_path *path, size_t path_size);
 
 /*
- * Hot-plug. A topology never changes: load a new one to see what a change did. A monitor is not
- * locked, so one thread reads it at a time.
+ * gputopo-monitor(3): devices that come and go
+ *
+ * A topology never changes: load a new one to see what a change did.
  */
 
 enum gputopo_change_type {
@@ -349,8 +406,9 @@ int gputopo_monitor_read(struct gputopo_monitor *monitor, struct gputopo_change 
 			 size_t change_size);
 
 /*
- * Devices: an accelerator whose driver has been started. Opening one twice gives the same device,
- * which lasts as long as the context. On CUDA a device is the primary context, and every call
+ * gputopo-device(3): an accelerator whose driver has been started
+ *
+ * Opening one twice gives the same device. On CUDA a device is the primary context, and every call
  * leaves the thread's current context as it was.
  */
 
@@ -383,6 +441,7 @@ int gputopo_device_open_opencl(struct gputopo *context, void *cl_context, void *
 int gputopo_device_get_opencl(struct gputopo_device *device, void **cl_context,
 			      void **cl_device_id);
 
+/* Such as "gpu0", and the back end through which it was opened, such as "cuda". */
 const char *gputopo_device_get_id(const struct gputopo_device *device);
 const char *gputopo_device_get_backend(const struct gputopo_device *device);
 
@@ -396,8 +455,10 @@ const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device
 int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes);
 
 /*
- * Ranks. A binding is what one of a node's ranks gets, by the rules of gpu-topo plan and the
- * settings. It is immutable.
+ * gputopo-binding(3): a rank's GPUs, cores, NUMA node and NICs
+ *
+ * A binding is what one of a node's ranks gets, by the rules in gpu-topo(1) and the settings. It is
+ * immutable.
  */
 
 /*
@@ -413,7 +474,7 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
  */
 int gputopo_bind_rank(struct gputopo *context, unsigned int flags, struct gputopo_device **device);
 
-/* NULL until the rank is bound. */
+/* What gputopo_bind_rank() gave this process; NULL before that. */
 const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context);
 
 /*
@@ -424,13 +485,14 @@ int gputopo_binding_new(struct gputopo *context, int rank, int ranks,
 			struct gputopo_binding **binding);
 void gputopo_binding_free(struct gputopo_binding *binding);
 
-/* Both count on this node alone. */
+/* Which rank it is for, and of how many. Both count on this node alone. */
 int gputopo_binding_get_rank(const struct gputopo_binding *binding);
 int gputopo_binding_get_ranks(const struct gputopo_binding *binding);
 
+/* Its cores' hardware threads, as a CPU list; NULL if the topology has none of the job's. */
 const char *gputopo_binding_get_cpus(const struct gputopo_binding *binding);
 
-/* Each returns NULL, or -ENODATA, past the last. */
+/* Its GPUs, its NICs and its nodes, counted from 0; NULL, or -ENODATA, past the last. */
 const struct gputopo_accel *gputopo_binding_get_accel(const struct gputopo_binding *binding,
 						      size_t index);
 const struct gputopo_nic *gputopo_binding_get_nic(const struct gputopo_binding *binding,
@@ -442,6 +504,8 @@ const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, 
 					 const char **value);
 
 /*
+ * gputopo-queue(3): queues and events
+ *
  * Queues run their work in order, and apart from the caller.
  *
  * While a CUDA stream is being captured into a graph, copies within its device or with
@@ -450,6 +514,7 @@ const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, 
  * free its memory only after the last.
  */
 
+/* A stream or command queue of the library's own. On the CPU it is a thread. */
 int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
 
 /*
@@ -484,15 +549,17 @@ int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
 
 /* 1 if the event has completed, 0 if not yet. */
 int gputopo_event_poll(struct gputopo_event *event);
+
+/* Blocks until it has completed, and returns any failure of the work before it. */
 int gputopo_event_wait(struct gputopo_event *event);
 
 /* An event may be freed before it completes. */
 void gputopo_event_free(struct gputopo_event *event);
 
 /*
- * Memory
+ * gputopo-memory(3): pinned host memory and buffers
  *
- * It comes from pools, uninitialised, and aligned as the setting and the device ask. With
+ * Memory comes from pools, uninitialised, and aligned as the setting and the device ask. With
  * GPUTOPO_STRICT, or the setting strict, you get the kind and the node that you asked for, or an
  * error that names the limit. Without it you get the next best, which is counted, and is a warning
  * the first time. More than the machine or the job's cgroup has left is always an error.
@@ -534,7 +601,7 @@ int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputo
  */
 int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, unsigned int flags);
 
-/* Waits for last_use. */
+/* Undoes that, after waiting for last_use. */
 int gputopo_host_unpin(struct gputopo_device *device, void *pointer,
 		       struct gputopo_queue *last_use);
 
@@ -568,21 +635,35 @@ int gputopo_pointer_get_info(struct gputopo_device *device, const void *pointer,
 int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int flags,
 		       struct gputopo_buffer **buffer);
 
-/* Uses the application's device pointer or cl_mem, which must outlive the buffer. */
+/*
+ * Uses the application's device pointer or cl_mem, which must outlive the buffer. Memory that the
+ * application mapped itself, or took from a CUDA memory pool, is reached by a peer only if the
+ * application gave that peer access. Otherwise the peer's copies into it are staged.
+ */
 int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
 			struct gputopo_buffer **buffer);
 
+/* Gives it back to its pool. Of a wrapped one, only the handle goes. */
 int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use);
 
-/* What to give to a kernel: an address, or on OpenCL a cl_mem. NULL, with the error set, on
- * failure. */
+/* For a kernel: an address, or on OpenCL a cl_mem. NULL, with the error set, on failure. */
 void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer);
 
-/* NULL unless it is zero-copy. */
+/* For the CPU: NULL unless it is zero-copy. */
 void *gputopo_buffer_get_host_pointer(const struct gputopo_buffer *buffer);
+
+/* The kind that it got, which after a fallback is not the one asked for, and its size. */
 int gputopo_buffer_get_kind(const struct gputopo_buffer *buffer);
 size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer);
 
+/*
+ * gputopo-pool(3): limits, and the pools that memory comes from
+ *
+ * A device has a pool for each kind, and for each node of the host's kinds. These take the kind and
+ * the node; for a buffer's kinds, GPUTOPO_NODE_NEAR.
+ */
+
+/* What stops a larger request. */
 enum gputopo_bound {
 	GPUTOPO_BOUND_MACHINE,
 	GPUTOPO_BOUND_NODE,
@@ -599,11 +680,6 @@ struct gputopo_limit {
 	size_t largest; /* single piece */
 	enum gputopo_bound bound;
 };
-
-/*
- * A device has a pool for each kind, and for each node of the host's kinds. These take the kind and
- * the node; for a buffer's kinds, GPUTOPO_NODE_NEAR.
- */
 
 /* What a strict request could have now. limit_size is sizeof(*limit). */
 int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_kind kind, int node,
@@ -630,12 +706,14 @@ struct gputopo_pool_stats {
 	uint64_t misses; /* that needed new memory */
 };
 
-/* stats_size is sizeof(*stats). */
+/* What one pool holds now. stats_size is sizeof(*stats). */
 int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_kind kind, int node,
 			   struct gputopo_pool_stats *stats, size_t stats_size);
 
 /*
- * Copies, in queue order, between any two places. The queue may be any device's. event may be NULL.
+ * gputopo-copy(3): copies between any two places, by the best route that works
+ *
+ * Copies are in queue order. The queue may be any device's. event may be NULL.
  *
  * A copy is asynchronous: leave its source unchanged, and its destination alone, until the queue
  * or the event has completed. A failure on the way is returned by whichever waits for that. But in
@@ -660,32 +738,31 @@ struct gputopo_place {
 	size_t offset; /* into either */
 };
 
+/* A place in a buffer, and one in any host memory. */
 struct gputopo_place gputopo_place_in(struct gputopo_buffer *buffer, size_t offset);
 struct gputopo_place gputopo_place_at(const void *host);
 
-/* It takes GPUTOPO_STRICT or GPUTOPO_STAGED. */
+/* One contiguous copy. It takes GPUTOPO_STRICT or GPUTOPO_STAGED. */
 int gputopo_copy(struct gputopo_queue *queue, struct gputopo_place to, struct gputopo_place from,
 		 size_t size, unsigned int flags, struct gputopo_event **event);
 
-/* The same, in short. */
+/* The same, from host memory to a buffer and back. */
 int gputopo_upload(struct gputopo_queue *queue, struct gputopo_buffer *to, size_t offset,
 		   const void *from, size_t size, unsigned int flags, struct gputopo_event **event);
 int gputopo_download(struct gputopo_queue *queue, void *to, struct gputopo_buffer *from,
 		     size_t offset, size_t size, unsigned int flags, struct gputopo_event **event);
-
-/*
- * Batches: many copies as one operation, at any alignment, and in no order among themselves. On
- * CUDA that is a kernel for each few thousand. OpenCL takes a block whole, but pieces one by one,
- * as a fallback. Bounds are checked before anything moves, and the descriptions may be reused on
- * return. With megabytes of them still queued, the call waits for the oldest. They take
- * GPUTOPO_STRICT.
- */
 
 struct gputopo_piece {
 	struct gputopo_place to, from;
 	size_t size;
 };
 
+/*
+ * A batch: many copies as one operation, at any alignment, and in no order among themselves. On
+ * CUDA that is a kernel for each few thousand. OpenCL takes them one by one, as a fallback. Bounds
+ * are checked before anything moves, and the descriptions may be reused on return. With megabytes
+ * of them still queued, the call waits for the oldest. It takes GPUTOPO_STRICT.
+ */
 int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece *pieces,
 			size_t count, unsigned int flags, struct gputopo_event **event);
 
@@ -696,6 +773,7 @@ struct gputopo_block {
 	size_t from_row_stride, from_plane_stride;
 };
 
+/* The same for the rows of a 2-D or 3-D block, such as a halo. OpenCL takes a block whole. */
 int gputopo_copy_block(struct gputopo_queue *queue, struct gputopo_place to,
 		       struct gputopo_place from, const struct gputopo_block *block,
 		       unsigned int flags, struct gputopo_event **event);
@@ -728,18 +806,22 @@ struct gputopo_copy_stats {
 	uint64_t batch_fallbacks;
 };
 
-/* stats_size is sizeof(*stats). */
+/* The counts since the device was opened. stats_size is sizeof(*stats). */
 int gputopo_device_get_copy_stats(struct gputopo_device *device, struct gputopo_copy_stats *stats,
 				  size_t stats_size);
 
 /*
- * Regions: data that may be larger than a device. It lives in host memory, and comes to each device
- * in chunks as that needs it, or ahead of time once the order of the accesses has been learnt.
+ * gputopo-region(3): data that may be larger than a device
+ *
+ * A region belongs to the context, and any of its devices may use it. It lives in host memory, and
+ * comes to each device in chunks as that needs it, or ahead of time once the order of the accesses
+ * has been learnt.
  */
 
 /*
  * The device memory that all its regions share; by default half of what is free at first use. They
- * also give way to a buffer that would not fit.
+ * also give way to a buffer that would not fit. A smaller budget evicts at once, and fails with
+ * -ENOSPC if views hold more.
  */
 int gputopo_device_set_budget(struct gputopo_device *device, size_t bytes);
 int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes);
@@ -762,8 +844,10 @@ int gputopo_region_new(struct gputopo *context, size_t size, unsigned int flags,
 int gputopo_region_wrap(struct gputopo *context, void *memory, size_t size, unsigned int flags,
 			struct gputopo_region **region);
 
-/* Wrapped memory gets back what was written. While a view is held, fails with -EBUSY and frees
- * nothing. */
+/*
+ * Waits for the work on its views, and wrapped memory gets back what was written. While a view is
+ * held, fails with -EBUSY and frees nothing.
+ */
 int gputopo_region_free(struct gputopo_region *region);
 
 /* In place of the setting region-chunk, before the region's first use. A tile's size is best. */
@@ -772,6 +856,7 @@ int gputopo_region_set_chunk_size(struct gputopo_region *region, size_t size);
 /* In place of the first device's node, before any device's use. */
 int gputopo_region_set_node(struct gputopo_region *region, int node);
 
+/* Its size, and that of its chunks, which is settled at its first use. */
 size_t gputopo_region_get_size(const struct gputopo_region *region);
 size_t gputopo_region_get_chunk_size(const struct gputopo_region *region);
 
@@ -794,8 +879,10 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
 			   size_t offset, size_t length, unsigned int flags,
 			   struct gputopo_view **view);
 
-/* Call it once the work on the view is queued; it does not wait for that. On failure the view stays
- * held. */
+/*
+ * Ends a view. Call it once the work on the view is queued; it does not wait for that. On failure
+ * the view stays held.
+ */
 int gputopo_region_release(struct gputopo_view *view);
 
 /* An address; or for an OpenCL queue a cl_mem, in which the view starts at the offset. */
@@ -803,7 +890,9 @@ void *gputopo_view_get_pointer(const struct gputopo_view *view);
 size_t gputopo_view_get_offset(const struct gputopo_view *view);
 
 /*
- * Prefetch
+ * gputopo-prefetch(3): fetching ahead, hints, and the device's caches
+ *
+ * A region needs none of these calls: the library learns from its acquires.
  */
 
 enum gputopo_prefetch_mode {
@@ -812,7 +901,7 @@ enum gputopo_prefetch_mode {
 	GPUTOPO_PREFETCH_FIXED /* as far as the setting prefetch-distance */
 };
 
-/* The setting prefetch gives the first. */
+/* In place of the setting prefetch, for one region and at any time. */
 int gputopo_region_set_prefetch(struct gputopo_region *region, enum gputopo_prefetch_mode mode);
 
 /* Tells the predictor of an access, as an acquire does. The device is NULL for the host. */
@@ -881,7 +970,10 @@ struct gputopo_region_stats {
 	uint64_t distance; /* in accesses */
 };
 
-/* stats_size is sizeof(*stats). */
+/*
+ * The region's counts, over all devices. The driver does not say when managed memory has arrived,
+ * so there every prefetch that is used counts as late. stats_size is sizeof(*stats).
+ */
 int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_region_stats *stats,
 			     size_t stats_size);
 
