@@ -2,7 +2,7 @@ gpu-topo(1)
 
 # NAME
 
-gpu-topo - show a GPU node's topology, and measure libgputopo on it
+gpu-topo - map a GPU node, bind ranks to it, and find what is wrong with it
 
 # SYNOPSIS
 
@@ -16,13 +16,24 @@ gpu-topo - show a GPU node's topology, and measure libgputopo on it
 
 *gpu-topo watch* [*-J*] [*--count* _n_]
 
+*gpu-topo plan* [*-J*] [*-i* _input_] [*-n* _ranks_] [*--cpus* _list_] [_option_...]
+
+*gpu-topo run* [*-v*] [_option_...] [*--*] _command_ [_argument_...]
+
+*gpu-topo doctor* [*-J*] [*-i* _input_] [*--fail-on* _level_] [*--silence* _checks_]
+
+*gpu-topo diff* [*-J*] _a_ _b_...
+
+*gpu-topo export* [*-i* _input_] [*--node* _name_] *gres* | *nccl*
+
 *gpu-topo limits* [*-J*] [*-d* _device_]
 
 *gpu-topo config* [*-J*]
 
 *gpu-topo bench* [*-J*] [*-d* _device_] [*--size* _size_] [*--rounds* _n_] [_case_...]
 
-Options go before or after the command.
+Options go before or after the command, but all that follows the _command_ of *run* is that
+program's. An option that the command does not take is an error.
 
 # COMMANDS
 
@@ -67,6 +78,44 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	unbound, with or without udevd. With *--json* each line is an object with
 	*change*, *type* and *pci*.
 
+*plan*
+	What each of this node's ranks would get; see *RANKS*. A rank is noted as *far* if
+	none of its CPUs is near its GPUs, and as *shared* if another has the same core. It
+	reads no launcher's variables, and binds nothing.
+
+*run* _command_ [_argument_...]
+	Binds itself as the rank that its launcher says it is, sets the variables under
+	*ENVIRONMENT*, and becomes the command. It starts no driver, unless only NVML can
+	name a GPU (MIG), or the GPUs are not alike and CUDA's order of them matters.
+
+*doctor*
+	Says what is wrong, what it costs, and the fix, the worst first; see *CHECKS*. It
+	starts NVML, and makes no CUDA context.
+
+*diff* _a_ _b_...
+	Groups like nodes, and says how each group differs from the largest. Each argument
+	is anything that *--input* takes. One that cannot be read is named and left out.
+
+	It compares the CPUs, each NUMA node's CPUs and memory, huge pages and peer memory.
+	Of GPUs and NICs it compares the ids, driver, node, IOMMU, link width and top link
+	speed; of a GPU also the model, driver version, VBIOS, power limit, memory, BAR,
+	partitions, NVLinks and XGMI peers; of a NIC its port and present speed; and of a
+	bridge its link and ACS.
+
+	Devices are matched by PCI address, so a missing GPU does not shift the others.
+	Sizes within 0.5% are the same. UUIDs, NICs' names, free memory and an idle GPU's
+	link speed are ignored.
+
+*export gres*
+	Writes Slurm's _gres.conf_: a line for each GPU with its Type, File, Cores, Links and
+	Flags, after a comment with the Gres= for _slurm.conf_. Cores are whole sockets, in
+	Slurm's numbering and not Linux's. Type and Cores are left out where they are
+	unknown. Device files that are unknown are numbered in PCI order, with a warning.
+
+*export nccl*
+	Writes XML for NCCL_TOPO_FILE or *--hint*. It reads back to the same paths, but does
+	not carry ACS.
+
 *limits*
 	For each device and node, how much of each kind of memory could be had now, the
 	largest single piece, and what stops more: the *machine*, the *node*, the job's
@@ -86,6 +135,12 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *upload-pageable*, *download-pageable*: copying from and to malloc(3) memory
 	- *upload-pinned*, *download-pinned*: copying from and to pinned memory
 	- *prefetch-stream*: a kernel over data that is four times the device's budget
+	- *prefetch-ideal*: the same, against double buffering by hand
+	- *prefetch-stride*, *prefetch-repeat*, *prefetch-random*: the same in a backward stride,
+	  a shuffled order that repeats, and no order, against prefetch off
+	- *oversubscribe*: sweeps over 96 chunks with room for 64, against prefetch off
+	- *prefetch-l2*: 20 gathers from a 16M table that is held in L2, against no hint
+	- *acquire-resident*: acquire and release in a large region, against a small one
 	- *alloc-device*, *alloc-pinned*, *alloc-threads*: warm allocate and free
 	- *alloc-across-queues*, *alloc-upload*: the same, freed on another queue, or with a copy
 	- *alloc-opencl*: the same, against clCreateBuffer
@@ -100,6 +155,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	  topology promises. Unless it is named, it runs only with several GPUs.
 	- *load-topology*: loading the topology, against hwloc 2 if it is installed
 	- *matrix*: this command, against nvidia-smi topo -m if it is installed
+	- *run-start*: *gpu-topo run env*, against env(1) alone
 
 # OPTIONS
 
@@ -110,6 +166,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	Show a recorded machine, and take nothing from this one. It is a snapshot, hwloc
 	XML of format 1 to 3, NCCL or RCCL XML, a folder that holds _sys/_ and perhaps
 	_proc/_, or a copy of KFD's _topology/_. It may be partial. *-* is standard input.
+	*plan* and *doctor* still obey the visibility variables, so that you can ask "what if".
 
 	The limits are 32 MiB, 500000 XML elements 128 deep, 8192 CPUs, 1024 NUMA nodes,
 	65536 PCI functions 64 deep, 1024 accelerators and 4096 NICs. XML that declares
@@ -120,11 +177,47 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	it names moves to its switch and NUMA node. One that is below a switch already
 	stays there. A hint for another type of machine is an error.
 
+*-o*, *--output* _file_
+	Write to a file, whole or not at all: after a failure the old one is still there. *%h*
+	in the name is this node's name, up to its first dot. *watch* and *run* do not take it.
+
 *--runtimes*
 	Let *show* start CUDA and OpenCL, so that a snapshot has their fields too.
 
 *--count* _n_
 	Let *watch* stop after that many changes.
+
+*-n*, *--ranks* _n_
+	The ranks on the node for *plan*, up to 4096. The default is as many as can have
+	GPUs of their own, and at least one.
+
+*--cpus* _list_
+	The CPUs that *plan* and *doctor* take the job to have, such as 0-31,64. The default is
+	this process's, or all of a recording's.
+
+*--gpus-per-rank* _n_, *--nic-variables*, *--bind-memory*
+	The settings of those names in *gputopo-settings*(7), over all their other sources.
+	*run* takes all three, and *plan* the first two.
+
+*--keep-mask*, *--narrow-mask*
+	The setting keep-mask, on and off, for *plan* and *run*.
+
+*-v*, *--verbose*
+	Let *run* print a line to stderr with the node, the rank, its launcher and what it gets.
+
+*--fail-on* _level_
+	The least finding that gives *doctor* a status of 3: *note*, *warning* (the default),
+	*error* or *never*.
+
+*--silence* _checks_
+	Checks for *doctor* to leave out, with commas between them, beside those in the setting
+	silenced-checks. An unknown name is an error.
+
+*--timeout* _seconds_
+	How long the checks of *doctor* may take, from 1 to 86400. The default is 20.
+
+*--node* _name_
+	The NodeName for each line of *export gres*, such as n[01-16]. *%h* is this node's.
 
 *-d*, *--device* _device_
 	The accelerator for *limits*, or for *bench* in place of the first GPU.
@@ -195,6 +288,116 @@ both take 20 microseconds longer to start.
 A program also proves each direct link with real data before its first use, and avoids one
 that fails. *route* starts no runtime, so it cannot know of those.
 
+# RANKS
+
+*plan*, *run* and *gputopo_bind_rank*(3) share these rules. Each rank works the plan out for
+itself, and talks to no other. A plan stays inside the cpuset, the device cgroup and the
+visibility variables.
+
+## GPUs
+
+With as many ranks as GPUs, rank i takes the i-th visible one: in the order of the visibility
+variable, or else in PCI order. With more ranks, neighbours share a GPU evenly. With fewer, each
+takes several, and their shares differ by at most one. An integrated GPU counts only if it
+is the machine's only one.
+
+The rank's visibility variable is narrowed to its own, so a program may pick device 0. With
+keep-mask, the default under torchrun, it is left alone and the rank is bound near the GPU of
+its own index, so a program must pick by local rank.
+
+GPUs that Slurm has given to a task, as with --gpus-per-task, are not divided again. If the
+machine has GPUs and none is left for the rank, that is an error, unless the setting backend
+is host.
+
+## Cores
+
+The whole cores near a GPU are divided among its ranks, along L3 groups. Cores near no rank's
+GPU stay idle, unless a rank would have none: a far core of its own is preferred to a shared
+one. Without GPUs, all the cores are divided.
+
+Cores that the launcher has bound the rank to are kept as they are. They are taken to be such
+if they are fewer than the launcher's own, which is the nearest ancestor that lacks the local
+rank's variable, unless Slurm gave every task the same. If they are far from the GPU, the rank
+warns once.
+
+## Memory
+
+A rank prefers the NUMA node nearest to its cores that has memory. If its cores span several,
+or it has a memory policy already, the policy is left alone. See also the setting bind-memory.
+
+## NICs
+
+A rank gets the nearest fast NIC for each of its GPUs, and ranks that are equally near several
+spread over them. A NIC is fast if it is not down, does RDMA if any does, and has over a
+quarter of the best one's rate.
+
+# CHECKS
+
+A finding is an *error* if jobs cannot run, a *warning* if they are slowed or may fail, and
+otherwise a *note*. A healthy node has at most notes.
+
+*driver-hang*
+	Error: a driver crashed, or did not answer within *--timeout*. The checks run in a
+	child process, so *doctor* still ends, with the findings that needed no driver.
+
+*no-driver*
+	Error: no kernel driver is bound to a GPU, NVML does not start, or it has lost a GPU.
+	Warning: the GPU is bound to nouveau, vfio or pci-stub. Note: a display GPU beside
+	others has no driver.
+
+*mask-conflict*
+	Error: a bad entry in a visibility variable, or two variables together, leave no GPU.
+	Warning: they leave other GPUs than were meant. Note: the variable asks for none, or
+	its indices may not be nvidia-smi's.
+
+*link-width*
+	Warning: a link of a GPU, a NIC or a switch above them has fewer lanes than both its
+	ends have. Note: it is the x1 that some of AMD's GPUs drop to when idle.
+
+*link-speed*
+	Warning: a NIC's link is slower than both its ends can go. Note: a GPU's is, which
+	costs nothing if it is idle, or the NIC's slot is hidden by a virtual machine.
+
+*nvlink-down*
+	Warning: a GPU has fewer NVLinks up than others of its model, or none of several SXM
+	modules has any. Note: a card has none, and may only lack its bridge.
+
+*acs-redirect*
+	Warning: a port between two GPUs, or a GPU and a fast NIC, sends their traffic up to
+	the host bridge. Note: that traffic crosses the host bridge anyway, or this is a
+	virtual machine, which needs ACS. Paths over NVLink or XGMI do not count.
+
+*acs-unknown*
+	Note: the ACS of such a port could not be read, which takes root.
+
+*iommu-translating*
+	Warning: the IOMMU translates a GPU's addresses. Note: it has neither another GPU nor
+	an RDMA NIC for a peer, or this is a virtual or an Arm machine.
+
+*small-bar*
+	Warning: at most 256 MiB of a GPU's memory is visible over PCIe. Note: it has no
+	peer, or is one of NVIDIA's cards that offer no more.
+
+*peer-memory*
+	Warning: there are NVIDIA GPUs and RDMA NICs, but neither nvidia-peermem nor NVIDIA's
+	open modules. EFA and Slingshot do not count.
+
+*numa-unknown*
+	Warning: there are several NUMA nodes, and that of a GPU or an RDMA NIC is unknown.
+	Note: another NIC's is.
+
+*far-binding*
+	Warning: none of the process's CPUs is near any GPU that it can see.
+
+*huge-pages*
+	Warning: transparent huge pages are off, which slows pinning. Note: the machine has
+	no GPU.
+
+*memlock*
+	Warning: there are RDMA NICs, and this process may lock less than 1 GiB.
+
+A recording is not checked for driver-hang or memlock, nor for what its format lacks.
+
 # JSON
 
 What is unknown is *null*. Later releases may add keys. *show* prints the snapshot of
@@ -203,6 +406,17 @@ What is unknown is *null*. Later releases may add keys. *show* prints the snapsh
 
 *route* prints *from*, *to*, *bytes*, *route*, *via*, *numa_node*, *bytes_per_second*,
 *note*, and *refused*, a list of *route* and *reason*.
+
+*plan* prints *ranks*, each with *rank*, the ids of its *gpus* and *nics*, *cpus*,
+*numa_nodes*, *far*, and *env*, an object of the variables that *run* would set.
+
+*doctor* prints *findings*, each with *check*, *severity*, the PCI addresses of its *devices*,
+*message* and *fix*.
+
+*diff* prints *groups*, the largest first, and *unreadable*, a message for each input that
+was left out. A group has *inputs* and *differences*, each with *subject*, *property*, and as
+strings its *value* and the *usual* one. A device that is missing or extra has the property
+"present", which is "yes" or "no".
 
 *limits* prints *limits*, each with *device*, *backend*, *kind*, *numa_node*,
 *available_bytes*, *largest_bytes* and *bound*. *config* prints *file* and
@@ -217,10 +431,80 @@ not run. A sweep has *points*, each with *name* and *ratio*. It also prints *lin
 
 # ENVIRONMENT
 
+## Read
+
 *GPUTOPO_CONFIG*, *GPUTOPO_CONFIG_FILE*
-	Settings for the library; see *gputopo-settings*(7).
+	Settings for the library, and for *plan*, *run* and *doctor*; see *gputopo-settings*(7).
+
+*CUDA_VISIBLE_DEVICES*, *CUDA_DEVICE_ORDER*
+	Indices, starts of UUIDs, or MIG instances. As in CUDA, a bad entry ends the list.
+
+*ROCR_VISIBLE_DEVICES*, *HIP_VISIBLE_DEVICES*
+	AMD's. The second, or failing that CUDA's, counts from 0 in what the first leaves.
+
+*ZE_AFFINITY_MASK*, *ZE_FLAT_DEVICE_HIERARCHY*
+	Intel's. The mask counts tiles, or cards if the hierarchy is COMPOSITE.
+
+## Read from the launcher
+
+The rank and the number of ranks on this node come from the first launcher here that gives
+both, since an inner launcher inherits the outer one's variables. With none, it is rank 0 of 1.
+A rank above 0 whose number nothing gives is an error.
+
+torchrun
+	*LOCAL_RANK*, *LOCAL_WORLD_SIZE*
+
+Open MPI
+	*OMPI_COMM_WORLD_LOCAL_RANK*, *OMPI_COMM_WORLD_LOCAL_SIZE*
+
+MVAPICH
+	*MV2_COMM_WORLD_LOCAL_RANK*, *MV2_COMM_WORLD_LOCAL_SIZE*
+
+Hydra, of MPICH and Intel MPI
+	*MPI_LOCALRANKID*, *MPI_LOCALNRANKS*
+
+PALS, and then PMI
+	*PALS_LOCAL_RANKID*, *PALS_LOCAL_SIZE*; *PMI_LOCAL_RANK*, *PMI_LOCAL_SIZE*
+
+Flux
+	*FLUX_TASK_LOCAL_ID*. Flux gives no local size, so it is estimated as *FLUX_JOB_SIZE*
+	over *FLUX_JOB_NNODES*, rounded up. That is wrong for an uneven layout.
+
+Slurm
+	*SLURM_LOCALID*, and entry *SLURM_NODEID* of *SLURM_STEP_TASKS_PER_NODE*. Failing that,
+	the length of *SLURM_GTIDS*, or inside a step (*SLURM_STEP_ID*) the entry of
+	*SLURM_TASKS_PER_NODE*. A batch script is one rank.
+
+	What Slurm has bound already is told by *SLURM_CPU_BIND_LIST*, *SLURM_GPUS_PER_TASK*,
+	*SLURM_TRES_PER_TASK*, *SLURM_GPU_BIND*, *SLURM_TRES_BIND* and *SLURM_STEP_GPUS*.
+
+## Set by run
+
+It overwrites only the visibility variables and its own. Any other that is set is kept.
+
+The visibility variable
+	That of the rank's vendor, with UUIDs where they are known, unless keep-mask is on. With
+	indices for CUDA, CUDA_DEVICE_ORDER is PCI_BUS_ID. On AMD, those that count in ROCr's
+	list, with *GPU_DEVICE_ORDINAL*, are renumbered from 0 if they are set.
+
+*OMP_NUM_THREADS*, *OMP_PLACES*
+	The rank's share of its cores, and "cores". The places are set only if no other rank
+	has those cores, or all would put their first thread on the same one.
+
+*UCX_NET_DEVICES*, *NCCL_IB_HCA*, *FI_VERBS_DEVICE_NAME*
+	The rank's RDMA NICs, with nic-variables only. For Slingshot it is *FI_CXI_DEVICE_NAME*
+	instead, for EFA *FI_EFA_IFACE*, and without RDMA UCX's and *NCCL_SOCKET_IFNAME*.
+
+*GPUTOPO_RANK*, *GPUTOPO_RANK_CPUS*, *GPUTOPO_RANK_DEVICES*, *GPUTOPO_RANK_SHARERS*
+	A record of the binding: the rank, as in "1 of 8 (Slurm)"; its CPUs; its devices, as in
+	"gpu1,nic1"; and how many ranks have its GPU. By these the library, or a second *run*,
+	keeps the binding and does not divide it again. They are ignored if the launcher's
+	variables name another rank.
 
 # FILES
+
+_SYSCONFDIR/gputopo.conf_
+	The site's settings.
 
 _PREFIX/lib/udev/rules.d/70-gputopo.rules_
 	Gives each GPU links in _/dev/gpu/by-pci/_ that last across boots, such as
@@ -232,7 +516,20 @@ _PREFIX/share/gpu-topo/machines/dgx-a100.xml_
 
 # EXIT STATUS
 
-0 if all went well, 1 after an error or wrong data, and 2 for a bad command line.
+*0*
+	All went well.
+
+*1*
+	An error, wrong data in *bench*, or an input that *diff* could not read.
+
+*2*
+	A bad command line.
+
+*3*
+	*doctor* found something at or above *--fail-on*, or *diff* found a difference.
+
+*run* has its command's status. Before that it fails as *env*(1) does: with *125* for any
+error of its own, *126* if the command cannot be run, and *127* if it is not found.
 
 # SEE ALSO
 

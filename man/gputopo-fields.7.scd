@@ -85,8 +85,7 @@ it, and a driver is started only then. A recording has what its source had.
 
 *usable*, *unusable_reason*
 	Whether this process may use it, and if not why: no driver, a device file that is
-	absent or forbidden, or the visibility variables of CUDA and ROCm. ZE_AFFINITY_MASK
-	is not read.
+	absent or forbidden, or the visibility variables of CUDA, ROCm and Level Zero.
 
 # SEE ALSO
 

@@ -13,13 +13,14 @@ gputopo-settings - the settings of libgputopo
 # DESCRIPTION
 
 Later sources win: the preset, the site's _SYSCONFDIR/gputopo.conf_, the program,
-and then *GPUTOPO_CONFIG*. *gpu-topo config* shows each value and its source.
+*GPUTOPO_CONFIG*, and then the options of *gpu-topo*(1). *gpu-topo config* shows each value and its source.
 
 The file has one _key_=_value_ to a line, *#* begins a comment, and the limit is 64K.
 *GPUTOPO_CONFIG_FILE* names another file.
 
 Letter case and spaces do not matter. Sizes are in powers of 1024, and may be typed
-2G, 2GiB or 2 g. Times are like 500ms, 90s, 10min or 2h. An unknown key or a bad value
+2G, 2GiB or 2 g. Times are like 500ms, 90s, 10min or 2h. A list has commas between its
+items, in *GPUTOPO_CONFIG* too, and replaces an earlier source's. An unknown key or a bad value
 is an error that names it.
 
 # PRESETS
@@ -97,8 +98,8 @@ is an error that names it.
 
 *backend* (auto)
 	What the default device is. *auto* takes the first GPU that the process can see,
-	and the CPU only on a machine without one. *host* takes the CPU. *cuda* and
-	*opencl* take a device of that runtime or fail.
+	and the CPU only on a machine without one. *host* takes the CPU, and plans ranks
+	without GPUs. *cuda* and *opencl* take a device of that runtime or fail.
 
 *log-level* (warning)
 	*none*, *warning* or *info*. The first fallback of each kind is a warning, and
@@ -152,7 +153,7 @@ is an error that names it.
 
 *pinned-max* (auto)
 	The most that a context pins, beside its staging memory. *auto* is half of the
-	job's memory.
+	job's memory, divided among the node's ranks.
 
 *zero-copy*
 	Whether a buffer may be host memory that the device uses in place.
@@ -177,7 +178,8 @@ is an error that names it.
 
 *region-chunk* (auto)
 	The unit in which regions move: a power of two from 64K to 1G, rounded up to the
-	device's page, which is 2M on CUDA. *auto* is a 32nd of the smallest budget, up to 32M.
+	device's page, which is 2M on CUDA. *auto* is a 32nd of the region, or of the
+	smallest budget if that is less, up to 32M.
 
 *prefetch* (on)
 	Whether new regions fetch ahead. *on* adapts the distance to the times of copies and
@@ -189,6 +191,39 @@ is an error that names it.
 
 *prefetch-min-distance* (1), *prefetch-max-distance* (4)
 	The limits of the adapted distance. It drops to the least while the link is busy.
+
+# RANKS
+
+These change the rules under *RANKS* in *gpu-topo*(1).
+
+*gpus-per-rank* (auto)
+	How many GPUs each rank gets, from 1 to 1024, in place of an even share. Ranks share
+	if there are too few for all, and more than are visible is an error.
+
+*keep-mask* (auto)
+	With *on*, the other ranks' GPUs stay visible, and a rank is bound near the GPU of its own
+	index. *auto* is on under torchrun only.
+
+*bind-memory* (off)
+	Allows a rank's memory on its own NUMA nodes only. A process is then killed when those
+	are full, whatever the others have free.
+
+*nic-variables* (off)
+	Whether *gpu-topo run* names the rank's NICs to UCX, libfabric and NCCL. That switches
+	their use of several rails off.
+
+*reserved-cpus*
+	CPUs, such as 0-3,64, whose whole cores no rank gets. A rank that its launcher has bound
+	to those alone keeps them.
+
+*excluded-nics*
+	NICs that no rank gets and *gpu-topo doctor* does not check: a list of ids, names or
+	PCI addresses.
+
+# DOCTOR
+
+*silenced-checks*
+	A list of the checks that *gpu-topo doctor* leaves out.
 
 # SEE ALSO
 

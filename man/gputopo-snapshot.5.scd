@@ -29,7 +29,8 @@ the rest, and are worked out again on reading.
 	object of further strings.
 
 *nics*
-	*id*, *name*, *pci* and *numa_node*.
+	*id*, *name*, *pci* and *numa_node*; whether it does *rdma*; and the number of its
+	*port*, whether that is *up*, and its *bytes_per_second*.
 
 *paths*
 	Each pair of GPUs, and each GPU with each NIC, once: *a* and *b*; *label*, which is
@@ -51,7 +52,7 @@ the rest, and are worked out again on reading.
 	*bytes_per_second*, and for a refusal a *reason*.
 
 *cores*
-	*cpus*, *package* and *numa_node*.
+	*cpus*, *package*, *numa_node*, and *l3*, the first CPU of those that share its L3 cache.
 
 *virtual*
 	Whether it is known to be a virtual machine.
@@ -59,6 +60,16 @@ the rest, and are worked out again on reading.
 *host_bridge_peers*
 	How far Linux lets peer traffic go through the host bridges: "within-root" or
 	"anywhere".
+
+*drivers_known*
+	Whether the source names drivers, so that a function whose *driver* is null has none.
+
+*peer_memory*
+	How NICs can reach an NVIDIA GPU's memory: through a "module" such as nvidia-peermem, by
+	the "dma-buf" of NVIDIA's open modules, or "none".
+
+*huge_pages*
+	The mode of transparent huge pages: "never", "madvise" or "always".
 
 A *link* has *gts* and *width* now, *max_gts* and *max_width*, and *bytes_per_second*.
 
