@@ -297,8 +297,8 @@ visibility variables.
 ## GPUs
 
 With as many ranks as GPUs, rank i takes the i-th visible one: in the order of the visibility
-variable, or else in PCI order. With more ranks, neighbours share a GPU evenly. With fewer, each
-takes several, and their shares differ by at most one. An integrated GPU counts only if it
+variable, or else in PCI order. With more ranks, neighbours share a GPU evenly. With fewer, they
+divide the GPUs in shares that differ by at most one. An integrated GPU counts only if it
 is the machine's only one.
 
 The rank's visibility variable is narrowed to its own, so a program may pick device 0. With
@@ -315,10 +315,9 @@ The whole cores near a GPU are divided among its ranks, along L3 groups. Cores n
 GPU stay idle, unless a rank would have none: a far core of its own is preferred to a shared
 one. Without GPUs, all the cores are divided.
 
-Cores that the launcher has bound the rank to are kept as they are. They are taken to be such
-if they are fewer than the launcher's own, which is the nearest ancestor that lacks the local
-rank's variable, unless Slurm gave every task the same. If they are far from the GPU, the rank
-warns once.
+Cores that the launcher has bound the rank to are kept, with one warning if they are far from
+the GPU. A rank counts as bound if its affinity is narrower than the launcher's, unless Slurm gave
+every task the same. The launcher is the nearest ancestor that lacks the local rank's variable.
 
 ## Memory
 
@@ -449,7 +448,7 @@ not run. A sweep has *points*, each with *name* and *ratio*. It also prints *lin
 
 The rank and the number of ranks on this node come from the first launcher here that gives
 both, since an inner launcher inherits the outer one's variables. With none, it is rank 0 of 1.
-A rank above 0 whose number nothing gives is an error.
+A rank above 0 without a number of ranks is an error.
 
 torchrun
 	*LOCAL_RANK*, *LOCAL_WORLD_SIZE*
@@ -488,8 +487,8 @@ The visibility variable
 	list, with *GPU_DEVICE_ORDINAL*, are renumbered from 0 if they are set.
 
 *OMP_NUM_THREADS*, *OMP_PLACES*
-	The rank's share of its cores, and "cores". The places are set only if no other rank
-	has those cores, or all would put their first thread on the same one.
+	The rank's share of its cores, and "cores". The places are left out where ranks share
+	cores, since each would put its first thread on the same one.
 
 *UCX_NET_DEVICES*, *NCCL_IB_HCA*, *FI_VERBS_DEVICE_NAME*
 	The rank's RDMA NICs, with nic-variables only. For Slingshot it is *FI_CXI_DEVICE_NAME*
