@@ -91,7 +91,7 @@ for column in 2 3 4 5; do
 done
 
 dgx1=$srcdir/tests/fixtures/dgx1.xml
-{ ./gpu-topo -J -i "$dgx1" && ./gpu-topo -J -i "$srcdir/tests/fixtures/snapshot-1.json"; } | keys |
+for input in "$dgx1" "$srcdir"/tests/fixtures/snapshot-*.json; do ./gpu-topo -J -i "$input"; done | keys |
 	mentions "snapshot's key" "$(cat "$srcdir"/man/gputopo-{fields.7,snapshot.5}.scd)"
 {
 	./gpu-topo route -J -i "$dgx1" gpu0 gpu5
