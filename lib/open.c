@@ -2,6 +2,7 @@
 /* Finds the back end and the index behind each way of naming a device. */
 #include <strings.h>
 
+#include "backends/opencl/index.h"
 #include "backends/opencl/opencl.h"
 #include "lib/base/error.h"
 #include "lib/base/thread.h"

@@ -168,7 +168,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	_proc/_, or a copy of KFD's _topology/_. It may be partial. *-* is standard input.
 	*plan* and *doctor* still obey the visibility variables, so that you can ask "what if".
 
-	The limits are 32 MiB, 500000 XML elements 128 deep, 8192 CPUs, 1024 NUMA nodes,
+	The limits are 32 MiB, 500000 JSON values, 500000 XML elements 128 deep with
+	1024 attributes each, 8192 CPUs, 1024 NUMA nodes,
 	65536 PCI functions 64 deep, 1024 accelerators and 4096 NICs. XML that declares
 	entities is refused.
 
@@ -179,7 +180,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *-o*, *--output* _file_
 	Write to a file, whole or not at all: after a failure the old one is still there. *%h*
-	in the name is this node's name, up to its first dot. *watch* and *run* do not take it.
+	in the name is this node's name, up to its first dot, and *-* is standard output. *watch*
+	and *run* do not take it.
 
 *--runtimes*
 	Let *show* start CUDA and OpenCL, so that a snapshot has their fields too.
@@ -489,6 +491,10 @@ The visibility variable
 *OMP_NUM_THREADS*, *OMP_PLACES*
 	The rank's share of its cores, and "cores". The places are left out where ranks share
 	cores, since each would put its first thread on the same one.
+
+*OMP_PROC_BIND*
+	"false" beside the places, under torchrun only. OpenMP would else bind the main thread to
+	one core, and a data loader's workers would inherit that.
 
 *UCX_NET_DEVICES*, *NCCL_IB_HCA*, *FI_VERBS_DEVICE_NAME*
 	The rank's RDMA NICs, with nic-variables only. For Slingshot it is *FI_CXI_DEVICE_NAME*

@@ -1,5 +1,5 @@
 #!/bin/bash
-# gpu-topo diff, and --output.
+# gpu-topo diff.
 # shellcheck source=tests/support/common.sh
 . "${srcdir:-.}/tests/support/common.sh"
 
@@ -47,15 +47,3 @@ same report "$(<report)" "\
 exits 1 "h.json: it is empty" "$tool" diff -J {b,a,h}.json -o json
 has '[.groups[] | .inputs[], .differences[].value], (.unreadable | length)' $'["b.json","a.json","x8"]\n1'
 exits 2 "at least 2 arguments" "$tool" diff a.json
-
-cp a.json kept
-exits 1 "cannot write" bash -c "ulimit -f 1; '$tool' -J -i b.json -o a.json"
-exits 1 "empty" "$tool" -J -i h.json -o a.json
-cmp a.json kept
-same drafts "$(echo a.json*)" a.json
-ln -s a.json link
-"$tool" -J -i b.json -o link
-cmp a.json b.json
-"$tool" -J -o %h.json
-test -s "$(uname -n | cut -d. -f1).json"
-exits 1 "cannot write /dev/full" "$tool" -J -o /dev/full

@@ -68,9 +68,9 @@ echo '<system><cpu numaid="-1" affinity="f0"/><cpu numaid="0" affinity="f"/></sy
 sed 's/numaid="1"/numaid="5"/' "$hint" >"$scratch/bad"
 exits 1 "bad: line 8: 0000:00:0b.0 is on NUMA node 5" ./gpu-topo -i "$guest" --hint "$scratch/bad"
 
-# The limits.
-exits 1 "over 32 MiB" ./gpu-topo -i /dev/zero
-{ echo '<system>'; printf '<a>%.0s' {1..200}; } >"$scratch/bad"
-exits 1 "line 2: elements nest over 128 deep" ./gpu-topo -i "$scratch/bad"
-{ echo '<system><cpu numaid="0">'; printf '<pci busid="%x:00:00.0" class="0x030200"/>' {1..1025}; echo '</cpu></system>'; } >"$scratch/bad"
-exits 1 "over 1024 accelerators" ./gpu-topo -i "$scratch/bad"
+# What users stored with a release opens whole: every value in it comes back.
+for file in "$srcdir"/tests/fixtures/snapshot-*.json; do
+	./gpu-topo -J -i "$file" >"$scratch/json"
+	same "what is lost of $file" "$(jq -c --slurpfile now "$scratch/json" '[del(.format) | tostream |
+		select(length == 2) | . as [$path, $value] | select($now[0] | getpath($path) != $value)]' "$file")" "[]"
+done

@@ -4,7 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 command -v mpirun.openmpi mpicc.openmpi >/dev/null || skip "it needs Open MPI"
-! grep -qE '__[at]san_init' gpu-topo || skip "Open MPI is not built for a sanitizer"
+! is_sanitized || skip "Open MPI is not built for a sanitizer"
 use_two_gpus
 mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe --host localhost:2 -n 2
 	--mca btl "self,vader" --mca pml ob1 --mca oob_tcp_if_include lo)

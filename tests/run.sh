@@ -27,6 +27,9 @@ two() {
 	done
 }
 
+exits 0 false env LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 ./gpu-topo run printenv OMP_PROC_BIND
+exits 1 "" ./gpu-topo run printenv OMP_PROC_BIND
+
 mpi="OMPI_COMM_WORLD_LOCAL_RANK=@ OMPI_COMM_WORLD_LOCAL_SIZE=2"
 torchrun="LOCAL_RANK=@ LOCAL_WORLD_SIZE=2"
 slurm="SLURM_LOCALID=@ SLURM_STEP_TASKS_PER_NODE=2"

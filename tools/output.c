@@ -52,6 +52,8 @@ int output_begin(const char *name)
 	struct stat before;
 	bool exists;
 
+	if (strcmp(name, "-") == 0)
+		return 0;
 	if (strlen(name) + HOST_NAME_MAX >= sizeof(final_name))
 		return error_set(-EINVAL, "the name for --output is too long");
 	snprintf(final_name, sizeof(final_name), "%.*s%s%s",

@@ -6,7 +6,6 @@
 #include <CL/cl.h>
 #include <stdatomic.h>
 
-#include "backends/opencl/opencl.h"
 #include "lib/base/library.h"
 
 #define OPENCL_FUNCTIONS(X)                                \

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* OpenCL's devices, queues and events. Every command is flushed, since another queue may wait. */
+#include "backends/opencl/opencl.h"
+
 #include "backends/opencl/driver.h"
 #include "backends/opencl/memory.h"
 #include "backends/opencl/peer.h"

@@ -3,6 +3,7 @@
 #include "backends/opencl/peer.h"
 
 #include "backends/opencl/driver.h"
+#include "backends/opencl/index.h"
 #include "lib/base/error.h"
 
 #define PEER_DEVICES_AMD 0x4089

@@ -2,7 +2,7 @@
 /* Shares the visible GPUs among the ranks. */
 #pragma once
 
-#include "lib/cluster/plan.h"
+#include "lib/cluster/model.h"
 
 /*
  * Cores and NICs are divided among seats. Mostly a seat is a rank. But a rank that its launcher has

@@ -2,7 +2,7 @@
 /* Each runtime's own reading of its visibility variables. */
 #pragma once
 
-#include "lib/cluster/sight.h"
+#include "lib/cluster/model.h"
 #include "lib/topology/builder.h"
 
 struct gpu_list {

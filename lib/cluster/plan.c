@@ -17,21 +17,6 @@ struct plan {
 	const struct gputopo_nic **nics;
 };
 
-bool situation_keeps_mask(const struct situation *situation)
-{
-	return situation->settings->keep_mask == KEEP_MASK_AUTO ?
-		       situation->launch.launcher == LAUNCHER_TORCHRUN :
-		       situation->settings->keep_mask == KEEP_MASK_ON;
-}
-
-struct cpuset accel_near_cpus(const struct gputopo_accel *accel)
-{
-	struct cpuset cpus;
-
-	cpuset_parse_list(accel->cpu_list ? accel->cpu_list : "", &cpus);
-	return cpus;
-}
-
 static int find_pool(struct plan *plan)
 {
 	const struct situation *situation = plan->situation;

@@ -5,14 +5,6 @@
 
 #include "lib/cluster/masks.h"
 
-const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_field field)
-{
-	for (enum source source = SOURCE_LOADED; source < SOURCES; source++)
-		if (accel->descriptors[source].values[field].known)
-			return accel->descriptors[source].values[field].text;
-	return NULL;
-}
-
 const char *sight_variable(const char *name)
 {
 	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK,

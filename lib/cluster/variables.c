@@ -228,6 +228,9 @@ int variables_choose(const struct situation *situation, struct gputopo_binding *
 	/* Ranks that share cores would all put their first thread on the same one. */
 	if (binding->threads && !binding->shares_cores)
 		PUT_UNLESS_SET(&writer, "OMP_PLACES", "cores");
+	/* Places would tie the main thread to one core, and a data loader's workers with it. */
+	if (binding->launch.launcher == LAUNCHER_TORCHRUN && has_put(&writer, "OMP_PLACES"))
+		PUT_UNLESS_SET(&writer, "OMP_PROC_BIND", "false");
 	vector_foreach (nic, &binding->nics)
 		if (situation->settings->nic_variables && nic->name)
 			put_nic(&writer, nic);

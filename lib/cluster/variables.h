@@ -2,7 +2,7 @@
 /* The environment that tells a rank's libraries of its binding. */
 #pragma once
 
-#include "lib/cluster/plan.h"
+#include "lib/cluster/model.h"
 
 int variables_choose(const struct situation *situation, struct gputopo_binding *binding);
 

@@ -121,11 +121,31 @@ static int explain(const struct reader *reader)
 			 XML_ErrorString(error));
 }
 
+/* The parser takes a tag whole before it says anything, so its attributes are counted first. */
+static int check_attributes(const char *data, size_t size)
+{
+	size_t quotes = 0, line = 1;
+
+	for (size_t i = 0; i < size; i++) {
+		line += data[i] == '\n';
+		quotes = data[i] == '<' ? 0 : quotes + (data[i] == '"' || data[i] == '\'');
+		if (quotes / 2 > XML_ATTRIBUTES_MAX)
+			return error_set(
+				-EINVAL,
+				"line %zu: an element has over %d attributes, which is the limit",
+				line, XML_ATTRIBUTES_MAX);
+	}
+	return 0;
+}
+
 int xml_parse(const char *data, size_t size, struct element **root)
 {
-	struct reader reader = { XML_ParserCreate(NULL) };
-	int r = 0;
+	struct reader reader = { NULL };
+	int r = check_attributes(data, size);
 
+	if (r < 0)
+		return r;
+	reader.parser = XML_ParserCreate(NULL);
 	if (!reader.parser)
 		return error_no_memory();
 	/* Strictly nothing may come before the declaration, but a pasted file often has blank

@@ -8,6 +8,7 @@
 #include "lib/topology/pci-address.h"
 
 #define XML_DEPTH_MAX 128
+#define XML_ATTRIBUTES_MAX 1024
 #define XML_ELEMENTS_MAX 500000
 
 struct element {

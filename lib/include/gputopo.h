@@ -152,8 +152,8 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
 /*
  * gputopo-topology(3): accelerators, NICs, the PCI tree, NUMA nodes and cores
  *
- * A topology is immutable once loaded. A string that is unknown is NULL, and a number -ENODATA; the
- * _get functions here set no error message. A CPU list is in the kernel's form, "0-3,8".
+ * A topology is immutable once loaded. A string that is unknown is NULL, and a number -ENODATA. A
+ * CPU list is in the kernel's form, "0-3,8".
  */
 
 /*

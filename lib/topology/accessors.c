@@ -1,6 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /* The public view of the model. */
+#include "lib/base/error.h"
 #include "lib/topology/bridges.h"
+
+#define NUMBER_OF(object, number) ((object) ? known(number, __func__) : error_null_argument())
+
+static int known(int number, const char *function)
+{
+	return number < 0 ? error_set(-ENODATA, "%s: this machine does not say", function) : number;
+}
+
+static int check_link(const void *object, enum gputopo_link_property property)
+{
+	if (object && (unsigned int)property < LINK_PROPERTIES)
+		return 0;
+	return error_set(-EINVAL, "the device is NULL, or there is no link property %d",
+			 (int)property);
+}
 
 const struct gputopo_node *gputopo_topology_get_node(const struct gputopo_topology *topology,
 						     size_t index)
@@ -34,7 +50,7 @@ const struct gputopo_nic *gputopo_topology_get_nic(const struct gputopo_topology
 
 int gputopo_node_get_id(const struct gputopo_node *node)
 {
-	return node ? node->id : -EINVAL;
+	return NUMBER_OF(node, node->id);
 }
 
 const char *gputopo_node_get_cpus(const struct gputopo_node *node)
@@ -44,19 +60,18 @@ const char *gputopo_node_get_cpus(const struct gputopo_node *node)
 
 int gputopo_node_get_package(const struct gputopo_node *node)
 {
-	return node ? node->package : -EINVAL;
+	return NUMBER_OF(node, node->package);
 }
 
 int64_t gputopo_node_get_memory(const struct gputopo_node *node)
 {
-	return node ? node->memory : -EINVAL;
+	return node && node->memory >= 0 ? node->memory : NUMBER_OF(node, UNKNOWN);
 }
 
 int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to)
 {
-	if (!node || !to)
-		return -EINVAL;
-	return to->index < node->distance_count ? node->distances[to->index] : UNKNOWN;
+	return NUMBER_OF(node && to,
+			 to->index < node->distance_count ? node->distances[to->index] : UNKNOWN);
 }
 
 const char *gputopo_core_get_cpus(const struct gputopo_core *core)
@@ -66,12 +81,12 @@ const char *gputopo_core_get_cpus(const struct gputopo_core *core)
 
 int gputopo_core_get_package(const struct gputopo_core *core)
 {
-	return core ? core->package : -EINVAL;
+	return NUMBER_OF(core, core->package);
 }
 
 int gputopo_core_get_numa_node(const struct gputopo_core *core)
 {
-	return core ? core->numa_node : -EINVAL;
+	return NUMBER_OF(core, core->numa_node);
 }
 
 const char *gputopo_pci_get_address(const struct gputopo_pci *pci)
@@ -91,17 +106,17 @@ const struct gputopo_pci *gputopo_pci_get_parent(const struct gputopo_pci *pci)
 
 int gputopo_pci_get_class(const struct gputopo_pci *pci)
 {
-	return pci ? pci->class_code : -EINVAL;
+	return NUMBER_OF(pci, pci->class_code);
 }
 
 int gputopo_pci_get_vendor_id(const struct gputopo_pci *pci)
 {
-	return pci ? pci->vendor_id : -EINVAL;
+	return NUMBER_OF(pci, pci->vendor_id);
 }
 
 int gputopo_pci_get_device_id(const struct gputopo_pci *pci)
 {
-	return pci ? pci->device_id : -EINVAL;
+	return NUMBER_OF(pci, pci->device_id);
 }
 
 const char *gputopo_pci_get_model(const struct gputopo_pci *pci)
@@ -116,12 +131,12 @@ const char *gputopo_pci_get_driver(const struct gputopo_pci *pci)
 
 int gputopo_pci_get_numa_node(const struct gputopo_pci *pci)
 {
-	return pci ? pci->numa_node : -EINVAL;
+	return NUMBER_OF(pci, pci->numa_node);
 }
 
 int gputopo_pci_get_link(const struct gputopo_pci *pci, enum gputopo_link_property property)
 {
-	return pci && (unsigned int)property < LINK_PROPERTIES ? pci->link[property] : -EINVAL;
+	return check_link(pci, property) < 0 ? -EINVAL : known(pci->link[property], __func__);
 }
 
 const char *gputopo_accel_get_id(const struct gputopo_accel *accel)
@@ -131,21 +146,19 @@ const char *gputopo_accel_get_id(const struct gputopo_accel *accel)
 
 int gputopo_accel_get_type(const struct gputopo_accel *accel)
 {
-	return accel ? (int)accel->type : -EINVAL;
+	return NUMBER_OF(accel, (int)accel->type);
 }
 
 int gputopo_accel_get_partition(const struct gputopo_accel *accel)
 {
-	return accel ? accel->partition : -EINVAL;
+	return NUMBER_OF(accel, accel->partition);
 }
 
 int gputopo_accel_get_link(const struct gputopo_accel *accel, enum gputopo_link_property property)
 {
-	if (accel && !accel->pci)
-		return UNKNOWN;
-	return accel && (unsigned int)property < LINK_PROPERTIES ?
-		       pci_link_in_slot(accel->pci->slot, property) :
-		       -EINVAL;
+	if (check_link(accel, property) < 0)
+		return -EINVAL;
+	return known(accel->pci ? pci_link_in_slot(accel->pci->slot, property) : UNKNOWN, __func__);
 }
 
 const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *accel)
@@ -155,7 +168,7 @@ const struct gputopo_pci *gputopo_accel_get_pci(const struct gputopo_accel *acce
 
 int gputopo_accel_get_numa_node(const struct gputopo_accel *accel)
 {
-	return accel ? accel->numa_node : -EINVAL;
+	return NUMBER_OF(accel, accel->numa_node);
 }
 
 const char *gputopo_accel_get_cpus(const struct gputopo_accel *accel)
@@ -190,5 +203,5 @@ const struct gputopo_pci *gputopo_nic_get_pci(const struct gputopo_nic *nic)
 
 int gputopo_nic_get_numa_node(const struct gputopo_nic *nic)
 {
-	return nic ? nic->numa_node : -EINVAL;
+	return NUMBER_OF(nic, nic->numa_node);
 }

@@ -145,6 +145,21 @@ START_TEST(eviction_follows_the_reads)
 	assert_seen(rig.queue, 1);
 }
 
+START_TEST(eviction_follows_the_arrival_of_a_prefetch)
+{
+	struct gputopo_view *view;
+
+	slow_down(UPLOAD);
+	OK(gputopo_region_prefetch(region, rig.queue, 0, CHUNK, GPUTOPO_RANDOM));
+	ck_assert_uint_eq(stats_of(region).prefetches_issued, 1);
+	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_WRITE, &view));
+	OK(gputopo_region_release(view));
+	OK(device_write(region, rig.queue, CHUNK, SMALL, second));
+	usleep(2 * SLOW_MILLISECONDS * 1000);
+	OK(device_read(region, rig.queue, CHUNK, SMALL, seen));
+	assert_seen(rig.queue, 2);
+}
+
 START_TEST(eviction_follows_the_write_back)
 {
 	slow_down(DOWNLOAD);
@@ -192,13 +207,13 @@ START_TEST(staging_waits_for_each_slot)
 
 Suite *order_suite(void)
 {
-	return SUITE("order", set_up, a_read_follows_the_arrival,
-		     a_read_follows_another_queues_write, a_write_follows_another_queues_read,
-		     a_write_follows_another_queues_write,
-		     a_write_follows_a_write_back_that_has_begun,
-		     a_host_read_follows_the_write_and_its_write_back,
-		     a_write_back_follows_the_write, a_host_write_follows_the_upload,
-		     a_second_upload_follows_the_reads_of_the_first, eviction_follows_the_reads,
-		     eviction_follows_the_write_back, freeing_a_region_follows_its_reads,
-		     freeing_a_region_follows_its_writes, staging_waits_for_each_slot);
+	return SUITE(
+		"order", set_up, a_read_follows_the_arrival, a_read_follows_another_queues_write,
+		a_write_follows_another_queues_read, a_write_follows_another_queues_write,
+		a_write_follows_a_write_back_that_has_begun,
+		a_host_read_follows_the_write_and_its_write_back, a_write_back_follows_the_write,
+		a_host_write_follows_the_upload, a_second_upload_follows_the_reads_of_the_first,
+		eviction_follows_the_reads, eviction_follows_the_arrival_of_a_prefetch,
+		eviction_follows_the_write_back, freeing_a_region_follows_its_reads,
+		freeing_a_region_follows_its_writes, staging_waits_for_each_slot);
 }

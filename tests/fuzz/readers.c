@@ -93,8 +93,9 @@ static void read_tree(char *text, size_t size)
 
 	if (!list)
 		count = split_lines(list = read_file("list", &original_size), paths);
-	if (!start++ || !count)
+	if (!start || !count)
 		return;
+	start++;
 	path = paths[strtoul(text, NULL, 10) % count];
 	original = read_file(path, &original_size);
 	write_file(path, start, size - (size_t)(start - text));

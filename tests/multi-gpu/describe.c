@@ -6,6 +6,7 @@
 #include "lib/load.h"
 #include "tests/fake-nvml/control.h"
 #include "tests/multi-gpu/suites.h"
+#include "tools/doctor/checks.h"
 
 #define THREE_GPUS CPUS, NVIDIA("10"), NVIDIA("20"), NVIDIA("30")
 #define MINOR(bus, minor) \
@@ -60,6 +61,35 @@ START_TEST(a_driver_starts_only_for_a_field_of_its_own)
 	ck_assert_str_eq(TEXT(0, FEATURES), "ecc");
 	ck_assert_int_eq(fake_cuda_objects(), 0);
 	FAILS((int)NUMBER(0, NAME), -EINVAL, "gputopo_accel_get_text");
+}
+
+static void expect_finding(const char *text)
+{
+	struct gpu gpu = { gputopo_topology_get_accel(topology, 2), RUNTIME_CUDA };
+	const struct situation situation = { topology, .sight = { &gpu, 1 } };
+	struct exam exam = { topology, &situation, .check = "no-driver", .findings = json_array() };
+	AUTO_FREE char *found = NULL;
+
+	topology->drivers_known = true;
+	ck_assert_int_lt(NUMBER(2, NVML_INDEX), 0);
+	check_drivers(&exam);
+	found = json_dumps(exam.findings, 0);
+	ck_assert_msg(strstr(found, text), "%s", found);
+	json_decref(exam.findings);
+}
+
+START_TEST(doctor_names_a_driver_that_does_not_start)
+{
+	fake_nvml.is_broken = true;
+	load(TREE(THREE_GPUS), "", GPUTOPO_NO_RUNTIMES);
+	expect_finding("version mismatch");
+}
+
+START_TEST(doctor_names_a_gpu_that_the_driver_has_lost)
+{
+	fake_nvml.gpus[2].bus = 0;
+	load(TREE(THREE_GPUS), "", GPUTOPO_NO_RUNTIMES);
+	expect_finding("has lost the GPU");
 }
 
 START_TEST(each_runtime_has_its_own_index)
@@ -178,5 +208,7 @@ Suite *describe_suite(void)
 		     nvlinks_to_gpus_and_the_cpu_are_counted,
 		     through_a_switch_a_pair_has_the_lesser_of_its_counts,
 		     mig_instances_are_accelerators_joined_by_uuid,
-		     what_stops_this_process_is_named, threads_may_start_the_drivers_at_once);
+		     doctor_names_a_driver_that_does_not_start,
+		     doctor_names_a_gpu_that_the_driver_has_lost, what_stops_this_process_is_named,
+		     threads_may_start_the_drivers_at_once);
 }

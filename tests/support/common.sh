@@ -215,3 +215,7 @@ ranks_have() {
 	same "$1 of ${*:3}" "$(jq -sc 'def apart: [.[].cpus[]] | length == (unique | length);
 		sort_by(.rank) | '"$1" "$scratch/ranks")" "$2"
 }
+
+is_sanitized() {
+	grep -qE '__[at]san_init' gpu-topo
+}

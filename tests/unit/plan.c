@@ -179,7 +179,7 @@ START_TEST(plans_keep_the_rules)
 	if (getenv("PLAN_INPUT"))
 		check_machine(getenv("PLAN_INPUT"));
 	for (size_t i = 0; i < ARRAY_SIZE(fixtures) && !getenv("PLAN_INPUT"); i++) {
-		snprintf(path, sizeof(path), "%s/%s", getenv("srcdir"), fixtures[i]);
+		snprintf(path, sizeof(path), SOURCE_FOLDER "/%s", fixtures[i]);
 		check_machine(path);
 	}
 }

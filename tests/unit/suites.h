@@ -7,6 +7,7 @@ Suite *text_suite(void);
 Suite *settings_suite(void);
 Suite *cpus_suite(void);
 Suite *headroom_suite(void);
+Suite *accessors_suite(void);
 Suite *heap_suite(void);
 Suite *masks_suite(void);
 Suite *launcher_suite(void);

@@ -41,7 +41,7 @@ struct bench_case {
 	enum unit unit;
 	const char *settings; /* beside the defaults, or NULL */
 	bool on_any_backend; /* else on OpenCL if it has settings, and only then */
-	int variant;
+	unsigned int variant;
 	size_t rounds; /* by default */
 	size_t host_need,
 		device_need; /* in multiples of the trial's size; 0 if it needs no device */

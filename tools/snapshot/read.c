@@ -11,6 +11,8 @@
 #include "tools/snapshot/write.h"
 #include "tools/words.h"
 
+#define VALUES_MAX 500000
+
 #define CHOICE(values, key, words) values_choice(values, key, words, ARRAY_SIZE(words))
 
 struct reading {
@@ -308,12 +310,26 @@ static void read_document(struct values values, struct gputopo_topology *topolog
 		values_note(values, check_all_are_listed(topology));
 }
 
+/* The parser takes up to 300 bytes for each, so they are counted first. */
+static bool has_too_many_values(const char *data, size_t size)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < size; i++)
+		count += data[i] == ',' || data[i] == '[' || data[i] == '{';
+	return count > VALUES_MAX;
+}
+
 int snapshot_read(const char *data, size_t size, struct gputopo_topology *topology)
 {
 	json_error_t error;
-	json_t *document = json_loadb(data, size, JSON_REJECT_DUPLICATES, &error);
+	json_t *document;
 	int r = 0;
 
+	if (has_too_many_values(data, size))
+		return error_set(-EINVAL, "it has over %d values, which no node's snapshot has",
+				 VALUES_MAX);
+	document = json_loadb(data, size, JSON_REJECT_DUPLICATES, &error);
 	if (!document && json_error_code(&error) == json_error_premature_end_of_input)
 		return error_set(-EINVAL, "line %d: the JSON is cut off; copy or export it again",
 				 error.line);
