@@ -27,9 +27,13 @@ include lib/transfer/Makemodule.am
 include lib/prefetch/Makemodule.am
 include lib/Makemodule.am
 include tools/Makemodule.am
-include examples/Makemodule.am
+include abi/Makemodule.am
 include man/Makemodule.am
 include tests/Makemodule.am
+# These add tests of their own.
+include examples/Makemodule.am
+include fortran/Makemodule.am
+include packaging/Makemodule.am
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
 tools/bench/vendor-cuda.lo: tools/bench/kernels.ptx
