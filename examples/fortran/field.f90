@@ -5,7 +5,8 @@ program field_round_trip
   use gputopo
   implicit none
 
-  integer(c_size_t), parameter :: n = 510, cells = (n + 2)**2, bytes = cells * c_sizeof(0.0_c_double)
+  integer(c_size_t), parameter :: n = 510, cells = (n + 2)**2
+  integer(c_size_t), parameter :: bytes = cells * c_sizeof(0.0_c_double)
   real(c_double), pointer, contiguous :: pinned(:), field(:, :)
   type(c_ptr) :: context, device, binding, queue, buffer
   integer(c_size_t) :: i, j

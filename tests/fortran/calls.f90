@@ -54,7 +54,7 @@ contains
     call expect(gputopo_binding_get_numa_node(binding, n) < 0, "a node past the last")
     call expect(gputopo_device_open_default(context, again) == 0, "device_open_default")
     call expect(gputopo_device_open_index(context, gputopo_device_get_backend(device), &
-                                          gputopo_device_get_index(device), again) == 0, "open_index")
+                                          gputopo_device_get_index(device), again) == 0, "opening")
     call expect(c_associated(again, device), "the device by its index")
 
     call expect(gputopo_queue_new(device, queue) == 0, "queue_new")
@@ -122,7 +122,8 @@ contains
     call expect(gputopo_upload(queue, buffer, bytes, c_loc(from), bytes, 0) == 0, "upload")
     call expect(gputopo_copy(queue, gputopo_place_in(buffer, 2 * bytes), &
                              gputopo_place_in(buffer, bytes), bytes, 0) == 0, "copy")
-    call expect(gputopo_download(queue, address, alias, 2 * bytes, bytes, 0, event) == 0, "download")
+    call expect(gputopo_download(queue, address, alias, 2 * bytes, bytes, 0, event) == 0, &
+                "download")
     call expect(gputopo_event_wait(event) == 0, "event_wait")
     call expect(gputopo_event_poll(event) == 1, "event_poll")
     call expect(all(to == from), "the round trip")
@@ -145,9 +146,9 @@ contains
     block = gputopo_block(width=4, rows=6, planes=7, to_row_stride=4, to_plane_stride=24, &
                           from_row_stride=20, from_plane_stride=120)
     call expect(gputopo_buffer_new(queue, c_sizeof(cube), 0, buffer) == 0, "the cube's buffer")
-    call expect(gputopo_upload(queue, buffer, zero, c_loc(cube), c_sizeof(cube), 0) == 0, "the cube")
+    call expect(gputopo_upload(queue, buffer, zero, c_loc(cube), c_sizeof(cube), 0) == 0, "cube")
     call expect(gputopo_copy_block(queue, gputopo_place_at(c_loc(face)), &
-                                   gputopo_place_in(buffer, 8_c_size_t), block, 0) == 0, "copy_block")
+                                   gputopo_place_in(buffer, 8_c_size_t), block, 0) == 0, "block")
     call expect(gputopo_queue_finish(queue) == 0, "queue_finish")
     call expect(all(face == cube(3, :, :)), "the face")
   end subroutine
