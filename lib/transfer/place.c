@@ -93,34 +93,38 @@ static inline bool is_like(const struct gputopo_place *given, const struct gputo
 			  given->buffer ? given->buffer->size : ~(uintptr_t)given->host);
 }
 
-static inline struct place moved(struct place place, const struct gputopo_place *given)
+/* Member by member: a struct that is built and then copied stalls the CPU's store forwarding. */
+static inline void move(struct place *place, const struct place *before,
+			const struct gputopo_place *given)
 {
-	return (struct place){ place.device, given->host ? given->host : place.memory,
-			       given->offset, .is_wrapped = place.is_wrapped };
+	place->device = before->device;
+	place->memory = given->host ? given->host : before->memory;
+	place->offset = given->offset;
+	place->span_size = 0;
+	place->is_wrapped = before->is_wrapped;
 }
 
 int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
 		 size_t count, struct leg *legs)
 {
-	struct leg last = { .size = 0 };
+	const struct leg *last = NULL;
 
 	for (const struct gputopo_piece *piece = given + first; piece < given + first + count;
 	     piece++, legs++) {
 		int r;
 
-		if (piece > given + first && is_like(&piece->to, &piece[-1].to, piece->size) &&
+		if (last && is_like(&piece->to, &piece[-1].to, piece->size) &&
 		    is_like(&piece->from, &piece[-1].from, piece->size)) {
-			const struct leg leg = { moved(last.to, &piece->to),
-						 moved(last.from, &piece->from), piece->size };
-
-			*legs = leg;
-			if (!overlaps(&leg))
+			move(&legs->to, &last->to, &piece->to);
+			move(&legs->from, &last->from, &piece->from);
+			legs->size = piece->size;
+			if (!overlaps(legs))
 				continue;
 		}
 		r = leg_resolve(queue, piece, legs);
 		if (r != 0)
 			return error_set(r, "piece %td: %s", piece - given, error_message());
-		last = *legs;
+		last = legs;
 	}
 	return 0;
 }
