@@ -114,7 +114,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *export nccl*
 	Writes XML for NCCL_TOPO_FILE or *--hint*. It reads back to the same paths, but does
-	not carry ACS.
+	not carry ACS. NCCL needs to know the CPU's model, so an input without it gives a
+	warning.
 
 *limits*
 	For each device and node, how much of each kind of memory could be had now, the

@@ -4,8 +4,8 @@
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/topology/bridges.h"
 #include "lib/topology/builder.h"
+#include "lib/topology/processor.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 
@@ -152,8 +152,6 @@ static void describe_cpu(int root, struct gputopo_topology *topology)
 
 	descriptor_set_text(cpu, GPUTOPO_FIELD_NAME,
 			    sysfs_line(info, "model name", line, sizeof(line)));
-	descriptor_set_text(cpu, GPUTOPO_FIELD_VENDOR,
-			    sysfs_line(info, "vendor_id", line, sizeof(line)));
 	descriptor_set_text(cpu, GPUTOPO_FIELD_FEATURES,
 			    sysfs_line(info, "Features", line, sizeof(line)));
 	descriptor_set_text(cpu, GPUTOPO_FIELD_FEATURES,
@@ -162,8 +160,8 @@ static void describe_cpu(int root, struct gputopo_topology *topology)
 			      kilohertz > 0 ? kilohertz / 1000 : sysfs_value(info, "cpu MHz"));
 	descriptor_set_number(cpu, GPUTOPO_FIELD_L2_CACHE, read_l2_size(root));
 	topology->is_virtual = info && strstr(info, " hypervisor");
-	bridges_note_cpu(topology, cpu->values[GPUTOPO_FIELD_VENDOR].text,
-			 sysfs_value(info, "cpu family"));
+	processor_note(topology, sysfs_line(info, "vendor_id", line, sizeof(line)),
+		       sysfs_value(info, "cpu family"), sysfs_value(info, "model"));
 }
 
 int probe_cpus(int root, struct gputopo_topology *topology)

@@ -98,3 +98,18 @@ tree=$scratch/split planned .numa_nodes '[[0],[2],[1,3]]' -n 3
 for input in "$tree" "$scratch/eight" "$srcdir"/{tests/fixtures/{dgx1,guest-hwloc},examples/machines/dgx-a100}.xml; do
 	exports_to_nccl -i "$input"
 done
+
+# NCCL fails on a node without the CPU's model, once it hangs a virtual NIC there.
+exits 0 "does not say which CPU" ./gpu-topo export nccl -i "$tree"
+while IFS='|' read -r vendor family model expected; do
+	make_tree "$tree" <<<"proc/cpuinfo = vendor_id\t: $vendor\ncpu family\t: $family\nmodel\t\t: $model\nmodel name\t: 9 cores"
+	load -i "$tree"
+	./gpu-topo export nccl -i "$scratch/json" >"$scratch/cpu.xml"
+	same "$vendor's nodes" "$(grep -c "<cpu .* arch=\"x86_64\" vendor=\"$vendor\" $expected>" "$scratch/cpu.xml")" 2
+	exits 0 "$expected" ./gpu-topo export nccl -i "$scratch/cpu.xml"
+done <<'EOF'
+GenuineIntel|6|143|familyid="6" modelid="143"
+AuthenticAMD|23|49|familyid="143" modelid="49"
+EOF
+echo '<system><cpu numaid="0" arch="aarch64"/></system>' >"$scratch/arm.xml"
+exits 0 'arch="arm64">' ./gpu-topo export nccl -i "$scratch/arm.xml"

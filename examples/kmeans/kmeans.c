@@ -14,6 +14,7 @@
 #include "launch.h"
 
 #define TILES 32 /* about */
+#define PASSES 3 /* the first shows the order, and the second that it repeats */
 
 static size_t tile_bytes = 1 << 20;
 static struct gputopo_device *device;
@@ -34,7 +35,10 @@ static void step_on_device(struct state *state, size_t offset, size_t count)
 	struct gputopo_view *view;
 	struct tile tile;
 
-	check(gputopo_upload(queue, device_state, 0, state, sizeof(*state), 0, NULL));
+	/* A block goes by a kernel. A plain upload would wait behind the tiles that are on their
+	 * way. */
+	check(gputopo_copy_block(queue, gputopo_place_in(device_state, 0), gputopo_place_at(state),
+				 &(struct gputopo_block){ sizeof(*state), 1, 1 }, 0, NULL));
 	check(gputopo_region_acquire(region, queue, offset, bytes, GPUTOPO_READ, &view));
 	tile = (struct tile){ gputopo_view_get_pointer(view), gputopo_view_get_offset(view), count,
 			      gputopo_buffer_get_pointer(device_state) };
@@ -136,9 +140,9 @@ int main(int argc, char **argv)
 	for (int prefetch = 0; prefetch <= 1; prefetch++) {
 		check(gputopo_region_set_prefetch(region, prefetch ? GPUTOPO_PREFETCH_ADAPTIVE :
 								     GPUTOPO_PREFETCH_OFF));
-		/* k-means goes over its points many times, so it is a later pass that is timed. */
-		sweep(&input, &start, host_state, step_on_device);
-		times[prefetch] = sweep(&input, &start, host_state, step_on_device);
+		/* k-means goes over its points many times, so it is the last pass that counts. */
+		for (int pass = 0; pass < PASSES; pass++)
+			times[prefetch] = sweep(&input, &start, host_state, step_on_device);
 		if (memcmp(host_state->tally, expected.tally, sizeof(expected.tally)) != 0)
 			errx(EXIT_FAILURE, "the result differs from the plain loop's");
 	}

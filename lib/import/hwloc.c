@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/topology/bridges.h"
 #include "lib/topology/locality.h"
+#include "lib/topology/processor.h"
 
 #define FORMAT_MAX 3
 
@@ -137,10 +138,10 @@ static void describe_cpu(struct gputopo_topology *topology, const struct element
 	int64_t size;
 
 	descriptor_set_text(cpu, GPUTOPO_FIELD_NAME, hwloc_info(object, "CPUModel"));
-	descriptor_set_text(cpu, GPUTOPO_FIELD_VENDOR, hwloc_info(object, "CPUVendor"));
 	descriptor_set_text(cpu, GPUTOPO_FIELD_ARCHITECTURE, hwloc_info(object, "Architecture"));
-	bridges_note_cpu(topology, hwloc_info(object, "CPUVendor"),
-			 hwloc_info_number(object, "CPUFamilyNumber", 1));
+	processor_note(topology, hwloc_info(object, "CPUVendor"),
+		       hwloc_info_number(object, "CPUFamilyNumber", 1),
+		       hwloc_info_number(object, "CPUModelNumber", 1));
 	if (xml_attribute(object, "cache_size") && xml_has(object, "depth", "2") &&
 	    xml_number(object, "cache_size", 10, INT64_MAX, &size) == 0 && size > 0)
 		descriptor_set_number(cpu, GPUTOPO_FIELD_L2_CACHE, size);

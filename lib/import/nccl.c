@@ -8,6 +8,7 @@
 #include "lib/import/nccl.h"
 #include "lib/topology/bridges.h"
 #include "lib/topology/classify.h"
+#include "lib/topology/processor.h"
 
 #define NCCL_PARTITIONS_MAX 64
 #define LINK_COUNT_MAX 1024
@@ -225,11 +226,13 @@ static int add_cpu(const struct element *element, struct gputopo_topology *topol
 	const struct element *child;
 	struct gputopo_node *node;
 	struct cpuset cpus;
-	int64_t id, family;
+	int64_t id, family, model;
 	int r = xml_number(element, "numaid", 10, NUMA_NODE_MAX - 1, &id);
 
 	if (r == 0)
 		r = xml_number(element, "familyid", 10, INT_MAX, &family);
+	if (r == 0)
+		r = xml_number(element, "modelid", 10, INT_MAX, &model);
 	if (r == 0)
 		r = xml_mask(element, "affinity", &cpus);
 	if (r == 0 && !xml_attribute(element, "numaid"))
@@ -239,12 +242,9 @@ static int add_cpu(const struct element *element, struct gputopo_topology *topol
 	if (r != 0)
 		return r;
 	cpuset_unite(&topology->cpus, &cpus);
-	descriptor_set_text(&topology->cpu, GPUTOPO_FIELD_VENDOR, xml_attribute(element, "vendor"));
 	descriptor_set_text(&topology->cpu, GPUTOPO_FIELD_ARCHITECTURE,
 			    xml_attribute(element, "arch"));
-	/* NCCL shifts the extended family up by 4 bits, where Linux adds it. */
-	bridges_note_cpu(topology, xml_attribute(element, "vendor"),
-			 family < 0 ? family : family / 16 + family % 16);
+	processor_note(topology, xml_attribute(element, "vendor"), family_from_nccl(family), model);
 	vector_foreach (child, &element->children) {
 		if (r == 0 && xml_is(child, "pci"))
 			r = add_pci(child, topology, (int)id, NULL);

@@ -5,7 +5,6 @@
 #include "lib/topology/classify.h"
 
 #define PCI_VENDOR_AMD_CPU 0x1022
-#define ZEN_FAMILY 0x17
 
 /* Request redirect, completion redirect and egress control. */
 #define ACS_REDIRECT_BITS 0x2c
@@ -97,12 +96,6 @@ void bridges_note_host_bridge(struct gputopo_topology *topology, int vendor, int
 		topology->host_peers = HOST_PEERS_ANYWHERE;
 	else if (!topology->host_peers && (device / 2 == 0x3c00 / 2 || device / 2 == 0x2f00 / 2))
 		topology->host_peers = HOST_PEERS_WITHIN_ROOT;
-}
-
-void bridges_note_cpu(struct gputopo_topology *topology, const char *vendor, int64_t family)
-{
-	if (vendor && strcmp(vendor, "AuthenticAMD") == 0 && family >= ZEN_FAMILY)
-		topology->host_peers = HOST_PEERS_ANYWHERE;
 }
 
 int pci_speed_parse(const char *text)

@@ -13,9 +13,8 @@ void bridges_assign_roles(struct gputopo_topology *topology);
 /* Marks the functions that may sit below bridges that the source does not show. Before pruning. */
 void bridges_mark_hidden(struct gputopo_topology *topology);
 
-/* Notes what Linux allows a host bridge with these ids, or a CPU like this. */
+/* Notes what Linux allows a host bridge with these ids. */
 void bridges_note_host_bridge(struct gputopo_topology *topology, int vendor, int device);
-void bridges_note_cpu(struct gputopo_topology *topology, const char *vendor, int64_t family);
 
 /* Reads "16.0 GT/s PCIe" in megatransfers a second; else UNKNOWN. */
 int pci_speed_parse(const char *text);

@@ -71,6 +71,7 @@ static void expect_finding(const char *text)
 	AUTO_FREE char *found = NULL;
 
 	topology->drivers_known = true;
+	gpu.accel->pci->driver = strdup("nvidia");
 	ck_assert_int_lt(NUMBER(2, NVML_INDEX), 0);
 	check_drivers(&exam);
 	found = json_dumps(exam.findings, 0);

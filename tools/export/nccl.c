@@ -6,8 +6,10 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "lib/topology/bridges.h"
 #include "lib/topology/classify.h"
+#include "lib/topology/processor.h"
 #include "tools/export/export.h"
 
 #define VALUE_MAX 255
@@ -236,7 +238,54 @@ static void put_affinity(const struct gputopo_topology *topology, const struct c
 	putchar('"');
 }
 
-static void print_node(const struct gputopo_topology *topology, int id)
+/* In NCCL's words; NULL and UNKNOWN where the topology does not say. */
+struct processor {
+	const char *architecture, *vendor;
+	int64_t family, model;
+};
+
+static struct processor find_processor(const struct gputopo_topology *topology)
+{
+	struct processor found = { NULL, NULL, UNKNOWN, UNKNOWN };
+	const struct gputopo_accel *accel, *cpu = NULL;
+	const char *name, *key, *value;
+
+	vector_foreach (accel, &topology->accels)
+		cpu = gputopo_accel_get_type(accel) == GPUTOPO_ACCEL_CPU ? accel : cpu;
+	if (!cpu)
+		return found;
+	/* As loaded, since the public calls would start OpenCL to look for more. */
+	for (size_t i = 0; i + 1 < cpu->descriptors[SOURCE_LOADED].capabilities.count; i += 2) {
+		key = cpu->descriptors[SOURCE_LOADED].capabilities.items[i];
+		value = cpu->descriptors[SOURCE_LOADED].capabilities.items[i + 1];
+		if (strcmp(key, CPU_FAMILY_KEY) == 0)
+			found.family = family_to_nccl((uint16_t)strtoul(value, NULL, 10));
+		if (strcmp(key, CPU_MODEL_KEY) == 0)
+			found.model = (uint16_t)strtoul(value, NULL, 10);
+	}
+	name = gputopo_accel_get_text(cpu, GPUTOPO_FIELD_ARCHITECTURE);
+	if (name && (strcmp(name, "aarch64") == 0 || strcmp(name, "arm64") == 0))
+		return (struct processor){ "arm64", NULL, UNKNOWN, UNKNOWN };
+	if (name && text_starts_with(name, "ppc64"))
+		return (struct processor){ "ppc64", NULL, UNKNOWN, UNKNOWN };
+	/* Only x86 has a family. */
+	found.architecture = found.family >= 0 ? "x86_64" : NULL;
+	found.vendor = found.family >= 0 ? gputopo_accel_get_text(cpu, GPUTOPO_FIELD_VENDOR) : NULL;
+	return found;
+}
+
+/* NCCL fills this in only above a device that it uses, but needs it for a virtual NIC's node too.
+ */
+static void put_processor(const struct processor *processor)
+{
+	put_text("arch", processor->architecture);
+	put_text("vendor", processor->vendor);
+	put_number("familyid", processor->family);
+	put_number("modelid", processor->model);
+}
+
+static void print_node(const struct gputopo_topology *topology, int id,
+		       const struct processor *processor)
 {
 	const struct gputopo_node *node = topology_find_node(topology, id);
 	const struct gputopo_nic *nic;
@@ -245,6 +294,7 @@ static void print_node(const struct gputopo_topology *topology, int id)
 	printf(" numaid=\"%d\"", id < 0 ? -1 : id);
 	if (node)
 		put_affinity(topology, &node->cpus);
+	put_processor(processor);
 	puts(">");
 	print_below(topology, 2, NULL, id);
 	vector_foreach (nic, &topology->nics)
@@ -255,6 +305,7 @@ static void print_node(const struct gputopo_topology *topology, int id)
 
 int export_nccl(const struct gputopo_topology *topology)
 {
+	const struct processor processor = find_processor(topology);
 	const struct gputopo_node *node;
 	const struct gputopo_accel *accel;
 	const struct gputopo_nic *nic;
@@ -273,11 +324,14 @@ int export_nccl(const struct gputopo_topology *topology)
 		if (nic->numa_node >= 0)
 			cpuset_add(&ids, nic->numa_node);
 	}
+	if (!processor.architecture)
+		fputs("gpu-topo: warning: the input does not say which CPU this is, and NCCL may refuse a file without that; export on the node, or from its snapshot\n",
+		      stderr);
 	puts("<system version=\"1\">");
 	cpuset_foreach (id, &ids)
-		print_node(topology, id);
+		print_node(topology, id, &processor);
 	if (has_homeless)
-		print_node(topology, UNKNOWN);
+		print_node(topology, UNKNOWN, &processor);
 	puts("</system>");
 	return 0;
 }
