@@ -169,10 +169,9 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	_proc/_, or a copy of KFD's _topology/_. It may be partial. *-* is standard input.
 	*plan* and *doctor* still obey the visibility variables, so that you can ask "what if".
 
-	The limits are 32 MiB, 500000 JSON values, 500000 XML elements 128 deep with
-	1024 attributes each, 8192 CPUs, 1024 NUMA nodes,
-	65536 PCI functions 64 deep, 1024 accelerators and 4096 NICs. XML that declares
-	entities is refused.
+	The limits are 32 MiB; 500000 JSON values; 200000 XML elements, 128 deep, with 1024
+	attributes each and 1000000 in all; 8192 CPUs; 1024 NUMA nodes; 65536 PCI functions, 64
+	deep; 1024 accelerators; and 4096 NICs. XML that declares entities is refused.
 
 *--hint* _file_
 	Lay a cloud vendor's NCCL XML over a virtual machine's flat tree. Each device that

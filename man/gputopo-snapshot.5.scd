@@ -37,6 +37,7 @@ the rest, and are worked out again on reading.
 	NV#, XGMI or else the same as *pcie*; *hops*; *bytes_per_second*; *acs*, "clear" or
 	"redirect"; *peer*, "direct", "redirected" or "blocked"; the *port* that redirects or
 	could not be read; and the *reason* why it is not direct. See *gpu-topo*(1).
+	With over 20000 pairs it is null; *gpu-topo matrix --json* gives them from the snapshot.
 
 *pci*
 	The accelerators, the NICs and the bridges above them: *address*, *parent*, *root*,

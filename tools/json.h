@@ -40,12 +40,14 @@ static inline void json_push(json_t **array, json_t *item)
 		json_decref(steal(array));
 }
 
+#define JSON_STYLE (JSON_INDENT(2) | JSON_REAL_PRECISION(7))
+
 /* Takes the document. */
 static inline int json_print(json_t *document)
 {
 	if (!document)
 		return error_no_memory();
-	json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
+	json_dumpf(document, stdout, JSON_STYLE);
 	putchar('\n');
 	json_decref(document);
 	return 0;

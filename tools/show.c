@@ -3,6 +3,7 @@
 #include "lib/base/text.h"
 #include "tools/commands.h"
 #include "tools/matrix.h"
+#include "tools/snapshot/read.h"
 #include "tools/snapshot/write.h"
 #include "tools/table.h"
 #include "tools/words.h"
@@ -94,6 +95,21 @@ static int print_nodes(const struct gputopo_topology *topology)
 	return table_print(&table, "No NUMA nodes are known.");
 }
 
+/* Never one that could not be read again. */
+static int print_snapshot(const struct gputopo_topology *topology)
+{
+	json_auto_t *snapshot = snapshot_json(topology);
+	AUTO_FREE char *text = json_dumps(snapshot, JSON_STYLE);
+
+	if (!text)
+		return error_no_memory();
+	if (snapshot_check_size(text, strlen(text) + 1) < 0)
+		return error_set(-EINVAL, "this machine does not fit in a snapshot: %s",
+				 error_message());
+	puts(text);
+	return 0;
+}
+
 int command_show(const struct options *options, const struct gputopo_topology *topology)
 {
 	static int (*const parts[])(const struct gputopo_topology *) = { print_accels, print_nics,
@@ -105,7 +121,7 @@ int command_show(const struct options *options, const struct gputopo_topology *t
 	int r = 0;
 
 	if (options->json)
-		return json_print(snapshot_json(topology));
+		return print_snapshot(topology);
 	for (size_t i = 0; i < count && r == 0; i++) {
 		if (i)
 			putchar('\n');

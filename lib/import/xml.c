@@ -121,20 +121,24 @@ static int explain(const struct reader *reader)
 			 XML_ErrorString(error));
 }
 
-/* The parser takes a tag whole before it says anything, so its attributes are counted first. */
+/* They take most of the parser's time, and it reads a tag whole before it says anything. */
 static int check_attributes(const char *data, size_t size)
 {
-	size_t quotes = 0, line = 1;
+	size_t quotes = 0, at_tag = 0, line = 1;
 
 	for (size_t i = 0; i < size; i++) {
 		line += data[i] == '\n';
-		quotes = data[i] == '<' ? 0 : quotes + (data[i] == '"' || data[i] == '\'');
-		if (quotes / 2 > XML_ATTRIBUTES_MAX)
+		quotes += data[i] == '"' || data[i] == '\'';
+		at_tag = data[i] == '<' ? quotes : at_tag;
+		if ((quotes - at_tag) / 2 > XML_ATTRIBUTES_MAX)
 			return error_set(
 				-EINVAL,
 				"line %zu: an element has over %d attributes, which is the limit",
 				line, XML_ATTRIBUTES_MAX);
 	}
+	if (quotes / 2 > XML_ALL_ATTRIBUTES_MAX)
+		return error_set(-EINVAL, "there are over %d attributes, which is the limit",
+				 XML_ALL_ATTRIBUTES_MAX);
 	return 0;
 }
 

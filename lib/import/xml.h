@@ -9,7 +9,8 @@
 
 #define XML_DEPTH_MAX 128
 #define XML_ATTRIBUTES_MAX 1024
-#define XML_ELEMENTS_MAX 500000
+#define XML_ALL_ATTRIBUTES_MAX 1000000
+#define XML_ELEMENTS_MAX 200000
 
 struct element {
 	unsigned long line;

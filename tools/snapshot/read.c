@@ -4,6 +4,8 @@
 #include <strings.h>
 
 #include "lib/base/pages.h"
+#include "lib/base/text.h"
+#include "lib/load.h"
 #include "lib/topology/bridges.h"
 #include "lib/topology/builder.h"
 #include "lib/topology/classify.h"
@@ -311,24 +313,27 @@ static void read_document(struct values values, struct gputopo_topology *topolog
 }
 
 /* The parser takes up to 300 bytes for each, so they are counted first. */
-static bool has_too_many_values(const char *data, size_t size)
+int snapshot_check_size(const char *data, size_t size)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < size; i++)
 		count += data[i] == ',' || data[i] == '[' || data[i] == '{';
-	return count > VALUES_MAX;
+	if (count > VALUES_MAX)
+		return error_set(-EINVAL, "it has over %d values, which is the limit", VALUES_MAX);
+	return size <= INPUT_MAX ? 0 :
+				   error_set(-EINVAL, "it is over %s, which is the limit",
+					     SIZE_TEXT(INPUT_MAX));
 }
 
 int snapshot_read(const char *data, size_t size, struct gputopo_topology *topology)
 {
 	json_error_t error;
 	json_t *document;
-	int r = 0;
+	int r = snapshot_check_size(data, size);
 
-	if (has_too_many_values(data, size))
-		return error_set(-EINVAL, "it has over %d values, which no node's snapshot has",
-				 VALUES_MAX);
+	if (r < 0)
+		return r;
 	document = json_loadb(data, size, JSON_REJECT_DUPLICATES, &error);
 	if (!document && json_error_code(&error) == json_error_premature_end_of_input)
 		return error_set(-EINVAL, "line %d: the JSON is cut off; copy or export it again",

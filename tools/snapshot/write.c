@@ -204,6 +204,17 @@ json_t *paths_json(const struct gputopo_topology *topology)
 	return paths;
 }
 
+/* They follow from the rest, and many more would make the snapshot too large to read. */
+static bool has_too_many_paths(const struct gputopo_topology *topology)
+{
+	const struct gputopo_accel *accel;
+	size_t gpus = 0;
+
+	vector_foreach (accel, &topology->accels)
+		gpus += accel->type == GPUTOPO_ACCEL_GPU;
+	return gpus * (gpus - 1) / 2 + gpus * topology->nics.count > SNAPSHOT_PATHS_MAX;
+}
+
 json_t *snapshot_json(const struct gputopo_topology *topology)
 {
 	json_t *json = json_object(), *nodes = json_array(), *accels = json_array();
@@ -225,7 +236,7 @@ json_t *snapshot_json(const struct gputopo_topology *topology)
 	json_put(&json, "numa_nodes", nodes);
 	json_put(&json, "accelerators", accels);
 	json_put(&json, "nics", nics);
-	json_put(&json, "paths", paths_json(topology));
+	json_put(&json, "paths", has_too_many_paths(topology) ? json_null() : paths_json(topology));
 	/* After the paths, which may start the driver that adds the links. */
 	json_put(&json, "pci", functions_json(topology));
 	json_put(&json, "cores", cores);

@@ -6,6 +6,7 @@
 #include "tools/json.h"
 
 #define SNAPSHOT_FORMAT 1
+#define SNAPSHOT_PATHS_MAX 20000
 
 json_t *snapshot_json(const struct gputopo_topology *topology);
 json_t *accel_json(const struct gputopo_accel *accel);
