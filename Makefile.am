@@ -12,7 +12,17 @@ noinst_LTLIBRARIES = liblayers.la
 liblayers_la_SOURCES =
 liblayers_la_LIBADD = $(LIBRARY_LIBS)
 
-EXTRA_DIST = LICENSE README.md dev docs
+EXTRA_DIST = LICENSE dev
+dist_doc_DATA = README.md
+guidesdir = $(docdir)/docs
+dist_guides_DATA = \
+	docs/administration.md \
+	docs/applications.md \
+	docs/architecture.md \
+	docs/dgx-a100.svg \
+	docs/jobs.md \
+	docs/performance.md \
+	docs/testing.md
 
 include lib/base/Makemodule.am
 include lib/topology/Makemodule.am

@@ -21,7 +21,7 @@ module gputopo
   public :: gputopo_bind_rank, gputopo_get_binding
   public :: gputopo_binding_get_rank, gputopo_binding_get_ranks
   public :: gputopo_binding_get_cpus, gputopo_binding_get_numa_node
-  public :: gputopo_queue_new, gputopo_queue_wrap_cuda, gputopo_queue_get_cuda_stream
+  public :: gputopo_queue_new, gputopo_queue_wrap_cuda, gputopo_queue_get_cuda
   public :: gputopo_queue_finish, gputopo_queue_free
   public :: gputopo_event_poll, gputopo_event_wait, gputopo_event_free
   public :: gputopo_host_alloc, gputopo_host_alloc_array, gputopo_host_alloc_on, gputopo_host_free
@@ -119,9 +119,10 @@ module gputopo
       integer(c_size_t), value :: index
     end function
 
-    integer(c_int) function gputopo_queue_new(device, queue) bind(c)
+    integer(c_int) function gputopo_queue_new(device, flags, queue) bind(c)
       import
       type(c_ptr), value :: device
+      integer(c_int), value :: flags
       type(c_ptr), intent(inout) :: queue
     end function
 
@@ -131,7 +132,7 @@ module gputopo
       type(c_ptr), intent(inout) :: queue
     end function
 
-    integer(c_int) function gputopo_queue_get_cuda_stream(queue, stream) bind(c)
+    integer(c_int) function gputopo_queue_get_cuda(queue, stream) bind(c)
       import
       type(c_ptr), value :: queue
       type(c_ptr), intent(inout) :: stream

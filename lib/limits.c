@@ -23,8 +23,8 @@ static size_t idle_on_host(const struct registry *registry, int node)
 	return idle;
 }
 
-static struct headroom room_on_host(const struct gputopo_device *device, enum gputopo_kind kind,
-				    int node)
+static struct headroom room_on_host(const struct gputopo_device *device,
+				    enum gputopo_memory_kind kind, int node)
 {
 	const struct registry *registry = device->environment->registry;
 	size_t idle = idle_on_host(registry, UNKNOWN), charged = registry->charged;
@@ -41,7 +41,7 @@ static struct headroom room_on_host(const struct gputopo_device *device, enum gp
 	return room;
 }
 
-static int room_on_device(struct gputopo_device *device, enum gputopo_kind kind,
+static int room_on_device(struct gputopo_device *device, enum gputopo_memory_kind kind,
 			  struct headroom *room)
 {
 	size_t idle = device->pools->on_device->group.idle;
@@ -68,7 +68,7 @@ static int room_on_device(struct gputopo_device *device, enum gputopo_kind kind,
 	return 0;
 }
 
-int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			     struct gputopo_limit *limit, size_t limit_size)
 {
 	struct gputopo_limit own;

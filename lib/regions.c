@@ -30,11 +30,11 @@ int gputopo_region_wrap(struct gputopo *context, void *memory, size_t size, unsi
 	return r != 0 ? r : region_new(context->prefetcher, memory, size, flags, region);
 }
 
-int gputopo_reanalyse(struct gputopo *context)
+int gputopo_review_patterns(struct gputopo *context)
 {
 	int r = context_check(context);
 
 	if (r == 0)
-		prefetcher_reanalyse(context->prefetcher);
+		prefetcher_review(context->prefetcher);
 	return r;
 }

@@ -5,6 +5,7 @@ AC_DEFUN([GPUTOPO_HEADER], [
 AC_ARG_WITH([$1],
 	[AS_HELP_STRING([--with-$1@<:@=DIR@:>@], [require $1, with $3 in DIR/include @<:@default: if found@:>@])],
 	[], [with_$1=auto])
+AC_ARG_VAR([$2_HOME], [where to look for include/$3])
 
 have_$1=no
 $2_CPPFLAGS=

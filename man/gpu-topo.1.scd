@@ -435,7 +435,8 @@ not run. A sweep has *points*, each with *name* and *ratio*. It also prints *lin
 ## Read
 
 *GPUTOPO_CONFIG*, *GPUTOPO_CONFIG_FILE*
-	Settings for the library, and for *plan*, *run* and *doctor*; see *gputopo-settings*(7).
+	Settings for the library and the command; see *gputopo-settings*(7). Without *--input*,
+	every command sees the machine as *hint* and *topology* have it.
 
 *CUDA_VISIBLE_DEVICES*, *CUDA_DEVICE_ORDER*
 	Indices, starts of UUIDs, or MIG instances. As in CUDA, a bad entry ends the list.
@@ -539,3 +540,5 @@ error of its own, *126* if the command cannot be run, and *127* if it is not fou
 # SEE ALSO
 
 *libgputopo*(3), *gputopo-snapshot*(5), *gputopo-fields*(7), *gputopo-settings*(7)
+
+Guides for job scripts and for admins are installed in _share/doc/gpu-topo/docs_.

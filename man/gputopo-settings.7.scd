@@ -18,7 +18,7 @@ Later sources win: the preset, the site's _SYSCONFDIR/gputopo.conf_, the program
 The file has one _key_=_value_ to a line, *#* begins a comment, and the limit is 64K.
 *GPUTOPO_CONFIG_FILE* names another file.
 
-Letter case and spaces do not matter. Sizes are in powers of 1024, and may be typed
+Letter case, spaces and quotes around a value do not matter. Sizes are in powers of 1024, and may be typed
 2G, 2GiB or 2 g. Times are like 500ms, 90s, 10min or 2h. A list has commas between its
 items, in *GPUTOPO_CONFIG* too, and replaces an earlier source's. An unknown key or a bad value
 is an error that names it.

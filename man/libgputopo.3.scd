@@ -78,3 +78,5 @@ int main(void)
 # SEE ALSO
 
 *gpu-topo*(1), *gputopo-fields*(7), *gputopo-settings*(7)
+
+A guide to porting, _applications.md_, is installed in _share/doc/gpu-topo/docs_.

@@ -70,7 +70,8 @@ for block in "$PWD"/jobs.md.*.sh; do
 done
 
 if command -v shellcheck >/dev/null; then
-	shellcheck --shell=bash ./*.sh
+	# pkg-config's output is meant to be split.
+	shellcheck --shell=bash --exclude=SC2046 ./*.sh
 else
 	echo "shellcheck is not installed, so the scripts were not linted"
 fi

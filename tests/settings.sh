@@ -27,3 +27,15 @@ has '[.limits[] | select(.kind == "pinned")][0] | [.available_bytes, .largest_by
 has '[.limits[].kind] | unique' '["cpu-visible","device","pinned","write-combined","zero-copy"]'
 exits 0 "BOUND BY" ./gpu-topo limits -d cpu0
 exits 1 'no device "gpu99"' ./gpu-topo limits -d gpu99
+
+# What the settings name is tried too.
+: >"$scratch/site"
+exits 1 'no check "memlok"' env GPUTOPO_CONFIG=silenced-checks=memlok ./gpu-topo config
+for command in config show "export nccl"; do
+	# shellcheck disable=SC2086
+	exits 1 "none.xml: No such file" env GPUTOPO_CONFIG="hint=$scratch/none.xml" ./gpu-topo $command
+done
+printf '%s\n' "topology = '$srcdir/examples/machines/dgx-a100.xml'" 'excluded-nics = "mlx5_0, mxl5_1"' >"$scratch/site"
+same warnings "$(./gpu-topo config 2>&1 >/dev/null)" "gpu-topo: warning: excluded-nics names mxl5_1, which this machine lacks"
+same "rank 0's NIC" "$(./gpu-topo plan | awk '$1 == 0 {print $5}')" mlx5_1
+exits 0 PXB ./gpu-topo path gpu0 MLX5_0

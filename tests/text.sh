@@ -43,4 +43,5 @@ grep -qF '<b a=' "$scratch/all" || fail "the name never showed"
 { ./gpu-topo -i "$name" 2>&1 || true; } | is_text "an error"
 CUDA_VISIBLE_DEVICES=0,$name ./gpu-topo plan -i "$tree" 2>&1 | is_text "a warning"
 GPUTOPO_CONFIG=topology=$tree ./gpu-topo run -v --nic-variables true 2>&1 | is_text run
-GPUTOPO_CONFIG=hint=$name ./gpu-topo config | is_text config
+GPUTOPO_CONFIG=excluded-nics=$name ./gpu-topo config 2>&1 | is_text config
+{ GPUTOPO_CONFIG=hint=$name ./gpu-topo config 2>&1 || true; } | is_text "config's error"

@@ -21,3 +21,8 @@ exits 2 "at least 16 MiB" ./gpu-topo bench --size 1K
 exits 1 'no device "gpu99"' ./gpu-topo bench --device gpu99
 exits 1 "GPUTOPO_CONFIG: " env GPUTOPO_CONFIG=speed=11 ./gpu-topo bench
 exits 1 "cannot write" bash -c './gpu-topo >/dev/full'
+exits 2 "there is no option --rank" ./gpu-topo plan --rank 2
+exits 2 'no check "memlok"' ./gpu-topo doctor --silence memlok
+printf '#!/bin/sh\r\n' >"$scratch/crlf"
+chmod +x "$scratch/crlf"
+exits 127 CRLF ./gpu-topo run "$scratch/crlf"

@@ -2,7 +2,11 @@
 /* gpu-topo config: the settings that a program would get here. */
 #include "lib/base/printable.h"
 #include "lib/base/settings.h"
+#include "lib/base/text.h"
+#include "lib/cluster/nics.h"
 #include "tools/commands.h"
+#include "tools/doctor/exam.h"
+#include "tools/job.h"
 #include "tools/json.h"
 #include "tools/table.h"
 
@@ -27,6 +31,36 @@ static int print_json(const struct settings *settings, const char *file)
 	return json_print(json_pack("{ss so}", "file", file, "settings", rows));
 }
 
+static bool has_nic(const struct gputopo_topology *topology, const char *name)
+{
+	const struct gputopo_nic *nic;
+
+	vector_foreach (nic, &topology->nics)
+		if (nic_is_listed(nic, name))
+			return true;
+	return false;
+}
+
+/* What the settings name, which a job would be the first to miss. */
+static int check_names(const struct options *options, struct settings settings)
+{
+	struct gputopo_topology *topology;
+	int r = exam_check_names(settings.silenced_checks);
+
+	if (r == 0)
+		r = job_load_topology(options, &settings, GPUTOPO_NO_RUNTIMES, &topology);
+	if (r != 0)
+		return r;
+	make_printable(settings.excluded_nics);
+	for (char *rest = settings.excluded_nics, *name; (name = strsep(&rest, LIST_SEPARATORS));)
+		if (*name && !has_nic(topology, name))
+			fprintf(stderr,
+				"gpu-topo: warning: excluded-nics names %s, which this machine lacks\n",
+				name);
+	gputopo_topology_free(topology);
+	return 0;
+}
+
 int command_config(const struct options *options)
 {
 	char text[PATH_MAX], file[PATH_MAX];
@@ -37,6 +71,8 @@ int command_config(const struct options *options)
 
 	snprintf(file, sizeof(file), "%s", config_file());
 	make_printable(file);
+	if (r == 0)
+		r = check_names(options, settings);
 	if (r < 0 || options->json)
 		return r < 0 ? r : print_json(&settings, file);
 	table = table_new((const char *[]){ "SETTING", "VALUE", "~FROM", NULL });

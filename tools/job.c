@@ -35,20 +35,27 @@ int job_settings(const struct options *options, struct settings *settings)
 	return r;
 }
 
+int job_load_topology(const struct options *options, const struct settings *settings,
+		      unsigned int flags, struct gputopo_topology **topology)
+{
+	struct load load = { options->input, options->hint, flags, true, snapshot_read };
+
+	if (!options->input && !load.hint && *settings->hint)
+		load.hint = settings->hint;
+	if (!options->input && *settings->topology)
+		load.input = settings->topology;
+	return load_topology(&load, topology);
+}
+
 int job_load(const struct options *options, unsigned int flags, struct job_view *job)
 {
-	struct settings *settings = &job->settings;
-	struct load load = { options->input, options->hint, flags, true, snapshot_read };
-	int r = job_settings(options, settings);
+	int r = job_settings(options, &job->settings);
 
 	if (r < 0)
 		return r;
-	job->log = (struct log){ print_message, NULL, (enum gputopo_log_level)settings->log_level };
-	if (!load.input && !load.hint && *settings->hint)
-		load.hint = settings->hint;
-	if (!load.input && *settings->topology)
-		load.input = settings->topology;
-	return load_topology(&load, &job->topology);
+	job->log = (struct log){ print_message, NULL,
+				 (enum gputopo_log_level)job->settings.log_level };
+	return job_load_topology(options, &job->settings, flags, &job->topology);
 }
 
 int job_imagine(const struct options *options, struct job_view *job)

@@ -22,3 +22,7 @@ int job_load(const struct options *options, unsigned int flags, struct job_view 
 int job_imagine(const struct options *options, struct job_view *job);
 
 void job_clear(struct job_view *job);
+
+/* The input, or else the machine as the settings have it; they are read only then. */
+int job_load_topology(const struct options *options, const struct settings *settings,
+		      unsigned int flags, struct gputopo_topology **topology);

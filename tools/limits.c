@@ -12,7 +12,7 @@ static const char *const bound_words[] = { "machine", "node", "cgroup",	 "cap",
 					   "device",  "bar",  "setting", "unsupported" };
 
 /* Rows are gathered as JSON, and the table is printed from that. */
-static json_t *limit_json(struct gputopo_device *device, enum gputopo_kind kind, int node)
+static json_t *limit_json(struct gputopo_device *device, enum gputopo_memory_kind kind, int node)
 {
 	struct gputopo_limit limit;
 	bool known = gputopo_device_get_limit(device, kind, node, &limit, sizeof(limit)) == 0;
@@ -35,7 +35,7 @@ static void add_device(struct gputopo_device *device, json_t **rows)
 {
 	const struct gputopo_node *node;
 
-	for (enum gputopo_kind kind = GPUTOPO_KIND_PINNED; kind <= GPUTOPO_KIND_CPU_VISIBLE;
+	for (enum gputopo_memory_kind kind = GPUTOPO_KIND_PINNED; kind <= GPUTOPO_KIND_CPU_VISIBLE;
 	     kind++) {
 		if (kind > GPUTOPO_KIND_WRITE_COMBINED ||
 		    !device->environment->topology->nodes.count) {

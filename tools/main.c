@@ -4,11 +4,10 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
-#include "lib/load.h"
 #include "lib/sources.h"
+#include "tools/job.h"
 #include "tools/options.h"
 #include "tools/output.h"
-#include "tools/snapshot/read.h"
 
 #define EXIT_USAGE 2
 #define EXIT_BEFORE_RUNNING 125 /* as env(1) has it */
@@ -20,8 +19,9 @@ static int command_version(const struct options *options)
 {
 	printf("gpu-topo %s\nback ends: host", gputopo_version());
 	for (enum source source = 0; source < SOURCES; source++)
-		if (source == SOURCE_NVML || source == SOURCE_CUDA || source == SOURCE_OPENCL)
-			printf(", %s%s", source_is_built(source) ? "" : "no ", source_name(source));
+		if ((source == SOURCE_NVML || source == SOURCE_CUDA || source == SOURCE_OPENCL) &&
+		    source_is_built(source))
+			printf(", %s", source_name(source));
 	putchar('\n');
 	return 0;
 }
@@ -77,14 +77,16 @@ static int command_help(const struct options *options)
 static int run_view(const struct command *command, const struct options *options)
 {
 	bool runtimes = options->runtimes || command->view == command_info;
-	const struct load load = { options->input, options->hint,
-				   runtimes ? GPUTOPO_OPENCL_DEVICES : GPUTOPO_NO_RUNTIMES,
-				   .dash_is_stdin = true, .read_snapshot = snapshot_read };
+	const unsigned int flags = runtimes ? GPUTOPO_OPENCL_DEVICES : GPUTOPO_NO_RUNTIMES;
 	struct gputopo_topology *topology;
+	struct settings settings;
 	const char *problem;
-	int r = load_topology(&load, &topology);
+	/* A recording owes nothing to this machine's settings. */
+	int r = options->input ? 0 : job_settings(options, &settings);
 
-	if (r < 0)
+	if (r == 0)
+		r = job_load_topology(options, &settings, flags, &topology);
+	if (r != 0)
 		return r;
 	r = command->view(options, topology);
 	fflush(stdout);

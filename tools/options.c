@@ -125,10 +125,16 @@ static int take(struct options *options, const struct known_option *option)
 	}
 }
 
+/* getopt takes one, but a later option could make it ambiguous, and break a script. */
+static bool is_abbreviation(const char *word, const struct known_option *option)
+{
+	return text_starts_with(word, "--") && !text_starts_with(word + 2, option->name);
+}
+
 static int take_letter(struct options *options, int letter, const char *word)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (table[i].letter == letter)
+		if (table[i].letter == letter && !is_abbreviation(word, &table[i]))
 			return take(options, &table[i]);
 	return error_set(USAGE_ERROR, letter == ':' ? "%s needs a value" : "there is no option %s",
 			 word);

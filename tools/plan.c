@@ -172,6 +172,12 @@ int command_run(const struct options *options)
 	if (options->verbose)
 		print_line(&job, &binding);
 	execvp(options->arguments[0], options->arguments);
+	if (errno == ENOENT && strchr(options->arguments[0], '/') &&
+	    access(options->arguments[0], F_OK) == 0)
+		return error_set(
+			STATUS_NOT_FOUND,
+			"cannot run %.200s: its interpreter is missing; check its first line, which must not end in CRLF",
+			options->arguments[0]);
 	r = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
 	return error_set(r, "cannot run %.200s: %s", options->arguments[0], strerror(errno));
 }

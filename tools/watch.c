@@ -8,7 +8,7 @@
 static int print_change(const struct gputopo_change *change, bool as_json)
 {
 	static const char *const types[] = { "added", "removed", "bound", "unbound", "lost" };
-	const char *kind = change->is_nic ? "nic" : "gpu";
+	const char *kind = change->subject == GPUTOPO_SUBJECT_NIC ? "nic" : "gpu";
 	bool is_lost = change->type == GPUTOPO_CHANGE_LOST;
 
 	if (as_json) {

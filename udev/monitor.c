@@ -69,11 +69,11 @@ static bool translate(struct udev_device *device, struct gputopo_change *change)
 	pci.class_code = (int)(strtoul(class_code, NULL, 16) >> 8);
 	pci.vendor_id = (int)strtoul(ids, NULL, 16);
 	pci.device_id = (int)strtoul(strchr(ids, ':') + 1, NULL, 16);
-	change->is_nic = pci_is_nic(&pci);
+	change->subject = pci_is_nic(&pci) ? GPUTOPO_SUBJECT_NIC : GPUTOPO_SUBJECT_ACCEL;
 	snprintf(change->address, sizeof(change->address), "%s", udev_device_get_sysname(device));
 	for (change->type = 0; change->type < ARRAY_SIZE(actions); change->type++)
 		if (strcmp(action, actions[change->type]) == 0)
-			return change->is_nic || pci_is_accelerator(&pci);
+			return pci_is_nic(&pci) || pci_is_accelerator(&pci);
 	return false;
 }
 

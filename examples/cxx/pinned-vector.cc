@@ -60,7 +60,7 @@ static void round_trip(gputopo *context)
 	gputopo_buffer *buffer = nullptr;
 
 	check(gputopo_device_open_default(context, &device));
-	check(gputopo_queue_new(device, &queue));
+	check(gputopo_queue_new(device, 0, &queue));
 	check(gputopo_buffer_new(queue, bytes, 0, &buffer));
 
 	pinned_resource pinned(device, queue);

@@ -14,7 +14,7 @@ program field_round_trip
 
   call check(gputopo_new(c_null_ptr, context))
   call check(gputopo_bind_rank(context, 0, device))
-  call check(gputopo_queue_new(device, queue))
+  call check(gputopo_queue_new(device, 0, queue))
   call check(gputopo_buffer_new(queue, bytes, 0, buffer))
   call check(gputopo_host_alloc_array(device, cells, 0, pinned))
   field(0:n + 1, 0:n + 1) => pinned

@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	check(gputopo_new(NULL, &context));
 	check(gputopo_bind_rank(context, 0, &device));
-	check(gputopo_queue_new(device, &queue));
+	check(gputopo_queue_new(device, 0, &queue));
 	check(gputopo_host_alloc(device, 2 * CELL * ROWS, 0, &halos));
 	for (int i = 0; i < 2; i++)
 		check(gputopo_buffer_new(queue, sizeof(field), 0, &buffers[i]));

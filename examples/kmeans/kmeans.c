@@ -43,7 +43,7 @@ static void step_on_device(struct state *state, size_t offset, size_t count)
 	tile = (struct tile){ gputopo_view_get_pointer(view), gputopo_view_get_offset(view), count,
 			      gputopo_buffer_get_pointer(device_state) };
 	launch(device, queue, &tile);
-	check(gputopo_region_release(view));
+	check(gputopo_view_release(view));
 	check(gputopo_download(queue, state, device_state, 0, sizeof(*state), 0, NULL));
 	check(gputopo_queue_finish(queue));
 }
@@ -56,7 +56,7 @@ static void step_in_plain_loop(struct state *state, size_t offset, size_t count)
 
 	check(gputopo_region_acquire(region, NULL, offset, bytes, GPUTOPO_READ, &view));
 	tally_tile(&(struct tile){ gputopo_view_get_pointer(view), 0, count, state });
-	check(gputopo_region_release(view));
+	check(gputopo_view_release(view));
 }
 
 static void move_centres(struct state *state)
@@ -103,16 +103,17 @@ static struct model set_up(struct gputopo *context, const struct input *input)
 	printf("k-means on %s (%s): %zu points, %zu MiB, with room for %zu MiB\n",
 	       gputopo_device_get_id(device), gputopo_device_get_backend(device), input->count,
 	       input->bytes >> 20, budget >> 20);
-	check(gputopo_queue_new(device, &queue));
+	check(gputopo_queue_new(device, 0, &queue));
 	check(gputopo_buffer_new(queue, sizeof(struct state), 0, &device_state));
 	check(gputopo_host_alloc(device, sizeof(struct state), 0, (void **)&host_state));
 	check(gputopo_device_set_budget(device, budget));
 	check(gputopo_region_new(context, input->bytes, 0, &region));
 	check(gputopo_region_set_chunk_size(region, tile_bytes));
 
-	check(gputopo_region_acquire(region, NULL, 0, input->bytes, GPUTOPO_WRITE, &view));
+	check(gputopo_region_acquire(region, NULL, 0, input->bytes, GPUTOPO_WRITE | GPUTOPO_DISCARD,
+				     &view));
 	start = input_read(input, gputopo_view_get_pointer(view));
-	check(gputopo_region_release(view));
+	check(gputopo_view_release(view));
 	return start;
 }
 
@@ -138,8 +139,9 @@ int main(int argc, char **argv)
 	sweep(&input, &start, &expected, step_in_plain_loop);
 
 	for (int prefetch = 0; prefetch <= 1; prefetch++) {
-		check(gputopo_region_set_prefetch(region, prefetch ? GPUTOPO_PREFETCH_ADAPTIVE :
-								     GPUTOPO_PREFETCH_OFF));
+		check(gputopo_region_set_prefetch(region, prefetch ?
+								  GPUTOPO_PREFETCH_MODE_ADAPTIVE :
+								  GPUTOPO_PREFETCH_MODE_OFF));
 		/* k-means goes over its points many times, so it is the last pass that counts. */
 		for (int pass = 0; pass < PASSES; pass++)
 			times[prefetch] = sweep(&input, &start, host_state, step_on_device);

@@ -98,7 +98,7 @@ void launch(struct gputopo_device *device, struct gputopo_queue *queue, struct t
 {
 	void *arguments[] = { &tile->points, &tile->offset, &tile->count, &tile->state }, *stream;
 
-	if (gputopo_queue_get_cuda_stream(queue, &stream) == 0)
+	if (gputopo_queue_get_cuda(queue, &stream) == 0)
 		launch_cuda(stream, arguments);
 	else if (gputopo_queue_get_opencl(queue, &stream) == 0)
 		launch_opencl(device, stream, arguments);

@@ -299,6 +299,16 @@ static size_t find_key(char *key)
 	return index;
 }
 
+static char *unquoted(char *value)
+{
+	size_t length = strlen(value);
+
+	if (length < 2 || !strchr("\"'", *value) || value[length - 1] != *value)
+		return value;
+	value[length - 1] = '\0';
+	return value + 1;
+}
+
 int settings_set(struct settings *settings, enum origin origin, const char *key, const char *value)
 {
 	AUTO_FREE char *key_copy = strdup(key);
@@ -311,7 +321,7 @@ int settings_set(struct settings *settings, enum origin origin, const char *key,
 	index = find_key(key_copy);
 	if (index == ARRAY_SIZE(table))
 		return unknown_key(text_trim(key_copy));
-	r = store(settings, index, origin, text_trim(value_copy));
+	r = store(settings, index, origin, unquoted(text_trim(value_copy)));
 	apply_preset(settings);
 	return r;
 }

@@ -20,14 +20,18 @@ bool nic_is_rdma(const struct gputopo_nic *nic)
 	       (pci->vendor_id == PCI_VENDOR_AMAZON && pci->device_id >> 4 == 0xefa);
 }
 
+bool nic_is_listed(const struct gputopo_nic *nic, const char *list)
+{
+	return text_lists(list, nic->id) || text_lists(list, nic->name) ||
+	       (nic->pci && text_lists(list, nic->pci->address_text));
+}
+
 static bool works(const struct gputopo_topology *topology, const struct gputopo_nic *nic,
 		  const char *excluded)
 {
 	if (nic->pci && topology->drivers_known && !nic->pci->driver && !nic->name)
 		return false;
-	return nic_port(nic).is_up && !text_lists(excluded, nic->id) &&
-	       !text_lists(excluded, nic->name) &&
-	       !text_lists(excluded, gputopo_pci_get_address(nic->pci));
+	return nic_port(nic).is_up && !nic_is_listed(nic, excluded);
 }
 
 int nics_find_fast(const struct gputopo_topology *topology, const char *excluded,

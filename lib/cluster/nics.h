@@ -16,3 +16,6 @@ int nics_find_fast(const struct gputopo_topology *topology, const char *excluded
 /* Gives each end one of its nearest, or NULL if there is none, spreading them over equals. */
 int nics_spread(const struct gputopo_topology *topology, const struct vector *fast,
 		const struct end *ends, size_t count, const struct gputopo_nic **chosen);
+
+/* By its id, its name or its PCI address. */
+bool nic_is_listed(const struct gputopo_nic *nic, const char *list);

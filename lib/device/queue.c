@@ -179,10 +179,13 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	return error_set(failure, "%s", message);
 }
 
-int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
+int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
+		      struct gputopo_queue **queue)
 {
 	int r = queue ? device_check(device) : error_null_argument();
 
+	if (r == 0)
+		r = error_check_flags(flags, 0);
 	if (r == 0)
 		r = queue_new(device, queue);
 	if (r == 0)
@@ -249,7 +252,7 @@ static int get_stream(const struct gputopo_queue *queue, const char *backend, vo
 	return r;
 }
 
-int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream)
+int gputopo_queue_get_cuda(const struct gputopo_queue *queue, void **stream)
 {
 	return get_stream(queue, "cuda", stream);
 }
@@ -284,7 +287,7 @@ int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **eve
 	return r;
 }
 
-int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
+int gputopo_queue_wait_event(struct gputopo_queue *queue, struct gputopo_event *event)
 {
 	int r = event ? device_check(event->device) : error_null_argument();
 

@@ -10,12 +10,13 @@
  * _free ends either. What a _get function returns is borrowed from its object. Sizes and offsets
  * are in bytes.
  *
- * Errors. A function that returns int gives a negative errno on failure, and leaves its
- * out-parameters alone. gputopo_error_message() then names the cause and the fix. The library never
- * exits or aborts. It does not fall back in silence: GPUTOPO_STRICT turns a fallback into an error,
- * and without it the first is logged as a warning.
+ * Errors. A function that returns int or int64_t gives a negative errno on failure, and leaves its
+ * out-parameters alone; one that returns a pointer gives NULL, and a size 0.
+ * gputopo_error_message() then names the cause and the fix. The library never exits or aborts. It
+ * does not fall back in silence: GPUTOPO_STRICT turns a fallback into an error, and without it the
+ * first is logged as a warning. A copy may be of 0 bytes, but an allocation or a view may not.
  *
- *   -EINVAL   a bad argument or setting
+ *   -EINVAL   a bad argument, setting or file
  *   -ERANGE   past the end of a buffer or region
  *   -ENOTSUP  valid, but not possible here
  *   -ENODEV   no such device, or no driver for it
@@ -38,7 +39,7 @@
  *   device                        context   the context       any
  *   queue, event, buffer, region  context   _free             any
  *   host memory                   context   _host_free        any
- *   view                          region    _region_release   any
+ *   view                          region    _view_release   any
  *
  * Threads. With "any", several may use the same object at once. With "one", it is not locked, so
  * they take turns. No object may be freed while another thread uses it.
@@ -46,7 +47,7 @@
  * Growth. A program built against this header runs with any later libgputopo.so.0. A struct that is
  * passed with its size may gain fields at its end: the library fills what fits, and zeroes what it
  * does not know. The layouts of gputopo_place, gputopo_piece and gputopo_block are fixed. Enums may
- * gain values, so expect ones that you do not know.
+ * gain values, and functions further errors, so expect ones that you do not know.
  */
 #ifndef GPUTOPO_H
 #define GPUTOPO_H
@@ -87,17 +88,18 @@ enum gputopo_flag {
 	GPUTOPO_ZERO_COPY = 1 << 5,
 	GPUTOPO_STAGED = 1 << 6, /* copy between buffers through host memory, whatever else works */
 	GPUTOPO_MANAGED = 1 << 7,
+	GPUTOPO_DISCARD = 1 << 8, /* with GPUTOPO_WRITE: what the range held is not needed */
 	/* The rest are for a prefetch. */
-	GPUTOPO_SEQUENTIAL = 1 << 8,
-	GPUTOPO_RANDOM = 1 << 9,
-	GPUTOPO_ADAPTIVE = 1 << 10,
-	GPUTOPO_LOW_PRIORITY = 1 << 11,
-	GPUTOPO_HIGH_PRIORITY = 1 << 12,
-	GPUTOPO_READ_ONCE = 1 << 13,
-	GPUTOPO_READ_MOSTLY = 1 << 14,
-	GPUTOPO_WRITE_MOSTLY = 1 << 15,
-	GPUTOPO_L2 = 1 << 16,
-	GPUTOPO_L1 = 1 << 17
+	GPUTOPO_STRATEGY_SEQUENTIAL = 1 << 16,
+	GPUTOPO_STRATEGY_RANDOM = 1 << 17,
+	GPUTOPO_STRATEGY_ADAPTIVE = 1 << 18,
+	GPUTOPO_PRIORITY_LOW = 1 << 19,
+	GPUTOPO_PRIORITY_HIGH = 1 << 20,
+	GPUTOPO_HINT_READ_ONCE = 1 << 21,
+	GPUTOPO_HINT_READ_MOSTLY = 1 << 22,
+	GPUTOPO_HINT_WRITE_MOSTLY = 1 << 23,
+	GPUTOPO_TO_L2 = 1 << 24,
+	GPUTOPO_TO_L1 = 1 << 25
 };
 
 /* The version of this header. */
@@ -108,7 +110,7 @@ enum gputopo_flag {
 /* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
 const char *gputopo_version(void);
 
-/* Why this thread's last failed call failed: one line, valid until its next call. */
+/* Why this thread's last failed call failed: one line, which the thread's next call may change. */
 const char *gputopo_error_message(void);
 
 /*
@@ -143,7 +145,10 @@ int gputopo_config_set_log(struct gputopo_config *config, gputopo_log_fn hook, v
 /* Reads the topology and starts no driver. The config is copied, and may be NULL. */
 int gputopo_new(const struct gputopo_config *config, struct gputopo **context);
 
-/* Waits for every queue, then frees all that the context owns. After fork() it does nothing. */
+/*
+ * Waits for every queue, then frees all that the context owns. Views end, wrapped regions get back
+ * what was written, and memory that is still pinned is unpinned. After fork() it does nothing.
+ */
 void gputopo_free(struct gputopo *context);
 
 /* This machine's, unless the setting topology names another. */
@@ -314,6 +319,7 @@ enum gputopo_field {
 	/* Whether this process may use it: 0 or 1, and as text why not */
 	GPUTOPO_FIELD_USABLE,
 	GPUTOPO_FIELD_UNUSABLE_REASON
+	/* Later releases add fields here, of any type. */
 };
 
 /* Its key in JSON; NULL past the last field. */
@@ -388,9 +394,11 @@ enum gputopo_change_type {
 	GPUTOPO_CHANGE_LOST /* changes came faster than they were read; the rest is empty */
 };
 
+enum gputopo_subject { GPUTOPO_SUBJECT_ACCEL, GPUTOPO_SUBJECT_NIC };
+
 struct gputopo_change {
 	enum gputopo_change_type type;
-	int is_nic; /* else an accelerator */
+	enum gputopo_subject subject;
 	char address[24];
 };
 
@@ -463,7 +471,8 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
 
 /*
  * Binds this process as the rank that its launcher says it is, and opens its first GPU, or on a
- * machine without one the CPU. With a NULL device, nothing is opened.
+ * machine without one the CPU; the setting backend=cuda makes that an error. With a NULL device,
+ * nothing is opened.
  *
  * It moves every thread to the rank's cores, unless they have just those already. The calling
  * thread, and those that it starts later, prefer the rank's NUMA node. It never changes the
@@ -514,8 +523,12 @@ const char *gputopo_binding_get_variable(const struct gputopo_binding *binding, 
  * free its memory only after the last.
  */
 
-/* A stream or command queue of the library's own. On the CPU it is a thread. */
-int gputopo_queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
+/*
+ * A stream or command queue of the library's own. On CUDA it is not ordered with the default
+ * stream, and on the CPU it is a thread. It takes no flags yet.
+ */
+int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
+		      struct gputopo_queue **queue);
 
 /*
  * Uses the application's CUstream or cudaStream_t, which must outlive the queue. NULL is the legacy
@@ -532,7 +545,7 @@ int gputopo_queue_wrap_opencl(struct gputopo_device *device, void *cl_command_qu
 int gputopo_queue_free(struct gputopo_queue *queue);
 
 /* What to launch kernels on. Each fails with -ENOTSUP for another back end's queue. */
-int gputopo_queue_get_cuda_stream(const struct gputopo_queue *queue, void **stream);
+int gputopo_queue_get_cuda(const struct gputopo_queue *queue, void **stream);
 int gputopo_queue_get_opencl(const struct gputopo_queue *queue, void **cl_command_queue);
 
 /* Runs a function on the CPU in queue order. It must call neither the library nor a driver. */
@@ -545,7 +558,7 @@ int gputopo_queue_finish(struct gputopo_queue *queue);
 int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
 /* Holds later work back until the event completes. Across runtimes or contexts it blocks. */
-int gputopo_queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
+int gputopo_queue_wait_event(struct gputopo_queue *queue, struct gputopo_event *event);
 
 /* 1 if the event has completed, 0 if not yet. */
 int gputopo_event_poll(struct gputopo_event *event);
@@ -553,7 +566,7 @@ int gputopo_event_poll(struct gputopo_event *event);
 /* Blocks until it has completed, and returns any failure of the work before it. */
 int gputopo_event_wait(struct gputopo_event *event);
 
-/* An event may be freed before it completes. */
+/* Each event is the caller's to free, which may be before it completes, or after its queue. */
 void gputopo_event_free(struct gputopo_event *event);
 
 /*
@@ -571,7 +584,7 @@ void gputopo_event_free(struct gputopo_event *event);
  * A child of fork() does not have the library's host pages.
  */
 
-enum gputopo_kind {
+enum gputopo_memory_kind {
 	GPUTOPO_KIND_PAGEABLE,
 	GPUTOPO_KIND_PINNED,
 	GPUTOPO_KIND_WRITE_COMBINED, /* pinned, for the CPU to write and the device to read */
@@ -589,7 +602,7 @@ int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int 
 		       void **pointer);
 
 /* The same for GPUTOPO_KIND_PINNED or GPUTOPO_KIND_WRITE_COMBINED, on any node. */
-int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			  size_t size, unsigned int flags, void **pointer);
 
 /* With the device that it was allocated for. last_use may be any device's queue. */
@@ -613,7 +626,7 @@ enum gputopo_placement {
 };
 
 struct gputopo_pointer_info {
-	enum gputopo_kind kind; /* for this device */
+	enum gputopo_memory_kind kind; /* for this device */
 	int is_ours; /* the library allocated or pinned it */
 	void *base; /* of the allocation if it is ours, and else the pointer */
 	size_t size; /* from there; 0 if it is not known */
@@ -646,7 +659,7 @@ int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t siz
 /* Gives it back to its pool. Of a wrapped one, only the handle goes. */
 int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use);
 
-/* For a kernel: an address, or on OpenCL a cl_mem. NULL, with the error set, on failure. */
+/* For a kernel: an address, or on OpenCL a cl_mem. Only making that can fail. */
 void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer);
 
 /* For the CPU: NULL unless it is zero-copy. */
@@ -682,11 +695,11 @@ struct gputopo_limit {
 };
 
 /* What a strict request could have now. limit_size is sizeof(*limit). */
-int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			     struct gputopo_limit *limit, size_t limit_size);
 
 /* Has the pool hold that much idle, in one piece, or fails. It must be within pool-max. */
-int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			 size_t size);
 
 /* Gives back what all the device's pools hold idle, after waiting for its last uses. */
@@ -707,7 +720,7 @@ struct gputopo_pool_stats {
 };
 
 /* What one pool holds now. stats_size is sizeof(*stats). */
-int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			   struct gputopo_pool_stats *stats, size_t stats_size);
 
 /*
@@ -850,11 +863,14 @@ int gputopo_region_wrap(struct gputopo *context, void *memory, size_t size, unsi
  */
 int gputopo_region_free(struct gputopo_region *region);
 
-/* In place of the setting region-chunk, before the region's first use. A tile's size is best. */
+/*
+ * In place of the setting region-chunk, before the region's first use: a power of two from 64K to
+ * 1G. A tile's size is best, or else the largest that divides it.
+ */
 int gputopo_region_set_chunk_size(struct gputopo_region *region, size_t size);
 
 /* In place of the first device's node, before any device's use. */
-int gputopo_region_set_node(struct gputopo_region *region, int node);
+int gputopo_region_set_numa_node(struct gputopo_region *region, int node);
 
 /* Its size, and that of its chunks, which is settled at its first use. */
 size_t gputopo_region_get_size(const struct gputopo_region *region);
@@ -863,7 +879,7 @@ size_t gputopo_region_get_chunk_size(const struct gputopo_region *region);
 /*
  * Gives a contiguous view of a range, for GPUTOPO_READ, GPUTOPO_WRITE or both. It holds all that
  * was written through views released before, and stays put until it is released. With GPUTOPO_WRITE
- * alone it holds nothing, and every byte of it must be written.
+ * and GPUTOPO_DISCARD, the range is not fetched: it holds nothing, and every byte must be written.
  *
  * With a queue, the view is device memory for that queue's later work. The call blocks only to make
  * room, for another side's work on the same chunks, and for a copy that is not from pinned memory.
@@ -883,7 +899,7 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
  * Ends a view. Call it once the work on the view is queued; it does not wait for that. On failure
  * the view stays held.
  */
-int gputopo_region_release(struct gputopo_view *view);
+int gputopo_view_release(struct gputopo_view *view);
 
 /* An address; or for an OpenCL queue a cl_mem, in which the view starts at the offset. */
 void *gputopo_view_get_pointer(const struct gputopo_view *view);
@@ -896,47 +912,48 @@ size_t gputopo_view_get_offset(const struct gputopo_view *view);
  */
 
 enum gputopo_prefetch_mode {
-	GPUTOPO_PREFETCH_OFF, /* nothing is learnt of the region, so its eviction is LRU */
-	GPUTOPO_PREFETCH_ADAPTIVE, /* as far ahead as the times of copies and kernels call for */
-	GPUTOPO_PREFETCH_FIXED /* as far as the setting prefetch-distance */
+	GPUTOPO_PREFETCH_MODE_OFF, /* nothing is learnt of the region, so its eviction is LRU */
+	GPUTOPO_PREFETCH_MODE_ADAPTIVE, /* as far ahead as the times of copies and kernels call for
+					 */
+	GPUTOPO_PREFETCH_MODE_FIXED /* as far as the setting prefetch-distance */
 };
 
 /* In place of the setting prefetch, for one region and at any time. */
 int gputopo_region_set_prefetch(struct gputopo_region *region, enum gputopo_prefetch_mode mode);
 
 /* Tells the predictor of an access, as an acquire does. The device is NULL for the host. */
-int gputopo_region_record(struct gputopo_region *region, struct gputopo_device *device,
-			  size_t offset, size_t length, unsigned int flags);
+int gputopo_region_note_access(struct gputopo_region *region, struct gputopo_device *device,
+			       size_t offset, size_t length, unsigned int flags);
 
 /* For a new phase: forgets past wrong guesses, and acts now on any pattern that has begun. */
-int gputopo_reanalyse(struct gputopo *context);
+int gputopo_review_patterns(struct gputopo *context);
 
-enum gputopo_level { GPUTOPO_LEVEL_GLOBAL, GPUTOPO_LEVEL_L2, GPUTOPO_LEVEL_L2_HELD };
+enum gputopo_cache_level { GPUTOPO_LEVEL_GLOBAL, GPUTOPO_LEVEL_L2, GPUTOPO_LEVEL_L2_HELD };
 
 /*
  * Starts to bring a range to the queue's device, as far as there is room without waiting, and
  * returns the level that it got. It takes GPUTOPO_STRICT, and at most one of each group:
  *
- *   GPUTOPO_RANDOM         all of it now. That is the default if it fits in half the budget.
- *   GPUTOPO_SEQUENTIAL     its start now, and the rest ahead of the device's acquires
- *   GPUTOPO_ADAPTIVE       the parts that the predictor expects, in that order
+ *   GPUTOPO_STRATEGY_RANDOM      all of it now; the default, if it fits in half the budget
+ *   GPUTOPO_STRATEGY_SEQUENTIAL  its start now, and the rest ahead of the device's acquires
+ *   GPUTOPO_STRATEGY_ADAPTIVE    the parts that the predictor expects, in that order
  *
- *   GPUTOPO_LOW_PRIORITY   after other prefetches, and evicting nothing that is of use
- *   GPUTOPO_HIGH_PRIORITY  before them, and evicting them if need be
+ *   GPUTOPO_PRIORITY_LOW         after other prefetches, and evicting nothing that is of use
+ *   GPUTOPO_PRIORITY_HIGH        before them, and evicting them if need be
  *
- *   GPUTOPO_READ_ONCE      once it is used, it is the first to be evicted
- *   GPUTOPO_READ_MOSTLY    it is evicted after other data; with GPUTOPO_L2, it is held there
- *   GPUTOPO_WRITE_MOSTLY   room is made, but the data is not fetched until it is needed
+ *   GPUTOPO_HINT_READ_ONCE       once it is used, it is the first to be evicted
+ *   GPUTOPO_HINT_READ_MOSTLY     it is evicted after other data, and held in L2 if it goes there
+ *   GPUTOPO_HINT_WRITE_MOSTLY    room is made, but the data is not fetched until it is needed
  *
- *   GPUTOPO_L2             on into L2, in queue order, on CUDA. It must fit in the budget.
- *   GPUTOPO_L1             gets L2: only a kernel can fill L1, with gputopo-device.h
+ *   GPUTOPO_TO_L2                on into L2, in queue order, on CUDA. It must fit in the budget.
+ *   GPUTOPO_TO_L1                gets L2: only a kernel can fill L1, with gputopo-device.h
  *
  * A hint stays with its chunks until their next prefetch.
  */
 int gputopo_region_prefetch(struct gputopo_region *region, struct gputopo_queue *queue,
 			    size_t offset, size_t length, unsigned int flags);
 
-/* The same for a buffer, where only the level and GPUTOPO_READ_MOSTLY matter. */
+/* The same for a buffer, where only the level and GPUTOPO_HINT_READ_MOSTLY matter. */
 int gputopo_buffer_prefetch(struct gputopo_buffer *buffer, struct gputopo_queue *queue,
 			    size_t offset, size_t length, unsigned int flags);
 

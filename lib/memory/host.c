@@ -29,7 +29,7 @@ int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int 
 	return r != 0 ? r : allocate(device->pools->pinned, size, flags, pointer);
 }
 
-int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			  size_t size, unsigned int flags, void **pointer)
 {
 	struct pool *pool;

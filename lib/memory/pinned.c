@@ -20,7 +20,7 @@ void fallback_log(struct gputopo_device *device, enum fallback fallback)
 		     error_message(), outcomes[fallback]);
 }
 
-int pinned_check_kind(const struct gputopo_device *device, enum gputopo_kind kind,
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,
 		      enum gputopo_bound *bound)
 {
 	const struct settings *settings = &device->environment->settings;

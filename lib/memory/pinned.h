@@ -27,7 +27,7 @@ void pinned_free(struct pages *pages);
 void pinned_release(struct pages *pages);
 
 /* 0 if the device and the settings allow the kind at all; else fails, and says which does not. */
-int pinned_check_kind(const struct gputopo_device *device, enum gputopo_kind kind,
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,
 		      enum gputopo_bound *bound);
 
 enum fallback { FALLBACK_FAR, FALLBACK_PAGEABLE, FALLBACK_NOT_COMBINED, FALLBACK_NOT_ZERO_COPY };

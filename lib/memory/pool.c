@@ -21,7 +21,7 @@ static int add_arena(struct pool *pool, struct gputopo_queue *owner, struct aren
 	return 0;
 }
 
-int pool_new(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int pool_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 	     _Atomic(uint64_t) *due, struct pool **pool)
 {
 	const struct settings *settings = &device->environment->settings;

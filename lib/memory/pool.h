@@ -6,7 +6,7 @@
 
 struct pool {
 	struct arena_group group;
-	enum gputopo_kind kind;
+	enum gputopo_memory_kind kind;
 	int node;
 	size_t alignment, pooled_max, idle_max;
 	struct arena *shared; /* which has no owner */
@@ -18,7 +18,7 @@ struct pool {
 	struct list retiring; /* slabs that wait for their last use */
 };
 
-int pool_new(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int pool_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 	     _Atomic(uint64_t) *due, struct pool **pool);
 
 /* No queue may be using its memory. */

@@ -4,7 +4,7 @@
 #include "lib/base/error.h"
 #include "sysfs-probe/headroom.h"
 
-const char *kind_name(enum gputopo_kind kind)
+const char *kind_name(enum gputopo_memory_kind kind)
 {
 	static const char *const names[] = { "pageable",  "pinned", "write-combined",
 					     "zero-copy", "device", "cpu-visible" };
@@ -12,7 +12,8 @@ const char *kind_name(enum gputopo_kind kind)
 	return names[kind];
 }
 
-static int find_or_add(struct pools *pools, enum gputopo_kind kind, int node, struct pool **found)
+static int find_or_add(struct pools *pools, enum gputopo_memory_kind kind, int node,
+		       struct pool **found)
 {
 	LOCKED(&pools->lock);
 	int r;
@@ -99,7 +100,7 @@ void pools_free(struct pools *pools)
 	free(pools);
 }
 
-int pools_resolve(struct gputopo_device *device, enum gputopo_kind kind, int *node)
+int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node)
 {
 	int r = device_check(device);
 
@@ -121,7 +122,8 @@ int pools_resolve(struct gputopo_device *device, enum gputopo_kind kind, int *no
 	return 0;
 }
 
-int pools_get(struct gputopo_device *device, enum gputopo_kind kind, int node, struct pool **pool)
+int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+	      struct pool **pool)
 {
 	int r = pools_resolve(device, kind, &node);
 
@@ -152,7 +154,7 @@ int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsign
 	return r;
 }
 
-int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			 size_t size)
 {
 	struct pool *pool;
@@ -175,7 +177,7 @@ int gputopo_pool_trim(struct gputopo_device *device)
 	return r;
 }
 
-int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_kind kind, int node,
+int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 			   struct gputopo_pool_stats *stats, size_t stats_size)
 {
 	struct gputopo_pool_stats own;

@@ -22,10 +22,11 @@ void pools_free(struct pools *pools);
 
 /* Checks the caller's kind and node, and gives the node's id, UNKNOWN or GPUTOPO_NODE_INTERLEAVED.
  */
-int pools_resolve(struct gputopo_device *device, enum gputopo_kind kind, int *node);
+int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node);
 
 /* The same, and then finds or makes the pool. */
-int pools_get(struct gputopo_device *device, enum gputopo_kind kind, int node, struct pool **pool);
+int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+	      struct pool **pool);
 
 void pools_tend(struct pools *pools);
 
@@ -51,4 +52,4 @@ int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsign
 #define pool_foreach(each, pools) for (struct pool *each = (pools)->all; each; each = each->next)
 
 /* "pinned", and so on. */
-const char *kind_name(enum gputopo_kind kind);
+const char *kind_name(enum gputopo_memory_kind kind);

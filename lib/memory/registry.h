@@ -9,7 +9,7 @@ enum pages_owner { OWNER_LIBRARY, OWNER_POOL, OWNER_REGION, OWNER_APPLICATION };
 struct pages {
 	char *base;
 	size_t size;
-	enum gputopo_kind kind; /* that they are */
+	enum gputopo_memory_kind kind; /* that they are */
 	int node; /* that was aimed for */
 	enum gputopo_placement placement;
 	struct gputopo_device *device;

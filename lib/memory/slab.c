@@ -8,7 +8,7 @@ size_t slab_alignment(const struct gputopo_device *device)
 	return max_size(device->environment->settings.alignment, device->traits.alignment);
 }
 
-static int from_host(struct slab *slab, enum gputopo_kind kind, int node, unsigned int flags)
+static int from_host(struct slab *slab, enum gputopo_memory_kind kind, int node, unsigned int flags)
 {
 	int r;
 
@@ -52,7 +52,7 @@ static int from_device(struct slab *slab)
 	return 0;
 }
 
-int slab_new(struct gputopo_device *device, enum gputopo_kind kind, int node, size_t size,
+int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
 	     unsigned int flags, struct slab **slab)
 {
 	size_t alignment = slab_alignment(device);

@@ -7,7 +7,7 @@
 
 struct slab {
 	struct gputopo_device *device;
-	enum gputopo_kind kind; /* that it is */
+	enum gputopo_memory_kind kind; /* that it is */
 	struct pages pages; /* if it is host memory */
 	void *memory; /* the device's handle or address, for a buffer's kinds */
 	size_t size;
@@ -23,7 +23,7 @@ struct slab {
 };
 
 /* flags are as for pinned_new(). */
-int slab_new(struct gputopo_device *device, enum gputopo_kind kind, int node, size_t size,
+int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
 	     unsigned int flags, struct slab **slab);
 void slab_free(struct slab *slab);
 

@@ -9,8 +9,14 @@ struct access {
 	void *region, *device; /* the device is NULL for the host */
 	size_t offset, length;
 	size_t unit; /* in which the region moves: a power of two */
-	unsigned int flags; /* GPUTOPO_READ, GPUTOPO_WRITE or both */
+	unsigned int flags; /* from access_flags() */
 };
+
+/* From a caller's flags. In this layer, GPUTOPO_READ says that the old data is needed. */
+static inline unsigned int access_flags(unsigned int given)
+{
+	return given & GPUTOPO_DISCARD ? GPUTOPO_WRITE : given | GPUTOPO_READ;
+}
 
 static inline uint64_t access_mix(uint64_t hash, uint64_t value)
 {

@@ -36,9 +36,9 @@ static size_t adaptive_distance(const struct prefetcher *prefetcher,
 
 size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_device *device)
 {
-	if (region->mode == GPUTOPO_PREFETCH_ADAPTIVE)
+	if (region->mode == GPUTOPO_PREFETCH_MODE_ADAPTIVE)
 		return adaptive_distance(region->prefetcher, device);
-	return region->mode == GPUTOPO_PREFETCH_FIXED ?
+	return region->mode == GPUTOPO_PREFETCH_MODE_FIXED ?
 		       region->prefetcher->environment->settings.prefetch_distance :
 		       0;
 }
@@ -91,10 +91,10 @@ static void follow_sequence(struct gputopo_region *region, struct gputopo_device
 	     r == 0 && chunk < range_end(region, next); chunk++)
 		r = region_is_managed(region) ?
 			    managed_prefetch(chunk, device) :
-			    ahead_prepare(image_replica(image, chunk),
-					  (struct claim){ RANK_REQUESTED }, RANK_REQUESTED,
-					  EXPECTATION_LIFETIME, chunk->hint != GPUTOPO_WRITE_MOSTLY,
-					  PRIORITY_NORMAL);
+			    ahead_prepare(
+				    image_replica(image, chunk), (struct claim){ RANK_REQUESTED },
+				    RANK_REQUESTED, EXPECTATION_LIFETIME,
+				    chunk->hint != GPUTOPO_HINT_WRITE_MOSTLY, PRIORITY_NORMAL);
 	prefetcher_excuse(region->prefetcher, r);
 }
 
@@ -111,7 +111,7 @@ void ahead_observe(struct gputopo_region *region, struct gputopo_device *device,
 		max_size(1, min_size(prefetcher->views_held, VIEWS_AT_ONCE_MAX));
 	if (device)
 		cache_expire(device->cache);
-	if (region->mode != GPUTOPO_PREFETCH_OFF) {
+	if (region->mode != GPUTOPO_PREFETCH_MODE_OFF) {
 		prefetcher->accesses_by_last_side =
 			device == prefetcher->last_side ? prefetcher->accesses_by_last_side + 1 : 1;
 		prefetcher->last_side = device;
@@ -120,7 +120,7 @@ void ahead_observe(struct gputopo_region *region, struct gputopo_device *device,
 		if (device)
 			predictor_observe(device->cache->predictor, &access);
 	}
-	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_OFF ?
+	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_MODE_OFF ?
 					 0 :
 					 predictor_patterns(ahead_predictor(prefetcher, device));
 	region->stats.distance = ahead_distance(region, device);
@@ -219,8 +219,8 @@ static size_t gather(const struct prefetcher *prefetcher, const struct gputopo_d
 	const struct predictor *predictor = ahead_predictor(prefetcher, device);
 	const size_t at_once = predictor_knows_order(predictor) ? prefetcher->views_at_once : 1;
 	const size_t distances[] = {
-		[GPUTOPO_PREFETCH_ADAPTIVE] = adaptive_distance(prefetcher, device) * at_once,
-		[GPUTOPO_PREFETCH_FIXED] =
+		[GPUTOPO_PREFETCH_MODE_ADAPTIVE] = adaptive_distance(prefetcher, device) * at_once,
+		[GPUTOPO_PREFETCH_MODE_FIXED] =
 			prefetcher->environment->settings.prefetch_distance * at_once
 	};
 	const size_t farthest =

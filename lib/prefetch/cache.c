@@ -80,10 +80,10 @@ static void rank_as_unprotected(struct replica *replica, bool was_used)
 	list_remove(&replica->wish);
 	if (replica->state == REPLICA_ABSENT)
 		return;
-	if (replica->state == REPLICA_STALE || (was_used && hint == GPUTOPO_READ_ONCE))
+	if (replica->state == REPLICA_STALE || (was_used && hint == GPUTOPO_HINT_READ_ONCE))
 		set_rank(replica, RANK_SPENT);
 	else
-		set_rank(replica, hint == GPUTOPO_READ_MOSTLY ? RANK_KEPT : RANK_IDLE);
+		set_rank(replica, hint == GPUTOPO_HINT_READ_MOSTLY ? RANK_KEPT : RANK_IDLE);
 }
 
 void cache_hold(struct replica *replica)

@@ -19,7 +19,7 @@ int gputopo_region_set_prefetch(struct gputopo_region *region, enum gputopo_pref
 {
 	int r = region_check(region);
 
-	if (r == 0 && (unsigned int)mode > GPUTOPO_PREFETCH_FIXED)
+	if (r == 0 && (unsigned int)mode > GPUTOPO_PREFETCH_MODE_FIXED)
 		r = error_set(-EINVAL, "%d is not a mode of prefetch", (int)mode);
 	if (r == 0) {
 		PREFETCHER_LOCKED(region->prefetcher);
@@ -53,15 +53,17 @@ static int record(struct gputopo_region *region, struct gputopo_device *device, 
 	return 0;
 }
 
-int gputopo_region_record(struct gputopo_region *region, struct gputopo_device *device,
-			  size_t offset, size_t length, unsigned int flags)
+int gputopo_region_note_access(struct gputopo_region *region, struct gputopo_device *device,
+			       size_t offset, size_t length, unsigned int flags)
 {
 	int r = region_check_access(region, device, (struct range){ offset, length }, flags);
 
-	return r != 0 ? r : record(region, device, (struct range){ offset, length }, flags);
+	return r != 0 ? r :
+			record(region, device, (struct range){ offset, length },
+			       access_flags(flags));
 }
 
-void prefetcher_reanalyse(struct prefetcher *prefetcher)
+void prefetcher_review(struct prefetcher *prefetcher)
 {
 	PREFETCHER_LOCKED(prefetcher);
 
@@ -87,10 +89,10 @@ struct request {
 static int request_chunk(const struct request *request, struct chunk *chunk)
 {
 	static const enum rank outranks[PRIORITIES] = { RANK_EXPECTED, RANK_REQUESTED, RANK_IDLE };
-	enum priority priority = request->flags & GPUTOPO_HIGH_PRIORITY ? PRIORITY_HIGH :
-				 request->flags & GPUTOPO_LOW_PRIORITY	? PRIORITY_LOW :
+	enum priority priority = request->flags & GPUTOPO_PRIORITY_HIGH ? PRIORITY_HIGH :
+				 request->flags & GPUTOPO_PRIORITY_LOW	? PRIORITY_LOW :
 									  PRIORITY_NORMAL;
-	bool fetches = chunk->hint != GPUTOPO_WRITE_MOSTLY;
+	bool fetches = chunk->hint != GPUTOPO_HINT_WRITE_MOSTLY;
 
 	if (!request->image)
 		return managed_prefetch(chunk, request->device);
@@ -144,9 +146,9 @@ static int request_by_strategy(const struct request *request, struct range range
 	size_t window = region->chunk_size *
 			region->prefetcher->environment->settings.prefetch_max_distance;
 
-	if (strategy == GPUTOPO_ADAPTIVE)
+	if (strategy == GPUTOPO_STRATEGY_ADAPTIVE)
 		return request_predicted(request, range);
-	if (strategy == GPUTOPO_RANDOM || (!strategy && range.length <= cache->budget / 2))
+	if (strategy == GPUTOPO_STRATEGY_RANDOM || (!strategy && range.length <= cache->budget / 2))
 		return request_range(request, range);
 	region->sequence_cache = cache;
 	region->sequence_end = range.offset + range.length;
@@ -187,10 +189,10 @@ static int load_into_l2(struct gputopo_region *region, struct gputopo_queue *que
 	if (r != 0)
 		return r;
 	level = level_load(queue, view->memory, range.length, flags);
-	r = gputopo_region_release(view);
+	r = gputopo_view_release(view);
 	/* The caller has no view to release again. */
 	if (r < 0)
-		r = gputopo_region_release(view);
+		r = gputopo_view_release(view);
 	return r < 0 ? r : level;
 }
 
@@ -204,5 +206,5 @@ int gputopo_region_prefetch(struct gputopo_region *region, struct gputopo_queue 
 		r = region_check_access(region, queue->device, range, GPUTOPO_READ);
 	if (r == 0)
 		r = prefetch(region, queue->device, range, flags);
-	return r == 0 && flags & GPUTOPO_L2 ? load_into_l2(region, queue, range, flags) : r;
+	return r == 0 && flags & GPUTOPO_TO_L2 ? load_into_l2(region, queue, range, flags) : r;
 }

@@ -3,5 +3,5 @@
 
 #include "lib/prefetch/model.h"
 
-/* As gputopo_reanalyse(). */
-void prefetcher_reanalyse(struct prefetcher *prefetcher);
+/* As gputopo_review_patterns(). */
+void prefetcher_review(struct prefetcher *prefetcher);

@@ -35,7 +35,7 @@ int level_check(struct gputopo_queue *queue, unsigned int *flags)
 		*flags &= ~(unsigned int)LEVEL_FLAGS;
 		return settle(queue->device, *flags, "the data goes to device memory");
 	}
-	if (!(*flags & GPUTOPO_L1))
+	if (!(*flags & GPUTOPO_TO_L1))
 		return 0;
 	error_describe("only a kernel can fill L1: see gputopo-device.h");
 	*flags ^= LEVEL_FLAGS;
@@ -45,7 +45,7 @@ int level_check(struct gputopo_queue *queue, unsigned int *flags)
 int level_load(struct gputopo_queue *queue, const char *address, size_t size, unsigned int flags)
 {
 	struct gputopo_device *device = queue->device;
-	bool persists = flags & GPUTOPO_READ_MOSTLY;
+	bool persists = flags & GPUTOPO_HINT_READ_MOSTLY;
 	int r = 0;
 
 	if (persists) {
@@ -73,7 +73,7 @@ int gputopo_buffer_prefetch(struct gputopo_buffer *buffer, struct gputopo_queue 
 	if (r == 0 && place.device != queue->device)
 		r = error_set(-EINVAL, "the buffer is not on %s; use a queue of its own device",
 			      queue->device->id);
-	if (r != 0 || !(flags & GPUTOPO_L2) || !length)
+	if (r != 0 || !(flags & GPUTOPO_TO_L2) || !length)
 		return r;
 	return level_load(queue, place_address(&place), length, flags);
 }

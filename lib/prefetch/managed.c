@@ -97,5 +97,5 @@ int managed_advise(struct gputopo_region *region, struct range range, struct gpu
 
 	return r < 0 ? r :
 		       BACKEND(device, managed_advise, region->host + range.offset, range.length,
-			       hint == GPUTOPO_READ_MOSTLY, hint == GPUTOPO_WRITE_MOSTLY);
+			       hint == GPUTOPO_HINT_READ_MOSTLY, hint == GPUTOPO_HINT_WRITE_MOSTLY);
 }

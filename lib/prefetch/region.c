@@ -168,11 +168,15 @@ int region_check_access(const struct gputopo_region *region, const struct gputop
 	int r = region_check(region);
 
 	if (r == 0)
-		r = error_check_flags(flags, GPUTOPO_READ | GPUTOPO_WRITE);
+		r = error_check_flags(flags, GPUTOPO_READ | GPUTOPO_WRITE | GPUTOPO_DISCARD);
 	if (r != 0)
 		return r;
 	if (!flags)
 		return error_set(-EINVAL, "an access needs GPUTOPO_READ, GPUTOPO_WRITE or both");
+	if (flags & GPUTOPO_DISCARD && flags != (GPUTOPO_WRITE | GPUTOPO_DISCARD))
+		return error_set(
+			-EINVAL,
+			"GPUTOPO_DISCARD goes with GPUTOPO_WRITE, and not with GPUTOPO_READ");
 	if (flags & GPUTOPO_WRITE && region->is_wrapped && !(region->flags & GPUTOPO_WRITE))
 		return error_set(-EINVAL, "the region is read-only; wrap it with GPUTOPO_WRITE");
 	if (!range.length)
@@ -235,7 +239,7 @@ int gputopo_region_set_chunk_size(struct gputopo_region *region, size_t size)
 	return r != 0 ? r : set_layout(region, size, 0);
 }
 
-int gputopo_region_set_node(struct gputopo_region *region, int node)
+int gputopo_region_set_numa_node(struct gputopo_region *region, int node)
 {
 	int r = region_check(region);
 

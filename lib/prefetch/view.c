@@ -180,7 +180,8 @@ static void start_timing(struct gputopo_view *view)
 	if (stopwatch_read(&cache->compute_time, &seconds))
 		distance_note_compute(&cache->distance, seconds, cache->compute_bytes);
 	view->is_timed = !cache->compute_time.start &&
-			 view->region->mode == GPUTOPO_PREFETCH_ADAPTIVE && cache->fetched_at &&
+			 view->region->mode == GPUTOPO_PREFETCH_MODE_ADAPTIVE &&
+			 cache->fetched_at &&
 			 cache->prefetcher->clock < cache->fetched_at + TIMED_AFTER_FETCH;
 	if (!view->is_timed)
 		return;
@@ -249,7 +250,7 @@ int gputopo_region_acquire(struct gputopo_region *region, struct gputopo_queue *
 
 	if (r == 0 && queue)
 		r = queue_check(queue);
-	return r != 0 ? r : view_acquire(region, queue, range, flags, view);
+	return r != 0 ? r : view_acquire(region, queue, range, access_flags(flags), view);
 }
 
 static struct fences *fences_of(const struct gputopo_view *view, const struct chunk *chunk)
@@ -292,7 +293,7 @@ static int release(struct gputopo_view *view)
 	return 0;
 }
 
-int gputopo_region_release(struct gputopo_view *view)
+int gputopo_view_release(struct gputopo_view *view)
 {
 	int r;
 

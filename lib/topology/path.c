@@ -40,12 +40,9 @@ static bool number_after(const char *id, const char *prefix, size_t *number)
 int end_find(const struct gputopo_topology *topology, const char *id, struct end *end)
 {
 	const struct gputopo_accel *accel;
+	const struct gputopo_nic *nic;
 	size_t number;
 
-	if (number_after(id, "nic", &number) && number < topology->nics.count) {
-		*end = end_of_nic(topology->nics.items[number]);
-		return 0;
-	}
 	if (number_after(id, "node", &number) && number < INT_MAX &&
 	    topology_find_node(topology, (int)number)) {
 		*end = (struct end){ .node = (int)number, .is_node = true };
@@ -54,6 +51,12 @@ int end_find(const struct gputopo_topology *topology, const char *id, struct end
 	vector_foreach (accel, &topology->accels) {
 		if (accel->type == GPUTOPO_ACCEL_GPU && strcasecmp(id, accel->id) == 0) {
 			*end = end_of_accel(accel);
+			return 0;
+		}
+	}
+	vector_foreach (nic, &topology->nics) {
+		if (strcasecmp(id, nic->id) == 0 || (nic->name && strcasecmp(id, nic->name) == 0)) {
+			*end = end_of_nic(nic);
 			return 0;
 		}
 	}

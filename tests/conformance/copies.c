@@ -126,7 +126,7 @@ static void copy_repeatedly(unsigned int thread, void *data)
 	struct gputopo_queue *queue = rig.queue;
 
 	if (thread % 2)
-		OK(gputopo_queue_new(rig.device, &queue));
+		OK(gputopo_queue_new(rig.device, 0, &queue));
 	for (unsigned int seed = thread * 8; seed < thread * 8 + 4; seed++) {
 		fill(host, 0, size, seed);
 		OK(gputopo_upload(queue, buffer, 0, host, size, 0, NULL));

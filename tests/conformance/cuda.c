@@ -75,7 +75,7 @@ static void check_own_objects_work(CUstream own_stream)
 	OK(CUDA(cuMemAlloc, &memory, 2 * MIB));
 	OK(CUDA(cuMemHostAlloc, &host, MIB, 0));
 	OK(gputopo_queue_wrap_cuda(rig.device, own_stream, &queue));
-	OK(gputopo_queue_get_cuda_stream(queue, &same));
+	OK(gputopo_queue_get_cuda(queue, &same));
 	ck_assert_ptr_eq(same, own_stream);
 	OK(gputopo_buffer_wrap(rig.device, (void *)(uintptr_t)(memory + MIB), MIB, &buffer));
 	fill(host, 0, MIB, 1);
@@ -162,7 +162,7 @@ START_TEST(what_is_held_in_l2_is_undone_afterwards)
 	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
 	for (int by_freeing = 0; by_freeing <= 1; by_freeing++) {
 		ck_assert_int_eq(gputopo_buffer_prefetch(new_buffer(16 * MIB), queue, 0, 16 * MIB,
-							 GPUTOPO_L2 | GPUTOPO_READ_MOSTLY),
+							 GPUTOPO_TO_L2 | GPUTOPO_HINT_READ_MOSTLY),
 				 GPUTOPO_LEVEL_L2_HELD);
 		OK(CUDA(cuCtxGetLimit, &limit, CU_LIMIT_PERSISTING_L2_CACHE_SIZE));
 		ck_assert(window_size() == 16 * MIB && limit >= 16 * MIB);

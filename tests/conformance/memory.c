@@ -47,7 +47,7 @@ START_TEST(a_shorter_struct_is_not_overrun)
 
 START_TEST(write_combined_memory_is_given_or_its_lack_is_said)
 {
-	const enum gputopo_kind kind = GPUTOPO_KIND_WRITE_COMBINED;
+	const enum gputopo_memory_kind kind = GPUTOPO_KIND_WRITE_COMBINED;
 	bool has_it = is_backend("cuda");
 	void *memory;
 

@@ -98,7 +98,7 @@ START_TEST(a_write_follows_a_write_back_that_has_begun)
 
 	OK(device_write(region, rig.queue, 0, SMALL, second));
 	OK(gputopo_queue_finish(rig.queue));
-	OK(gputopo_region_set_prefetch(swept, GPUTOPO_PREFETCH_ADAPTIVE));
+	OK(gputopo_region_set_prefetch(swept, GPUTOPO_PREFETCH_MODE_ADAPTIVE));
 	OK(gputopo_region_acquire(swept, rig.queue, 0, CHUNK, GPUTOPO_READ, &view));
 	ck_assert_uint_gt(stats_of(region).bytes_downloaded, 0);
 	OK(device_write(region, rig.queue, 0, SMALL, third));
@@ -150,10 +150,11 @@ START_TEST(eviction_follows_the_arrival_of_a_prefetch)
 	struct gputopo_view *view;
 
 	slow_down(UPLOAD);
-	OK(gputopo_region_prefetch(region, rig.queue, 0, CHUNK, GPUTOPO_RANDOM));
+	OK(gputopo_region_prefetch(region, rig.queue, 0, CHUNK, GPUTOPO_STRATEGY_RANDOM));
 	ck_assert_uint_eq(stats_of(region).prefetches_issued, 1);
-	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_WRITE, &view));
-	OK(gputopo_region_release(view));
+	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_WRITE | GPUTOPO_DISCARD,
+				  &view));
+	OK(gputopo_view_release(view));
 	OK(device_write(region, rig.queue, CHUNK, SMALL, second));
 	usleep(2 * SLOW_MILLISECONDS * 1000);
 	OK(device_read(region, rig.queue, CHUNK, SMALL, seen));

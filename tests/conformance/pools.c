@@ -243,7 +243,7 @@ START_TEST(threads_agree_with_a_plain_list_of_what_is_live)
 
 	rig_start("pool-max=1M,medium-threshold=8K,large-threshold=32K,statistics=on");
 	for (size_t i = 0; i < THREADS; i++)
-		OK(gputopo_queue_new(rig.device, &queues[i]));
+		OK(gputopo_queue_new(rig.device, 0, &queues[i]));
 	in_threads(THREADS, play, memset(new_pinned(bytes), 0xee, bytes));
 	for (size_t thread = 0; thread < THREADS; thread++)
 		for (size_t slot = 0; slot < SLOTS; slot++)

@@ -159,7 +159,7 @@ static size_t distance_with(const char *settings, bool is_slow)
 		OK(gputopo_region_acquire(region, rig.queue, chunk * CHUNK, CHUNK, GPUTOPO_READ,
 					  &view));
 		OK(is_slow ? gputopo_queue_call(rig.queue, compute_slowly, NULL) : 0);
-		OK(gputopo_region_release(view));
+		OK(gputopo_view_release(view));
 		OK(gputopo_queue_finish(rig.queue));
 		settle_prefetch();
 	}
@@ -180,12 +180,14 @@ START_TEST(recorded_accesses_teach_it_and_a_reanalysis_forgives)
 
 	start("", 32, 32);
 	for (int i = 0; i < 60; i++)
-		OK(gputopo_region_record(region, rig.device, (size_t)rand_r(&state) % (16 * CHUNK),
-					 1, GPUTOPO_READ));
+		OK(gputopo_region_note_access(region, rig.device,
+					      (size_t)rand_r(&state) % (16 * CHUNK), 1,
+					      GPUTOPO_READ));
 	for (size_t chunk = 20; chunk <= 24; chunk += 2)
-		OK(gputopo_region_record(region, rig.device, chunk * CHUNK, CHUNK, GPUTOPO_READ));
+		OK(gputopo_region_note_access(region, rig.device, chunk * CHUNK, CHUNK,
+					      GPUTOPO_READ));
 	ck_assert_uint_eq(stats_of(region).patterns, 0);
-	OK(gputopo_reanalyse(rig.context));
+	OK(gputopo_review_patterns(rig.context));
 	settle_prefetch();
 	ck_assert(!use(26));
 }
@@ -193,15 +195,15 @@ START_TEST(recorded_accesses_teach_it_and_a_reanalysis_forgives)
 START_TEST(each_strategy_fetches_its_own_way)
 {
 	start("prefetch=off", 12, 16);
-	prefetch(0, 12, GPUTOPO_ADAPTIVE);
+	prefetch(0, 12, GPUTOPO_STRATEGY_ADAPTIVE);
 	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
-	prefetch(0, 12, GPUTOPO_RANDOM);
+	prefetch(0, 12, GPUTOPO_STRATEGY_RANDOM);
 	ck_assert_uint_eq(stats_of(region).prefetches_issued, 12);
 
 	/* With no strategy too, since it is over half the budget. */
 	for (size_t budget = 8; budget <= 32; budget += 24) {
 		start("prefetch=off", 12, budget);
-		prefetch(0, 12, budget == 8 ? 0 : GPUTOPO_SEQUENTIAL);
+		prefetch(0, 12, budget == 8 ? 0 : GPUTOPO_STRATEGY_SEQUENTIAL);
 		ck_assert_uint_eq(stats_of(region).prefetches_issued, 4);
 		for (size_t chunk = 0; chunk < 12; chunk++)
 			ck_assert(!use(chunk));
@@ -210,7 +212,7 @@ START_TEST(each_strategy_fetches_its_own_way)
 	start("prefetch=fixed,prefetch-distance=1", 16, 32);
 	for (size_t chunk = 1; chunk <= 7; chunk += 3)
 		use(chunk);
-	prefetch(0, 16, GPUTOPO_ADAPTIVE);
+	prefetch(0, 16, GPUTOPO_STRATEGY_ADAPTIVE);
 	ck_assert(!use(13) && use(12));
 }
 
@@ -219,19 +221,19 @@ START_TEST(a_priority_says_what_may_be_evicted)
 	start("prefetch=off", 8, 2);
 	use(0);
 	use(1);
-	prefetch(2, 1, GPUTOPO_LOW_PRIORITY);
+	prefetch(2, 1, GPUTOPO_PRIORITY_LOW);
 	ck_assert_uint_eq(stats_of(region).prefetches_issued, 0);
-	prefetch(2, 3, GPUTOPO_RANDOM);
+	prefetch(2, 3, GPUTOPO_STRATEGY_RANDOM);
 	ck_assert_uint_eq(stats_of(region).prefetches_issued, 2);
-	prefetch(5, 1, GPUTOPO_HIGH_PRIORITY);
+	prefetch(5, 1, GPUTOPO_PRIORITY_HIGH);
 	ck_assert(stats_of(region).prefetches_unused == 1 && !use(5) && !use(2));
 }
 
 START_TEST(a_hint_says_what_is_kept)
 {
 	start("prefetch=off", 8, 3);
-	prefetch(0, 1, GPUTOPO_READ_MOSTLY);
-	prefetch(2, 1, GPUTOPO_READ_ONCE);
+	prefetch(0, 1, GPUTOPO_HINT_READ_MOSTLY);
+	prefetch(2, 1, GPUTOPO_HINT_READ_ONCE);
 	for (size_t chunk = 0; chunk < 4; chunk++)
 		use(chunk);
 	ck_assert(!use(1));
@@ -241,7 +243,7 @@ START_TEST(a_hint_says_what_is_kept)
 
 	start("prefetch=off", 2, 1);
 	use(0);
-	prefetch(1, 1, GPUTOPO_WRITE_MOSTLY | GPUTOPO_RANDOM);
+	prefetch(1, 1, GPUTOPO_HINT_WRITE_MOSTLY | GPUTOPO_STRATEGY_RANDOM);
 	ck_assert(stats_of(region).evictions == 1 && stats_of(region).bytes_uploaded == CHUNK);
 	ck_assert(use(1));
 }
@@ -251,15 +253,16 @@ START_TEST(a_level_that_cannot_be_had_is_said)
 	const int level = is_backend("cuda") ? GPUTOPO_LEVEL_L2 : GPUTOPO_LEVEL_GLOBAL;
 
 	start("prefetch=off", 2, 2);
-	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_L1 | GPUTOPO_STRICT),
+	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_TO_L1 | GPUTOPO_STRICT),
 	      -ENOTSUP, "fill");
-	ck_assert_int_eq(gputopo_region_prefetch(region, rig.queue, 8, CHUNK, GPUTOPO_L1), level);
-	ck_assert_int_eq(gputopo_buffer_prefetch(new_buffer(99), rig.queue, 1, 98, GPUTOPO_L2),
+	ck_assert_int_eq(gputopo_region_prefetch(region, rig.queue, 8, CHUNK, GPUTOPO_TO_L1),
+			 level);
+	ck_assert_int_eq(gputopo_buffer_prefetch(new_buffer(99), rig.queue, 1, 98, GPUTOPO_TO_L2),
 			 level);
 	expect_warnings(1, "the data goes to");
 	ck_assert(!use(0));
-	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_L1 | GPUTOPO_L2), -EINVAL,
-	      "at most one");
+	FAILS(gputopo_region_prefetch(region, rig.queue, 0, 8, GPUTOPO_TO_L1 | GPUTOPO_TO_L2),
+	      -EINVAL, "at most one");
 }
 
 Suite *prefetch_suite(void)

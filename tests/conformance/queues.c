@@ -87,7 +87,7 @@ static void check_waits_for(struct gputopo_queue *first)
 	stall(first);
 	OK(gputopo_queue_call(first, append_one, host));
 	OK(gputopo_queue_record(first, &event));
-	OK(gputopo_queue_wait(rig.queue, event));
+	OK(gputopo_queue_wait_event(rig.queue, event));
 	gputopo_event_free(event);
 	OK(gputopo_upload(rig.queue, buffer, 0, host, 2, 0, NULL));
 	OK(gputopo_download(rig.queue, host + 8, buffer, 0, 2, 0, NULL));
@@ -106,7 +106,7 @@ START_TEST(a_queue_waits_for_an_event_of_the_cpu)
 	struct gputopo_queue *queue;
 
 	OK(gputopo_device_open_index(rig.context, "host", 0, &cpu));
-	OK(gputopo_queue_new(cpu, &queue));
+	OK(gputopo_queue_new(cpu, 0, &queue));
 	check_waits_for(queue);
 }
 
@@ -136,8 +136,8 @@ START_TEST(null_is_refused_or_harmless)
 	struct gputopo_queue *queue;
 	struct gputopo_view *view;
 
-	FAILS(gputopo_queue_new(NULL, &queue), -EINVAL, "NULL");
-	FAILS(gputopo_queue_new(rig.device, NULL), -EINVAL, "NULL");
+	FAILS(gputopo_queue_new(NULL, 0, &queue), -EINVAL, "NULL");
+	FAILS(gputopo_queue_new(rig.device, 0, NULL), -EINVAL, "NULL");
 	FAILS(gputopo_queue_call(rig.queue, NULL, NULL), -EINVAL, "NULL");
 	FAILS(gputopo_event_wait(NULL), -EINVAL, "NULL");
 	FAILS(gputopo_upload(rig.queue, NULL, 0, "", 1, 0, NULL), -EINVAL, "NULL");
@@ -146,7 +146,7 @@ START_TEST(null_is_refused_or_harmless)
 	OK(gputopo_buffer_free(NULL, NULL));
 	OK(gputopo_host_free(rig.device, NULL, NULL));
 	OK(gputopo_region_free(NULL));
-	OK(gputopo_region_release(NULL));
+	OK(gputopo_view_release(NULL));
 }
 
 Suite *queue_suite(void)

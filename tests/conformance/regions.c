@@ -54,7 +54,7 @@ START_TEST(prefetch_can_be_turned_off)
 {
 	struct gputopo_region *region = new_region(6 * CHUNK, 4, 1);
 
-	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
 	sweep(region, CHUNK, 1);
 	ck_assert_uint_eq(stats_of(region).misses, 6);
 	rig_start("prefetch=off");
@@ -129,7 +129,7 @@ START_TEST(a_held_view_stays_put_while_other_regions_pass)
 	ck_assert_uint_eq(stats_of(held).bytes_uploaded, CHUNK);
 	FAILS(gputopo_region_free(held), -EBUSY, "release");
 	FAILS(gputopo_queue_free(rig.queue), -EBUSY, "release");
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	OK(gputopo_region_free(held));
 }
 
@@ -138,7 +138,7 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	struct gputopo_region *region = new_region(4 * CHUNK, 2, 1);
 	struct gputopo_view *first, *second;
 
-	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
 	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE,
 				  &first));
 	OK(gputopo_region_acquire(region, rig.queue, CHUNK, CHUNK, GPUTOPO_READ | GPUTOPO_WRITE,
@@ -146,8 +146,8 @@ START_TEST(going_over_the_budget_is_an_error_that_loses_nothing)
 	FAILS(gputopo_region_acquire(region, rig.queue, 2 * CHUNK, 1, GPUTOPO_READ, &second),
 	      -ENOSPC, "hold 6 MiB");
 	FAILS(gputopo_device_set_budget(rig.device, CHUNK), -ENOSPC, "4 MiB");
-	OK(gputopo_region_release(first));
-	OK(gputopo_region_release(second));
+	OK(gputopo_view_release(first));
+	OK(gputopo_view_release(second));
 	OK(gputopo_device_set_budget(rig.device, CHUNK));
 	ck_assert_uint_eq(stats_of(region).evictions, 1);
 	sweep(region, CHUNK, 1);
@@ -196,7 +196,7 @@ START_TEST(a_queue_that_is_held_up_does_not_hold_up_other_regions)
 	OK(device_write(held_up, rig.queue, 0, CHUNK, pinned));
 
 	fill(seen, 0, 8, 3);
-	OK(gputopo_region_set_prefetch(other, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_set_prefetch(other, GPUTOPO_PREFETCH_MODE_OFF));
 	OK(device_write(other, rig.other_queue, 0, 8, seen));
 	ck_assert(host_matches(other, 0, 8, 3));
 	go = true;
@@ -257,7 +257,7 @@ START_TEST(a_range_that_is_overwritten_is_fetched_only_at_its_edges)
 	struct gputopo_region *region = new_region(4 * CHUNK, 4 + room_for_copies(3), 1);
 	char *written = new_pinned(3 * CHUNK);
 
-	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
 	fill(written, 5, 3 * CHUNK, 2);
 	OK(device_write(region, rig.queue, 5, 3 * CHUNK, written));
 	ck_assert_uint_eq(stats_of(region).bytes_uploaded, 2 * CHUNK);
@@ -265,6 +265,20 @@ START_TEST(a_range_that_is_overwritten_is_fetched_only_at_its_edges)
 	ck_assert_uint_eq(stats_of(region).bytes_downloaded, 0);
 	ck_assert(host_matches(region, 0, 5, 1) && host_matches(region, 5, 3 * CHUNK, 2) &&
 		  host_matches(region, 3 * CHUNK + 5, 99, 1));
+}
+
+START_TEST(a_write_keeps_what_it_does_not_touch)
+{
+	struct gputopo_region *region = new_region(2 * CHUNK, 2 + room_for_copies(1), 1);
+	struct gputopo_view *view;
+
+	OK(gputopo_region_acquire(region, rig.queue, 0, CHUNK, GPUTOPO_WRITE, &view));
+	OK(gputopo_view_release(view));
+	OK(gputopo_region_acquire(region, NULL, 0, CHUNK, GPUTOPO_WRITE, &view));
+	OK(gputopo_view_release(view));
+	ck_assert(host_matches(region, 0, 2 * CHUNK, 1));
+	FAILS(gputopo_region_acquire(region, NULL, 0, 1, GPUTOPO_READ | GPUTOPO_DISCARD, &view),
+	      -EINVAL, "goes with GPUTOPO_WRITE");
 }
 
 START_TEST(a_mapped_file_is_prefetched_and_gets_what_was_written)
@@ -318,6 +332,7 @@ Suite *region_suite(void)
 		     the_budget_shrinks_while_another_thread_writes,
 		     a_host_view_is_pinned_but_not_the_applications_to_free, bad_ranges_are_refused,
 		     a_range_that_is_overwritten_is_fetched_only_at_its_edges,
+		     a_write_keeps_what_it_does_not_touch,
 		     a_mapped_file_is_prefetched_and_gets_what_was_written,
 		     a_random_mix_on_every_device_matches_a_plain_array);
 }

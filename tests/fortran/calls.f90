@@ -57,9 +57,9 @@ contains
                                           gputopo_device_get_index(device), again) == 0, "opening")
     call expect(c_associated(again, device), "the device by its index")
 
-    call expect(gputopo_queue_new(device, queue) == 0, "queue_new")
+    call expect(gputopo_queue_new(device, 0, queue) == 0, "queue_new")
     if (gputopo_device_get_backend(device) /= "cuda") return
-    call expect(gputopo_queue_get_cuda_stream(queue, stream) == 0, "queue_get_cuda_stream")
+    call expect(gputopo_queue_get_cuda(queue, stream) == 0, "queue_get_cuda")
     call expect(gputopo_queue_wrap_cuda(device, stream, again) == 0, "queue_wrap_cuda")
     call expect(gputopo_queue_free(again) == 0, "freeing the wrapped queue")
   end subroutine

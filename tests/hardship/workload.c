@@ -76,7 +76,7 @@ static void open_sides(void)
 		int index = is_backend("cuda") ? gpus[side - sides] : 0;
 
 		TWICE(gputopo_device_open_index(rig.context, rig.backend, index, &side->device));
-		TWICE(gputopo_queue_new(side->device, &side->queue));
+		TWICE(gputopo_queue_new(side->device, 0, &side->queue));
 		TWICE(gputopo_buffer_new(side->queue, SIZE, 0, &side->buffer));
 	}
 	TWICE(gputopo_host_alloc(sides->device, SIZE, 0, (void **)&pinned));
@@ -110,7 +110,7 @@ static void copy_by_each_route(void)
 	load(pinned, 2);
 	TWICE(gputopo_copy(sides->queue, gputopo_place_in(sides[1].buffer, 0), first, SIZE,
 			   GPUTOPO_STAGED, &event));
-	TWICE(gputopo_queue_wait(sides[1].queue, event));
+	TWICE(gputopo_queue_wait_event(sides[1].queue, event));
 	TWICE(gputopo_event_wait(event));
 	gputopo_event_free(event);
 	expect(&sides[1], pageable, 2);
@@ -156,7 +156,7 @@ static void use_each_kind(void)
 				       &limit, sizeof(limit)));
 	TWICE(gputopo_pool_trim(sides->device));
 	TWICE(gputopo_buffer_prefetch(sides->buffer, sides->queue, 0, SIZE,
-				      GPUTOPO_L2 | GPUTOPO_READ_MOSTLY));
+				      GPUTOPO_TO_L2 | GPUTOPO_HINT_READ_MOSTLY));
 	TWICE(gputopo_queue_release_l2(sides->queue));
 	expect(sides, pageable, 4);
 }
@@ -178,7 +178,7 @@ static void use_a_region(void)
 	TWICE(gputopo_region_acquire(region, NULL, 0, CHUNKS * CHUNK, GPUTOPO_READ, &view));
 	for (size_t at = 0; at < CHUNKS * CHUNK; at += CHUNK)
 		HOLDS(matches((char *)gputopo_view_get_pointer(view) + at, 0, PART, 5));
-	TWICE(gputopo_region_release(view));
+	TWICE(gputopo_view_release(view));
 	TWICE(gputopo_region_free(region));
 
 	TWICE(gputopo_region_wrap(rig.context, own, SIZE, GPUTOPO_WRITE, &region));

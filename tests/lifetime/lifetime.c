@@ -39,7 +39,7 @@ static void start(struct user *user, const char *backend)
 {
 	OK(gputopo_new, NULL, &user->context);
 	OK(gputopo_device_open_index, user->context, backend, 0, &user->device);
-	OK(gputopo_queue_new, user->device, &user->queue);
+	OK(gputopo_queue_new, user->device, 0, &user->queue);
 	OK(gputopo_buffer_new, user->queue, SIZE, 0, &user->buffer);
 	OK(gputopo_host_alloc, user->device, SIZE, 0, &user->pinned);
 }
@@ -61,7 +61,7 @@ static void leave_in_flight(const struct user *user)
 	for (size_t at = 0; at < SIZE; at += TILE) {
 		OK(gputopo_region_acquire, region, user->queue, at, TILE,
 		   GPUTOPO_READ | GPUTOPO_WRITE, &view);
-		OK(gputopo_region_release, view);
+		OK(gputopo_view_release, view);
 	}
 	for (int i = 0; i < 32; i++)
 		OK(gputopo_upload, user->queue, user->buffer, 0, user->pinned, SIZE, 0, NULL);

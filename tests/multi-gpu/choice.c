@@ -51,10 +51,10 @@ START_TEST(one_gpus_objects_are_refused_on_another)
 
 	machine(TREE(CPUS, NVIDIA("10"), NVIDIA("20")), "0000:10:00.0,0000:20:00.0", "");
 	assert_default_is("gpu0");
-	OK(gputopo_queue_new(rig.device, &rig.queue));
+	OK(gputopo_queue_new(rig.device, 0, &rig.queue));
 	OK(gputopo_device_open(rig.context, accel(1), &far));
-	OK(gputopo_queue_new(far, &far_queue));
-	OK(gputopo_queue_get_cuda_stream(far_queue, &stream));
+	OK(gputopo_queue_new(far, 0, &far_queue));
+	OK(gputopo_queue_get_cuda(far_queue, &stream));
 	buffer = new_buffer(8);
 	FAILS(gputopo_buffer_wrap(far, gputopo_buffer_get_pointer(buffer), 8, &wrapped), -EINVAL,
 	      "device 0, not 1");

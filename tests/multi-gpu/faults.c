@@ -76,7 +76,7 @@ START_TEST(a_block_in_use_by_one_gpu_is_not_handed_out_for_another)
 	char *host = new_pinned(16 * MIB);
 
 	OK(gputopo_device_open_index(rig.context, "cuda", 1, &far));
-	OK(gputopo_queue_new(far, &far_queue));
+	OK(gputopo_queue_new(far, 0, &far_queue));
 	hold_until(far_queue, &go);
 	OK(gputopo_host_free(rig.device, host, far_queue));
 	ck_assert_ptr_ne(new_pinned(16 * MIB), host);

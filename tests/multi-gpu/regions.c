@@ -12,7 +12,7 @@ static void start(const char *settings)
 	start_machine("dgx1.xml", settings);
 	rig.device = gpu(0);
 	for (int i = 0; i < 8; i++)
-		OK(gputopo_queue_new(gpu(i), &queues[i]));
+		OK(gputopo_queue_new(gpu(i), 0, &queues[i]));
 	rig.queue = queues[0];
 }
 
@@ -67,10 +67,10 @@ START_TEST(a_demand_or_a_high_priority_does_not_wait_behind_a_long_queue_of_gues
 	struct gputopo_region *region = new_region(40 * CHUNK, 48, 1);
 	char *seen = new_pinned(8);
 
-	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
 	fake_cuda_slow_down(UPLOAD, 100);
-	OK(gputopo_region_prefetch(region, rig.queue, 0, 39 * CHUNK, GPUTOPO_RANDOM));
-	OK(gputopo_region_prefetch(region, rig.queue, 39 * CHUNK, CHUNK, GPUTOPO_HIGH_PRIORITY));
+	OK(gputopo_region_prefetch(region, rig.queue, 0, 39 * CHUNK, GPUTOPO_STRATEGY_RANDOM));
+	OK(gputopo_region_prefetch(region, rig.queue, 39 * CHUNK, CHUNK, GPUTOPO_PRIORITY_HIGH));
 	OK(device_read(region, rig.queue, 38 * CHUNK, 8, seen));
 	OK(gputopo_queue_finish(rig.queue));
 	ck_assert(matches(seen, 38 * CHUNK, 8, 1));
@@ -117,15 +117,17 @@ START_TEST(managed_memory_is_sent_ahead_and_advised)
 	OK(gputopo_region_wrap(rig.context, memory, TILES * CHUNK, GPUTOPO_MANAGED | GPUTOPO_WRITE,
 			       &region));
 	for (size_t chunk = 0; chunk < 4; chunk++)
-		OK(gputopo_region_record(region, gpu(2), chunk * CHUNK, CHUNK, GPUTOPO_READ));
-	OK(gputopo_region_acquire(region, queues[2], 4 * CHUNK, CHUNK, GPUTOPO_WRITE, &view));
+		OK(gputopo_region_note_access(region, gpu(2), chunk * CHUNK, CHUNK, GPUTOPO_READ));
+	OK(gputopo_region_acquire(region, queues[2], 4 * CHUNK, CHUNK,
+				  GPUTOPO_WRITE | GPUTOPO_DISCARD, &view));
 	ck_assert_ptr_eq(gputopo_view_get_pointer(view), memory + 4 * CHUNK);
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	ck_assert(fake_cuda_managed_page(memory + 5 * CHUNK).sent_to == 2 &&
 		  fake_cuda_managed_page(memory + 11 * CHUNK).sent_to < 0);
 	ck_assert(!stats_of(region).misses && stats_of(region).prefetches_late == 4);
-	OK(gputopo_region_prefetch(region, queues[3], 10 * CHUNK, CHUNK, GPUTOPO_READ_MOSTLY));
-	OK(gputopo_region_prefetch(region, queues[3], 11 * CHUNK, CHUNK, GPUTOPO_WRITE_MOSTLY));
+	OK(gputopo_region_prefetch(region, queues[3], 10 * CHUNK, CHUNK, GPUTOPO_HINT_READ_MOSTLY));
+	OK(gputopo_region_prefetch(region, queues[3], 11 * CHUNK, CHUNK,
+				   GPUTOPO_HINT_WRITE_MOSTLY));
 	ck_assert(fake_cuda_managed_page(memory + 10 * CHUNK).is_read_mostly &&
 		  fake_cuda_managed_page(memory + 11 * CHUNK).home == 3);
 

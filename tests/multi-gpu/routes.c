@@ -40,7 +40,7 @@ static int copy(int from, int to, unsigned int flags)
 static void prepare(int from, int to)
 {
 	for (int i = 0; i < 2; i++) {
-		OK(gputopo_queue_new(gpu(i ? to : from), &queue));
+		OK(gputopo_queue_new(gpu(i ? to : from), 0, &queue));
 		OK(gputopo_buffer_new(queue, SIZE, 0, &buffers[i ? to : from]));
 	}
 }
@@ -82,11 +82,11 @@ START_TEST(wrapped_memory_that_is_closed_to_peers_is_staged)
 	OK(gputopo_buffer_wrap(gpu(1), gputopo_buffer_get_pointer(buffers[1]), SIZE, &buffers[1]));
 	OK(copy(0, 1, GPUTOPO_STRICT));
 	OK(gputopo_region_new(rig.context, SIZE, 0, &region));
-	OK(gputopo_region_acquire(region, queue, 0, SIZE, GPUTOPO_WRITE, &view));
+	OK(gputopo_region_acquire(region, queue, 0, SIZE, GPUTOPO_WRITE | GPUTOPO_DISCARD, &view));
 	OK(gputopo_buffer_wrap(gpu(1), gputopo_view_get_pointer(view), SIZE, &buffers[1]));
 	FAILS(copy(0, 1, GPUTOPO_STRICT), -ENOTSUP, "closed to gpu0");
 	OK(copy(0, 1, 0));
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	OK(gputopo_region_acquire(region, NULL, 0, SIZE, GPUTOPO_READ, &view));
 	ck_assert(matches(gputopo_view_get_pointer(view), 0, SIZE, 1));
 	ck_assert_uint_eq(stats(0).bytes_staged, SIZE);
@@ -100,7 +100,7 @@ START_TEST(a_relay_that_is_hidden_or_full_is_passed_over)
 	setenv("FAKE_CUDA_GPUS", "0000:06:00.0,0000:85:00.0,0000:86:00.0", 1);
 	check_copy(0, 2);
 	ck_assert_str_eq(gputopo_accel_get_id(route(0, 2).via), "gpu4");
-	OK(gputopo_queue_new(gpu(1), &queue));
+	OK(gputopo_queue_new(gpu(1), 0, &queue));
 	while (gputopo_buffer_new(queue, 2 * MIB, 0, &all) == 0)
 		continue;
 	check_copy(0, 2);

@@ -58,10 +58,10 @@ static void use_on_gpu(struct gputopo_region *region, size_t offset, size_t size
 {
 	struct gputopo_view *view;
 
-	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_OFF));
-	OK(gputopo_queue_new(rig.device, &rig.queue));
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
+	OK(gputopo_queue_new(rig.device, 0, &rig.queue));
 	OK(gputopo_region_acquire(region, rig.queue, offset, size, GPUTOPO_READ, &view));
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 }
 
 static void check_each_gpu(void)
@@ -216,7 +216,7 @@ START_TEST(a_regions_pages_go_to_the_first_gpu_that_uses_them_unless_a_node_is_n
 
 	OK(gputopo_region_new(rig.context, 2 * CHUNK, GPUTOPO_STRICT, &region));
 	OK(gputopo_region_new(rig.context, CHUNK, GPUTOPO_STRICT, &named));
-	OK(gputopo_region_set_node(named, 2));
+	OK(gputopo_region_set_numa_node(named, 2));
 	host_write(region, 0, 2 * CHUNK, 1);
 	for (int index = 0; index < 2; index++) {
 		open_gpu(index);

@@ -158,7 +158,7 @@ static void use_view(struct player *player, struct block *to, struct block *from
 	size_t offset;
 
 	OK(gputopo_region_acquire(region, player->queue, player->base + at, size,
-				  writes ? GPUTOPO_WRITE : GPUTOPO_READ, &view));
+				  writes ? GPUTOPO_WRITE | GPUTOPO_DISCARD : GPUTOPO_READ, &view));
 	offset = gputopo_view_get_offset(view);
 	OK(gputopo_buffer_wrap(devices[queue_index(player) / 2], gputopo_view_get_pointer(view),
 			       offset + size, &buffer));
@@ -170,7 +170,7 @@ static void use_view(struct player *player, struct block *to, struct block *from
 		expect(player, gputopo_place_in(buffer, offset), player->plain + at, size);
 	}
 	OK(gputopo_buffer_free(buffer, NULL));
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 }
 
 static void change_queue(struct player *player, struct block *to, struct block *from)
@@ -181,10 +181,10 @@ static void change_queue(struct player *player, struct block *to, struct block *
 	OK(gputopo_queue_record(player->queue, &event));
 	if (below(player, 16) == 0) {
 		OK(gputopo_queue_free(player->queues[index]));
-		OK(gputopo_queue_new(devices[index / 2], &player->queues[index]));
+		OK(gputopo_queue_new(devices[index / 2], 0, &player->queues[index]));
 	}
 	player->queue = player->queues[index];
-	OK(gputopo_queue_wait(player->queue, event));
+	OK(gputopo_queue_wait_event(player->queue, event));
 	gputopo_event_free(event);
 }
 
@@ -194,7 +194,7 @@ static void check_share(struct player *player)
 
 	OK(gputopo_region_acquire(region, NULL, player->base, SHARE, GPUTOPO_READ, &view));
 	MUST(memcmp(gputopo_view_get_pointer(view), player->plain, SHARE) == 0);
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	bytes_checked += SHARE;
 }
 
@@ -206,7 +206,7 @@ static void *play(void *data)
 	struct player *player = data;
 
 	for (size_t i = 0; i < 2 * device_count; i++)
-		OK(gputopo_queue_new(devices[i / 2], &player->queues[i]));
+		OK(gputopo_queue_new(devices[i / 2], 0, &player->queues[i]));
 	player->queue = player->queues[0];
 	for (size_t i = 0; i < BLOCKS; i++)
 		make_block(player, &player->blocks[i]);

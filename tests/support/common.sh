@@ -130,7 +130,7 @@ agrees_with_clinfo() {
 exports_to_nccl() {
 	local view='[.paths[] | [.a, .b, .label, .pcie, .bytes_per_second]]'
 	./gpu-topo export nccl "$@" >"$scratch/nccl.xml"
-	same "lines that NCCL would refuse" "$(grep -cvE '^ *(</[a-z]+>|<[a-z]+( [a-z_]+="[^"&]{0,254}"){0,16}/?>)$' "$scratch/nccl.xml")" 0
+	same "lines that NCCL would refuse" "$(grep -cvP '^ *(</[a-z]+>|<[a-z]+( [a-z_]+="[^"&]{0,254}"){0,16}/?>)$' "$scratch/nccl.xml")" 0
 	diff <(./gpu-topo matrix -J "$@" | jq -c "${view}[]") <(./gpu-topo matrix -J -i "$scratch/nccl.xml" | jq -c "${view}[]") ||
 		fail "$*: the export has other paths"
 }

@@ -45,7 +45,7 @@ static void make_area(struct player *player, size_t index)
 	struct area *area = &player->areas[index];
 	struct gputopo_queue *queue;
 
-	PERSIST(player, gputopo_queue_new(device, &queue));
+	PERSIST(player, gputopo_queue_new(device, 0, &queue));
 	if (index == 0)
 		area->place.host = malloc(AREA);
 	else if (index == 1)
@@ -113,7 +113,7 @@ static void change_queue(struct player *player)
 
 	PERSIST(player, gputopo_queue_record(player->queue, &event));
 	player->queue = player->queues[below(player, ARRAY_SIZE(player->queues))];
-	PERSIST(player, gputopo_queue_wait(player->queue, event));
+	PERSIST(player, gputopo_queue_wait_event(player->queue, event));
 	gputopo_event_free(event);
 }
 
@@ -134,7 +134,7 @@ static void play(unsigned int thread, void *data)
 	for (size_t i = 0; i < AREAS; i++)
 		make_area(&player, i);
 	for (size_t i = 0; i < ARRAY_SIZE(player.queues); i++)
-		PERSIST(&player, gputopo_queue_new(any_device(&player), &player.queues[i]));
+		PERSIST(&player, gputopo_queue_new(any_device(&player), 0, &player.queues[i]));
 	player.queue = player.queues[0];
 	for (unsigned int step = 0; step < player.mix->steps; step++) {
 		static void (*const actions[])(struct player *, const struct area *,

@@ -27,13 +27,13 @@ static int on_host(struct gputopo_region *region, size_t offset, size_t size, ch
 {
 	struct gputopo_view *view;
 	int r = gputopo_region_acquire(region, NULL, offset, size,
-				       to ? GPUTOPO_READ : GPUTOPO_WRITE, &view);
+				       to ? GPUTOPO_READ : GPUTOPO_WRITE | GPUTOPO_DISCARD, &view);
 
 	if (r < 0)
 		return r;
 	memcpy(to ? to : gputopo_view_get_pointer(view), to ? gputopo_view_get_pointer(view) : from,
 	       size);
-	return gputopo_region_release(view);
+	return gputopo_view_release(view);
 }
 
 /* Half the time in a steady order, for the predictor to act on; else near the edges of chunks. */
@@ -87,7 +87,7 @@ static void use_regions(unsigned int thread, void *data)
 	fill(user.whole, 0, CHUNK, thread + 7);
 	user.pinned = user.whole + CHUNK;
 	for (size_t i = 0; i < 2 * user.mix->device_count; i++)
-		PERSIST(&user, gputopo_queue_new(user.mix->devices[i / 2], &user.queues[i]));
+		PERSIST(&user, gputopo_queue_new(user.mix->devices[i / 2], 0, &user.queues[i]));
 	for (size_t i = 0; i < 2; i++)
 		user.plain[i] = calloc(1, SHARE);
 	for (unsigned int step = 0; step < user.mix->steps; step++) {

@@ -42,8 +42,8 @@ void rig_start(const char *settings)
 {
 	rig_new_context(settings);
 	OK(gputopo_device_open_index(rig.context, rig.backend, rig.index, &rig.device));
-	OK(gputopo_queue_new(rig.device, &rig.queue));
-	OK(gputopo_queue_new(rig.device, &rig.other_queue));
+	OK(gputopo_queue_new(rig.device, 0, &rig.queue));
+	OK(gputopo_queue_new(rig.device, 0, &rig.other_queue));
 }
 
 void rig_set_up(void)
@@ -81,7 +81,7 @@ struct gputopo_pointer_info info_of(const void *pointer)
 	return info;
 }
 
-struct gputopo_pool_stats pool_stats_of(enum gputopo_kind kind)
+struct gputopo_pool_stats pool_stats_of(enum gputopo_memory_kind kind)
 {
 	struct gputopo_pool_stats stats;
 
@@ -89,7 +89,7 @@ struct gputopo_pool_stats pool_stats_of(enum gputopo_kind kind)
 	return stats;
 }
 
-struct gputopo_limit limit_of(enum gputopo_kind kind, int node)
+struct gputopo_limit limit_of(enum gputopo_memory_kind kind, int node)
 {
 	struct gputopo_limit limit;
 
@@ -117,7 +117,7 @@ char *pages_of(struct gputopo_region *region)
 
 	OK(gputopo_region_acquire(region, NULL, 0, 1, GPUTOPO_READ, &view));
 	pages = gputopo_view_get_pointer(view);
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	return pages;
 }
 
@@ -231,8 +231,9 @@ static int through_view(struct gputopo_region *region, struct gputopo_queue *que
 {
 	struct gputopo_buffer *buffer = NULL;
 	struct gputopo_view *view;
-	int released, r = gputopo_region_acquire(region, queue, offset, size,
-						 to ? GPUTOPO_READ : GPUTOPO_WRITE, &view);
+	int released, r = gputopo_region_acquire(
+			      region, queue, offset, size,
+			      to ? GPUTOPO_READ : GPUTOPO_WRITE | GPUTOPO_DISCARD, &view);
 
 	if (r < 0)
 		return r;
@@ -243,10 +244,10 @@ static int through_view(struct gputopo_region *region, struct gputopo_queue *que
 		r = to ? gputopo_download(queue, to, buffer, offset, size, 0, NULL) :
 			 gputopo_upload(queue, buffer, offset, from, size, 0, NULL);
 	gputopo_buffer_free(buffer, NULL);
-	released = gputopo_region_release(view);
+	released = gputopo_view_release(view);
 	/* One that fails leaves the view held. */
 	for (int i = 0; released < 0 && i < 20; i++)
-		released = gputopo_region_release(view);
+		released = gputopo_view_release(view);
 	return r < 0 ? r : released;
 }
 
@@ -311,9 +312,10 @@ void host_write(struct gputopo_region *region, size_t offset, size_t size, unsig
 {
 	struct gputopo_view *view;
 
-	OK(gputopo_region_acquire(region, NULL, offset, size, GPUTOPO_WRITE, &view));
+	OK(gputopo_region_acquire(region, NULL, offset, size, GPUTOPO_WRITE | GPUTOPO_DISCARD,
+				  &view));
 	fill(gputopo_view_get_pointer(view), offset, size, seed);
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 }
 
 bool host_matches(struct gputopo_region *region, size_t offset, size_t size, unsigned int seed)
@@ -323,7 +325,7 @@ bool host_matches(struct gputopo_region *region, size_t offset, size_t size, uns
 
 	OK(gputopo_region_acquire(region, NULL, offset, size, GPUTOPO_READ, &view));
 	right = matches(gputopo_view_get_pointer(view), offset, size, seed);
-	OK(gputopo_region_release(view));
+	OK(gputopo_view_release(view));
 	return right;
 }
 

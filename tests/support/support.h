@@ -52,8 +52,8 @@ struct gputopo_buffer *new_buffer(size_t size);
 char *new_pinned(size_t size);
 
 struct gputopo_pointer_info info_of(const void *pointer);
-struct gputopo_pool_stats pool_stats_of(enum gputopo_kind kind);
-struct gputopo_limit limit_of(enum gputopo_kind kind, int node);
+struct gputopo_pool_stats pool_stats_of(enum gputopo_memory_kind kind);
+struct gputopo_limit limit_of(enum gputopo_memory_kind kind, int node);
 
 /* Since the last call. The first of them has the text. */
 void expect_warnings(int count, const char *text);

@@ -207,13 +207,13 @@ static int seat(struct trial *trial, struct player *player, unsigned int seed)
 {
 	const struct game *game = trial->allocated;
 	const double span = log((double)trial->size / 64 / SMALLEST);
-	int r = game->count > 1 ? gputopo_queue_new(trial->device, &player->queues[0]) : 0;
+	int r = game->count > 1 ? gputopo_queue_new(trial->device, 0, &player->queues[0]) : 0;
 
 	if (game->count == 1)
 		player->queues[0] = trial->queue;
 	player->queues[1] = player->queues[0];
 	if (r == 0 && trial->bench_case->variant == ACROSS_QUEUES)
-		r = gputopo_queue_new(trial->device, &player->queues[1]);
+		r = gputopo_queue_new(trial->device, 0, &player->queues[1]);
 	player->trial = trial;
 	player->blocks = BLOCKS / game->count;
 	for (size_t i = 0; i < STEPS; i++) {

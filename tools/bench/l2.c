@@ -52,7 +52,7 @@ static int launch_all(struct trial *trial, struct parts *parts, enum contender c
 		stopwatch_start(&parts->watches[i], trial->queue);
 		if (r == 0 && i == 0)
 			r = gputopo_buffer_prefetch(trial->buffer, trial->queue, 0, TABLE,
-						    GPUTOPO_L2 | GPUTOPO_READ_MOSTLY);
+						    GPUTOPO_TO_L2 | GPUTOPO_HINT_READ_MOSTLY);
 		else if (r == 0)
 			r = trial->vendor->gather(gputopo_buffer_get_pointer(trial->buffer),
 						  TABLE / sizeof(uint32_t) - 1,

@@ -150,7 +150,7 @@ static int measure_all(struct survey *survey)
 	if (r == 0)
 		r = workers_new(16, &survey->workers);
 	vector_foreach (gpu, &survey->gpus)
-		if (r == 0 && (r = gputopo_queue_new(gpu->device, &gpu->queue)) == 0)
+		if (r == 0 && (r = gputopo_queue_new(gpu->device, 0, &gpu->queue)) == 0)
 			r = gputopo_buffer_new(gpu->queue, survey->size, 0, &gpu->buffer);
 	vector_foreach (gpu, &survey->gpus)
 		if (r == 0)

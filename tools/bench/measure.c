@@ -57,7 +57,7 @@ static int set_up(struct trial *trial, const char *device)
 	if (r == 0)
 		r = open_device(trial, device);
 	if (r == 0)
-		r = gputopo_queue_new(trial->device, &trial->queue);
+		r = gputopo_queue_new(trial->device, 0, &trial->queue);
 	if (r == 0)
 		r = workers_new(DATA_THREADS, &trial->workers);
 	return r < 0 ? r : start_vendor(trial);

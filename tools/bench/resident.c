@@ -36,7 +36,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 		r = gputopo_region_acquire(region, trial->queue, i % CHUNKS * CHUNK, CHUNK,
 					   GPUTOPO_READ, &view);
 		if (r == 0)
-			r = gputopo_region_release(view);
+			r = gputopo_view_release(view);
 	}
 	*seconds = (seconds_now() - start) / STEPS;
 	return r < 0 ? r : gputopo_queue_finish(trial->queue);

@@ -29,7 +29,7 @@ static int prepare(struct trial *trial)
 			r = gputopo_device_open_index(side->context, trial->device->backend->name,
 						      trial->device->index, &side->device);
 		if (r == 0)
-			r = gputopo_queue_new(side->device, &side->queue);
+			r = gputopo_queue_new(side->device, 0, &side->queue);
 		if (r == 0)
 			r = gputopo_host_alloc(side->device, 2 * SIZE, 0, (void **)&side->host);
 	}

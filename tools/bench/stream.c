@@ -38,13 +38,13 @@ static int prepare_baseline(struct trial *trial, struct stream *stream)
 		r = gputopo_region_new(trial->context, trial->bytes, 0, &stream->regions[BASELINE]);
 		return r < 0 ? r :
 			       gputopo_region_set_prefetch(stream->regions[BASELINE],
-							   GPUTOPO_PREFETCH_OFF);
+							   GPUTOPO_PREFETCH_MODE_OFF);
 	}
 	trial->baseline_name =
 		variant_of(trial) == IDEAL ? "double buffering by hand" : "pinned copy on demand";
 	r = gputopo_host_alloc(trial->device, trial->bytes, 0, &trial->host);
 	if (r == 0)
-		r = gputopo_queue_new(trial->device, &stream->copies);
+		r = gputopo_queue_new(trial->device, 0, &stream->copies);
 	return r < 0 ? r :
 		       gputopo_buffer_new(stream->copies, stream->tiles.size, 0,
 					  &stream->second_buffer);
@@ -105,7 +105,7 @@ static int sweep_region(struct trial *trial, struct stream *stream, enum contend
 		if (r == 0)
 			r = tiles_launch(trial, tiles, gputopo_view_get_pointer(view), *tile);
 		if (r == 0)
-			r = gputopo_region_release(view);
+			r = gputopo_view_release(view);
 		if (r == 0)
 			r = tiles_check(trial, tiles, contender, *tile, sweep);
 	}
@@ -146,7 +146,7 @@ static int sweep_double_buffered(struct trial *trial, struct stream *stream)
 					   &arrivals[step % 2]);
 		if (r < 0 || step == 0)
 			continue;
-		r = gputopo_queue_wait(trial->queue, arrivals[tile % 2]);
+		r = gputopo_queue_wait_event(trial->queue, arrivals[tile % 2]);
 		gputopo_event_free(arrivals[tile % 2]);
 		if (r == 0)
 			r = tiles_launch(trial, tiles,
@@ -162,9 +162,9 @@ static int renew(struct trial *trial, struct stream *stream, enum contender cont
 		 struct gputopo_view **view)
 {
 	struct gputopo_region *region = stream->regions[contender];
-	int r = region ?
-			gputopo_region_acquire(region, NULL, 0, trial->bytes, GPUTOPO_WRITE, view) :
-			0;
+	int r = region ? gputopo_region_acquire(region, NULL, 0, trial->bytes,
+						GPUTOPO_WRITE | GPUTOPO_DISCARD, view) :
+			 0;
 
 	if (r == 0)
 		r = tiles_fill(trial, &stream->tiles, contender,
@@ -186,7 +186,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 	choose_order(stream, variant, stream->turns[contender]++);
 	start = seconds_now();
 	if (r == 0)
-		r = gputopo_region_release(view);
+		r = gputopo_view_release(view);
 	if (r == 0 && !stream->regions[contender])
 		r = variant == IDEAL ? sweep_double_buffered(trial, stream) :
 				       sweep_on_demand(trial, &stream->tiles);

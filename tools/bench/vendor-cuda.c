@@ -51,7 +51,7 @@ static int start(struct gputopo_queue *queue)
 {
 	static const struct cuda_symbol symbols[] = { FUNCTIONS(CUDA_SYMBOL) };
 	void *stream;
-	int r = gputopo_queue_get_cuda_stream(queue, &stream);
+	int r = gputopo_queue_get_cuda(queue, &stream);
 
 	if (r == 0)
 		r = cuda_load(symbols, ARRAY_SIZE(symbols));
@@ -181,7 +181,7 @@ static void pool_close(void)
 
 static int pool_stream(struct gputopo_queue *queue, void **stream)
 {
-	int r = gputopo_queue_get_cuda_stream(queue, stream);
+	int r = gputopo_queue_get_cuda(queue, stream);
 
 	return r < 0 ? r : CUDA(cuCtxSetCurrent, cuda.context);
 }

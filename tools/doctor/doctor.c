@@ -27,10 +27,11 @@ static int examine(const struct options *options, json_t **findings)
 	struct exam exam = { .check = CHECK_DRIVER_HANG };
 	int r = job_settings(options, &settings);
 
-	if (r == 0)
-		r = exam_check_names(settings.silenced_checks);
 	if (r != 0)
 		return r;
+	r = exam_check_names(settings.silenced_checks);
+	if (r < 0)
+		return options->setting_count ? USAGE_ERROR : r;
 	if (options->input)
 		return exam_run(options, false, findings);
 	r = watchdog_run(options, seconds, findings, &trouble);
