@@ -90,8 +90,7 @@ struct backend {
 	/* is_new is false if the application had enabled it. */
 	int (*peer_enable)(void *device, void *peer, bool *is_new);
 	void (*peer_disable)(void *device, void *peer);
-	/* 1 if an enabled peer's memory is open to it, which pooled or mapped memory need not be.
-	 */
+	/* 1 if an enabled peer's memory is open to it, as pooled or mapped memory may not be. */
 	int (*peer_reaches)(void *device, const void *address);
 	/* Fails if any of its work has, where a stream that waited for that would not say so. */
 	int (*health)(void *device);
@@ -102,8 +101,7 @@ struct backend {
 	int (*event_wait)(void *device, void *event);
 	void (*event_free)(void *device, void *event);
 
-	/* A point in a stream that notes its time. 1 with the seconds once both have been passed.
-	 */
+	/* A point in a stream that notes its time. 1 with the seconds once both are passed. */
 	int (*stamp_record)(void *device, void *stream, void **stamp);
 	int (*stamp_elapsed)(void *device, void *start, void *end, double *seconds);
 	void (*stamp_free)(void *device, void *stamp);
@@ -116,8 +114,7 @@ struct backend {
 	int (*part_new)(void *device, void *memory, size_t offset, size_t size, void **part);
 	void (*part_free)(void *device, void *part);
 
-	/* With in_place, *memory is the same pages as the device's memory. Unpinning needs it back.
-	 */
+	/* With in_place, *memory is the same pages, as device memory. Unpinning needs it back. */
 	int (*pin)(void *device, void *address, size_t size, bool in_place, void **memory);
 	int (*unpin)(void *device, void *address, void *memory, bool in_place);
 	int (*classify)(void *device, const void *address, struct pointer_kind *kind);

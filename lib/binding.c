@@ -83,3 +83,10 @@ int binding_enter(const struct gputopo_topology *topology, const struct settings
 		return settings->strict ? check_nearness(binding) : 0;
 	return apply(&situation, log, binding);
 }
+
+void gputopo_binding_free(struct gputopo_binding *binding)
+{
+	if (binding)
+		binding_clear(binding);
+	free(binding);
+}

@@ -4,7 +4,6 @@
 
 #include "lib/cluster/plan.h"
 
-/* Plans this process's rank, and moves it there. The binding must be cleared, even after a failure.
- */
+/* Plans this process's rank, and moves it there. Clear the binding, even after a failure. */
 int binding_enter(const struct gputopo_topology *topology, const struct settings *settings,
 		  const struct log *log, struct gputopo_binding *binding);

@@ -4,13 +4,6 @@
 #include "lib/context.h"
 #include "lib/situation.h"
 
-void gputopo_binding_free(struct gputopo_binding *binding)
-{
-	if (binding)
-		binding_clear(binding);
-	free(binding);
-}
-
 static void binding_free_at(struct gputopo_binding **binding)
 {
 	gputopo_binding_free(*binding);

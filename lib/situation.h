@@ -4,8 +4,7 @@
 
 #include "lib/cluster/plan.h"
 
-/* This process's: its launcher, CPUs, device files and variables. A driver starts only if needed.
- */
+/* This process's launcher, CPUs, device files and variables. A driver starts only if needed. */
 int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings,
 			 struct situation *situation);
 

@@ -10,8 +10,7 @@ bool source_is_built(enum source source);
 /* The source's descriptor of the accelerator, which is constant from now on, and may be empty. */
 const struct descriptor *source_ask(const struct gputopo_accel *accel, enum source source);
 
-/* Starts the drivers without which the visible GPUs, or with order_matters their order, is unknown.
- */
+/* Starts the drivers needed to know the visible GPUs, and with order_matters their order. */
 void sources_start_for_sight(struct gputopo_topology *topology, bool order_matters);
 
 /* Starts OpenCL on a topology that nobody else has yet, and lets it add accelerators. */

@@ -31,7 +31,6 @@ struct cpuset headroom_allowed_nodes(void);
 /* All the memory that the job may have, in use or not. */
 size_t headroom_job_total(void);
 
-/* Fails with -ENOMEM, naming the limit. Otherwise settle once the pages are touched, or given up.
- */
+/* Fails with -ENOMEM, naming the limit. Otherwise settle once the pages are touched or freed. */
 int headroom_claim(size_t size);
 void headroom_settle(size_t size);

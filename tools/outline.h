@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine as people think of it: a tree of nodes, roots, switches and devices, without ports.
- */
+/* The machine as people think of it: nodes, roots, switches and devices, without ports. */
 #pragma once
 
 #include "lib/topology/topology.h"

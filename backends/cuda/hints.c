@@ -8,8 +8,7 @@
 #define WINDOW CU_STREAM_ATTRIBUTE_ACCESS_POLICY_WINDOW
 #define SET_ASIDE CU_LIMIT_PERSISTING_L2_CACHE_SIZE
 
-/* A half more than the data, since it does not spread evenly over the cache. Gives what there is.
- */
+/* Half more than the data, which does not spread evenly over the cache. Gives what there is. */
 static int set_aside(struct cuda_device *device, size_t size, size_t *room)
 {
 	int most = 0, widest = 0;

@@ -35,8 +35,7 @@ static void step_on_device(struct state *state, size_t offset, size_t count)
 	struct gputopo_view *view;
 	struct tile tile;
 
-	/* A block goes by a kernel. A plain upload would wait behind the tiles that are on their
-	 * way. */
+	/* A block goes by a kernel. An upload would wait behind the tiles on their way. */
 	check(gputopo_copy_block(queue, gputopo_place_in(device_state, 0), gputopo_place_at(state),
 				 &(struct gputopo_block){ sizeof(*state), 1, 1 }, 0, NULL));
 	check(gputopo_region_acquire(region, queue, offset, bytes, GPUTOPO_READ, &view));
@@ -124,24 +123,23 @@ int main(int argc, char **argv)
 	struct state expected;
 	struct model start;
 	double times[2];
+	int is_cpu;
 
 	check(gputopo_new(NULL, &context));
 	if (gputopo_device_open_default(context, &device) < 0) {
 		warnx("using the CPU: %s", gputopo_error_message());
 		check(gputopo_device_open_index(context, "host", 0, &device));
 	}
-	input = input_open(argc, argv,
-			   gputopo_accel_get_type(gputopo_device_get_accel(device)) ==
-					   GPUTOPO_ACCEL_CPU ?
-				   256 << 20 :
-				   1 << 30);
+	is_cpu = gputopo_accel_get_type(gputopo_device_get_accel(device)) == GPUTOPO_ACCEL_CPU;
+	input = input_open(argc, argv, is_cpu ? 256 << 20 : 1 << 30);
 	start = set_up(context, &input);
 	sweep(&input, &start, &expected, step_in_plain_loop);
 
 	for (int prefetch = 0; prefetch <= 1; prefetch++) {
-		check(gputopo_region_set_prefetch(region, prefetch ?
-								  GPUTOPO_PREFETCH_MODE_ADAPTIVE :
-								  GPUTOPO_PREFETCH_MODE_OFF));
+		const enum gputopo_prefetch_mode mode =
+			prefetch ? GPUTOPO_PREFETCH_MODE_ADAPTIVE : GPUTOPO_PREFETCH_MODE_OFF;
+
+		check(gputopo_region_set_prefetch(region, mode));
 		/* k-means goes over its points many times, so it is the last pass that counts. */
 		for (int pass = 0; pass < PASSES; pass++)
 			times[prefetch] = sweep(&input, &start, host_state, step_on_device);

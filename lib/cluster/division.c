@@ -152,8 +152,7 @@ static void share_out(struct division *division, struct zone *zone)
 	}
 }
 
-/* A claimant that can spare one of the zone's cores, the count for one that is free, or SIZE_MAX.
- */
+/* A claimant that can spare one of the zone's cores, the count for a free one, or SIZE_MAX. */
 static size_t find_donor(const struct division *division, const struct zone *zone)
 {
 	size_t richest = SIZE_MAX, granted = 0;
@@ -246,8 +245,7 @@ static void cut_between_groups(const struct division *division, const struct zon
 	for (size_t member = 0, start = 0; member < members; member++) {
 		size_t end = start, left = members - member;
 
-		/* A group is its own if the group's middle is within a fair share of what is left.
-		 */
+		/* A group is its own if its middle is within a fair share of what is left. */
 		do {
 			end = group_end(zone, end);
 			groups--;

@@ -100,8 +100,7 @@ int hint_apply(const struct gputopo_topology *hint, struct gputopo_topology *top
 		matches += device != NULL;
 		gpus += pci_is_accelerator(hinted);
 		gpus_absent += pci_is_accelerator(hinted) && !device;
-		/* Below a root port and the two ports of a switch, the machine's own word stands.
-		 */
+		/* Below a root port and a switch's two ports, the machine's own word stands. */
 		if (!device || device->depth > 2)
 			continue;
 		r = place(device, hinted);

@@ -72,8 +72,7 @@ void heap_withdraw(struct heap *heap, struct block *block)
 	}
 }
 
-/* Its own bin may have both smaller and larger blocks, so that is searched only as a last resort.
- */
+/* Its own bin may have both smaller and larger blocks, so that is searched last. */
 static struct block *find(struct heap *heap, size_t size)
 {
 	struct bin bin = bin_of(size);

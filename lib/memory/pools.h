@@ -20,8 +20,7 @@ int pools_new(struct gputopo_device *device, struct pools **pools);
 void pools_publish(struct pools *pools);
 void pools_free(struct pools *pools);
 
-/* Checks the caller's kind and node, and gives the node's id, UNKNOWN or GPUTOPO_NODE_INTERLEAVED.
- */
+/* Checks the kind and the node, and gives the node's id, UNKNOWN or GPUTOPO_NODE_INTERLEAVED. */
 int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node);
 
 /* The same, and then finds or makes the pool. */
@@ -30,8 +29,7 @@ int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int 
 
 void pools_tend(struct pools *pools);
 
-/* No thread of ours may free a driver's memory, so expiry happens inside the application's calls.
- */
+/* No thread of ours may free a driver's memory, so expiry happens in the application's calls. */
 static inline void pools_tend_if_due(struct pools *pools)
 {
 	uint64_t due = atomic_load_explicit(&pools->due, memory_order_relaxed);

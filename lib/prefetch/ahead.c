@@ -174,8 +174,7 @@ static int find_image(const struct guess *guess, struct image **image)
 		       0;
 }
 
-/* Protects what is in place already, so that a nearer guess cannot evict it. Whether that was all.
- */
+/* Protects what is in place already, so a nearer guess cannot evict it. Whether that was all. */
 static bool mark(const struct guess *guess)
 {
 	struct chunk *end = range_end(guess->region, guess->range);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which replicas have memory on a device, within its budget. All but the first two want the lock.
- */
+/* Which replicas have memory on a device, within its budget. Lock for all but the first two. */
 #pragma once
 
 #include "lib/prefetch/eviction.h"

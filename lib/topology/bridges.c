@@ -78,8 +78,7 @@ void bridges_mark_hidden(struct gputopo_topology *topology)
 		has_bridges |= pci->class_code == CLASS_BRIDGE;
 		has_switches |= pci->depth > 2;
 	}
-	/* A hypervisor that gives each device a root port, and nothing more, says no more by that.
-	 */
+	/* A hypervisor that only gives each device a root port says no more by that. */
 	vector_foreach (pci, &topology->functions)
 		pci->tree_hidden =
 			pci->class_code != CLASS_BRIDGE &&

@@ -27,8 +27,7 @@ int builder_add_core(struct gputopo_topology *topology, const struct cpuset *cpu
 int builder_add_pci(struct gputopo_topology *topology, pci_address address,
 		    struct gputopo_pci **pci);
 
-/* Sorts the functions, and joins each to its parent. It may be called again after more are added.
- */
+/* Sorts the functions, and joins each to its parent. Call it again after adding more. */
 int builder_link_pci(struct gputopo_topology *topology);
 
 /* Drops the branches that have no function that matches. */
@@ -52,7 +51,6 @@ struct descriptor *builder_add_loose_draft(struct gputopo_topology *topology,
 /* Finds and numbers the accelerators and NICs. */
 int builder_finish(struct gputopo_topology *topology);
 
-/* Adds an accelerator that has no PCI function, after that. NULL, with the error set, on failure.
- */
+/* Adds an accelerator that has no PCI function, after that. On failure, NULL and the error. */
 struct gputopo_accel *builder_add_loose_accel(struct gputopo_topology *topology,
 					      enum gputopo_accel_type type);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A peer copy can return success and deliver zeros, so each ordered pair is tried with real data.
- */
+/* A peer copy can return success and deliver zeros, so each ordered pair is tried with data. */
 #pragma once
 
 #include "lib/transfer/place.h"

@@ -199,8 +199,7 @@ struct live {
 static struct live lives[THREADS][SLOTS];
 static struct gputopo_queue *queues[THREADS];
 
-/* The block is freed with a copy into it still queued, which would spoil an heir that came early.
- */
+/* The block is freed with a copy into it still queued, which would spoil an early heir. */
 static void check_and_free(struct live *live, struct gputopo_queue *queue, const char *rubbish)
 {
 	OK(gputopo_queue_finish(queue));

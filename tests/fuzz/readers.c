@@ -81,8 +81,7 @@ static void read_hint(char *text, size_t size)
 	use_machine(SOURCE_FOLDER "/tests/fixtures/guest-hwloc.xml", INPUT);
 }
 
-/* The first line chooses one of the tree's files from the list, and the rest is put in its place.
- */
+/* The first line chooses one of the tree's files from the list, and the rest replaces it. */
 static void read_tree(char *text, size_t size)
 {
 	static char *list, *paths[LINES_MAX];

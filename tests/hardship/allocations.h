@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The linker sends the library's requests for memory and threads here, so that one can be refused.
- */
+/* The linker sends the library's requests for memory and threads here, to refuse one of them. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A program that uses every part of the library once, on the rig's back end, and checks its data.
- */
+/* Uses every part of the library once, on the rig's back end, and checks its data. */
 #pragma once
 
 /*

@@ -81,8 +81,7 @@ void hold_until(struct gputopo_queue *queue, atomic_bool *flag);
 
 void in_threads(unsigned int count, void (*function)(unsigned int thread, void *data), void *data);
 
-/* These stand for kernels: they acquire, queue a copy between the view and pinned memory, release.
- */
+/* Stand-ins for kernels: acquire, queue a copy between the view and pinned memory, release. */
 int device_read(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,
 		size_t size, void *to);
 int device_write(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,

@@ -38,8 +38,7 @@ static int prepare_load(struct trial *trial)
 	};
 
 	trial->baseline_name = "hwloc with I/O, no plugins";
-	/* Its plugins start the vendors' drivers. Without them it reads PCI from sysfs, as we do.
-	 */
+	/* Its plugins start the vendors' drivers. Without them it reads sysfs, as we do. */
 	setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 1);
 	if (library_load("libhwloc.so.15", symbols, ARRAY_SIZE(symbols)) < 0)
 		return error_set(-ENOENT, "it needs hwloc 2: %s", error_message());

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Each thread follows a chain of reads through a table. The kernel and the CPU's check share this.
- */
+/* Each thread follows a chain of reads through a table. The kernel and its check share this. */
 #pragma once
 
 #include <stdint.h>

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Small pieces from all over pinned memory, to all over a buffer. A turn is several such batches.
- */
+/* Batches of small pieces from all over pinned memory, to all over a buffer. */
 #include "lib/base/error.h"
 #include "tools/bench/trial.h"
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From one buffer to another through the host. Both are on one device, so any machine can run it.
- */
+/* From one buffer to another through the host. Both are on one device, so it runs anywhere. */
 #include "lib/base/error.h"
 #include "tools/bench/trial.h"
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What statistics cost: allocate, copy and free in a context that has them on, and in one without.
- */
+/* What statistics cost: allocate, copy and free in a context with them, and in one without. */
 #include "lib/base/error.h"
 #include "lib/device/device.h"
 #include "tools/bench/trial.h"

@@ -14,8 +14,7 @@ struct tiles {
 	struct checksum_task task;
 };
 
-/* Makes the trial's buffer, a tile long. With a share, the kernel takes that much of a copy's time.
- */
+/* Makes the buffer, a tile long. With a share, the kernel takes that much of a copy's time. */
 int tiles_prepare(struct trial *trial, struct tiles *tiles, size_t room, double kernel_share);
 
 /* New data, for one side. */

@@ -35,8 +35,7 @@ static int read_inputs(struct job *job, void *data)
 	return 0;
 }
 
-/* What the kernel keeps for itself differs from boot to boot, so a size near a known one is that.
- */
+/* What the kernel keeps for itself differs by boot, so a size near a known one is that. */
 static int settle_size(json_t *sizes, const char *subject, const char *property, json_t *size)
 {
 	char key[128];

@@ -274,8 +274,7 @@ static struct processor find_processor(const struct gputopo_topology *topology)
 	return found;
 }
 
-/* NCCL fills this in only above a device that it uses, but needs it for a virtual NIC's node too.
- */
+/* NCCL fills this in only above a device that it uses, but a virtual NIC's node needs it too. */
 static void put_processor(const struct processor *processor)
 {
 	put_text("arch", processor->architecture);
