@@ -187,7 +187,7 @@ static int open_first_of_opencl(struct gputopo *context, bool any, struct gputop
 int gputopo_device_open_opencl(struct gputopo *context, void *cl_context, void *cl_device_id,
 			       struct gputopo_device **device)
 {
-	const struct backend *backend = NULL;
+	const struct backend *backend = &host_backend;
 	int count, r = check(context, cl_device_id ? cl_context : NULL, device);
 
 	if (r == 0)

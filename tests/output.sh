@@ -12,6 +12,7 @@ cp good kept
 
 # The reader is gone before the command starts.
 mkfifo pipe
+# shellcheck disable=SC2094 # the reader is opened only so that the writer can be
 exec {reader}<>pipe {closed}>pipe {reader}<&-
 into_closed_pipe() { "$@" 1>&"$closed"; }
 with_no_room() (ulimit -f 0 && exec "$@")

@@ -10,7 +10,8 @@ cp -a "$tree" "$scratch/plain"
 printf 'Model: \t %s\nGPU UUID: \t GPU-%s\nDevice Minor: \t 0\n' "$name" "$name" \
 	>"$tree/proc/driver/nvidia/gpus/0000:13:00.0/information"
 ln -sfn "vfio$name" "$tree/sys/bus/pci/devices/0000:14:00.0/driver"
-mv "$tree"/sys/bus/pci/devices/0000:15:00.0/infiniband/{mlx5_0,"$name"$'\n'}
+nics=$tree/sys/bus/pci/devices/0000:15:00.0/infiniband
+mv "$nics/mlx5_0" "$nics/$name"$'\n'
 printf 'vendor_id : %s\nmodel name : %s\n' "$name" "$name" >"$tree/proc/cpuinfo"
 ./gpu-topo -J -i "$tree" >"$scratch/$name.json"
 jq --arg name $'\033[2J\n\302\233<b> END' '(.. | objects | select(has("name")).name) = $name |

@@ -185,7 +185,7 @@ int replica_fetch(struct replica *replica, const struct supply *supply, struct g
 int chunk_save(struct chunk *chunk, struct gputopo_event **obstacle)
 {
 	struct replica *replica = chunk->replicas;
-	struct gputopo_event *saving;
+	struct gputopo_event *saving = NULL;
 	int r;
 
 	if (!chunk->host_is_stale)

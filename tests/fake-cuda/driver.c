@@ -122,6 +122,7 @@ static void apply_mask(const char *mask)
 CUresult cuInit(unsigned int flags)
 {
 	const char *list = getenv("FAKE_CUDA_GPUS"), *mebibytes = getenv("FAKE_CUDA_MIB");
+	const char *mask = getenv("CUDA_VISIBLE_DEVICES");
 	AUTO_FREE char *copy = strdup(list ? list : "fa4e:01:00.0");
 	char *rest = copy;
 
@@ -132,8 +133,8 @@ CUresult cuInit(unsigned int flags)
 		gpu->capacity = (mebibytes ? strtoul(mebibytes, NULL, 10) : 512) * MIB;
 		REQUIRE(pci_address_parse(strsep(&rest, ","), &gpu->address), INVALID_VALUE);
 	}
-	if (getenv("CUDA_VISIBLE_DEVICES"))
-		apply_mask(getenv("CUDA_VISIBLE_DEVICES"));
+	if (mask)
+		apply_mask(mask);
 	REQUIRE(gpu_count, NO_DEVICE);
 	started = true;
 	return CUDA_SUCCESS;

@@ -92,7 +92,7 @@ static void make_block(struct player *player, struct block *block)
 	uint64_t word = below(player, RAND_MAX);
 
 	*block = (struct block){ .size = size, .model = malloc(size + sizeof(word)) };
-	MUST(block->model);
+	MUST(size && block->model);
 	for (size_t at = 0; at < size; at += sizeof(word), word += 0x9e3779b97f4a7c15U)
 		memcpy(block->model + at, &word, sizeof(word));
 	if (kind == PAGEABLE) {

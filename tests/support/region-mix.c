@@ -31,8 +31,10 @@ static int on_host(struct gputopo_region *region, size_t offset, size_t size, ch
 
 	if (r < 0)
 		return r;
-	memcpy(to ? to : gputopo_view_get_pointer(view), to ? gputopo_view_get_pointer(view) : from,
-	       size);
+	if (to)
+		memcpy(to, gputopo_view_get_pointer(view), size);
+	else if (from)
+		memcpy(gputopo_view_get_pointer(view), from, size);
 	return gputopo_view_release(view);
 }
 
