@@ -16,7 +16,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
-#define CLEANUP(function) __attribute__((cleanup(function)))
+#define CLEANUP(function) __attribute__((cleanup(function), unused))
 
 /* Defines a string that is a file of the source tree. */
 #define EMBED_TEXT(name, path)                                                       \
@@ -59,8 +59,7 @@ static inline void unlock_at(pthread_mutex_t **mutex)
 }
 
 /* Holds the mutex to the end of the block. */
-#define LOCKED(mutex) \
-	CLEANUP(unlock_at) __attribute__((unused)) pthread_mutex_t *scope_lock = lock_now(mutex)
+#define LOCKED(mutex) CLEANUP(unlock_at) pthread_mutex_t *scope_lock = lock_now(mutex)
 
 static inline size_t min_size(size_t a, size_t b)
 {
