@@ -15,6 +15,7 @@
 
 #define LINES_MAX 1024
 #define INPUT "input"
+#define GUEST "guest-hwloc.xml"
 #define TREE "tree"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -78,7 +79,7 @@ static void read_machine(char *text, size_t size)
 static void read_hint(char *text, size_t size)
 {
 	write_file(INPUT, text, size);
-	use_machine(SOURCE_FOLDER "/tests/fixtures/guest-hwloc.xml", INPUT);
+	use_machine(GUEST, INPUT);
 }
 
 /* The first line chooses one of the tree's files from the list, and the rest replaces it. */
