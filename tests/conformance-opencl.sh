@@ -5,6 +5,7 @@
 
 use_pocl
 for index in 0 1; do
+	[ $index = 0 ] || ! is_sanitized || continue # the same code again
 	tests/conformance/conformance opencl $index || fail "device $index: status $?"
 done
 if [ -e tests/fake-cuda/.libs/libcuda.so.1 ]; then

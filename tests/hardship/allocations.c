@@ -27,7 +27,8 @@ static bool is_refused(void)
 	return true;
 }
 
-/* Makemodule.am has a --wrap for each. */
+/* Makemodule.am has a --wrap for each. The linker also wraps what a sanitizer's library calls. */
+#pragma GCC visibility push(default)
 #define WRAP(type, name, failure, parameters, ...)                        \
 	type real_##name parameters __asm__("__real_" #name);             \
 	type wrapped_##name parameters __asm__("__wrap_" #name);          \
