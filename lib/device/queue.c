@@ -5,6 +5,7 @@
 
 #include "lib/base/error.h"
 
+#define ABANDON_TRIES 8
 #define PROBE_SECONDS 0.02
 
 static struct gputopo_queue *allocate(struct gputopo_device *device)
@@ -53,9 +54,14 @@ static void destroy(struct gputopo_queue *queue)
 
 void queue_free(struct gputopo_queue *queue)
 {
+	int r;
+
 	if (!queue)
 		return;
-	device_report(queue->device, gputopo_queue_finish(queue));
+	r = queue_check(queue);
+	if (r == 0 && (r = queue_finish(queue)) < 0)
+		queue_abandon(queue, r);
+	device_report(queue->device, r);
 	destroy(queue);
 }
 
@@ -175,7 +181,10 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	char message[ERROR_MAX];
 
 	snprintf(message, sizeof(message), "%s", error_message());
-	queue_finish(queue);
+	/* A wait can be refused while the work goes on. A broken device refuses each at once. */
+	for (int tries = 0; tries < ABANDON_TRIES; tries++)
+		if (BACKEND(queue->device, stream_finish, queue->stream) == 0)
+			break;
 	return error_set(failure, "%s", message);
 }
 

@@ -79,9 +79,14 @@ static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, b
 	if (r < 0)
 		return r;
 	/* The driver may refuse one that runs into pinned memory. */
-	if (!starts_pinned && !is_better_staged(queue->device, copy) &&
-	    queue_copy(queue, copy) == 0)
-		return queue_finish(queue);
+	if (!starts_pinned && !is_better_staged(queue->device, copy)) {
+		const bool is_refused = queue_copy(queue, copy) < 0;
+
+		/* Even a refused one may have begun. */
+		r = queue_finish(queue);
+		if (r < 0 || !is_refused)
+			return r;
+	}
 	return staging_copy(queue->device, copy, false);
 }
 

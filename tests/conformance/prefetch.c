@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What is fetched ahead and what is evicted, and the application's say in both. */
+#include "lib/base/clock.h"
 #include "tests/conformance/suites.h"
 
 static struct gputopo_region *region;
@@ -145,9 +146,11 @@ START_TEST(a_hit_is_counted_only_when_the_data_is_used)
 		  stats.prefetches_unused == 1 && stats.prefetches_pending == 1 && !stats.misses);
 }
 
+static useconds_t compute_time;
+
 static void compute_slowly(void *data)
 {
-	usleep(30000);
+	usleep(compute_time);
 }
 
 static size_t distance_with(const char *settings, bool is_slow)
@@ -168,10 +171,14 @@ static size_t distance_with(const char *settings, bool is_slow)
 
 START_TEST(the_distance_adapts_to_the_devices_times_unless_it_is_fixed)
 {
+	const double begun = seconds_now();
+
+	ck_assert_uint_eq(distance_with("prefetch-max-distance=1", false), 1);
+	/* As long as four of that run's twelve copies, however slow this machine is. */
+	compute_time = 30000 + (useconds_t)((seconds_now() - begun) / 3 * 1e6);
 	ck_assert_uint_le(distance_with("prefetch-distance=4", true), 2);
 	ck_assert_uint_eq(distance_with("prefetch-distance=4,prefetch=fixed", true), 4);
 	ck_assert_uint_eq(distance_with("prefetch-min-distance=3", true), 3);
-	ck_assert_uint_eq(distance_with("prefetch-max-distance=1", false), 1);
 }
 
 START_TEST(recorded_accesses_teach_it_and_a_reanalysis_forgives)

@@ -25,6 +25,9 @@ int fake_cuda_is_started(void);
 /* Fails the nth call from now of that function; with NULL, of any that is not a clean-up. */
 void fake_cuda_fail(const char *function, long nth);
 
+/* Fails that many more such calls, straight after that one. */
+void fake_cuda_fail_again(long times);
+
 /* Whether that failure is still to come. */
 int fake_cuda_failure_is_pending(void);
 

@@ -18,12 +18,17 @@ static _Thread_local size_t depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
 static _Atomic(const char *) failing_function;
-static atomic_long calls_to_failure;
+static atomic_long calls_to_failure, failures_after;
 
 void fake_cuda_fail(const char *function, long nth)
 {
 	failing_function = function;
 	calls_to_failure = nth;
+}
+
+void fake_cuda_fail_again(long times)
+{
+	failures_after = times;
 }
 
 void fake_cuda_break(int gpu, long nth)
@@ -75,7 +80,11 @@ static bool is_to_fail(const char *function, unsigned int rules)
 	if (named ? strlen(named) != length || strncmp(named, function, length) != 0 :
 		    rules & CLEANS_UP)
 		return false;
-	return atomic_fetch_sub(&calls_to_failure, 1) == 1;
+	if (atomic_fetch_sub(&calls_to_failure, 1) != 1)
+		return false;
+	if (atomic_fetch_sub(&failures_after, 1) > 0)
+		calls_to_failure = 1;
+	return true;
 }
 
 CUresult fake_enter(const char *function, unsigned int rules)

@@ -93,6 +93,7 @@ int main(int argc, char **argv)
 	must(dlclose(library) == 0, "dlclose");
 	usleep(50000);
 	load(argv[1]);
+	OK(gputopo_queue_finish, second.queue);
 	round_trip(&second, second.pinned, 4);
 	leave_in_flight(&second);
 	return EXIT_SUCCESS;

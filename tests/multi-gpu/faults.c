@@ -131,6 +131,29 @@ START_TEST(a_failed_unmap_loses_nothing)
 	ck_assert(host_matches(region, 0, PART, 2));
 }
 
+/* The driver fails the copy after it has begun, and then that many waits. */
+static int download_with_failures(long waits)
+{
+	struct gputopo_buffer *buffer = new_buffer(MIB);
+	static char pageable[MIB], expected[MIB];
+	int r;
+
+	fake_cuda_slow_down(DOWNLOAD, 200);
+	fake_cuda_fail("cuStreamSynchronize", 2);
+	fake_cuda_fail_again(waits);
+	r = gputopo_download(rig.queue, pageable, buffer, 0, MIB, 0, NULL);
+	memset(pageable, 7, MIB);
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert(memcmp(pageable, memset(expected, 7, MIB), MIB) == 0);
+	return r;
+}
+
+START_TEST(a_failed_copy_writes_nothing_after_it_returns)
+{
+	ck_assert_int_eq(download_with_failures(0), 0);
+	ck_assert_int_eq(download_with_failures(3), -EIO);
+}
+
 Suite *fault_suite(void)
 {
 	return SUITE("fault", set_up, memory_that_cannot_be_pinned_is_an_error_or_a_warning,
@@ -140,5 +163,6 @@ Suite *fault_suite(void)
 		     a_block_in_use_by_one_gpu_is_not_handed_out_for_another,
 		     the_default_budget_is_half_of_what_is_free,
 		     a_region_makes_do_when_the_device_fills_before_its_budget,
-		     staging_memory_is_bounded, a_failed_unmap_loses_nothing);
+		     staging_memory_is_bounded, a_failed_unmap_loses_nothing,
+		     a_failed_copy_writes_nothing_after_it_returns);
 }
