@@ -5,6 +5,7 @@
 
 use_fake_driver
 FAKE_CUDA_MIB=80 check_bench cuda "pin-cold upload-pageable download-pageable upload-pinned download-pinned prefetch-stream staged-peer copy-sweep"
+has '.cases[6].note | test("carries [0-9.]+ GB/s each way")' true
 same "size for 80 MiB" "$(jq '.cases[1].bytes' "$scratch/json")" $((32 << 20))
 exits 0 '"status": "skipped"' env FAKE_CUDA_MIB=16 ./gpu-topo bench -J pin-cold
 for name in $(jq -r '.cases[] | select(.device) | .name' "$scratch/json"); do

@@ -1,7 +1,45 @@
 /* SPDX-License-Identifier: MIT */
 /* From one buffer to another through the host. Both are on one device, so it runs anywhere. */
+#include <stdio.h>
+
 #include "lib/base/error.h"
 #include "tools/bench/trial.h"
+
+#define CEILING_ROUNDS 5
+
+/* Half of the size goes up while the other half comes down. */
+static int copy_both_ways(const struct trial *trial, struct gputopo_queue *second)
+{
+	const size_t half = trial->size / 2;
+	int r = gputopo_upload(trial->queue, trial->buffer, 0, trial->scratch, half, 0, NULL);
+
+	if (r == 0)
+		r = gputopo_download(second, (char *)trial->scratch + half, trial->buffer, half,
+				     half, 0, NULL);
+	if (r == 0)
+		r = gputopo_queue_finish(trial->queue);
+	return r < 0 ? r : gputopo_queue_finish(second);
+}
+
+/* No staged copy can beat this, and a link's rate one way does not tell it. */
+static int note_ceiling(struct trial *trial)
+{
+	double seconds[CEILING_ROUNDS];
+	struct gputopo_queue *second;
+	int r = gputopo_queue_new(trial->device, 0, &second);
+
+	for (size_t i = 0; i < CEILING_ROUNDS && r == 0; i++) {
+		const double start = seconds_now();
+
+		r = copy_both_ways(trial, second);
+		seconds[i] = seconds_now() - start;
+	}
+	if (r != 0)
+		return r;
+	snprintf(trial->note, sizeof(trial->note), "the link carries %.1f GB/s each way at once",
+		 (double)trial->size / 2e9 / median_of(seconds, CEILING_ROUNDS));
+	return gputopo_queue_free(second);
+}
 
 static int prepare(struct trial *trial)
 {
@@ -11,7 +49,9 @@ static int prepare(struct trial *trial)
 	trial->size /= 2;
 	trial->baseline_name = "down, then up";
 	r = other ? trial_prepare_buffer(trial) : error_no_memory();
-	return r != 0 ? r : gputopo_buffer_new(trial->queue, trial->size, 0, other);
+	if (r == 0)
+		r = gputopo_buffer_new(trial->queue, trial->size, 0, other);
+	return r != 0 ? r : note_ceiling(trial);
 }
 
 static int copy_baseline(const struct trial *trial, struct gputopo_buffer *from)
