@@ -14,6 +14,9 @@ same file "$(setting pool-max)" "2G file"
 same environment "$(GPUTOPO_CONFIG=threads=4 setting threads)" "4 environment"
 exits 0 "$scratch/site" ./gpu-topo config
 
+printf '# The site\rthreads\xc2\xa0=\xc2\xa03\r' >"$scratch/site"
+same "CR, and no-break spaces" "$(setting threads)" "3 file"
+
 printf 'threads=3\npool-mix=2G\n' >"$scratch/site"
 exits 1 'site: line 2: there is no setting "pool-mix"' ./gpu-topo config
 printf 't\0h\0' >"$scratch/site"

@@ -51,6 +51,17 @@ const char *config_file(void)
 }
 
 /* One key=value to a line. A # at the start of a line, or after a space, begins a comment. */
+/* An old editor ends lines in a lone CR, and text from a web page has no-break spaces. */
+static void make_plain(char *text)
+{
+	for (; *text; text++) {
+		if (text[0] == '\r' && text[1] != '\n')
+			text[0] = '\n';
+		else if (text[0] == '\xc2' && text[1] == '\xa0')
+			text[0] = text[1] = ' ';
+	}
+}
+
 static int apply_lines(struct settings *settings, char *rest)
 {
 	for (size_t number = 1; rest; number++) {
@@ -86,8 +97,10 @@ static int apply_file(struct settings *settings)
 		     text_read(fd, FILE_MAX, &text, &size);
 	if (r == 0 && strlen(text) != size)
 		r = error_set(-EINVAL, "it is not plain text; save it as UTF-8");
-	if (r == 0)
+	if (r == 0) {
+		make_plain(text);
 		r = apply_lines(settings, text);
+	}
 	return r < 0 ? error_set(r, "%.100s: %s", config_file(), error_message()) : 0;
 }
 
