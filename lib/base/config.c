@@ -50,7 +50,6 @@ const char *config_file(void)
 	return named && *named ? named : SYSCONFDIR "/gputopo.conf";
 }
 
-/* One key=value to a line. A # at the start of a line, or after a space, begins a comment. */
 /* An old editor ends lines in a lone CR, and text from a web page has no-break spaces. */
 static void make_plain(char *text)
 {
@@ -62,6 +61,7 @@ static void make_plain(char *text)
 	}
 }
 
+/* One key=value to a line. A # at the start of a line, or after a space, begins a comment. */
 static int apply_lines(struct settings *settings, char *rest)
 {
 	for (size_t number = 1; rest; number++) {

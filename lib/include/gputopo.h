@@ -39,7 +39,7 @@
  *   device                        context   the context       any
  *   queue, event, buffer, region  context   _free             any
  *   host memory                   context   _host_free        any
- *   view                          region    _view_release   any
+ *   view                          region    _view_release     any
  *
  * Threads. With "any", several may use the same object at once. With "one", it is not locked, so
  * they take turns. No object may be freed while another thread uses it.
@@ -913,8 +913,7 @@ size_t gputopo_view_get_offset(const struct gputopo_view *view);
 
 enum gputopo_prefetch_mode {
 	GPUTOPO_PREFETCH_MODE_OFF, /* nothing is learnt of the region, so its eviction is LRU */
-	GPUTOPO_PREFETCH_MODE_ADAPTIVE, /* as far ahead as the times of copies and kernels call for
-					 */
+	GPUTOPO_PREFETCH_MODE_ADAPTIVE, /* as far ahead as copy and kernel times call for */
 	GPUTOPO_PREFETCH_MODE_FIXED /* as far as the setting prefetch-distance */
 };
 
