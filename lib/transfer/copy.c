@@ -40,35 +40,46 @@ static int copy_small(struct gputopo_queue *queue, const struct leg *leg, unsign
 	return queue_complete_if_idle(queue, run_leg, &(struct request){ leg, flags });
 }
 
-int gputopo_copy(struct gputopo_queue *queue, struct gputopo_place to, struct gputopo_place from,
-		 size_t size, unsigned int flags, struct gputopo_event **event)
+/* By pointer, since each copy of a struct that was just built stalls a small copy measurably. */
+static int copy_piece(struct gputopo_queue *queue, const struct gputopo_piece *piece,
+		      unsigned int flags, struct gputopo_event **event)
 {
 	struct leg leg;
 	int r = copy_check(queue, &flags, GPUTOPO_STRICT | GPUTOPO_STAGED);
 
 	if (r == 0)
-		r = leg_resolve(queue, &(struct gputopo_piece){ to, from, size }, &leg);
+		r = leg_resolve(queue, piece, &leg);
 	if (r == 0 && event)
 		r = queue_check(queue);
 	if (r != 0)
 		return r;
-	if (size)
-		r = (size < queue->device->environment->settings.async_threshold ?
+	if (leg.size)
+		r = (leg.size < queue->device->environment->settings.async_threshold ?
 			     copy_small :
 			     copy_leg)(queue, &leg, flags);
 	return copy_conclude(queue, r, event);
 }
 
+int gputopo_copy(struct gputopo_queue *queue, struct gputopo_place to, struct gputopo_place from,
+		 size_t size, unsigned int flags, struct gputopo_event **event)
+{
+	return copy_piece(queue, &(struct gputopo_piece){ to, from, size }, flags, event);
+}
+
 int gputopo_upload(struct gputopo_queue *queue, struct gputopo_buffer *to, size_t offset,
 		   const void *from, size_t size, unsigned int flags, struct gputopo_event **event)
 {
-	return gputopo_copy(queue, gputopo_place_in(to, offset), gputopo_place_at(from), size,
-			    flags, event);
+	const struct gputopo_piece piece = { { to, NULL, offset },
+					     { .host = (void *)(uintptr_t)from },
+					     size };
+
+	return copy_piece(queue, &piece, flags, event);
 }
 
 int gputopo_download(struct gputopo_queue *queue, void *to, struct gputopo_buffer *from,
 		     size_t offset, size_t size, unsigned int flags, struct gputopo_event **event)
 {
-	return gputopo_copy(queue, gputopo_place_at(to), gputopo_place_in(from, offset), size,
-			    flags, event);
+	const struct gputopo_piece piece = { { .host = to }, { from, NULL, offset }, size };
+
+	return copy_piece(queue, &piece, flags, event);
 }

@@ -153,14 +153,6 @@ int copy_conclude(struct gputopo_queue *queue, int result, struct gputopo_event 
 	return result < 0 && result != -ENOTSUP ? queue_abandon(queue, result) : result;
 }
 
-struct copy leg_as_copy(const struct leg *leg)
-{
-	const struct place *own = leg->to.device ? &leg->to : &leg->from;
-
-	return (struct copy){ leg->to.device ? UPLOAD : DOWNLOAD, own->memory, own->offset,
-			      place_address(leg->to.device ? &leg->from : &leg->to), leg->size };
-}
-
 static struct position position_of(const struct place *place)
 {
 	return (struct position){ place->device ? place->device->handle : NULL, place->memory,

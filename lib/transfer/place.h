@@ -67,8 +67,16 @@ static inline bool leg_joins_devices(const struct leg *leg)
 	return leg->to.device && leg->from.device && leg->to.device != leg->from.device;
 }
 
-/* As the back end takes it. The first is for a leg with one end on the host. */
-struct copy leg_as_copy(const struct leg *leg);
+/* As the back end takes one with an end on the host. */
+static inline struct copy leg_as_copy(const struct leg *leg)
+{
+	const struct place *own = leg->to.device ? &leg->to : &leg->from;
+
+	return (struct copy){ leg->to.device ? UPLOAD : DOWNLOAD, own->memory, own->offset,
+			      place_address(leg->to.device ? &leg->from : &leg->to), leg->size };
+}
+
+/* And any other. */
 struct move leg_as_move(const struct leg *leg);
 
 /* One command, for a leg that the queue's device can do as it is. */
