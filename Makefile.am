@@ -4,7 +4,7 @@ dependency_cppflags = $(CUDA_CPPFLAGS) $(NVML_CPPFLAGS) $(OPENCL_CPPFLAGS) \
 	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DSOURCE_FOLDER='"$(top_srcdir)"' $(dependency_cppflags)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(NO_FOLDING_CFLAGS) $(WARNING_CFLAGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 
 # Every layer of the library, with nothing hidden, so that the tests can reach inside.

@@ -28,6 +28,7 @@ GPUTOPO_HEADER([cuda], [CUDA], [cudaTypedefs.h], [PFN_cuGraphInstantiateWithFlag
 GPUTOPO_HEADER([nvml], [NVML], [nvml.h], [nvmlIntNvLinkDeviceType_t], [CUDA 11.4])
 GPUTOPO_HEADER([opencl], [OPENCL], [CL/cl.h], [cl_device_partition_property], [OpenCL 1.2])
 GPUTOPO_WARNINGS
+GPUTOPO_NO_FOLDING
 
 AC_CONFIG_FILES([Makefile lib/gputopo.pc])
 AC_OUTPUT
