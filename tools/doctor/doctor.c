@@ -19,6 +19,16 @@ static enum severity severity_of(const char *word)
 	return severity;
 }
 
+/* A wrong name is a usage error only where it was typed on the command line. */
+static int check_silenced(const struct options *options, const struct settings *settings)
+{
+	for (size_t i = 0; i < options->setting_count; i++)
+		if (strcmp(options->settings[i].key, "silenced-checks") == 0 &&
+		    exam_check_names(options->settings[i].value) < 0)
+			return USAGE_ERROR;
+	return exam_check_names(settings->silenced_checks);
+}
+
 static int examine(const struct options *options, json_t **findings)
 {
 	const size_t seconds = options->timeout ? options->timeout : DEFAULT_TIMEOUT;
@@ -29,9 +39,9 @@ static int examine(const struct options *options, json_t **findings)
 
 	if (r != 0)
 		return r;
-	r = exam_check_names(settings.silenced_checks);
+	r = check_silenced(options, &settings);
 	if (r < 0)
-		return options->setting_count ? USAGE_ERROR : r;
+		return r;
 	if (options->input)
 		return exam_run(options, false, findings);
 	r = watchdog_run(options, seconds, findings, &trouble);
