@@ -58,8 +58,9 @@ void queue_free(struct gputopo_queue *queue)
 
 	if (!queue)
 		return;
-	r = queue_check(queue);
-	if (r == 0 && (r = queue_finish(queue)) < 0)
+	r = gputopo_queue_finish(queue);
+	/* To wait on a stream that is being captured would spoil the capture. */
+	if (r < 0 && r != -ENOTSUP)
 		queue_abandon(queue, r);
 	device_report(queue->device, r);
 	destroy(queue);
