@@ -104,8 +104,33 @@ struct cuda_scope {
 	CUstreamCaptureMode mode;
 };
 
-struct cuda_scope cuda_enter(const struct cuda_device *device);
-void cuda_leave(struct cuda_scope *scope);
+/* Inline, since a small copy has few nanoseconds to spare. */
+static inline struct cuda_scope cuda_enter(const struct cuda_device *device)
+{
+	struct cuda_scope scope = { .mode = CU_STREAM_CAPTURE_MODE_RELAXED };
+	CUcontext current;
+
+	scope.result = CUDA(cuCtxGetCurrent, &current);
+	if (scope.result == 0 && current != device->context) {
+		scope.result = CUDA(cuCtxPushCurrent, device->context);
+		scope.pushed = scope.result == 0;
+	}
+	/* Else a capture on any other stream would forbid our calls, and be spoilt by them. */
+	if (scope.result == 0)
+		scope.result = CUDA(cuThreadExchangeStreamCaptureMode, &scope.mode);
+	scope.relaxed = scope.result == 0;
+	return scope;
+}
+
+static inline void cuda_leave(struct cuda_scope *scope)
+{
+	CUcontext popped;
+
+	if (scope->relaxed)
+		cuda.cuThreadExchangeStreamCaptureMode(&scope->mode);
+	if (scope->pushed)
+		cuda.cuCtxPopCurrent(&popped);
+}
 
 /* Makes the device's context current to the end of the block. Check scope.result. */
 #define CUDA_SCOPE(device) CLEANUP(cuda_leave) struct cuda_scope scope = cuda_enter(device)

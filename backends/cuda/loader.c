@@ -100,12 +100,10 @@ static int errno_of(CUresult result)
 	}
 }
 
-int cuda_check(CUresult result, const char *call)
+int cuda_fail(CUresult result, const char *call)
 {
 	const char *text = NULL;
 
-	if (result == CUDA_SUCCESS)
-		return 0;
 	cuda.cuGetErrorString(result, &text);
 	return error_set(errno_of(result), "%s failed: %s (CUDA error %d)", call,
 			 text ? text : "no reason given", (int)result);

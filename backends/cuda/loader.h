@@ -21,8 +21,13 @@ struct cuda_symbol {
 /* Starts the driver, once, and fills the pointers. -ENODEV if there is no driver or no GPU. */
 int cuda_load(const struct cuda_symbol *symbols, size_t count);
 
-/* 0 for success; else sets the error, naming the call. */
-int cuda_check(CUresult result, const char *call);
+/* Sets the error, naming the call, and returns its errno. */
+int cuda_fail(CUresult result, const char *call);
+
+static inline int cuda_check(CUresult result, const char *call)
+{
+	return result == CUDA_SUCCESS ? 0 : cuda_fail(result, call);
+}
 
 /* Calls through the struct of CUDA_FIELDs that is named cuda where this is used. */
 #define CUDA(name, ...) cuda_check(cuda.name(__VA_ARGS__), #name)
