@@ -87,6 +87,12 @@ static inline bool range_fits(size_t offset, size_t length, size_t size)
 	return offset <= size && length <= size - offset;
 }
 
+/* Of two ranges of one length. */
+static inline bool ranges_overlap(uintptr_t a, uintptr_t b, size_t length)
+{
+	return (a > b ? a - b : b - a) < length;
+}
+
 /* Fills a caller's struct, which may come from an older or a newer header. */
 static inline void fill_sized(void *to, size_t to_size, const void *from, size_t from_size)
 {

@@ -2,18 +2,19 @@
 /* One copy between any two places. */
 #include "lib/transfer/copy.h"
 
+#include "lib/memory/buffer.h"
 #include "lib/transfer/bridge.h"
 #include "lib/transfer/local.h"
 #include "lib/transfer/routed.h"
 
-struct request {
+struct leg_request {
 	const struct leg *leg;
 	unsigned int flags;
 };
 
 static int run_local(struct gputopo_queue *queue, const void *data)
 {
-	const struct request *request = data;
+	const struct leg_request *request = data;
 
 	return local_copy(queue, request->leg, request->flags);
 }
@@ -23,12 +24,13 @@ int copy_leg(struct gputopo_queue *queue, const struct leg *leg, unsigned int fl
 	if (leg_joins_devices(leg) ||
 	    (flags & GPUTOPO_STAGED && leg->to.device && leg->from.device))
 		return routed_copy(queue, leg, flags);
-	return bridge_run_on(queue, leg_device(leg), run_local, &(struct request){ leg, flags });
+	return bridge_run_on(queue, leg_device(leg), run_local,
+			     &(struct leg_request){ leg, flags });
 }
 
 static int run_leg(struct gputopo_queue *queue, const void *data)
 {
-	const struct request *request = data;
+	const struct leg_request *request = data;
 
 	return copy_leg(queue, request->leg, request->flags);
 }
@@ -37,18 +39,45 @@ static int copy_small(struct gputopo_queue *queue, const struct leg *leg, unsign
 {
 	if (!leg->to.device != !leg->from.device && leg_device(leg) == queue->device)
 		return local_copy(queue, leg, flags | LOCAL_COMPLETES_IF_IDLE);
-	return queue_complete_if_idle(queue, run_leg, &(struct request){ leg, flags });
+	return queue_complete_if_idle(queue, run_leg, &(struct leg_request){ leg, flags });
 }
 
-/* By pointer, since each copy of a struct that was just built stalls a small copy measurably. */
+/*
+ * 1 if it was a small upload to the queue's own device, and is done. All that is not plainly right
+ * is left to the general path, whose steps would add a hundredth to such a copy's time. What is
+ * waited for need not be known to be pinned.
+ */
+static inline int upload_at_once(struct gputopo_queue *queue, const struct gputopo_piece *piece)
+{
+	struct gputopo_device *device = queue->device;
+	struct gputopo_buffer *to = piece->to.buffer;
+	struct copy copy = { UPLOAD, NULL, piece->to.offset, piece->from.host, piece->size };
+
+	if (!device->backend->stream_copy_if_idle || !copy.size ||
+	    copy.size > DRIVER_INLINES_UP_TO ||
+	    copy.size >= device->environment->settings.async_threshold || !to || piece->to.host ||
+	    !copy.host || piece->from.buffer || piece->from.offset)
+		return 0;
+	copy.memory = gputopo_buffer_get_pointer(to);
+	if (!copy.memory || to->device != device || !range_fits(copy.offset, copy.size, to->size) ||
+	    !range_fits((uintptr_t)copy.host, copy.size, UINTPTR_MAX) ||
+	    ranges_overlap((uintptr_t)copy.memory + copy.offset, (uintptr_t)copy.host, copy.size))
+		return 0;
+	return BACKEND(device, stream_copy_if_idle, queue->stream, &copy);
+}
+
 static int copy_piece(struct gputopo_queue *queue, const struct gputopo_piece *piece,
 		      unsigned int flags, struct gputopo_event **event)
 {
 	struct leg leg;
 	int r = copy_check(queue, &flags, GPUTOPO_STRICT | GPUTOPO_STAGED);
 
-	if (r == 0)
-		r = leg_resolve(queue, piece, &leg);
+	if (r != 0)
+		return r;
+	r = flags & GPUTOPO_STRICT ? 0 : upload_at_once(queue, piece);
+	if (r != 0)
+		return copy_conclude(queue, r, event);
+	r = leg_resolve(queue, piece, &leg);
 	if (r == 0 && event)
 		r = queue_check(queue);
 	if (r != 0)

@@ -6,7 +6,6 @@
 #include "lib/transfer/staging.h"
 
 /* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
-#define DRIVER_INLINES_UP_TO (32 * KIB) /* an upload goes inside the command */
 #define CACHED_BELOW (128 * KIB)
 #define THREADS_PAY_FROM (3 * MIB)
 #define ONE_THREAD_UPLOADS_FROM (16 * MIB)
@@ -90,17 +89,6 @@ static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, b
 	return staging_copy(queue->device, copy, false);
 }
 
-/* What is waited for at once need not be known to be pinned, which would take a twentieth of its
- * time. */
-static int upload_at_once(struct gputopo_queue *queue, const struct copy *copy, unsigned int flags)
-{
-	if ((flags & (LOCAL_COMPLETES_IF_IDLE | GPUTOPO_STRICT)) != LOCAL_COMPLETES_IF_IDLE ||
-	    copy->direction != UPLOAD || copy->size > DRIVER_INLINES_UP_TO ||
-	    !queue->device->backend->stream_copy_if_idle)
-		return 0;
-	return BACKEND(queue->device, stream_copy_if_idle, queue->stream, copy);
-}
-
 static void copy_and_free(void *copy)
 {
 	copy_by_cpu(copy);
@@ -145,9 +133,6 @@ int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int 
 	if (!leg->to.device == !leg->from.device)
 		return leg->to.device ? leg_enqueue(queue, leg) : copy_on_host(queue, leg, flags);
 	copy = leg_as_copy(leg);
-	r = upload_at_once(queue, &copy, flags);
-	if (r != 0)
-		return r < 0 ? r : 0;
 	r = measure_pinned(queue->device, copy.host, copy.size, &pinned, &first);
 	if (r < 0)
 		return r;

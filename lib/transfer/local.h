@@ -4,6 +4,8 @@
 
 #include "lib/transfer/place.h"
 
+#define DRIVER_INLINES_UP_TO (32 * KIB) /* an upload goes inside the command */
+
 /* As queue_complete_if_idle(), which a pageable copy is spared since it completes anyway. */
 #define LOCAL_COMPLETES_IF_IDLE (1U << 30)
 

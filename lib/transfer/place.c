@@ -65,7 +65,7 @@ static inline bool overlaps(const struct leg *leg)
 	if (leg_joins_devices(leg) ||
 	    (device && device->backend->part_new && leg->to.memory != leg->from.memory))
 		return false;
-	return (to > from ? to - from : from - to) < leg->size;
+	return ranges_overlap(to, from, leg->size);
 }
 
 int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given,

@@ -118,6 +118,28 @@ START_TEST(bad_copies_are_refused)
 	OK(gputopo_upload(rig.queue, buffer, 16, NULL, 0, 0, NULL));
 }
 
+/* These take a short path on an idle queue. */
+START_TEST(bad_small_uploads_are_refused)
+{
+	struct gputopo_buffer *buffer = new_buffer(16);
+	char bytes[16] = "";
+	const struct gputopo_place both = { buffer, bytes };
+
+	OK(gputopo_queue_finish(rig.queue));
+	FAILS(gputopo_upload(rig.queue, buffer, 0, NULL, 8, 0, NULL), -EINVAL, "NULL");
+	FAILS(gputopo_upload(rig.queue, buffer, 0, (void *)(UINTPTR_MAX - 4), 8, 0, NULL), -ERANGE,
+	      "end of memory");
+	FAILS(gputopo_copy(rig.queue, both, gputopo_place_at(bytes), 8, 0, NULL), -EINVAL, "both");
+	FAILS(gputopo_copy(rig.queue, gputopo_place_in(buffer, 0), both, 8, 0, NULL), -EINVAL,
+	      "both");
+	if (strcmp(gputopo_device_get_backend(rig.device), "opencl") != 0)
+		FAILS(gputopo_upload(rig.queue, buffer, 4, gputopo_buffer_get_pointer(buffer), 8, 0,
+				     NULL),
+		      -EINVAL, "overlap");
+	OK(gputopo_buffer_free(buffer, NULL));
+	FAILS(gputopo_upload(rig.queue, buffer, 0, bytes, 8, 0, NULL), -EINVAL, "freed");
+}
+
 static void copy_repeatedly(unsigned int thread, void *data)
 {
 	const size_t size = 3 * MIB + thread;
@@ -148,6 +170,6 @@ Suite *copy_suite(void)
 	return SUITE("copy", rig_set_up, every_mix_of_pinned_and_pageable_arrives_whole,
 		     staging_works_with_any_threads_and_chunk, a_pinned_copy_does_not_block,
 		     a_small_copy_on_an_idle_queue_is_done_on_return,
-		     a_pageable_copy_keeps_its_place_in_the_queue, bad_copies_are_refused,
-		     threads_copy_at_once);
+		     a_pageable_copy_keeps_its_place_in_the_queue, bad_small_uploads_are_refused,
+		     bad_copies_are_refused, threads_copy_at_once);
 }

@@ -5,7 +5,7 @@
 #include "lib/base/error.h"
 #include "tools/bench/trial.h"
 
-#define CEILING_ROUNDS 5
+#define DUPLEX_ROUNDS 5
 
 /* Half of the size goes up while the other half comes down. */
 static int copy_both_ways(const struct trial *trial, struct gputopo_queue *second)
@@ -21,14 +21,14 @@ static int copy_both_ways(const struct trial *trial, struct gputopo_queue *secon
 	return r < 0 ? r : gputopo_queue_finish(second);
 }
 
-/* No staged copy can beat this, and a link's rate one way does not tell it. */
-static int note_ceiling(struct trial *trial)
+/* Hosts differ in this far more than in their rate one way, and it explains a low ratio. */
+static int note_duplex_rate(struct trial *trial)
 {
-	double seconds[CEILING_ROUNDS];
+	double seconds[DUPLEX_ROUNDS];
 	struct gputopo_queue *second;
 	int r = gputopo_queue_new(trial->device, 0, &second);
 
-	for (size_t i = 0; i < CEILING_ROUNDS && r == 0; i++) {
+	for (size_t i = 0; i < DUPLEX_ROUNDS && r == 0; i++) {
 		const double start = seconds_now();
 
 		r = copy_both_ways(trial, second);
@@ -37,7 +37,7 @@ static int note_ceiling(struct trial *trial)
 	if (r != 0)
 		return r;
 	snprintf(trial->note, sizeof(trial->note), "the link carries %.1f GB/s each way at once",
-		 (double)trial->size / 2e9 / median_of(seconds, CEILING_ROUNDS));
+		 (double)trial->size / 2e9 / median_of(seconds, DUPLEX_ROUNDS));
 	return gputopo_queue_free(second);
 }
 
@@ -51,7 +51,7 @@ static int prepare(struct trial *trial)
 	r = other ? trial_prepare_buffer(trial) : error_no_memory();
 	if (r == 0)
 		r = gputopo_buffer_new(trial->queue, trial->size, 0, other);
-	return r != 0 ? r : note_ceiling(trial);
+	return r != 0 ? r : note_duplex_rate(trial);
 }
 
 static int copy_baseline(const struct trial *trial, struct gputopo_buffer *from)
