@@ -51,6 +51,22 @@ static bool has_room_to_expect(const struct replica *replica)
 			  replica->cache->budget / 2);
 }
 
+/* Guesses that lie further ahead give up their share to a nearer one. */
+static bool make_room_to_expect(const struct replica *replica, size_t steps)
+{
+	const struct list *expected = &replica->cache->ranks[RANK_EXPECTED];
+
+	for (struct list *link = expected->prev;
+	     link != expected && !has_room_to_expect(replica);) {
+		struct replica *other = list_entry(link, struct replica, link);
+
+		link = link->prev;
+		if (steps && eviction_is_used_after(other, steps))
+			cache_unprotect(other);
+	}
+	return has_room_to_expect(replica);
+}
+
 int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
@@ -59,7 +75,7 @@ int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, u
 
 	if (replica->views)
 		return 0;
-	if (rank == RANK_EXPECTED && !has_room_to_expect(replica))
+	if (rank == RANK_EXPECTED && !make_room_to_expect(replica, claim.steps))
 		return -ENOSPC;
 	r = cache_give_memory(replica, claim, &obstacle);
 	if (r < 0)

@@ -122,6 +122,11 @@ void cache_protect(struct replica *replica, enum rank rank, uint64_t accesses)
 	replica->protected_until = replica->cache->prefetcher->clock + accesses;
 }
 
+void cache_unprotect(struct replica *replica)
+{
+	rank_as_unprotected(replica, false);
+}
+
 void cache_expire(struct cache *cache)
 {
 	for (enum rank rank = RANK_REQUESTED; rank < RANKS; rank++) {
@@ -130,7 +135,7 @@ void cache_expire(struct cache *cache)
 
 			if (replica->protected_until > cache->prefetcher->clock)
 				break;
-			rank_as_unprotected(replica, false);
+			cache_unprotect(replica);
 		}
 	}
 }
@@ -142,7 +147,7 @@ void cache_invalidate_others(struct chunk *chunk, struct replica *writer)
 			continue;
 		replica_write_off(replica);
 		replica->state = REPLICA_STALE;
-		rank_as_unprotected(replica, false);
+		cache_unprotect(replica);
 	}
 	if (writer)
 		writer->state = REPLICA_VALID;

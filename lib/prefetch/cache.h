@@ -21,6 +21,7 @@ void cache_count_extra(struct cache *cache, size_t bytes, bool held);
 
 /* Gives it that rank for a number of accesses, unless it is held. */
 void cache_protect(struct replica *replica, enum rank rank, uint64_t accesses);
+void cache_unprotect(struct replica *replica);
 
 /* Notes a use of one that is not held. */
 void cache_touch(struct replica *replica);

@@ -46,6 +46,11 @@ static bool has_next_use(const struct replica *replica)
 	return replica->marked_at == replica->cache->prefetcher->clock;
 }
 
+bool eviction_is_used_after(const struct replica *replica, size_t steps)
+{
+	return has_next_use(replica) && replica->next_use > steps;
+}
+
 /* What is not in the loop is taken to be as far off as it is old. */
 static uint64_t remoteness(const struct replica *replica)
 {

@@ -132,6 +132,17 @@ START_TEST(an_order_across_regions_is_fetched_ahead)
 	ck_assert(stats_of(region).patterns & GPUTOPO_PATTERN_REPEAT);
 }
 
+/* Half the budget holds three guesses, and three that lie further on are there already. */
+START_TEST(far_guesses_do_not_crowd_out_the_next)
+{
+	start("prefetch=off,prefetch-distance=4", 12, 6);
+	for (size_t chunk = 5; chunk < 8; chunk++)
+		use(chunk);
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_FIXED));
+	for (size_t chunk = 0; chunk < 12; chunk++)
+		ck_assert_msg(use(chunk) == (chunk == 0), "chunk %zu", chunk);
+}
+
 START_TEST(a_hit_is_counted_only_when_the_data_is_used)
 {
 	struct gputopo_region_stats stats;
@@ -275,7 +286,8 @@ START_TEST(a_level_that_cannot_be_had_is_said)
 Suite *prefetch_suite(void)
 {
 	return SUITE("prefetch", no_set_up, on_a_loop_eviction_is_close_to_beladys,
-		     and_also_if_the_loop_never_waits, an_order_across_regions_is_fetched_ahead,
+		     and_also_if_the_loop_never_waits, far_guesses_do_not_crowd_out_the_next,
+		     an_order_across_regions_is_fetched_ahead,
 		     a_hit_is_counted_only_when_the_data_is_used,
 		     the_distance_adapts_to_the_devices_times_unless_it_is_fixed,
 		     recorded_accesses_teach_it_and_a_reanalysis_forgives,
