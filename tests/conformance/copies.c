@@ -132,7 +132,7 @@ START_TEST(bad_small_uploads_are_refused)
 	FAILS(gputopo_copy(rig.queue, both, gputopo_place_at(bytes), 8, 0, NULL), -EINVAL, "both");
 	FAILS(gputopo_copy(rig.queue, gputopo_place_in(buffer, 0), both, 8, 0, NULL), -EINVAL,
 	      "both");
-	if (strcmp(gputopo_device_get_backend(rig.device), "opencl") != 0)
+	if (!is_backend("opencl"))
 		FAILS(gputopo_upload(rig.queue, buffer, 4, gputopo_buffer_get_pointer(buffer), 8, 0,
 				     NULL),
 		      -EINVAL, "overlap");
