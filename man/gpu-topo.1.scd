@@ -148,8 +148,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *pin-waste*: bytes asked for, over bytes held
 	- *statistics*: allocate, copy and free with statistics on, against off
 	- *scatter*: 4096 pieces of 4K as one batch
-	- *staged-peer*: from buffer to buffer through the host. Its note gives the most that the link
-	  carries both ways at once.
+	- *staged-peer*: from buffer to buffer through the host. Its note gives the rate of two plain
+	  copies at once, one each way.
 	- *upload-pageable-opencl*: against clEnqueueWriteBuffer
 	- *copy-small*: 4K of pinned memory, to completion
 	- *copy-sweep*: pageable memory at each size, both ways, on all CPUs and on one; the worst counts
