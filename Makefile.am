@@ -25,16 +25,20 @@ dist_guides_DATA = \
 	docs/testing.md
 
 include lib/base/Makemodule.am
-include lib/topology/Makemodule.am
-include lib/cluster/Makemodule.am
+include lib/map/topology/Makemodule.am
+include lib/map/cluster/Makemodule.am
 include sysfs-probe/Makemodule.am
 include udev/Makemodule.am
-include lib/import/Makemodule.am
+include lib/map/import/Makemodule.am
 include backends/Makemodule.am
-include lib/device/Makemodule.am
-include lib/memory/Makemodule.am
-include lib/transfer/Makemodule.am
-include lib/prefetch/Makemodule.am
+include lib/map/discovery/Makemodule.am
+include lib/map/binding/Makemodule.am
+include lib/mover/device/Makemodule.am
+include lib/mover/memory/Makemodule.am
+include lib/mover/transfer/Makemodule.am
+include lib/mover/predict/Makemodule.am
+include lib/mover/region/Makemodule.am
+include lib/context/Makemodule.am
 include lib/Makemodule.am
 include tools/Makemodule.am
 include abi/Makemodule.am

@@ -10,7 +10,7 @@
 
 #include "backends/batch.h"
 #include "lib/base/bulk-copy.h"
-#include "lib/topology/pci-address.h"
+#include "lib/map/topology/pci-address.h"
 
 /* Memory for a chunk: at a reserved address, or else with a handle of its own in that field. */
 struct span {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 /* It also adds the links between NVIDIA's cards. */
 int nvml_describe(struct gputopo_topology *topology);

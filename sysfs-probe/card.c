@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/topology/builder.h"
+#include "lib/map/topology/builder.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 

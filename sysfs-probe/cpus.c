@@ -4,8 +4,8 @@
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/topology/builder.h"
-#include "lib/topology/processor.h"
+#include "lib/map/topology/builder.h"
+#include "lib/map/topology/processor.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 

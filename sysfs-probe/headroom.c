@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "lib/base/error.h"
+#include "lib/base/fork.h"
 #include "lib/base/text.h"
 #include "sysfs-probe/sysfs.h"
 
@@ -15,6 +16,11 @@
 #define MARGIN_SHARE 64
 
 static atomic_size_t claimed;
+
+IN_EACH_CHILD(forget_claims)
+{
+	claimed = 0;
+}
 
 struct cgroup_files {
 	const char *mount, *limit, *usage;
@@ -216,8 +222,8 @@ size_t headroom_job_total(void)
 
 int headroom_claim(size_t size)
 {
-	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-	LOCKED(&one_at_a_time);
+	static struct fork_safe_lock one_at_a_time;
+	FORK_SAFE_LOCKED(&one_at_a_time);
 	struct headroom room = headroom_now();
 
 	if (size > room.bytes || size > SIZE_MAX / 4)

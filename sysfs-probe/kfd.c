@@ -4,8 +4,8 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/topology/builder.h"
-#include "lib/topology/classify.h"
+#include "lib/map/topology/builder.h"
+#include "lib/map/topology/classify.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 

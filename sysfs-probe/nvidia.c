@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <stdio.h>
 
-#include "lib/topology/builder.h"
+#include "lib/map/topology/builder.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 

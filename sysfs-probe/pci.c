@@ -4,10 +4,10 @@
 
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/topology/bridges.h"
-#include "lib/topology/builder.h"
-#include "lib/topology/classify.h"
-#include "lib/topology/locality.h"
+#include "lib/map/topology/bridges.h"
+#include "lib/map/topology/builder.h"
+#include "lib/map/topology/classify.h"
+#include "lib/map/topology/locality.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 

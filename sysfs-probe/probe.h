@@ -2,7 +2,7 @@
 /* Reads a machine from the sys/ and proc/ folders under a root descriptor. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 #define PCI_FOLDER "sys/bus/pci/devices"
 #define KFD_FOLDER "sys/devices/virtual/kfd/kfd/topology/nodes"

@@ -73,7 +73,7 @@ same checks "$(entries gpu-topo.1 CHECKS)" \
 	"$(sed -nE 's/^(\t\{|#define CHECK_\w+) "([a-z-]+)".*/\2/p' "$srcdir"/tools/doctor/exam.[ch] | sort)"
 sed -nE 's/^#define (STATUS|EXIT)_\w+ ([0-9]+).*/\2/p' "$srcdir"/tools/{commands.h,main.c} |
 	mentions status "$(section gpu-topo.1 "EXIT STATUS")"
-quoted '[A-Z][A-Z0-9]+_[A-Z0-9_]+' -r lib/base lib/cluster lib/situation.c --include='*.[ch]' | grep -vx PCI_BUS_ID |
+quoted '[A-Z][A-Z0-9]+_[A-Z0-9_]+' -r lib/base lib/map/cluster lib/map/binding --include='*.[ch]' | grep -vx PCI_BUS_ID |
 	mentions variable "$(section gpu-topo.1 ENVIRONMENT)"
 
 settings=$(./gpu-topo config --json | jq -r '.settings[] | "\(.key) \(.value)"')

@@ -3,7 +3,7 @@
 #include "lib/base/printable.h"
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
-#include "lib/cluster/nics.h"
+#include "lib/map/cluster/nics.h"
 #include "tools/commands.h"
 #include "tools/doctor/exam.h"
 #include "tools/job.h"

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "lib/load.h"
-#include "lib/situation.h"
+#include "lib/map/binding/situation.h"
+#include "lib/map/discovery/load.h"
 #include "tools/snapshot/read.h"
 
 static void print_message(void *data, enum gputopo_log_level level, const char *message)

@@ -2,7 +2,7 @@
 /* The machine as a job would see it, for the commands that obey the settings and the masks. */
 #pragma once
 
-#include "lib/cluster/plan.h"
+#include "lib/map/cluster/plan.h"
 #include "tools/commands.h"
 
 struct job_view {

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "lib/base/text.h"
-#include "lib/memory/pools.h"
+#include "lib/mover/memory/pools.h"
 #include "tools/commands.h"
 #include "tools/json.h"
 #include "tools/table.h"

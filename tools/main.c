@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
-#include "lib/sources.h"
+#include "lib/map/discovery/sources.h"
 #include "tools/job.h"
 #include "tools/options.h"
 #include "tools/output.h"

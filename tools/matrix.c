@@ -2,7 +2,7 @@
 /* gpu-topo matrix: the label of the path between each two devices. */
 #include "tools/matrix.h"
 
-#include "lib/query.h"
+#include "lib/map/discovery/query.h"
 #include "tools/commands.h"
 #include "tools/snapshot/write.h"
 #include "tools/table.h"

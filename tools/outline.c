@@ -5,7 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/topology/bridges.h"
+#include "lib/map/topology/bridges.h"
 #include "tools/matrix.h"
 
 struct outline {

@@ -2,7 +2,7 @@
 /* The machine as people think of it: nodes, roots, switches and devices, without ports. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 #include "tools/words.h"
 
 enum branch_kind {

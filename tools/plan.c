@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "lib/binding.h"
-#include "lib/load.h"
-#include "lib/situation.h"
+#include "lib/map/binding/binding.h"
+#include "lib/map/binding/situation.h"
+#include "lib/map/discovery/load.h"
 #include "tools/commands.h"
 #include "tools/job.h"
 #include "tools/json.h"

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* gpu-topo route: the way that a copy would take, and why not another. */
-#include "lib/topology/route.h"
+#include "lib/map/topology/route.h"
 
 #include <stdio.h>
 
 #include "lib/base/printable.h"
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
-#include "lib/query.h"
+#include "lib/map/discovery/query.h"
 #include "tools/commands.h"
 #include "tools/json.h"
 #include "tools/words.h"

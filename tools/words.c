@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "lib/topology/bridges.h"
-#include "lib/topology/classify.h"
+#include "lib/map/topology/bridges.h"
+#include "lib/map/topology/classify.h"
 
 const char *const acs_words[] = { NULL, "clear", "redirect" };
 const char *const peer_words[] = { NULL, "direct", "redirected", "blocked" };

@@ -2,7 +2,7 @@
 /* How the commands put the model's values into words. Each is NULL or empty for what is unknown. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 extern const char *const acs_words[GPUTOPO_ACS_REDIRECT + 1];
 extern const char *const peer_words[GPUTOPO_PEER_BLOCKED + 1];

@@ -2,7 +2,7 @@
 /* What only a running system knows of its PCI functions. Having none of it is ordinary. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 /* Model names from the hardware database, and the files of the accel subsystem. */
 int live_add_udev(struct gputopo_topology *topology);

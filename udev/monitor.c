@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
-#include "lib/base/thread.h"
-#include "lib/topology/classify.h"
+#include "lib/base/fork.h"
+#include "lib/map/topology/classify.h"
 
 struct gputopo_monitor {
 	struct udev *udev;

@@ -4,7 +4,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/topology/builder.h"
+#include "lib/map/topology/builder.h"
 #include "udev/live.h"
 
 int live_add_file(struct gputopo_pci *pci, const char *file)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "backends/nvml/driver.h"
 #include "lib/base/error.h"
+#include "lib/base/fork.h"
 
 #define TEXT_MAX 96
 #define NVML_SYMBOL(name, optional) LIBRARY_SYMBOL(nvml, name, optional)
@@ -18,9 +19,9 @@ static int check(nvmlReturn_t result, const char *call)
 static int start(void)
 {
 	static const struct symbol symbols[] = { NVML_FUNCTIONS(NVML_SYMBOL) };
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct fork_safe_lock lock;
 	static bool started;
-	LOCKED(&lock);
+	FORK_SAFE_LOCKED(&lock);
 	int r = started ? 0 : library_load("libnvidia-ml.so.1", symbols, ARRAY_SIZE(symbols));
 
 	if (r == 0 && !started)

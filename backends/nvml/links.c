@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* NVLinks, and the driver's word on peer access. */
 #include "backends/nvml/driver.h"
-#include "lib/topology/bridges.h"
-#include "lib/topology/builder.h"
+#include "lib/map/topology/bridges.h"
+#include "lib/map/topology/builder.h"
 
 #define NVLINKS_MAX 36 /* more than older headers know of */
 #define IBM_NPU 0x04ea1014 /* its device and vendor ids */

@@ -6,7 +6,7 @@
 
 #include "backends/opencl/driver.h"
 #include "lib/base/text.h"
-#include "lib/topology/builder.h"
+#include "lib/map/topology/builder.h"
 
 /* Of extensions, which not every header has. */
 #define UUID_KHR 0x106a

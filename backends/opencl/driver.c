@@ -2,6 +2,7 @@
 #include "backends/opencl/driver.h"
 
 #include "lib/base/error.h"
+#include "lib/base/fork.h"
 
 #define PLATFORMS_MAX 32
 #define NO_PLATFORM (-1001)
@@ -43,6 +44,7 @@ static int list_devices(void)
 
 	if (result == NO_PLATFORM)
 		return error_set(-ENODEV, "no OpenCL platform is installed");
+	opencl.device_count = 0;
 	for (size_t i = 0; i < min_size(platform_count, PLATFORMS_MAX); i++) {
 		cl_device_id ids[OPENCL_DEVICES_MAX];
 		cl_uint count = 0;
@@ -61,9 +63,9 @@ static int list_devices(void)
 int opencl_start(void)
 {
 	static const struct symbol symbols[] = { OPENCL_FUNCTIONS(OPENCL_SYMBOL) };
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct fork_safe_lock lock;
 	static bool started;
-	LOCKED(&lock);
+	FORK_SAFE_LOCKED(&lock);
 	int r = started ? 0 : library_load("libOpenCL.so.1", symbols, ARRAY_SIZE(symbols));
 
 	if (r == 0 && !started)

@@ -5,8 +5,7 @@
 #include <stdatomic.h>
 
 #include "lib/base/error.h"
-
-static unsigned int forks;
+#include "lib/base/fork.h"
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data)
 {
@@ -29,50 +28,27 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 	return 0;
 }
 
-static void count_fork(void)
-{
-	forks++;
-}
-
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, count_fork);
-}
-
-unsigned int fork_generation(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, watch_forks);
-	return forks;
-}
-
-int fork_check(unsigned int generation)
-{
-	if (generation != forks)
-		return error_set(-ECHILD, "this handle was inherited through fork(); "
-					  "fork first, and make a context in the child");
-	return 0;
-}
-
 #define EXIT_PATIENCE_MILLISECONDS 2000
 
 static atomic_bool is_exiting;
 static atomic_uint in_background;
-static pid_t watched_process;
+
+IN_EACH_CHILD(forget_background)
+{
+	is_exiting = false;
+	in_background = 0;
+}
 
 static void stop_background(void)
 {
 	is_exiting = true;
-	for (int i = 0;
-	     in_background && getpid() == watched_process && i < EXIT_PATIENCE_MILLISECONDS; i++)
+	for (int i = 0; in_background && i < EXIT_PATIENCE_MILLISECONDS; i++)
 		usleep(1000);
 }
 
 /* The drivers have started by now, so this runs before their own handlers. */
 static void watch_exit(void)
 {
-	watched_process = getpid();
 	atexit(stop_background);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Living in somebody else's process: its signals and its forks. */
+/* Living in somebody else's process: its signals and its exit. */
 #pragma once
 
 #include <pthread.h>
@@ -14,9 +14,3 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
  */
 bool background_enter(void);
 void background_leave(void);
-
-/* A number that differs in every child forked after the call. */
-unsigned int fork_generation(void);
-
-/* Fails in a child of the process that read this generation. */
-int fork_check(unsigned int generation);

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "lib/base/util.h"
-#include "lib/topology/pci-address.h"
+#include "lib/map/topology/pci-address.h"
 #include "tests/fake-cuda/control.h"
 
 #define FAKE_GPUS_MAX 16

@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
-#include "lib/binding.h"
-#include "lib/load.h"
+#include "lib/map/binding/binding.h"
+#include "lib/map/discovery/load.h"
 #include "tools/job.h"
 #include "tools/snapshot/read.h"
 

@@ -2,8 +2,8 @@
 /* Descriptors and paths from the fake drivers, over a made-up tree that is treated as live. */
 #include <stdio.h>
 
-#include "lib/context.h"
-#include "lib/load.h"
+#include "lib/context/context.h"
+#include "lib/map/discovery/load.h"
 #include "tests/fake-nvml/control.h"
 #include "tests/multi-gpu/suites.h"
 #include "tools/doctor/checks.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/device/device.h"
+#include "lib/mover/device/device.h"
 #include "tests/fake-cuda/control.h"
 #include "tests/support/support.h"
 

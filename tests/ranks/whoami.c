@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "lib/base/pages.h"
-#include "lib/situation.h"
+#include "lib/map/binding/situation.h"
 
 static void check(int result)
 {

@@ -5,8 +5,8 @@
 
 #include "lib/base/settings.h"
 #include "lib/base/text.h"
-#include "lib/context.h"
-#include "lib/prefetch/model.h"
+#include "lib/context/context.h"
+#include "lib/mover/region/model.h"
 
 #define STALL_MICROSECONDS 100000
 #define TIMEOUT_SECONDS 120

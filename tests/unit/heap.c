@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/memory/heap.h"
+#include "lib/mover/memory/heap.h"
 
 #include "tests/unit/suites.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/cluster/launcher.h"
+#include "lib/map/cluster/launcher.h"
 
 #include "tests/unit/suites.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/cluster/sight.h"
+#include "lib/map/cluster/sight.h"
 #include "tests/unit/suites.h"
 
 #define AMD(node, location, unique) \

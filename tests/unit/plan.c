@@ -2,9 +2,9 @@
 /* The rules that every plan keeps, on the machine in PLAN_INPUT, or else on the fixtures. */
 #include <stdio.h>
 
-#include "lib/cluster/nics.h"
-#include "lib/situation.h"
-#include "lib/topology/cores.h"
+#include "lib/map/binding/situation.h"
+#include "lib/map/cluster/nics.h"
+#include "lib/map/topology/cores.h"
 #include "tests/unit/suites.h"
 
 #define RULE(holds) \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/prefetch/predictor.h"
+#include "lib/mover/predict/predictor.h"
 
-#include "lib/prefetch/distance.h"
+#include "lib/mover/predict/distance.h"
 #include "tests/unit/suites.h"
 
 #define UNIT MIB

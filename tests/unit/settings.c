@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "lib/context.h"
+#include "lib/context/context.h"
 #include "tests/unit/suites.h"
 
 START_TEST(case_and_spacing_do_not_matter)

@@ -2,7 +2,7 @@
 #include "lib/base/text.h"
 
 #include "lib/base/cpuset.h"
-#include "lib/topology/pci-address.h"
+#include "lib/map/topology/pci-address.h"
 #include "tests/unit/suites.h"
 
 START_TEST(sizes_are_read_as_people_type_them)

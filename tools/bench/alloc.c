@@ -8,7 +8,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
-#include "lib/device/device.h"
+#include "lib/mover/device/device.h"
 #include "tools/bench/trial.h"
 
 #define BLOCKS 1000

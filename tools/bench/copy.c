@@ -5,7 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/device/device.h"
+#include "lib/mover/device/device.h"
 #include "tools/bench/trial.h"
 
 #define SMALLEST (4 * KIB)

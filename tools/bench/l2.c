@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Gathers from a table, with a stream between them that empties L2. The device times each. */
 #include "lib/base/error.h"
-#include "lib/device/stopwatch.h"
+#include "lib/mover/device/stopwatch.h"
 #include "tools/bench/trial.h"
 
 #define TABLE (16 * MIB)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "lib/topology/route.h"
+#include "lib/map/topology/route.h"
 #include "tools/bench/trial.h"
 #include "tools/table.h"
 #include "tools/words.h"

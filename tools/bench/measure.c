@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "lib/base/text.h"
-#include "lib/device/device.h"
+#include "lib/mover/device/device.h"
 #include "sysfs-probe/headroom.h"
 
 #define DEFAULT_SIZE GIB

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What statistics cost: allocate, copy and free in a context with them, and in one without. */
 #include "lib/base/error.h"
-#include "lib/device/device.h"
+#include "lib/mover/device/device.h"
 #include "tools/bench/trial.h"
 
 #define SIZE (4 * KIB)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tools/diff/facts.h"
 
-#include "lib/topology/bridges.h"
+#include "lib/map/topology/bridges.h"
 #include "tools/words.h"
 
 /* What is unknown is left out. */

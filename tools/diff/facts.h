@@ -2,7 +2,7 @@
 /* What should be the same on like nodes. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 #include "tools/json.h"
 
 #define BRIDGE_SUBJECT "bridge "

@@ -2,7 +2,7 @@
 #include "tools/diff/groups.h"
 
 #include "lib/base/workers.h"
-#include "lib/load.h"
+#include "lib/map/discovery/load.h"
 #include "tools/diff/facts.h"
 #include "tools/snapshot/read.h"
 

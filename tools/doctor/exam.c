@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "lib/base/text.h"
-#include "lib/cluster/nics.h"
-#include "lib/sources.h"
+#include "lib/map/cluster/nics.h"
+#include "lib/map/discovery/sources.h"
 #include "tools/doctor/checks.h"
 
 static const struct {

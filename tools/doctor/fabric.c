@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/text.h"
-#include "lib/cluster/nics.h"
-#include "lib/topology/bridges.h"
-#include "lib/topology/classify.h"
+#include "lib/map/cluster/nics.h"
+#include "lib/map/topology/bridges.h"
+#include "lib/map/topology/classify.h"
 #include "tools/doctor/checks.h"
 
 #define SMALL_BAR (256 * MIB)

@@ -2,7 +2,7 @@
 /* What the checks are given, and how they report. */
 #pragma once
 
-#include "lib/cluster/plan.h"
+#include "lib/map/cluster/plan.h"
 #include "tools/json.h"
 
 enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR, SEVERITIES };

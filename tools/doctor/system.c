@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 
 #include "lib/base/text.h"
-#include "lib/sources.h"
-#include "lib/topology/classify.h"
+#include "lib/map/discovery/sources.h"
+#include "lib/map/topology/classify.h"
 #include "tools/doctor/checks.h"
 
 #define MEMLOCK_ENOUGH GIB

@@ -7,8 +7,8 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/query.h"
-#include "lib/topology/bridges.h"
+#include "lib/map/discovery/query.h"
+#include "lib/map/topology/bridges.h"
 #include "tools/commands.h"
 #include "tools/draw/svg.h"
 #include "tools/outline.h"

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "lib/base/error.h"
-#include "lib/sources.h"
+#include "lib/map/discovery/sources.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 

@@ -2,7 +2,7 @@
 /* The machine in other programs' formats, on standard output. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 /* node may be NULL. */
 int export_gres(const struct gputopo_topology *topology, const char *node);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
-#include "lib/cluster/plan.h"
-#include "lib/topology/path.h"
+#include "lib/map/cluster/plan.h"
+#include "lib/map/topology/path.h"
 #include "tools/export/export.h"
 
 #define FIRST_RENDER_NODE 128

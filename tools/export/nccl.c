@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* NCCL's XML, for a parser that knows no declaration, tab or entity. */
-#include "lib/import/nccl.h"
+#include "lib/map/import/nccl.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/topology/bridges.h"
-#include "lib/topology/classify.h"
-#include "lib/topology/processor.h"
+#include "lib/map/topology/bridges.h"
+#include "lib/map/topology/classify.h"
+#include "lib/map/topology/processor.h"
 #include "tools/export/export.h"
 
 #define VALUE_MAX 255

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 
 /* Fills a new topology from a snapshot's facts. What follows from them is worked out again. */
 int snapshot_read(const char *data, size_t size, struct gputopo_topology *topology);

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "lib/base/text.h"
-#include "lib/topology/bridges.h"
+#include "lib/map/topology/bridges.h"
 
 void values_note(struct values values, int result)
 {

@@ -2,7 +2,7 @@
 /* The typed values of one JSON object. The first fault is kept, and later reads give unknown. */
 #pragma once
 
-#include "lib/topology/topology.h"
+#include "lib/map/topology/topology.h"
 #include "tools/json.h"
 
 struct values {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "tools/snapshot/write.h"
 
-#include "lib/query.h"
-#include "lib/topology/bridges.h"
+#include "lib/map/discovery/query.h"
+#include "lib/map/topology/bridges.h"
 #include "tools/words.h"
 
 static json_t *speed_json(int speed)

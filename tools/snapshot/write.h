@@ -2,7 +2,7 @@
 /* The snapshot, and its parts, as JSON. gputopo-snapshot(5) lists the keys. */
 #pragma once
 
-#include "lib/topology/path.h"
+#include "lib/map/topology/path.h"
 #include "tools/json.h"
 
 #define SNAPSHOT_FORMAT 1

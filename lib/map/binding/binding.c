@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/map/binding/binding.h"
+
+#include <fcntl.h>
+
+#include "lib/base/pages.h"
+#include "lib/base/text.h"
+#include "lib/map/binding/situation.h"
+#include "sysfs-probe/sysfs.h"
+
+/* Every thread, since MPI may have started some already. */
+static int move_threads(const struct cpuset *cpus)
+{
+	AUTO_CLOSEDIR DIR *tasks = sysfs_folder(AT_FDCWD, "/proc/self/task");
+	const char *name;
+	size_t task;
+	int r = cpuset_bind_thread(cpus);
+
+	while (r == 0 && (name = sysfs_next(tasks, "")))
+		if (text_parse_count(name, &task))
+			r = cpuset_bind_task((pid_t)task, cpus);
+	return r;
+}
+
+static int fall_back(const struct settings *settings, const struct log *log, int failure)
+{
+	if (failure == 0 || settings->strict)
+		return failure;
+	log_warning(log, "%s", error_message());
+	return 0;
+}
+
+static int check_nearness(const struct gputopo_binding *binding)
+{
+	const struct gputopo_accel *accel = vector_at(&binding->accels, 0);
+
+	if (!binding->is_far)
+		return 0;
+	return error_set(
+		-ENOTSUP,
+		"rank %zu has CPUs %.100s, which are far from %s (near %.100s), so its copies are slower; %s",
+		binding->launch.rank, binding->cpu_list, accel->id, accel->cpu_list,
+		binding->keeps_cpus ?
+			"turn the launcher's binding off, with --cpu-bind=none or --bind-to none" :
+			"ask for cores near that GPU");
+}
+
+static int apply(const struct situation *situation, const struct log *log,
+		 const struct gputopo_binding *binding)
+{
+	const struct settings *settings = situation->settings;
+	int r = fall_back(settings, log, check_nearness(binding));
+
+	if (r == 0 && *situation->sight.complaint && binding->accels.count)
+		r = fall_back(settings, log, error_set(-EINVAL, "%s", situation->sight.complaint));
+	if (r == 0 && !binding->accels.count && situation->sight.count &&
+	    settings->backend != BACKEND_HOST)
+		log_warning(log, "the display GPU %s cannot be used, so this rank has none",
+			    situation->sight.gpus->accel->id);
+	if (r == 0 && binding->cpu_list && !cpuset_contains(&binding->cpus, &situation->cpus))
+		r = move_threads(&binding->cpus);
+	if (r < 0 || !cpuset_count(&binding->nodes))
+		return r;
+	if (settings->bind_memory)
+		return pages_settle_on(&binding->nodes, true);
+	return situation->topology->nodes.count > 1 ?
+		       fall_back(settings, log, pages_settle_on(&binding->nodes, false)) :
+		       0;
+}
+
+int binding_enter(const struct gputopo_topology *topology, const struct settings *settings,
+		  const struct log *log, struct gputopo_binding *binding)
+{
+	CLEANUP(situation_clear) struct situation situation = { NULL };
+	int r = situation_of_process(topology, settings, &situation);
+
+	if (r == 0)
+		r = plan_ranks(&situation, situation.launch.rank, 1, binding);
+	if (r < 0)
+		return r;
+	/* gpu-topo run has moved it, and has said what there was to say. */
+	if (binding->is_recalled)
+		return settings->strict ? check_nearness(binding) : 0;
+	return apply(&situation, log, binding);
+}
+
+void gputopo_binding_free(struct gputopo_binding *binding)
+{
+	if (binding)
+		binding_clear(binding);
+	free(binding);
+}

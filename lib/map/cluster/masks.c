@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/map/cluster/masks.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "lib/base/text.h"
+
+#define ENTRY_MAX 80
+
+/* What an entry that names a GPU for the second time does. */
+enum repeat { REPEAT_SKIPPED, REPEAT_ENDS_LIST, REPEAT_EMPTIES_LIST };
+
+struct dialect {
+	const char *variable;
+	int base; /* of an index, as for strtoul() */
+	enum repeat repeat;
+};
+
+static const struct dialect cuda_dialect = { CUDA_MASK, 10, REPEAT_EMPTIES_LIST },
+			    rocr_dialect = { ROCR_MASK, 0, REPEAT_ENDS_LIST },
+			    hip_dialect = { HIP_MASK, 10, REPEAT_SKIPPED },
+			    hip_as_cuda_dialect = { CUDA_MASK, 10, REPEAT_SKIPPED };
+
+static bool has(const struct gpu_list *list, const struct gpu *gpu)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->gpus[i] == gpu)
+			return true;
+	return false;
+}
+
+/* Moves on past it. False at the end. */
+static bool next_entry(const char **mask, char entry[ENTRY_MAX])
+{
+	size_t length = strcspn(*mask, ",");
+	const char *trimmed;
+
+	if (!**mask)
+		return false;
+	snprintf(entry, ENTRY_MAX, "%.*s", (int)min_size(length, ENTRY_MAX), *mask);
+	trimmed = text_trim(entry);
+	memmove(entry, trimmed, strlen(trimmed) + 1);
+	*mask += length + ((*mask)[length] == ',');
+	return true;
+}
+
+/* A MIG instance also goes by "MIG-GPU-uuid/gi/ci", and the first by its card's UUID. */
+static bool answers_to(const struct gpu *gpu, const char *entry)
+{
+	const struct descriptor *own = &gpu->accel->descriptors[SOURCE_LOADED],
+				*card = gpu->accel->pci->card;
+	const char *card_uuid = card ? card->values[GPUTOPO_FIELD_UUID].text : NULL;
+	char name[2 * ENTRY_MAX];
+
+	if (gpu->uuid && strncasecmp(gpu->uuid, entry, strlen(entry)) == 0)
+		return true;
+	if (!card_uuid || gpu->runtime != RUNTIME_CUDA)
+		return false;
+	snprintf(name, sizeof(name), "MIG-%.64s/%d/%d", card_uuid,
+		 (int)descriptor_number(own, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
+		 (int)descriptor_number(own, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE));
+	return strcasecmp(name, entry) == 0 ||
+	       (gpu->accel->partition == 0 && strncasecmp(card_uuid, entry, strlen(entry)) == 0);
+}
+
+/* CUDA's indices count cards, and give a card's first MIG instance. */
+static struct gpu *at_index(const struct gpu_list *list, unsigned long index)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const struct gpu *gpu = list->gpus[i];
+
+		if (i && gpu->runtime == RUNTIME_CUDA &&
+		    gpu->accel->pci == list->gpus[i - 1]->accel->pci)
+			continue;
+		if (index-- == 0)
+			return list->gpus[i];
+	}
+	return NULL;
+}
+
+/* An index, or a start of a UUID that only one has. NULL if it is neither. */
+static struct gpu *find(const struct gpu_list *list, const char *entry, int base)
+{
+	struct gpu *found = NULL;
+	char *end;
+	unsigned long index = strtoul(entry, &end, base);
+
+	if (*entry >= '0' && *entry <= '9')
+		return *end ? NULL : at_index(list, index);
+	for (size_t i = 0; strlen(entry) > strlen("GPU-") && i < list->count; i++) {
+		if (!answers_to(list->gpus[i], entry))
+			continue;
+		if (found)
+			return NULL;
+		found = list->gpus[i];
+	}
+	return found;
+}
+
+static bool is_word_for_none(const char *mask)
+{
+	return !*mask || strcmp(mask, "-1") == 0 || strcasecmp(mask, "NoDevFiles") == 0 ||
+	       strcasecmp(mask, "none") == 0;
+}
+
+#define COMPLAIN(sight, ...)   \
+	(*(sight)->complaint ? \
+		 0 :           \
+		 snprintf((sight)->complaint, sizeof((sight)->complaint), __VA_ARGS__))
+
+static void explain_losses(const struct gpu_list *before, const struct gpu_list *after,
+			   const char *variable)
+{
+	for (size_t i = 0; i < before->count; i++)
+		if (!has(after, before->gpus[i]))
+			snprintf(before->gpus[i]->why_not, WHY_MAX, "%s leaves it out", variable);
+}
+
+/* outer is what a mask that was applied first says, or NULL. */
+static void apply(struct sight *sight, struct gpu_list *list, const struct dialect *dialect,
+		  const char *mask, const char *outer)
+{
+	const struct gpu_list before = *list;
+	char entry[ENTRY_MAX];
+
+	list->count = 0;
+	for (const char *rest = is_word_for_none(mask) ? "" : mask; next_entry(&rest, entry);) {
+		struct gpu *gpu = find(&before, entry, dialect->base);
+
+		if (gpu && !has(list, gpu)) {
+			list->gpus[list->count++] = gpu;
+		} else if (!gpu && outer) {
+			COMPLAIN(sight,
+				 "%s=%.80s counts from 0 among the %zu that " ROCR_MASK
+				 "=%.80s leaves, so \"%s\" names no GPU",
+				 dialect->variable, mask, before.count, outer, entry);
+			break;
+		} else if (!gpu) {
+			COMPLAIN(
+				sight,
+				"in %s=%.160s, \"%s\" is not one of the %zu GPUs that this process may open, so the list ends there",
+				dialect->variable, mask, entry, before.count);
+			break;
+		} else if (dialect->repeat != REPEAT_SKIPPED) {
+			COMPLAIN(sight, "%s=%.160s names %s twice, %s", dialect->variable, mask,
+				 gpu->accel->id,
+				 dialect->repeat == REPEAT_ENDS_LIST ? "so the list ends there" :
+								       "which CUDA refuses");
+			list->count = dialect->repeat == REPEAT_ENDS_LIST ? list->count : 0;
+			break;
+		}
+	}
+	explain_losses(&before, list, dialect->variable);
+}
+
+/* HIP's mask, or failing that CUDA's, counts in what ROCr's has left. */
+static void apply_rocm(struct sight *sight, variable_fn get, struct gpu_list *list)
+{
+	const char *rocr = get(ROCR_MASK), *hip = get(HIP_MASK), *cuda = get(CUDA_MASK);
+	bool has_cuda_gpus = false;
+
+	gpu_foreach (gpu, sight)
+		has_cuda_gpus |= gpu->runtime == RUNTIME_CUDA;
+	sight->is_masked[RUNTIME_ROCM] = rocr || (hip && *hip) || (cuda && *cuda);
+	if (rocr)
+		apply(sight, list, &rocr_dialect, rocr, NULL);
+	if (list->count && hip && *hip)
+		apply(sight, list, &hip_dialect, hip, rocr);
+	else if (list->count && cuda && *cuda)
+		apply(sight, list, &hip_as_cuda_dialect, cuda, rocr);
+	if (hip && *hip && cuda && strcmp(hip, cuda) != 0 && !has_cuda_gpus)
+		COMPLAIN(sight,
+			 HIP_MASK "=%.80s and " CUDA_MASK
+				  "=%.80s differ, and HIP obeys only the first",
+			 hip, cuda);
+}
+
+bool masks_count_tiles(variable_fn get)
+{
+	return !get(ZE_HIERARCHY) || strcasecmp(get(ZE_HIERARCHY), "COMPOSITE") != 0;
+}
+
+/* The larger Data Center GPU Max cards have two. */
+static unsigned int tiles_of(const struct gpu *gpu)
+{
+	return gpu->accel->pci->device_id >= 0x0bd0 && gpu->accel->pci->device_id <= 0x0bd8 ? 2 : 1;
+}
+
+/* "3" or "3.1". False if there is no such device. */
+static bool open_tiles(const struct gpu_list *list, const char *entry, bool counts_tiles)
+{
+	char *end;
+	unsigned long index = strtoul(entry, &end, 10), tile;
+
+	for (size_t i = 0; end != entry && i < list->count; i++) {
+		struct gpu *gpu = list->gpus[i];
+		unsigned int span = counts_tiles ? gpu->tiles : 1;
+
+		if (index >= span) {
+			index -= span;
+			continue;
+		}
+		if (!*end)
+			gpu->open_tiles |= counts_tiles ? 1U << index : (1U << gpu->tiles) - 1;
+		else if (*end == '.' && !counts_tiles &&
+			 (tile = strtoul(end + 1, &end, 10)) < gpu->tiles && !*end)
+			gpu->open_tiles |= 1U << tile;
+		else
+			return false;
+		return true;
+	}
+	return false;
+}
+
+/* It filters, and never reorders. */
+static void apply_level_zero(struct sight *sight, variable_fn get, struct gpu_list *list)
+{
+	const char *mask = get(ZE_MASK) ? get(ZE_MASK) : "";
+	const struct gpu_list before = *list;
+	char entry[ENTRY_MAX];
+
+	sight->is_masked[RUNTIME_LEVEL_ZERO] = *mask;
+	for (size_t i = 0; i < list->count; i++) {
+		list->gpus[i]->tiles = tiles_of(list->gpus[i]);
+		list->gpus[i]->open_tiles = *mask ? 0 : (1U << list->gpus[i]->tiles) - 1;
+	}
+	for (const char *rest = mask; next_entry(&rest, entry);)
+		if (!open_tiles(list, entry, masks_count_tiles(get)))
+			COMPLAIN(sight, "in " ZE_MASK "=%.160s, \"%s\" names no %s", mask, entry,
+				 masks_count_tiles(get) ? "tile; card.tile needs " ZE_HIERARCHY
+							  "=COMPOSITE" :
+							  "card or tile");
+	list->count = 0;
+	for (size_t i = 0; i < before.count; i++)
+		if (before.gpus[i]->open_tiles)
+			list->gpus[list->count++] = before.gpus[i];
+	explain_losses(&before, list, ZE_MASK);
+}
+
+void masks_apply(struct sight *sight, enum runtime runtime, variable_fn get, struct gpu_list *list)
+{
+	if (runtime == RUNTIME_ROCM)
+		apply_rocm(sight, get, list);
+	if (runtime == RUNTIME_LEVEL_ZERO)
+		apply_level_zero(sight, get, list);
+	if (runtime == RUNTIME_CUDA && get(CUDA_MASK)) {
+		sight->is_masked[runtime] = true;
+		apply(sight, list, &cuda_dialect, get(CUDA_MASK), NULL);
+	}
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/map/cluster/model.h"
+
+bool situation_keeps_mask(const struct situation *situation)
+{
+	return situation->settings->keep_mask == KEEP_MASK_AUTO ?
+		       situation->launch.launcher == LAUNCHER_TORCHRUN :
+		       situation->settings->keep_mask == KEEP_MASK_ON;
+}
+
+struct cpuset accel_near_cpus(const struct gputopo_accel *accel)
+{
+	struct cpuset cpus;
+
+	cpuset_parse_list(accel->cpu_list ? accel->cpu_list : "", &cpus);
+	return cpus;
+}
+
+const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_field field)
+{
+	for (enum source source = SOURCE_LOADED; source < SOURCES; source++)
+		if (accel->descriptors[source].values[field].known)
+			return accel->descriptors[source].values[field].text;
+	return NULL;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* What a plan is made from, and what it gives. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/settings.h"
+#include "lib/map/cluster/launcher.h"
+#include "lib/map/topology/topology.h"
+
+#define CUDA_MASK "CUDA_VISIBLE_DEVICES"
+#define CUDA_ORDER "CUDA_DEVICE_ORDER"
+#define ROCR_MASK "ROCR_VISIBLE_DEVICES"
+#define HIP_MASK "HIP_VISIBLE_DEVICES"
+#define ZE_MASK "ZE_AFFINITY_MASK"
+#define ZE_HIERARCHY "ZE_FLAT_DEVICE_HIERARCHY"
+#define WHY_MAX 200
+
+enum runtime { RUNTIME_NONE, RUNTIME_CUDA, RUNTIME_ROCM, RUNTIME_LEVEL_ZERO, RUNTIMES };
+
+struct gpu {
+	const struct gputopo_accel *accel;
+	enum runtime runtime;
+	const char *uuid; /* or NULL */
+	int index; /* in its runtime without a mask; UNKNOWN if it cannot be opened */
+	int position; /* there with the masks; UNKNOWN if it is hidden */
+	unsigned int tiles, open_tiles; /* how many Level Zero has, and as bits those in the mask */
+	char why_not[WHY_MAX]; /* empty if it is visible */
+};
+
+struct sight {
+	struct gpu *gpus; /* all of them, in PCI order */
+	size_t count;
+	bool is_masked[RUNTIMES];
+	bool cuda_in_pci_order;
+	char complaint[ERROR_MAX]; /* of the first mask with a bad entry; or empty */
+};
+
+/* All that a plan depends on. */
+struct situation {
+	const struct gputopo_topology *topology;
+	const struct settings *settings;
+	variable_fn get;
+	struct launch launch;
+	struct sight sight;
+	struct cpuset cpus, memory_nodes; /* that it may use */
+	bool cpus_are_own; /* the launcher gave them to this rank, and others to the rest */
+	size_t launchers_cores; /* then, those that it had to give */
+};
+
+struct gputopo_binding {
+	struct launch launch;
+	struct vector accels, nics; /* borrowed */
+	struct cpuset cpus, nodes;
+	char *cpu_list; /* NULL if no CPU is known */
+	size_t threads;
+	size_t sharers; /* the ranks on its GPU, itself among them */
+	bool shares_cores, keeps_cpus;
+	bool is_recalled; /* from the environment that gpu-topo run left */
+	bool is_far; /* none of its CPUs is near any of its GPUs */
+	struct vector variables; /* names and values in turn */
+};
+
+bool situation_keeps_mask(const struct situation *situation);
+
+/* The CPUs near the accelerator: all of them, if its place is unknown. */
+struct cpuset accel_near_cpus(const struct gputopo_accel *accel);
+
+/* What a source has said so far; NULL if none has. */
+const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_field field);
+
+#define gpu_foreach(each, sight) \
+	for (struct gpu *each = (sight)->gpus; (each) < (sight)->gpus + (sight)->count; (each)++)

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/map/cluster/sight.h"
+
+#include <stdio.h>
+
+#include "lib/map/cluster/masks.h"
+
+const char *sight_variable(const char *name)
+{
+	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK,
+					     HIP_MASK,	ZE_MASK,    ZE_HIERARCHY };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return getenv(name);
+	return NULL;
+}
+
+static enum runtime runtime_of(const struct gputopo_accel *accel)
+{
+	if (accel_is_from(accel, PCI_VENDOR_NVIDIA))
+		return RUNTIME_CUDA;
+	if (accel_is_from(accel, PCI_VENDOR_AMD))
+		return RUNTIME_ROCM;
+	return accel_is_from(accel, PCI_VENDOR_INTEL) && accel->pci->class_code >> 8 != 0x12 ?
+		       RUNTIME_LEVEL_ZERO :
+		       RUNTIME_NONE;
+}
+
+/* CUDA puts the fastest first, which among like cards is PCI order. */
+bool sight_needs_cuda(const struct gputopo_topology *topology, variable_fn get)
+{
+	const struct gputopo_accel *accel, *first = NULL;
+
+	if (get(CUDA_ORDER) && strcmp(get(CUDA_ORDER), "PCI_BUS_ID") == 0)
+		return false;
+	vector_foreach (accel, &topology->accels) {
+		if (runtime_of(accel) != RUNTIME_CUDA)
+			continue;
+		if (first && first->pci->device_id != accel->pci->device_id)
+			return true;
+		first = accel;
+	}
+	return false;
+}
+
+bool sight_needs_nvml(const struct gputopo_topology *topology, variable_fn get)
+{
+	const struct gputopo_accel *accel;
+
+	vector_foreach (accel, &topology->accels)
+		if (runtime_of(accel) == RUNTIME_CUDA &&
+		    !accel->descriptors[SOURCE_LOADED].values[GPUTOPO_FIELD_UUID].known &&
+		    (accel->partition >= 0 || (get(CUDA_MASK) && strchr(get(CUDA_MASK), 'G'))))
+			return true;
+	return false;
+}
+
+/* Where the runtime lists it, if a source has said. */
+static int64_t order_of(const struct gpu *gpu, bool by_cuda)
+{
+	const struct descriptor *descriptors = gpu->accel->descriptors;
+	int64_t index = descriptor_number(&descriptors[SOURCE_LOADED], GPUTOPO_FIELD_ROCM_INDEX);
+
+	if (gpu->runtime == RUNTIME_CUDA)
+		index = by_cuda ? descriptor_number(&descriptors[gpu->accel->topology->may_start ?
+									 SOURCE_CUDA :
+									 SOURCE_LOADED],
+						    GPUTOPO_FIELD_CUDA_INDEX) :
+				  UNKNOWN;
+	return index < 0 ? INT64_MAX : index;
+}
+
+static void list_runtime(const struct sight *sight, enum runtime runtime, bool by_cuda,
+			 struct gpu_list *list)
+{
+	list->count = 0;
+	gpu_foreach (gpu, sight) {
+		size_t at = list->count;
+
+		if (gpu->runtime != runtime || *gpu->why_not)
+			continue;
+		for (; at && order_of(list->gpus[at - 1], by_cuda) > order_of(gpu, by_cuda); at--)
+			list->gpus[at] = list->gpus[at - 1];
+		list->gpus[at] = gpu;
+		list->count++;
+	}
+	for (size_t i = 0; i < list->count; i++)
+		list->gpus[i]->index = (int)i;
+}
+
+/* A CUDA that has started has applied its mask itself. */
+static void take_cudas_word(struct gpu_list *list)
+{
+	while (order_of(list->gpus[list->count - 1], true) == INT64_MAX)
+		snprintf(list->gpus[--list->count]->why_not, WHY_MAX,
+			 "CUDA does not offer it; check " CUDA_MASK);
+}
+
+static void look_through(struct sight *sight, enum runtime runtime, bool by_cuda, variable_fn get)
+{
+	struct gpu_list list;
+
+	list_runtime(sight, runtime, by_cuda, &list);
+	if (!list.count)
+		return;
+	if (by_cuda && order_of(list.gpus[0], true) != INT64_MAX)
+		sight->cuda_in_pci_order = false;
+	if (by_cuda && !sight->cuda_in_pci_order && list.gpus[0]->accel->topology->may_start) {
+		sight->is_masked[runtime] = get(CUDA_MASK);
+		take_cudas_word(&list);
+	} else {
+		masks_apply(sight, runtime, get, &list);
+	}
+	for (size_t i = 0; i < list.count; i++)
+		list.gpus[i]->position = (int)i;
+}
+
+int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid,
+	       struct sight *sight)
+{
+	const struct gputopo_accel *accel;
+
+	*sight = (struct sight){ calloc(topology->accels.count, sizeof(struct gpu)),
+				 .cuda_in_pci_order = true };
+	if (!sight->gpus)
+		return error_no_memory();
+	vector_foreach (accel, &topology->accels) {
+		struct gpu *gpu = &sight->gpus[sight->count];
+
+		if (!accel->pci)
+			continue;
+		*gpu = (struct gpu){ accel, runtime_of(accel),
+				     accel_text_so_far(accel, GPUTOPO_FIELD_UUID), UNKNOWN,
+				     UNKNOWN };
+		if (forbid)
+			forbid(accel, gpu->why_not);
+		sight->count++;
+	}
+	for (enum runtime runtime = 0; runtime < RUNTIMES; runtime++)
+		look_through(sight, runtime,
+			     runtime == RUNTIME_CUDA && sight_needs_cuda(topology, get), get);
+	return 0;
+}
+
+void sight_clear(struct sight *sight)
+{
+	free(steal(&sight->gpus));
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/map/discovery/access.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+#define REFUSE(why, ...) snprintf(why, WHY_MAX, __VA_ARGS__)
+
+/* A card's files under /dev/dri are for its screen, but for the render node of one not NVIDIA's. */
+static bool is_needed(const struct gputopo_accel *accel, const char *file)
+{
+	if (!text_starts_with(file, "/dev/dri/"))
+		return true;
+	return strstr(file, "renderD") && !accel_is_from(accel, PCI_VENDOR_NVIDIA);
+}
+
+/* Not open(), which would start the card. The device cgroup answers this too, with EPERM. */
+static void check_file(const char *file, char why[WHY_MAX])
+{
+	/* MIG's files are only read, and are made on demand. */
+	bool is_migs = text_starts_with(file, MIG_FILES);
+
+	if (faccessat(AT_FDCWD, file, is_migs ? R_OK : R_OK | W_OK, 0) == 0)
+		return;
+	if (errno == EPERM)
+		REFUSE(why, "the job's device cgroup forbids %s; ask the scheduler for this GPU",
+		       file);
+	else if (errno != ENOENT)
+		REFUSE(why, "this user may not open %s; join its group", file);
+	else if (!is_migs)
+		REFUSE(why, "%s does not exist; pass it to the container", file);
+}
+
+void access_forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
+{
+	const char *file;
+	bool any = false;
+
+	if (!accel->pci->driver) {
+		REFUSE(why, "no kernel driver is bound to it; install or load one");
+		return;
+	}
+	vector_foreach (file, &accel->descriptors[SOURCE_LOADED].device_files) {
+		any |= is_needed(accel, file);
+		if (is_needed(accel, file))
+			check_file(file, why);
+	}
+	if (!any)
+		REFUSE(why, "its driver, %s, offers this process no device file for it",
+		       accel->pci->driver);
+}
+
+int access_describe(struct gputopo_topology *topology)
+{
+	CLEANUP(sight_clear) struct sight sight = { NULL };
+	struct gputopo_accel *accel;
+	int r = sight_take(topology, sight_variable, access_forbid, &sight);
+
+	vector_foreach (accel, &topology->accels) {
+		struct descriptor *verdict = &accel->descriptors[SOURCE_ACCESS];
+		const struct gpu *gpu = accel_index < sight.count ? &sight.gpus[accel_index] : NULL;
+
+		if (r < 0)
+			break;
+		descriptor_set_number(verdict, GPUTOPO_FIELD_USABLE, !gpu || gpu->position >= 0);
+		if (gpu)
+			descriptor_set_text(verdict, GPUTOPO_FIELD_UNUSABLE_REASON, gpu->why_not);
+		if (gpu && accel->descriptors[SOURCE_LOADED].values[GPUTOPO_FIELD_ROCM_INDEX].known)
+			descriptor_set_number(verdict, GPUTOPO_FIELD_HIP_INDEX, gpu->position);
+	}
+	return r;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* What a PCI function is. */
+#pragma once
+
+#include "lib/map/topology/topology.h"
+
+#define CLASS_BRIDGE 0x0604
+
+bool pci_is_accelerator(const struct gputopo_pci *pci);
+bool pci_is_nic(const struct gputopo_pci *pci);
+bool pci_is_vga(const struct gputopo_pci *pci);
+bool pci_is_integrated_gpu(const struct gputopo_pci *pci);
+
+/* A display GPU that is not NVIDIA's. On a laptop, a job is not meant for it. */
+bool pci_is_for_a_screen(const struct gputopo_pci *pci);
+
+/* "NVIDIA", "AMD" or "Intel"; else NULL. */
+const char *pci_vendor_name(const struct gputopo_pci *pci);
+
+/* Whether it can turn out to be either, going by its class alone. */
+bool pci_may_matter(const struct gputopo_pci *pci);

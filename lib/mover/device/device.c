@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/device/device.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "lib/base/error.h"
+#include "lib/base/fork.h"
+#include "lib/map/topology/locality.h"
+#include "sysfs-probe/headroom.h"
+
+static int home_node(const struct gputopo_device *device)
+{
+	const struct gputopo_topology *topology = device->environment->topology;
+
+	if (device->backend->is_cpu || (device->accel && device->accel->type == GPUTOPO_ACCEL_CPU))
+		return locality_node_of_cpu(topology, sched_getcpu());
+	return device->accel ? device->accel->numa_node : UNKNOWN;
+}
+
+static int start(struct gputopo_device *device, const struct device_name *name)
+{
+	const struct environment *environment = device->environment;
+	int home, r;
+
+	if (device->accel)
+		snprintf(device->id, sizeof(device->id), "%s", device->accel->id);
+	else
+		snprintf(device->id, sizeof(device->id), "%s%d", device->backend->name,
+			 device->index);
+
+	home = home_node(device);
+	device->node = locality_nearest_memory(environment->topology, home, NULL);
+	locality_nearest_cpus(environment->topology, home, &device->near);
+	r = workers_new(environment->settings.threads, &device->workers);
+	if (r == 0)
+		r = name->home ? name->open_in_home(name->index, name->home, &device->handle) :
+				 device->backend->open(name->index, device->node, &device->handle);
+	if (r == 0 && (r = BACKEND(device, traits, &device->traits)) < 0)
+		device->backend->close(device->handle);
+	return r;
+}
+
+int device_new(const struct environment *environment, const struct device_name *name,
+	       struct gputopo_device **device)
+{
+	AUTO_FREE struct gputopo_device *made = calloc(1, sizeof(*made));
+	int r;
+
+	if (!made)
+		return error_no_memory();
+	made->environment = environment;
+	made->backend = name->backend;
+	made->index = name->index;
+	made->accel = name->accel;
+	made->home = name->home;
+	pthread_mutex_init(&made->lock, NULL);
+	list_init(&made->queues);
+	list_init(&made->events);
+	r = start(made, name);
+	if (r < 0)
+		workers_free(made->workers);
+	else
+		*device = steal(&made);
+	return r;
+}
+
+void device_free(struct gputopo_device *device)
+{
+	workers_free(device->workers);
+	device->backend->close(device->handle);
+	free(device);
+}
+
+int device_check(const struct gputopo_device *device)
+{
+	if (!device)
+		return error_set(-EINVAL, "a handle is NULL");
+	return fork_check(device->environment->generation);
+}
+
+int device_check_backend(const struct gputopo_device *device, const char *backend)
+{
+	int r = device_check(device);
+
+	if (r == 0 && strcmp(device->backend->name, backend) != 0)
+		return error_set(-ENOTSUP, "the back end of %s is %s, not %s", device->id,
+				 device->backend->name, backend);
+	return r;
+}
+
+bool devices_share_events(const struct gputopo_device *a, const struct gputopo_device *b)
+{
+	return a == b || (a->backend == b->backend &&
+			  (a->backend->spans_devices || (a->home && a->home == b->home)));
+}
+
+int devices_check_health(const struct environment *environment, uint64_t set)
+{
+	for (struct gputopo_device *device = set ? environment->devices : NULL; device;
+	     device = device->next)
+		if (set & device->bit && device->backend->health &&
+		    device->backend->health(device->handle) < 0)
+			return error_set(-EIO, "work on %s that this waited for has failed: %s",
+					 device->id, error_message());
+	return 0;
+}
+
+int device_free_memory(struct gputopo_device *device, size_t *bytes)
+{
+	int r = BACKEND(device, free_memory, bytes);
+
+	if (r == 0 && device->traits.is_unified)
+		*bytes = min_size(*bytes, headroom_now().bytes);
+	return r;
+}
+
+void device_track(struct gputopo_device *device, struct list *list, struct list *link)
+{
+	LOCKED(&device->lock);
+
+	list_append(list, link);
+}
+
+void device_forget(struct gputopo_device *device, struct list *link)
+{
+	LOCKED(&device->lock);
+
+	list_remove(link);
+}
+
+void device_report(const struct gputopo_device *device, int result)
+{
+	if (result < 0)
+		log_warning(&device->environment->log, "%s, while cleaning up: %s", device->id,
+			    error_message());
+}
+
+const char *gputopo_device_get_id(const struct gputopo_device *device)
+{
+	return device ? device->id : NULL;
+}
+
+int gputopo_device_get_index(const struct gputopo_device *device)
+{
+	return device ? device->index : error_null_argument();
+}
+
+const char *gputopo_device_get_backend(const struct gputopo_device *device)
+{
+	return device ? device->backend->name : NULL;
+}
+
+const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device *device)
+{
+	return device ? device->accel : NULL;
+}
+
+int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
+{
+	int r = bytes ? device_check(device) : error_null_argument();
+
+	return r < 0 ? r : device_free_memory(device, bytes);
+}

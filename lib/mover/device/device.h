@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: MIT */
+/* An accelerator whose driver has been started. */
+#pragma once
+
+#include "backends/backend.h"
+#include "lib/base/list.h"
+#include "lib/base/settings.h"
+#include "lib/base/workers.h"
+#include "lib/map/topology/topology.h"
+
+/* What the devices of one context share. */
+struct environment {
+	struct settings settings;
+	struct log log;
+	struct gputopo_topology *topology;
+	unsigned int generation; /* of the process, for fork_check() */
+	size_t ranks; /* on this node */
+	_Atomic(size_t) gpu_sharers; /* the ranks on this one's GPU */
+	struct registry *registry; /* the memory layer's */
+	struct peers *peers; /* the transfer layer's */
+	_Atomic(struct gputopo_device *) devices; /* newest first; the list only grows */
+};
+
+struct gputopo_device {
+	const struct environment *environment;
+	const struct backend *backend;
+	void *handle;
+	int index;
+	void *home; /* the application's cl_context, or NULL */
+	char id[ID_MAX];
+	const struct gputopo_accel *accel;
+	int node; /* where its host memory belongs, or UNKNOWN */
+	struct workers *workers;
+	struct traits traits;
+	atomic_bool warned[4]; /* of each fallback of memory */
+	atomic_bool warned_of_batch, warned_of_route, warned_of_level;
+	struct cpuset near; /* the CPUs for its threads */
+	_Atomic(uint64_t) queues_made;
+	uint64_t bit; /* stands for it in a set of devices, and past 64 for others too */
+	struct gputopo_device *next;
+
+	/* The application's objects, which are freed with the context. */
+	pthread_mutex_t lock;
+	struct list queues, events;
+
+	/* The layers above keep their state here. */
+	struct pools *pools;
+	void (*queue_leaving)(struct gputopo_queue *queue); /* it has finished */
+	void (*bridge_leaving)(struct gputopo_queue *queue); /* likewise */
+	struct lanes *lanes;
+	struct cache *cache;
+	bool (*give_way)(struct gputopo_device *device, size_t bytes); /* with no pool locked */
+	_Atomic(uint64_t) bytes_by_route[GPUTOPO_ROUTE_STAGED + 1], batch_fallbacks;
+};
+
+#define device_foreach(each, environment) \
+	for (struct gputopo_device *each = (environment)->devices; each; each = each->next)
+
+/* Calls an operation of the device's back end. */
+#define BACKEND(device, operation, ...) \
+	((device)->backend->operation((device)->handle, __VA_ARGS__))
+
+/* What says which device it is. */
+struct device_name {
+	const struct backend *backend;
+	int index;
+	const struct gputopo_accel *accel;
+	void *home;
+	int (*open_in_home)(int index, void *home, void **device);
+};
+
+int device_new(const struct environment *environment, const struct device_name *name,
+	       struct gputopo_device **device);
+
+/* Everything that was made from it must be gone. */
+void device_free(struct gputopo_device *device);
+
+/* Fails for NULL, and in a child of fork(). */
+int device_check(const struct gputopo_device *device);
+
+/* Fails with -ENOTSUP for a device of another back end. */
+int device_check_backend(const struct gputopo_device *device, const char *backend);
+
+/* Whether a queue of one can wait for an event of the other without a thread's help. */
+bool devices_share_events(const struct gputopo_device *a, const struct gputopo_device *b);
+
+/* Fails if the work of any device in the set has. */
+int devices_check_health(const struct environment *environment, uint64_t set);
+
+/* The node's ranks that use its memory. */
+static inline size_t device_sharers(const struct gputopo_device *device)
+{
+	return device->traits.is_unified ? device->environment->ranks :
+					   device->environment->gpu_sharers;
+}
+
+int device_free_memory(struct gputopo_device *device, size_t *bytes);
+
+/* Adds an object to one of the device's lists, or takes it off. */
+void device_track(struct gputopo_device *device, struct list *list, struct list *link);
+void device_forget(struct gputopo_device *device, struct list *link);
+
+/* Logs the error of a clean-up that has no caller to return it to. */
+void device_report(const struct gputopo_device *device, int result);

@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/device/queue.h"
+
+#include <stdio.h>
+
+#include "lib/base/error.h"
+
+#define ABANDON_TRIES 8
+#define PROBE_SECONDS 0.02
+
+static struct gputopo_queue *allocate(struct gputopo_device *device)
+{
+	struct gputopo_queue *queue = calloc(1, sizeof(*queue));
+
+	if (queue) {
+		queue->device = device;
+		queue->serial = ++device->queues_made;
+	}
+	return queue;
+}
+
+int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
+{
+	AUTO_FREE struct gputopo_queue *made = allocate(device);
+	int r = made ? BACKEND(device, stream_new, &made->stream) : error_no_memory();
+
+	if (r == 0)
+		*queue = steal(&made);
+	return r;
+}
+
+int queue_release_l2(struct gputopo_queue *queue)
+{
+	LOCKED(&queue->device->lock);
+
+	return queue->l2_window ?
+		       BACKEND(queue->device, l2_release, queue->stream, steal(&queue->l2_window)) :
+		       0;
+}
+
+static void destroy(struct gputopo_queue *queue)
+{
+	struct gputopo_event *probe = queue->last_probe;
+
+	event_drop(&probe);
+	device_report(queue->device, queue_release_l2(queue));
+	if (queue->bridge)
+		queue->device->bridge_leaving(queue);
+	if (queue->arena)
+		queue->device->queue_leaving(queue);
+	BACKEND(queue->device, stream_free, queue->stream, queue->wrapped);
+	free(queue);
+}
+
+void queue_free(struct gputopo_queue *queue)
+{
+	int r;
+
+	if (!queue)
+		return;
+	r = gputopo_queue_finish(queue);
+	/* To wait on a stream that is being captured would spoil the capture. */
+	if (r < 0 && r != -ENOTSUP)
+		queue_abandon(queue, r);
+	device_report(queue->device, r);
+	destroy(queue);
+}
+
+void queues_free_all(struct gputopo_device *device)
+{
+	list_foreach (link, &device->queues)
+		queue_free(list_entry(link, struct gputopo_queue, link));
+	list_init(&device->queues);
+}
+
+static int is_capturing(const struct gputopo_queue *queue)
+{
+	return queue->device->backend->stream_capturing ?
+		       BACKEND(queue->device, stream_capturing, queue->stream) :
+		       0;
+}
+
+int queue_is_idle(const struct gputopo_queue *queue)
+{
+	int r = is_capturing(queue);
+
+	if (r != 0 || !queue->device->backend->stream_idle)
+		return r < 0 ? r : 0;
+	return BACKEND(queue->device, stream_idle, queue->stream);
+}
+
+/* 1 if it is idle, or will be known to have been once the probe completes. */
+static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe)
+{
+	struct gputopo_event *last;
+	int r;
+
+	if (queue->device->backend->stream_idle)
+		return queue_is_idle(queue);
+	last = atomic_exchange(&queue->last_probe, NULL);
+	r = event_poll(last);
+	if (r == 0)
+		last = atomic_exchange(&queue->last_probe, last);
+	event_drop(&last);
+	if (r > 0 && (r = queue_record(queue, probe)) == 0)
+		return 1;
+	return r;
+}
+
+int queue_complete_if_idle(struct gputopo_queue *queue,
+			   int (*function)(struct gputopo_queue *queue, const void *data),
+			   const void *data)
+{
+	AUTO_EVENT struct gputopo_event *probe = NULL;
+	int may_be_idle = start_probe(queue, &probe);
+	int r = may_be_idle < 0 ? may_be_idle : function(queue, data);
+
+	if (r < 0 || !may_be_idle)
+		return r;
+	r = event_wait_briefly(probe, PROBE_SECONDS);
+	if (r == 0)
+		probe = atomic_exchange(&queue->last_probe, probe);
+	return r > 0 ? queue_finish(queue) : r;
+}
+
+int queue_check(const struct gputopo_queue *queue)
+{
+	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
+
+	if (r == 0)
+		r = is_capturing(queue);
+	if (r > 0)
+		return error_set(-ENOTSUP,
+				 "the stream is being captured into a graph, which takes "
+				 "only pinned copies; make this call outside the capture");
+	return r;
+}
+
+int queue_finish(struct gputopo_queue *queue)
+{
+	int r = BACKEND(queue->device, stream_finish, queue->stream);
+
+	return r < 0 ? r : devices_check_health(queue->device->environment, queue->partners);
+}
+
+int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	int r = event_new(queue->device, queue->stream, queue->serial, event);
+
+	if (r == 0)
+		(*event)->partners = queue->partners;
+	return r;
+}
+
+int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
+{
+	if (!event || event->done)
+		return 0;
+	if (event->device == queue->device && event->queue == queue->serial)
+		return 0;
+	/* A stream must never wait on a thread that has to call a driver. */
+	if (!devices_share_events(event->device, queue->device))
+		return event_wait(event);
+	if (event->device->environment == queue->device->environment)
+		queue->partners |= (event->partners | event->device->bit) & ~queue->device->bit;
+	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
+}
+
+int queue_follow(struct gputopo_queue *queue, struct gputopo_queue *leader)
+{
+	AUTO_EVENT struct gputopo_event *reached = NULL;
+	int r;
+
+	if (queue == leader)
+		return 0;
+	r = queue_record(leader, &reached);
+	return r < 0 ? r : queue_wait(queue, reached);
+}
+
+int queue_abandon(struct gputopo_queue *queue, int failure)
+{
+	char message[ERROR_MAX];
+
+	snprintf(message, sizeof(message), "%s", error_message());
+	/* A wait can be refused while the work goes on. A broken device refuses each at once. */
+	for (int tries = 0; tries < ABANDON_TRIES; tries++)
+		if (BACKEND(queue->device, stream_finish, queue->stream) == 0)
+			break;
+	return error_set(failure, "%s", message);
+}
+
+int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
+		      struct gputopo_queue **queue)
+{
+	int r = queue ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_flags(flags, 0);
+	if (r == 0)
+		r = queue_new(device, queue);
+	if (r == 0)
+		device_track(device, &device->queues, &(*queue)->link);
+	return r;
+}
+
+static int wrap(struct gputopo_device *device, const char *backend, void *stream,
+		struct gputopo_queue **queue)
+{
+	AUTO_FREE struct gputopo_queue *made = NULL;
+	int r = queue ? device_check_backend(device, backend) :
+			error_set(-EINVAL, "the place for the queue is NULL");
+
+	if (r < 0)
+		return r;
+	made = allocate(device);
+	r = made ? BACKEND(device, stream_adopt, stream) : error_no_memory();
+	if (r < 0)
+		return r;
+	made->stream = stream;
+	made->wrapped = true;
+	device_track(device, &device->queues, &made->link);
+	*queue = steal(&made);
+	return 0;
+}
+
+int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
+			    struct gputopo_queue **queue)
+{
+	return wrap(device, "cuda", stream, queue);
+}
+
+int gputopo_queue_wrap_opencl(struct gputopo_device *device, void *cl_command_queue,
+			      struct gputopo_queue **queue)
+{
+	return wrap(device, "opencl", cl_command_queue, queue);
+}
+
+int gputopo_queue_free(struct gputopo_queue *queue)
+{
+	int r;
+
+	if (!queue)
+		return 0;
+	if (queue->views)
+		return error_set(-EBUSY, "views are held on the queue; release them first");
+	r = gputopo_queue_finish(queue);
+	if (r < 0)
+		return r;
+	device_forget(queue->device, &queue->link);
+	destroy(queue);
+	return 0;
+}
+
+static int get_stream(const struct gputopo_queue *queue, const char *backend, void **stream)
+{
+	int r = queue && stream ?
+			device_check_backend(queue->device, backend) :
+			error_set(-EINVAL, "the queue, or the place for its stream, is NULL");
+
+	if (r == 0)
+		*stream = queue->stream;
+	return r;
+}
+
+int gputopo_queue_get_cuda(const struct gputopo_queue *queue, void **stream)
+{
+	return get_stream(queue, "cuda", stream);
+}
+
+int gputopo_queue_get_opencl(const struct gputopo_queue *queue, void **cl_command_queue)
+{
+	return get_stream(queue, "opencl", cl_command_queue);
+}
+
+int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data)
+{
+	int r = function ? queue_check(queue) : error_null_argument();
+
+	return r < 0 ? r : BACKEND(queue->device, stream_call, queue->stream, function, data);
+}
+
+int gputopo_queue_finish(struct gputopo_queue *queue)
+{
+	int r = queue_check(queue);
+
+	return r < 0 ? r : queue_finish(queue);
+}
+
+int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	int r = event ? queue_check(queue) : error_null_argument();
+
+	if (r == 0)
+		r = queue_record(queue, event);
+	if (r == 0)
+		device_track(queue->device, &queue->device->events, &(*event)->link);
+	return r;
+}
+
+int gputopo_queue_wait_event(struct gputopo_queue *queue, struct gputopo_event *event)
+{
+	int r = event ? device_check(event->device) : error_null_argument();
+
+	if (r == 0)
+		r = queue_check(queue);
+	return r < 0 ? r : queue_wait(queue, event);
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/buffer.h"
+
+#include <stdio.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/mover/memory/pools.h"
+
+int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+{
+	struct pool *pool = queue->device->pools->on_device;
+	struct arena *arena = queue->arena;
+	int r = arena ? 0 : pool_arena_for(pool, queue, &arena);
+
+	return r != 0 ? r : pool_take(pool, arena, size, false, buffer);
+}
+
+static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+{
+	struct gputopo_device *device = queue->device;
+	size_t room = 0;
+	int r;
+
+	while ((r = buffer_new_if_room(queue, size, buffer)) == -ENOMEM &&
+	       size <= device->traits.largest) {
+		char message[ERROR_MAX];
+
+		snprintf(message, sizeof(message), "%s", error_message());
+		device_free_memory(device, &room);
+		if (!device->give_way(device, size > room ? size - room : 1))
+			return error_set(r, "%s", message);
+	}
+	return r;
+}
+
+static int zero_copy(struct gputopo_queue *queue, size_t size, bool strict,
+		     struct gputopo_buffer **buffer)
+{
+	struct pool *pool;
+	int r = pools_get(queue->device, GPUTOPO_KIND_ZERO_COPY, GPUTOPO_NODE_NEAR, &pool);
+
+	if (r != 0)
+		return r;
+	r = pool_take(pool, pool->shared, size, strict, buffer);
+	if (r == 0 || strict)
+		return r;
+	fallback_log(queue->device, FALLBACK_NOT_ZERO_COPY);
+	r = from_device(queue, size, buffer);
+	pool->fallbacks += r == 0;
+	return r;
+}
+
+int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int flags,
+		       struct gputopo_buffer **buffer)
+{
+	int r = queue && buffer ? device_check(queue->device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_allocation(size, flags & ~(unsigned int)GPUTOPO_ZERO_COPY);
+	if (r != 0)
+		return r;
+	r = flags & GPUTOPO_ZERO_COPY ?
+		    zero_copy(queue, size, wants_strict(queue->device, flags), buffer) :
+		    from_device(queue, size, buffer);
+	if (r < 0)
+		return error_set(r, "no buffer of %s on %s: %s", SIZE_TEXT(size), queue->device->id,
+				 error_message());
+	return 0;
+}
+
+int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
+			struct gputopo_buffer **buffer)
+{
+	int r = pointer && buffer ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_allocation(size, 0);
+	if (r == 0)
+		r = BACKEND(device, memory_check, pointer, size);
+	return r != 0 ? r : arena_wrap(device->pools->on_device->shared, pointer, size, buffer);
+}
+
+int buffer_check(const struct gputopo_buffer *buffer)
+{
+	if (!buffer || buffer->magic != BUFFER_MAGIC)
+		return error_set(
+			-EINVAL,
+			"%p is not a buffer; it must come from gputopo_buffer_new() or _wrap()",
+			(const void *)buffer);
+	return device_check(buffer->device);
+}
+
+int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use)
+{
+	int r = buffer ? buffer_check(buffer) : 0;
+
+	if (!buffer || r != 0)
+		return r;
+	r = arena_give_back(buffer->arena, buffer, NULL, last_use);
+	if (r <= 0)
+		return r < 0 ? r : error_set(-EINVAL, "the buffer was freed already");
+	pool_keep_within_max(pool_of(buffer->arena));
+	pools_tend_if_due(buffer->device->pools);
+	return 0;
+}
+
+static void *make_part(struct gputopo_buffer *buffer)
+{
+	void *part, *other = NULL;
+
+	if (BACKEND(buffer->device, part_new, buffer->block.slab->memory, buffer->block.offset,
+		    buffer->size, &part) < 0)
+		return NULL;
+	if (atomic_compare_exchange_strong(&buffer->memory, &other, part))
+		return part;
+	BACKEND(buffer->device, part_free, part);
+	return other;
+}
+
+static bool is_usable(const struct gputopo_buffer *buffer)
+{
+	if (buffer_check(buffer) < 0)
+		return false;
+	if (!buffer->is_live)
+		error_describe("the buffer was freed");
+	return buffer->is_live;
+}
+
+void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer)
+{
+	if (!is_usable(buffer))
+		return NULL;
+	if (buffer->memory)
+		return buffer->memory;
+	return buffer->device->backend->part_new ?
+		       make_part(buffer) :
+		       (char *)buffer->block.slab->memory + buffer->block.offset;
+}
+
+void *gputopo_buffer_get_host_pointer(const struct gputopo_buffer *buffer)
+{
+	return is_usable(buffer) ? buffer_host_address(buffer) : NULL;
+}
+
+int gputopo_buffer_get_kind(const struct gputopo_buffer *buffer)
+{
+	if (!is_usable(buffer))
+		return -EINVAL;
+	return buffer->block.slab ? (int)buffer->block.slab->kind : GPUTOPO_KIND_DEVICE;
+}
+
+size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer)
+{
+	return is_usable(buffer) ? buffer->size : 0;
+}

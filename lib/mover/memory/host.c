@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* Host memory: the pools', the application's own, and what any pointer is. */
+#include "lib/mover/memory/host.h"
+
+#include "lib/base/error.h"
+#include "lib/base/pages.h"
+#include "lib/mover/memory/placement.h"
+#include "lib/mover/memory/pools.h"
+
+static int allocate(struct pool *pool, size_t size, unsigned int flags, void **pointer)
+{
+	struct gputopo_device *device = pool->group.device;
+	struct gputopo_buffer *block;
+	int r = pointer ? error_check_allocation(size, flags) :
+			  error_set(-EINVAL, "the place for the pointer is NULL");
+
+	if (r == 0)
+		r = pool_take(pool, pool->shared, size, wants_strict(device, flags), &block);
+	if (r == 0)
+		*pointer = buffer_host_address(block);
+	return r;
+}
+
+int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int flags,
+		       void **pointer)
+{
+	int r = device_check(device);
+
+	return r != 0 ? r : allocate(device->pools->pinned, size, flags, pointer);
+}
+
+int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+			  size_t size, unsigned int flags, void **pointer)
+{
+	struct pool *pool;
+	int r = pools_get(device, kind, node, &pool);
+
+	if (r == 0 && !pool->group.by_address)
+		r = error_set(-EINVAL, "%s memory is a buffer; use gputopo_buffer_new()",
+			      kind_name(kind));
+	return r != 0 ? r : allocate(pool, size, flags, pointer);
+}
+
+int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use)
+{
+	int r = device_check(device);
+
+	if (r != 0 || !pointer)
+		return r;
+	pool_foreach (pool, device->pools) {
+		r = pool->group.by_address ?
+			    arena_give_back(pool->shared, NULL, pointer, last_use) :
+			    0;
+		if (r != 0) {
+			pool_keep_within_max(pool);
+			pools_tend_if_due(device->pools);
+			return r < 0 ? r : 0;
+		}
+	}
+	return error_set(-EINVAL, "%p is not from gputopo_host_alloc() for %s, or was freed",
+			 pointer, device->id);
+}
+
+int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, unsigned int flags)
+{
+	AUTO_FREE struct pages *pages = NULL;
+	int r = pointer ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_allocation(size, flags);
+	if (r == 0 && size > UINTPTR_MAX - (uintptr_t)pointer)
+		r = error_set(-ERANGE, "%zu bytes from %p pass the end of memory", size, pointer);
+	if (r != 0)
+		return r;
+	pages = malloc(sizeof(*pages));
+	if (!pages)
+		return error_no_memory();
+	*pages = (struct pages){ pointer,
+				 size,
+				 GPUTOPO_KIND_PINNED,
+				 device->node,
+				 .device = device,
+				 .owner = OWNER_APPLICATION };
+	r = pinned_adopt(pages, wants_strict(device, flags) ? GPUTOPO_STRICT : 0);
+	if (r < 0)
+		return r;
+	device->pools->pinned->fallbacks += pages->fell_back;
+	steal(&pages);
+	return 0;
+}
+
+void host_unpin_left(void *pages)
+{
+	pinned_release(pages);
+	free(pages);
+}
+
+int gputopo_host_unpin(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use)
+{
+	struct pages *pages;
+	int r = device_check(device);
+
+	if (r == 0 && last_use)
+		r = gputopo_queue_finish(last_use);
+	if (r != 0)
+		return r;
+	pages = registry_take(device, pointer);
+	if (!pages)
+		return error_set(-EINVAL,
+				 "%p was not given to gputopo_host_pin(), or is unpinned already",
+				 pointer);
+	host_unpin_left(pages);
+	return 0;
+}
+
+static bool find_in_pools(const struct gputopo_device *device, const void *pointer,
+			  struct gputopo_pointer_info *info)
+{
+	pool_foreach (pool, device->pools)
+		arena_foreach (arena, pool)
+			if (arena_find(arena, pointer, info))
+				return true;
+	return false;
+}
+
+/* Gives the node that it was meant for. */
+static int identify(struct gputopo_device *device, const void *pointer,
+		    struct gputopo_pointer_info *info, int *wanted)
+{
+	struct pointer_kind kind = { false };
+	struct pages pages;
+	int r;
+
+	if (registry_find(device, pointer, &pages)) {
+		*wanted = pages.node;
+		if (pages.owner != OWNER_POOL)
+			*info = (struct gputopo_pointer_info){ .is_ours = true,
+							       .base = pages.base,
+							       .size = pages.size };
+		else if (!find_in_pools(pages.device, pointer, info))
+			return error_set(
+				-EINVAL,
+				"%p is in the library's memory, but is not allocated; it may have been freed",
+				pointer);
+		info->kind =
+			pages_are_pinned_for(&pages, device) ? pages.kind : GPUTOPO_KIND_PAGEABLE;
+		return 0;
+	}
+	if (find_in_pools(device, pointer, info))
+		return 0;
+	r = device->backend->classify ? BACKEND(device, classify, pointer, &kind) : 0;
+	if (kind.is_device || kind.is_pinned) {
+		info->kind = kind.is_device ? GPUTOPO_KIND_DEVICE : GPUTOPO_KIND_PINNED;
+		info->size = kind.extent;
+	}
+	return r;
+}
+
+int gputopo_pointer_get_info(struct gputopo_device *device, const void *pointer,
+			     struct gputopo_pointer_info *info, size_t info_size)
+{
+	struct gputopo_pointer_info own = { GPUTOPO_KIND_PAGEABLE, false,
+					    (void *)(uintptr_t)pointer };
+	int wanted, r = info ? device_check(device) : error_null_argument();
+
+	if (r != 0)
+		return r;
+	wanted = device->node;
+	r = identify(device, pointer, &own, &wanted);
+	if (r < 0)
+		return r;
+	own.numa_node = UNKNOWN;
+	if (own.kind != GPUTOPO_KIND_DEVICE || device->backend->is_cpu) {
+		own.numa_node = pages_locate(own.base, max_size(own.size, 1));
+		own.placement = placement_of(device, wanted, own.numa_node);
+	}
+	/* A block of one page cannot be on several nodes. */
+	if (wanted == GPUTOPO_NODE_INTERLEAVED && own.size <= page_size())
+		own.placement = GPUTOPO_PLACEMENT_UNKNOWN;
+	fill_sized(info, info_size, &own, sizeof(own));
+	return 0;
+}

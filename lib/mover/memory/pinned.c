@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/pinned.h"
+
+#include <sys/mman.h>
+
+#include "lib/base/error.h"
+#include "lib/base/pages.h"
+#include "lib/base/text.h"
+#include "lib/mover/memory/placement.h"
+#include "sysfs-probe/headroom.h"
+
+void fallback_log(struct gputopo_device *device, enum fallback fallback)
+{
+	static const char *const outcomes[] = { "some is on another node",
+						"it stays pageable, and copies will be slower",
+						"it is plain pinned memory",
+						"it is device memory" };
+
+	log_fallback(&device->environment->log, &device->warned[fallback], "%s; %s",
+		     error_message(), outcomes[fallback]);
+}
+
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,
+		      enum gputopo_bound *bound)
+{
+	const struct settings *settings = &device->environment->settings;
+
+	*bound = GPUTOPO_BOUND_SETTING;
+	if (!settings->pinned_memory)
+		return error_set(-ENOTSUP, "the setting pinned-memory is off");
+	if (kind == GPUTOPO_KIND_ZERO_COPY && !settings->zero_copy)
+		return error_set(-ENOTSUP, "the setting zero-copy is off");
+	*bound = GPUTOPO_BOUND_UNSUPPORTED;
+	if (kind == GPUTOPO_KIND_ZERO_COPY && !device->traits.maps_host)
+		return error_set(-ENOTSUP, "%s cannot use host memory in place through %s",
+				 device->id, device->backend->name);
+	if (kind == GPUTOPO_KIND_WRITE_COMBINED && !device->backend->combined_new)
+		return error_set(-ENOTSUP, "the %s back end has no write-combined memory",
+				 device->backend->name);
+	return 0;
+}
+
+/* Takes the next best, if the failure is one that the request allows to be made up for. */
+static int settle(struct pages *pages, unsigned int flags, int failure, enum fallback fallback)
+{
+	if (flags & GPUTOPO_STRICT ||
+	    (pages->kind == GPUTOPO_KIND_ZERO_COPY && fallback != FALLBACK_FAR))
+		return failure;
+	fallback_log(pages->device, fallback);
+	if (fallback != FALLBACK_FAR)
+		pages->kind =
+			fallback == FALLBACK_PAGEABLE ? GPUTOPO_KIND_PAGEABLE : GPUTOPO_KIND_PINNED;
+	pages->fell_back = true;
+	pages->by_chance |= failure != -ENOTSUP;
+	return 0;
+}
+
+static int choose_kind(struct pages *pages, unsigned int flags)
+{
+	enum gputopo_bound bound;
+	int r = pinned_check_kind(pages->device, pages->kind, &bound);
+
+	return r < 0 ? settle(pages, flags, r,
+			      bound == GPUTOPO_BOUND_SETTING ? FALLBACK_PAGEABLE :
+							       FALLBACK_NOT_COMBINED) :
+		       0;
+}
+
+static int charge(struct pages *pages)
+{
+	struct registry *registry = pages->device->environment->registry;
+
+	if (!registry_charge(registry, pages->size))
+		return error_set(
+			-ENOMEM,
+			"pinning %s more for %s would pass the setting pinned-max, %s, of which %s is in use",
+			SIZE_TEXT(pages->size), pages->device->id, SIZE_TEXT(registry->cap),
+			SIZE_TEXT(registry->charged));
+	pages->charged = pages->size;
+	return 0;
+}
+
+static int check_node(struct pages *pages)
+{
+	size_t room = pages->node >= 0 && pages->device->environment->topology->nodes.count > 1 ?
+			      headroom_of_node(pages->node).bytes :
+			      SIZE_MAX;
+
+	if (pages->size > room)
+		return error_set(
+			-ENOMEM,
+			"cannot have %s for %s on NUMA node %d: the job may use %s more of it",
+			SIZE_TEXT(pages->size), pages->device->id, pages->node, SIZE_TEXT(room));
+	return 0;
+}
+
+static int claim(struct pages *pages)
+{
+	return headroom_claim(pages->size);
+}
+
+/* What the pools hold idle counts as room. */
+static int with_relief(struct pages *pages, unsigned int flags, int (*attempt)(struct pages *))
+{
+	struct registry *registry = pages->device->environment->registry;
+	int r = attempt(pages);
+
+	if (r == 0 || flags & (PINNED_IF_ROOM | PINNED_FOR_STAGING) || pages->owner == OWNER_REGION)
+		return r;
+	registry->relieve(registry);
+	return attempt(pages);
+}
+
+static int charge_or_settle(struct pages *pages, unsigned int flags)
+{
+	int r = pages->kind == GPUTOPO_KIND_PAGEABLE || flags & PINNED_FOR_STAGING ?
+			0 :
+			with_relief(pages, flags, charge);
+
+	return r < 0 && !(flags & PINNED_IF_ROOM) ? settle(pages, flags, r, FALLBACK_PAGEABLE) : r;
+}
+
+static void refund(struct pages *pages)
+{
+	pages->device->environment->registry->charged -= pages->charged;
+	pages->charged = 0;
+}
+
+static int pin(struct pages *pages, unsigned int flags)
+{
+	struct gputopo_device *device = pages->device;
+	int r;
+
+	pages->memory = pages->base;
+	if (pages->kind == GPUTOPO_KIND_PAGEABLE || !device->backend->pin)
+		return 0;
+	if (BACKEND(device, pin, pages->base, pages->size, pages->kind == GPUTOPO_KIND_ZERO_COPY,
+		    &pages->memory) == 0)
+		return 0;
+	r = error_set(-EIO, "the driver would not pin %s for %s: %s", SIZE_TEXT(pages->size),
+		      device->id, error_message());
+	refund(pages);
+	return settle(pages, flags, r, FALLBACK_PAGEABLE);
+}
+
+/* Memory whose node nobody knows is no worse than any other, so only a strict request minds. */
+static int judge_placement(struct pages *pages, unsigned int flags)
+{
+	int r = pages->placement == GPUTOPO_PLACEMENT_NEAR ? 0 : placement_explain(pages);
+
+	if (r == -ENODATA && !(flags & GPUTOPO_STRICT)) {
+		log_info(&pages->device->environment->log, "%s", error_message());
+		return 0;
+	}
+	return r < 0 ? settle(pages, flags, r, FALLBACK_FAR) : 0;
+}
+
+static int make_plain(struct pages *pages, unsigned int flags)
+{
+	void *base;
+	int r = pages_map(pages->size, pages->node, &base);
+
+	if (r < 0)
+		return r;
+	pages->base = base;
+	/* Copy-on-write could part this process from the pages that the device reads. */
+	madvise(base, pages->size, MADV_DONTFORK);
+	/* One huge page cannot be on several nodes. */
+	if (pages->node == GPUTOPO_NODE_INTERLEAVED && pages->size < 16 * HUGE_PAGE)
+		madvise(base, pages->size, MADV_NOHUGEPAGE);
+	r = placement_touch(pages, flags & PINNED_FOR_STAGING);
+	if (r == 0)
+		r = judge_placement(pages, flags);
+	if (r == 0)
+		r = pin(pages, flags);
+	if (r < 0)
+		pages_unmap(steal(&pages->base), pages->size);
+	return r;
+}
+
+static int make_combined(struct pages *pages, unsigned int flags)
+{
+	const struct thread_policy before = pages_prefer(pages->node);
+	void *base;
+	int r = BACKEND(pages->device, combined_new, pages->size, &base);
+
+	pages_restore(&before);
+	if (r < 0) {
+		r = settle(pages, flags, r, FALLBACK_NOT_COMBINED);
+		return r < 0 ? r : make_plain(pages, flags);
+	}
+	pages->base = base;
+	placement_locate(pages);
+	r = judge_placement(pages, flags);
+	if (r < 0)
+		device_report(pages->device,
+			      BACKEND(pages->device, combined_free, steal(&pages->base)));
+	return r;
+}
+
+static int make(struct pages *pages, unsigned int flags)
+{
+	int r = with_relief(pages, flags, check_node);
+
+	/* Otherwise the pages spill, and that is judged once they have. */
+	if (r < 0 && flags & (GPUTOPO_STRICT | PINNED_IF_ROOM))
+		return r;
+	r = charge_or_settle(pages, flags);
+	if (r < 0)
+		return r;
+	return pages->kind == GPUTOPO_KIND_WRITE_COMBINED ? make_combined(pages, flags) :
+							    make_plain(pages, flags);
+}
+
+int pinned_new(struct pages *pages, unsigned int flags)
+{
+	int r = choose_kind(pages, flags);
+
+	if (r == 0)
+		r = with_relief(pages, flags, claim);
+	if (r < 0)
+		return r;
+	r = make(pages, flags);
+	headroom_settle(pages->size);
+	if (r == 0)
+		r = registry_add(pages);
+	if (r < 0)
+		pinned_release(pages);
+	return r;
+}
+
+int pinned_adopt(struct pages *pages, unsigned int flags)
+{
+	/* It is in the registry, as pageable, only to keep others off while the driver works. */
+	struct pages placeholder = *pages;
+	int r;
+
+	placeholder.kind = GPUTOPO_KIND_PAGEABLE;
+	placeholder.owner = OWNER_LIBRARY;
+	r = registry_add(&placeholder);
+	if (r < 0)
+		return r;
+	r = choose_kind(pages, flags);
+	if (r == 0 && pages->owner == OWNER_REGION &&
+	    pages->device->environment->topology->nodes.count > 1) {
+		placement_move(pages);
+		r = judge_placement(pages, flags);
+	}
+	if (r == 0)
+		r = charge_or_settle(pages, flags);
+	if (r == 0)
+		r = pin(pages, flags);
+	registry_remove(&placeholder);
+	if (r < 0)
+		return r;
+	r = registry_add(pages);
+	if (r < 0)
+		pinned_release(pages);
+	return r;
+}
+
+void pinned_release(struct pages *pages)
+{
+	struct gputopo_device *device = pages->device;
+	bool is_combined = pages->kind == GPUTOPO_KIND_WRITE_COMBINED;
+	int r = 0;
+
+	refund(pages);
+	if (!pages->base)
+		return;
+	if (is_combined)
+		r = BACKEND(device, combined_free, pages->base);
+	else if (pages->kind != GPUTOPO_KIND_PAGEABLE && device->backend->unpin)
+		r = BACKEND(device, unpin, pages->base, pages->memory,
+			    pages->kind == GPUTOPO_KIND_ZERO_COPY);
+	device_report(device, r);
+	if (r == 0 && !is_combined && pages->owner != OWNER_APPLICATION &&
+	    pages->owner != OWNER_REGION)
+		pages_unmap(pages->base, pages->size);
+	pages->base = NULL;
+}
+
+void pinned_free(struct pages *pages)
+{
+	if (!pages->base)
+		return;
+	registry_remove(pages);
+	pinned_release(pages);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Host pages of a kind and on a node, or the next best. */
+#pragma once
+
+#include "lib/mover/memory/registry.h"
+
+/* Flags beside GPUTOPO_STRICT, which are not public. */
+#define PINNED_FOR_STAGING                                                    \
+	(1U << 31) /* touched by the caller, who is a worker; outside the cap \
+		    */
+#define PINNED_IF_ROOM (1U << 30) /* for want of room, fail with -ENOMEM before trying anything */
+
+/*
+ * The caller fills in device, owner, size, kind and node. What was settled for is logged, and shows
+ * in the struct, which must stay put. Zero-copy memory has no next best kind. All but
+ * write-combined memory is zeroed.
+ */
+int pinned_new(struct pages *pages, unsigned int flags);
+
+/* The same for memory that exists, whose base is given too. A region's is moved to the node. */
+int pinned_adopt(struct pages *pages, unsigned int flags);
+
+/* No copy may be using them. If the driver will not let go, they are kept and that is logged. */
+void pinned_free(struct pages *pages);
+
+/* The same for pages that are no longer in the registry. */
+void pinned_release(struct pages *pages);
+
+/* 0 if the device and the settings allow the kind at all; else fails, and says which does not. */
+int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,
+		      enum gputopo_bound *bound);
+
+enum fallback { FALLBACK_FAR, FALLBACK_PAGEABLE, FALLBACK_NOT_COMBINED, FALLBACK_NOT_ZERO_COPY };
+
+/* Logs the present error as the reason for one. */
+void fallback_log(struct gputopo_device *device, enum fallback fallback);

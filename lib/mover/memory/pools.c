@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/pools.h"
+
+#include "lib/base/error.h"
+#include "sysfs-probe/headroom.h"
+
+const char *kind_name(enum gputopo_memory_kind kind)
+{
+	static const char *const names[] = { "pageable",  "pinned", "write-combined",
+					     "zero-copy", "device", "cpu-visible" };
+
+	return names[kind];
+}
+
+static int find_or_add(struct pools *pools, enum gputopo_memory_kind kind, int node,
+		       struct pool **found)
+{
+	LOCKED(&pools->lock);
+	int r;
+
+	pool_foreach (pool, pools) {
+		if (pool->kind == kind && pool->node == node) {
+			*found = pool;
+			return 0;
+		}
+	}
+	r = pool_new(pools->device, kind, node, &pools->due, found);
+	if (r < 0)
+		return r;
+	(*found)->next = pools->all;
+	pools->all = *found;
+	return 0;
+}
+
+static void let_go_of_arena(struct gputopo_queue *queue)
+{
+	arena_set_owner(queue->arena, NULL);
+}
+
+/* With one node to use, interleaving is that node. */
+static int resolve_interleaved(const struct gputopo_topology *topology)
+{
+	const struct cpuset allowed = headroom_allowed_nodes();
+	const struct gputopo_node *node;
+	int only = UNKNOWN;
+
+	vector_foreach (node, &topology->nodes)
+		if (node->memory != 0 && cpuset_has(&allowed, node->id))
+			only = only == UNKNOWN ? node->id : GPUTOPO_NODE_INTERLEAVED;
+	return only;
+}
+
+int pools_new(struct gputopo_device *device, struct pools **pools)
+{
+	struct pools *made = calloc(1, sizeof(*made));
+	int r;
+
+	if (!made)
+		return error_no_memory();
+	made->device = device;
+	made->interleaved = resolve_interleaved(device->environment->topology);
+	made->due = UINT64_MAX;
+	pthread_mutex_init(&made->lock, NULL);
+	device->queue_leaving = let_go_of_arena;
+	r = find_or_add(made, GPUTOPO_KIND_DEVICE, device->node, &made->on_device);
+	if (r == 0)
+		r = find_or_add(made, GPUTOPO_KIND_PINNED, device->node, &made->pinned);
+	if (r < 0)
+		pools_free(made);
+	else
+		*pools = made;
+	return r;
+}
+
+/* A device's own memory is no help to the host, unless it is the host's. */
+static void relieve(struct registry *registry)
+{
+	for (struct pools *pools = registry->first_pools; pools; pools = pools->next)
+		pool_foreach (pool, pools)
+			if (pool != pools->on_device || pools->device->traits.is_unified)
+				device_report(pools->device, pool_trim(pool));
+}
+
+void pools_publish(struct pools *pools)
+{
+	struct registry *registry = pools->device->environment->registry;
+
+	if (!registry->relieve)
+		registry->relieve = relieve;
+	pools->next = registry->first_pools;
+	registry->first_pools = pools;
+}
+
+void pools_free(struct pools *pools)
+{
+	for (struct pool *pool = pools ? pools->all : NULL, *next; pool; pool = next) {
+		next = pool->next;
+		pool_free(pool);
+	}
+	free(pools);
+}
+
+int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node)
+{
+	int r = device_check(device);
+
+	if (r != 0)
+		return r;
+	if (kind <= GPUTOPO_KIND_PAGEABLE || kind > GPUTOPO_KIND_CPU_VISIBLE)
+		return error_set(-EINVAL, "%d is not a kind of memory that the library gives",
+				 (int)kind);
+	if (*node != GPUTOPO_NODE_NEAR && kind > GPUTOPO_KIND_WRITE_COMBINED)
+		return error_set(-EINVAL, "%s memory has no node to choose; give GPUTOPO_NODE_NEAR",
+				 kind_name(kind));
+	if (*node == GPUTOPO_NODE_NEAR)
+		*node = device->node;
+	else if (*node == GPUTOPO_NODE_INTERLEAVED)
+		*node = device->pools->interleaved;
+	else if (!topology_find_node(device->environment->topology, *node))
+		return error_set(-EINVAL, "there is no NUMA node %d; gpu-topo show lists them",
+				 *node);
+	return 0;
+}
+
+int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+	      struct pool **pool)
+{
+	int r = pools_resolve(device, kind, &node);
+
+	if (r == 0 && kind == GPUTOPO_KIND_CPU_VISIBLE)
+		r = error_set(
+			-EINVAL,
+			"cpu-visible memory has a limit, but no pool; use GPUTOPO_KIND_DEVICE");
+	return r != 0 ? r : find_or_add(device->pools, kind, node, pool);
+}
+
+void pools_tend(struct pools *pools)
+{
+	pools->due = UINT64_MAX;
+	pool_foreach (pool, pools)
+		pool_tend(pool);
+}
+
+int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
+		    struct pages *pages)
+{
+	int r;
+
+	*pages = (struct pages){
+		.size = size, .kind = GPUTOPO_KIND_PINNED, .node = node, .device = device
+	};
+	r = pinned_new(pages, flags);
+	device->pools->pinned->fallbacks += r == 0 && pages->fell_back;
+	return r;
+}
+
+int gputopo_pool_reserve(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+			 size_t size)
+{
+	struct pool *pool;
+	int r = pools_get(device, kind, node, &pool);
+
+	if (r == 0)
+		r = error_check_allocation(size, 0);
+	return r != 0 ? r : pool_reserve(pool, size, wants_strict(device, 0));
+}
+
+int gputopo_pool_trim(struct gputopo_device *device)
+{
+	int r = device_check(device);
+
+	if (r != 0)
+		return r;
+	pool_foreach (pool, device->pools)
+		if (r == 0)
+			r = pool_trim(pool);
+	return r;
+}
+
+int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
+			   struct gputopo_pool_stats *stats, size_t stats_size)
+{
+	struct gputopo_pool_stats own;
+	struct pool *pool;
+	int r = stats ? pools_get(device, kind, node, &pool) : error_null_argument();
+
+	if (r != 0)
+		return r;
+	pool_tend(pool);
+	own = pool_stats(pool);
+	fill_sized(stats, stats_size, &own, sizeof(own));
+	return 0;
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/registry.h"
+
+#include <search.h>
+
+#include "lib/base/error.h"
+#include "sysfs-probe/headroom.h"
+
+/* Entries never overlap, so one that overlaps the key is the match. */
+static int by_range(const void *a, const void *b)
+{
+	const struct pages *first = a, *second = b;
+	uintptr_t first_base = (uintptr_t)first->base, second_base = (uintptr_t)second->base;
+
+	if (first_base < second_base)
+		return second_base - first_base < first->size ? 0 : -1;
+	return first_base - second_base < second->size ? 0 : 1;
+}
+
+int registry_new(const struct settings *settings, size_t ranks, struct registry **registry)
+{
+	*registry = calloc(1, sizeof(**registry));
+	if (!*registry)
+		return error_no_memory();
+	pthread_mutex_init(&(*registry)->lock, NULL);
+	(*registry)->cap =
+		settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2 / ranks;
+	return 0;
+}
+
+void registry_free(struct registry *registry, void (*free_pages)(void *pages))
+{
+	if (registry)
+		tdestroy(registry->tree, free_pages);
+	free(registry);
+}
+
+int registry_add(struct pages *pages)
+{
+	struct registry *registry = pages->device->environment->registry;
+	LOCKED(&registry->lock);
+	struct pages **entry = tsearch(pages, &registry->tree, by_range);
+
+	if (entry && *entry != pages)
+		return error_set(
+			-EBUSY,
+			"the memory at %p overlaps some that the library has already, from %p",
+			(void *)pages->base, (void *)(*entry)->base);
+	return entry ? 0 : error_no_memory();
+}
+
+void registry_remove(struct pages *pages)
+{
+	struct registry *registry = pages->device->environment->registry;
+	LOCKED(&registry->lock);
+
+	tdelete(pages, &registry->tree, by_range);
+}
+
+/* With the lock held. */
+static struct pages *find(struct registry *registry, const void *address)
+{
+	struct pages **entry =
+		tfind(&(struct pages){ (char *)(uintptr_t)address, 1 }, &registry->tree, by_range);
+
+	return entry ? *entry : NULL;
+}
+
+bool registry_find(const struct gputopo_device *device, const void *address, struct pages *found)
+{
+	struct registry *registry = device->environment->registry;
+	LOCKED(&registry->lock);
+	const struct pages *pages = find(registry, address);
+
+	if (pages)
+		*found = *pages;
+	return pages;
+}
+
+struct pages *registry_take(const struct gputopo_device *device, const void *base)
+{
+	struct registry *registry = device->environment->registry;
+	LOCKED(&registry->lock);
+	struct pages *pages = find(registry, base);
+
+	if (!pages || pages->base != base || pages->owner != OWNER_APPLICATION)
+		return NULL;
+	tdelete(pages, &registry->tree, by_range);
+	return pages;
+}
+
+bool registry_charge(struct registry *registry, size_t size)
+{
+	size_t charged = registry->charged;
+
+	while (range_fits(charged, size, registry->cap))
+		if (atomic_compare_exchange_weak(&registry->charged, &charged, charged + size))
+			return true;
+	return false;
+}
+
+bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device *device)
+{
+	const struct backend *backend = device->backend;
+
+	return pages->kind != GPUTOPO_KIND_PAGEABLE &&
+	       (backend->is_cpu || device == pages->device ||
+		(backend == pages->device->backend && backend->spans_devices));
+}
+
+int registry_classify(struct gputopo_device *device, const void *address, bool for_kernel,
+		      struct pointer_kind *kind)
+{
+	struct pages pages;
+	int r = 0;
+
+	*kind = (struct pointer_kind){ false };
+	if (!(for_kernel && device->backend->classify) && registry_find(device, address, &pages) &&
+	    pages_are_pinned_for(&pages, device)) {
+		kind->is_pinned = true;
+		kind->before = (size_t)((const char *)address - pages.base);
+		kind->extent = pages.size - kind->before;
+		kind->on_device = device->backend->is_cpu ? pages.base + kind->before : NULL;
+	} else if (device->backend->classify) {
+		r = BACKEND(device, classify, address, kind);
+	}
+	if (r == 0 && kind->is_device)
+		return error_set(-EINVAL, "%p is device memory, where host memory was expected",
+				 address);
+	if (!kind->is_pinned || !kind->extent)
+		*kind = (struct pointer_kind){ false };
+	return r;
+}

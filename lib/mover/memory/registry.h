@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* The host memory that a context has pinned or tried to, by address, and the cap on it. */
+#pragma once
+
+#include "lib/mover/device/device.h"
+
+enum pages_owner { OWNER_LIBRARY, OWNER_POOL, OWNER_REGION, OWNER_APPLICATION };
+
+struct pages {
+	char *base;
+	size_t size;
+	enum gputopo_memory_kind kind; /* that they are */
+	int node; /* that was aimed for */
+	enum gputopo_placement placement;
+	struct gputopo_device *device;
+	enum pages_owner owner;
+	void *memory; /* the back end's handle for the pinning */
+	bool fell_back; /* they are not what was asked for */
+	bool by_chance; /* and that was for want of room, or a refusal, which may pass */
+	size_t charged; /* against the cap */
+};
+
+struct registry {
+	pthread_mutex_t lock;
+	void *tree;
+	size_t cap;
+	atomic_size_t charged;
+	/* Has every pool give back what is idle. It is called with no lock held. */
+	void (*relieve)(struct registry *registry);
+	_Atomic(struct pools *) first_pools;
+};
+
+int registry_new(const struct settings *settings, size_t ranks, struct registry **registry);
+
+/* Calls the function for the pages that are left, which frees them. */
+void registry_free(struct registry *registry, void (*free_pages)(void *pages));
+
+/* -EBUSY if some are there already. The struct must stay put until it is removed. */
+int registry_add(struct pages *pages);
+void registry_remove(struct pages *pages);
+
+/* Copies out the pages that hold the address. */
+bool registry_find(const struct gputopo_device *device, const void *address, struct pages *found);
+
+/* Removes the application's pages that start there; NULL if there are none. */
+struct pages *registry_take(const struct gputopo_device *device, const void *base);
+
+bool registry_charge(struct registry *registry, size_t size);
+
+/* Whether the device can copy to and from them directly. */
+bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device *device);
+
+/* Host memory, as the device sees it. All zeros is pageable. on_device needs for_kernel. */
+int registry_classify(struct gputopo_device *device, const void *address, bool for_kernel,
+		      struct pointer_kind *kind);

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/slab.h"
+
+#include "lib/base/error.h"
+
+size_t slab_alignment(const struct gputopo_device *device)
+{
+	return max_size(device->environment->settings.alignment, device->traits.alignment);
+}
+
+static int from_host(struct slab *slab, enum gputopo_memory_kind kind, int node, unsigned int flags)
+{
+	int r;
+
+	slab->pages = (struct pages){ .size = slab->size,
+				      .kind = kind,
+				      .node = node,
+				      .device = slab->device,
+				      .owner = OWNER_POOL };
+	r = pinned_new(&slab->pages, flags);
+	slab->kind = slab->pages.kind;
+	slab->memory = slab->pages.memory;
+	slab->is_exact = !slab->pages.fell_back && slab->pages.placement == GPUTOPO_PLACEMENT_NEAR;
+	slab->single_use = slab->pages.by_chance;
+	return r;
+}
+
+/* Where the device's memory is the host's, it may as well be where the CPU can reach it. */
+static int from_device(struct slab *slab)
+{
+	struct gputopo_device *device = slab->device;
+	enum gputopo_bound bound;
+
+	if (!device->traits.is_unified ||
+	    pinned_check_kind(device, GPUTOPO_KIND_ZERO_COPY, &bound) < 0 ||
+	    from_host(slab, GPUTOPO_KIND_ZERO_COPY, device->node, PINNED_IF_ROOM) < 0) {
+		size_t room = SIZE_MAX;
+		int r = device->traits.is_unified ? device_free_memory(device, &room) : 0;
+
+		if (r == 0 && slab->size > room)
+			r = error_set(
+				-ENOMEM,
+				"it shares the host's memory, of which the job has too little left");
+		if (r == 0)
+			r = BACKEND(device, memory_new, slab->size, &slab->memory);
+		if (r < 0)
+			return r;
+		slab->kind = GPUTOPO_KIND_DEVICE;
+	}
+	slab->is_exact = true;
+	slab->pages.fell_back = slab->single_use = false;
+	return 0;
+}
+
+int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
+	     unsigned int flags, struct slab **slab)
+{
+	size_t alignment = slab_alignment(device);
+	bool is_mapped_by_us = kind == GPUTOPO_KIND_PINNED || kind == GPUTOPO_KIND_ZERO_COPY;
+	size_t natural = is_mapped_by_us ? page_size() : device->traits.alignment;
+	AUTO_FREE struct slab *made = calloc(1, sizeof(*made));
+	int r;
+
+	if (!made)
+		return error_no_memory();
+	made->device = device;
+	made->size = size + (alignment > natural ? alignment : 0);
+	r = kind == GPUTOPO_KIND_DEVICE ? from_device(made) : from_host(made, kind, node, flags);
+	if (r < 0)
+		return r;
+	/* A handle has no address to align. */
+	if (made->pages.base || !device->backend->part_new)
+		made->start = -(uintptr_t)(made->pages.base ? made->pages.base : made->memory) %
+			      alignment;
+	made->usable = size;
+	list_init(&made->idle_link);
+	*slab = steal(&made);
+	return 0;
+}
+
+void slab_free(struct slab *slab)
+{
+	if (slab->kind == GPUTOPO_KIND_DEVICE)
+		device_report(slab->device,
+			      BACKEND(slab->device, memory_free, slab->memory, slab->size));
+	else
+		pinned_free(&slab->pages);
+	event_drop(&slab->last_use);
+	free(slab);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* One piece of memory from the kernel or the driver, which a pool cuts into blocks. */
+#pragma once
+
+#include "lib/mover/device/event.h"
+#include "lib/mover/memory/pinned.h"
+
+struct slab {
+	struct gputopo_device *device;
+	enum gputopo_memory_kind kind; /* that it is */
+	struct pages pages; /* if it is host memory */
+	void *memory; /* the device's handle or address, for a buffer's kinds */
+	size_t size;
+	size_t start, usable; /* what alignment leaves */
+	bool is_exact; /* good enough for a strict request */
+
+	/* Its arena's. */
+	bool single_use; /* it holds one block, and goes when that is freed */
+	struct block *first;
+	struct list link, idle_link;
+	uint64_t idle_since;
+	struct gputopo_event *last_use; /* once it has left its arena */
+};
+
+/* flags are as for pinned_new(). */
+int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
+	     unsigned int flags, struct slab **slab);
+void slab_free(struct slab *slab);
+
+/* What every block of the device's pools is a multiple of, and starts at one of. */
+size_t slab_alignment(const struct gputopo_device *device);

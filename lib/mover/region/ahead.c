@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/region/ahead.h"
+
+#include "lib/mover/region/cache.h"
+#include "lib/mover/region/chunk.h"
+#include "lib/mover/region/image.h"
+#include "lib/mover/region/link.h"
+#include "lib/mover/region/managed.h"
+
+/* In accesses: enough for that many streams to be swept side by side. */
+#define EXPECTATION_LIFETIME 16
+#define VIEWS_AT_ONCE_MAX 8
+
+/* Then its own predictor remembers all that the shared one would. */
+static bool is_alone(const struct prefetcher *prefetcher, const struct gputopo_device *device)
+{
+	return device && device == prefetcher->last_side &&
+	       prefetcher->accesses_by_last_side > REPEATS_HISTORY;
+}
+
+const struct predictor *ahead_predictor(const struct prefetcher *prefetcher,
+					const struct gputopo_device *device)
+{
+	if (!device || !device->cache->predictor ||
+	    (!is_alone(prefetcher, device) && predictor_knows_order(prefetcher->order)))
+		return prefetcher->order;
+	return device->cache->predictor;
+}
+
+static size_t adaptive_distance(const struct prefetcher *prefetcher,
+				const struct gputopo_device *device)
+{
+	return distance_choose(device ? &device->cache->distance : &(struct distance){ 0 },
+			       &prefetcher->environment->settings);
+}
+
+size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_device *device)
+{
+	if (region->mode == GPUTOPO_PREFETCH_MODE_ADAPTIVE)
+		return adaptive_distance(region->prefetcher, device);
+	return region->mode == GPUTOPO_PREFETCH_MODE_FIXED ?
+		       region->prefetcher->environment->settings.prefetch_distance :
+		       0;
+}
+
+/* Guesses get half the budget at most, so that wrong ones cannot push out all that is in use. */
+static bool has_room_to_expect(const struct replica *replica)
+{
+	return replica->rank == RANK_EXPECTED ||
+	       range_fits(replica->cache->expected_bytes, replica->span.size,
+			  replica->cache->budget / 2);
+}
+
+/* Guesses that lie further ahead give up their share to a nearer one. */
+static bool make_room_to_expect(const struct replica *replica, size_t steps)
+{
+	const struct list *expected = &replica->cache->ranks[RANK_EXPECTED];
+
+	for (struct list *link = expected->prev;
+	     link != expected && !has_room_to_expect(replica);) {
+		struct replica *other = list_entry(link, struct replica, link);
+
+		link = link->prev;
+		if (steps && eviction_is_used_after(other, steps))
+			cache_unprotect(other);
+	}
+	return has_room_to_expect(replica);
+}
+
+int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
+		  bool fetches, enum priority priority)
+{
+	AUTO_EVENT struct gputopo_event *obstacle = NULL;
+	int r;
+
+	if (replica->views)
+		return 0;
+	if (rank == RANK_EXPECTED && !make_room_to_expect(replica, claim.steps))
+		return -ENOSPC;
+	r = cache_give_memory(replica, claim, &obstacle);
+	if (r < 0)
+		return r;
+	cache_protect(replica, rank, accesses);
+	if (fetches && replica->state == REPLICA_STALE)
+		link_wish(replica, priority);
+	return 0;
+}
+
+static void follow_sequence(struct gputopo_region *region, struct gputopo_device *device,
+			    struct range range)
+{
+	size_t from = range.offset + range.length,
+	       steps = region->prefetcher->environment->settings.prefetch_max_distance;
+	struct range next = { from, min_size(region->sequence_end - from,
+					     max_size(range.length, region->chunk_size) * steps) };
+	struct image *image;
+	int r = 0;
+
+	if (from >= region->sequence_end) {
+		region->sequence_cache = NULL;
+		return;
+	}
+	if (!region_is_managed(region))
+		r = image_get(region, device, &image);
+	region->prefetcher->round++;
+	for (struct chunk *chunk = range_first(region, next);
+	     r == 0 && chunk < range_end(region, next); chunk++)
+		r = region_is_managed(region) ?
+			    managed_prefetch(chunk, device) :
+			    ahead_prepare(
+				    image_replica(image, chunk), (struct claim){ RANK_REQUESTED },
+				    RANK_REQUESTED, EXPECTATION_LIFETIME,
+				    chunk->hint != GPUTOPO_HINT_WRITE_MOSTLY, PRIORITY_NORMAL);
+	prefetcher_excuse(region->prefetcher, r);
+}
+
+void ahead_observe(struct gputopo_region *region, struct gputopo_device *device, struct range range,
+		   unsigned int flags)
+{
+	const struct access access = {
+		region, device, range.offset, range.length, region->chunk_size, flags
+	};
+	struct prefetcher *prefetcher = region->prefetcher;
+
+	prefetcher->clock++;
+	prefetcher->views_at_once =
+		max_size(1, min_size(prefetcher->views_held, VIEWS_AT_ONCE_MAX));
+	if (device)
+		cache_expire(device->cache);
+	if (region->mode != GPUTOPO_PREFETCH_MODE_OFF) {
+		prefetcher->accesses_by_last_side =
+			device == prefetcher->last_side ? prefetcher->accesses_by_last_side + 1 : 1;
+		prefetcher->last_side = device;
+		if (!is_alone(prefetcher, device))
+			predictor_observe(prefetcher->order, &access);
+		if (device)
+			predictor_observe(device->cache->predictor, &access);
+	}
+	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_MODE_OFF ?
+					 0 :
+					 predictor_patterns(ahead_predictor(prefetcher, device));
+	region->stats.distance = ahead_distance(region, device);
+	if (device && region->sequence_cache == device->cache)
+		follow_sequence(region, device, range);
+}
+
+/* One access that is predicted. */
+struct guess {
+	struct gputopo_region *region;
+	struct gputopo_device *device;
+	struct range range;
+	unsigned int flags;
+	size_t steps;
+	bool is_last_step; /* of its distance, and not the first */
+};
+
+static int save_for_host(struct chunk *chunk)
+{
+	AUTO_EVENT struct gputopo_event *obstacle = NULL;
+
+	return chunk_is_being_written(chunk) ? 0 : chunk_save(chunk, &obstacle);
+}
+
+static int act_on_chunk(const struct guess *guess, struct image *image, struct chunk *chunk)
+{
+	const uint64_t round = guess->region->prefetcher->round;
+	bool fetches = !range_overwrites(guess->range, guess->flags, chunk) &&
+		       (chunk->written_in != round || chunk->next_writer == guess->device);
+
+	if (guess->flags & GPUTOPO_WRITE &&
+	    (chunk->written_in != round || chunk->next_writer != guess->device)) {
+		/* Two sides will write it first, so it is of use to neither's later accesses. */
+		chunk->next_writer = chunk->written_in == round ? (void *)chunk : guess->device;
+		chunk->written_in = round;
+	}
+	if (region_is_managed(guess->region))
+		return guess->device && fetches ? managed_prefetch(chunk, guess->device) : 0;
+	if (!image)
+		return fetches ? save_for_host(chunk) : 0;
+	return ahead_prepare(image_replica(image, chunk),
+			     (struct claim){ RANK_REQUESTED, guess->steps }, RANK_EXPECTED,
+			     EXPECTATION_LIFETIME + guess->steps, fetches, PRIORITY_NORMAL);
+}
+
+static int find_image(const struct guess *guess, struct image **image)
+{
+	*image = NULL;
+	return guess->device && !region_is_managed(guess->region) ?
+		       image_get(guess->region, guess->device, image) :
+		       0;
+}
+
+/* Protects what is in place already, so a nearer guess cannot evict it. Whether that was all. */
+static bool mark(const struct guess *guess)
+{
+	struct chunk *end = range_end(guess->region, guess->range);
+	struct image *image;
+	bool is_all = true;
+
+	if (find_image(guess, &image) < 0 || !image)
+		return false;
+	for (struct chunk *chunk = range_first(guess->region, guess->range); chunk < end; chunk++) {
+		struct replica *replica = image_replica(image, chunk);
+
+		is_all &= replica->state == REPLICA_VALID && !replica->views;
+		if (replica->state != REPLICA_VALID)
+			continue;
+		eviction_note_next_use(replica, guess->steps);
+		if (has_room_to_expect(replica))
+			cache_protect(replica, RANK_EXPECTED, EXPECTATION_LIFETIME + guess->steps);
+	}
+	return is_all;
+}
+
+/* Making room takes time, so the link is kept busy meanwhile. */
+static int act(const struct guess *guess)
+{
+	struct chunk *end = range_end(guess->region, guess->range);
+	struct image *image;
+	int r = find_image(guess, &image);
+
+	for (struct chunk *chunk = range_first(guess->region, guess->range);
+	     chunk < end && (r == 0 || r == -EAGAIN); chunk++) {
+		r = act_on_chunk(guess, image, chunk);
+		if (image && r == 0)
+			link_serve(image->cache);
+	}
+	return r;
+}
+
+static size_t gather(const struct prefetcher *prefetcher, const struct gputopo_device *device,
+		     struct guess *guesses)
+{
+	const struct predictor *predictor = ahead_predictor(prefetcher, device);
+	const size_t at_once = predictor_knows_order(predictor) ? prefetcher->views_at_once : 1;
+	const size_t distances[] = {
+		[GPUTOPO_PREFETCH_MODE_ADAPTIVE] = adaptive_distance(prefetcher, device) * at_once,
+		[GPUTOPO_PREFETCH_MODE_FIXED] =
+			prefetcher->environment->settings.prefetch_distance * at_once
+	};
+	const size_t farthest =
+		min_size(max_size(distances[1], distances[2]), PREFETCH_DISTANCE_MAX);
+	struct access access;
+	size_t count = 0;
+
+	for (size_t steps = 1; steps <= farthest && predictor_ahead(predictor, steps, &access);
+	     steps++) {
+		struct gputopo_region *region = access.region;
+		size_t distance = region ? distances[region->mode] : 0;
+
+		if (steps <= distance && access.offset < region->size)
+			guesses[count++] = (struct guess){
+				region,
+				access.device,
+				{ access.offset,
+				  min_size(access.length, region->size - access.offset) },
+				access.flags,
+				steps,
+				steps > at_once && steps + at_once > distance
+			};
+	}
+	return count;
+}
+
+void ahead_look(struct prefetcher *prefetcher, struct gputopo_device *device, bool all_the_way)
+{
+	struct guess guesses[PREFETCH_DISTANCE_MAX];
+	size_t count = prefetcher->content_at == prefetcher->clock ?
+			       0 :
+			       gather(prefetcher, device, guesses);
+	bool is_all_in_place = true;
+
+	prefetcher->round++;
+	for (size_t i = 0; i < count; i++)
+		is_all_in_place &= mark(&guesses[i]);
+	if (is_all_in_place && count)
+		prefetcher->content_at = prefetcher->clock;
+	for (size_t i = 0; i < count && !is_all_in_place; i++)
+		if (all_the_way || !guesses[i].is_last_step)
+			prefetcher_excuse(prefetcher, act(&guesses[i]));
+	if (device)
+		link_serve(device->cache);
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* Tells the predictors of accesses, and acts on what they expect. They want the lock. */
+#pragma once
+
+#include "lib/mover/region/eviction.h"
+
+/* The device is NULL for the host, and else has its cache started. */
+void ahead_observe(struct gputopo_region *region, struct gputopo_device *device, struct range range,
+		   unsigned int flags);
+
+/* Before a kernel is launched it stops a step short, since making room takes time. */
+void ahead_look(struct prefetcher *prefetcher, struct gputopo_device *device, bool all_the_way);
+
+/* The one that knows best what that device, or the host, will do. */
+const struct predictor *ahead_predictor(const struct prefetcher *prefetcher,
+					const struct gputopo_device *device);
+
+/* In accesses, for that region. */
+size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_device *device);
+
+/* Gives it memory and protects it for that many accesses; with fetch, wishes for its data. */
+int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
+		  bool fetches, enum priority priority);

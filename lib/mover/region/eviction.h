@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* Which replica gives way: the least recently used, or on a loop the one needed last. */
+#pragma once
+
+#include "lib/mover/region/model.h"
+
+/* Who wants the room. */
+struct claim {
+	enum rank outranks; /* only those of a lower rank give way */
+	size_t steps; /* until it is needed */
+	bool waits;
+};
+
+#define CLAIM_DEMAND ((struct claim){ RANKS, 0, true })
+
+/*
+ * One that is at rest, and not the only good copy. -ENOSPC if there is none to have. A dirty one
+ * has its write-back started. Those that are not ready are passed over for the rest of the round.
+ */
+int eviction_choose(struct cache *cache, struct claim claim, struct replica **victim,
+		    struct gputopo_event **obstacle);
+
+/* As of now, in accesses. */
+void eviction_note_next_use(struct replica *replica, size_t steps);
+
+/* Whether that has been noted, and is further off. */
+bool eviction_is_used_after(const struct replica *replica, size_t steps);

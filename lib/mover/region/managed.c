@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/region/managed.h"
+
+#include "lib/base/error.h"
+#include "lib/mover/region/cache.h"
+
+int managed_at_rest(const struct gputopo_region *region, bool writing,
+		    struct gputopo_event **obstacle)
+{
+	int r = fences_passed(&region->writes, obstacle);
+
+	return r == 0 && writing ? fences_passed(&region->reads, obstacle) : r;
+}
+
+/* The driver does not say when pages have arrived, so none counts as in time. */
+bool managed_count_use(struct chunk *chunk, const struct gputopo_device *device)
+{
+	struct gputopo_region_stats *stats = &chunk->region->stats;
+	bool was_sent = device && chunk->sent_to == device;
+
+	stats->prefetches_pending -= chunk->sent_to != NULL;
+	stats->prefetches_late += was_sent;
+	stats->prefetches_unused += chunk->sent_to && !was_sent;
+	chunk->sent_to = NULL;
+	return was_sent;
+}
+
+int managed_acquire(const struct gputopo_view *view)
+{
+	struct gputopo_region *region = view->region;
+	struct gputopo_queue *queue = view->queue;
+	bool writing = view->flags & GPUTOPO_WRITE;
+	int r = queue ? device_check_backend(queue->device, "cuda") : 0;
+
+	if (!queue)
+		RETRY(region->prefetcher, r, managed_at_rest(region, writing, &obstacle));
+	if (r == 0 && queue)
+		r = cache_start(queue->device->cache);
+	if (r == 0 && queue)
+		r = fences_precede(&region->writes, queue);
+	if (r == 0 && queue && writing)
+		r = fences_precede(&region->reads, queue);
+	view_foreach (chunk, view) {
+		if (r < 0 || managed_count_use(chunk, queue ? queue->device : NULL) || !queue)
+			continue;
+		r = BACKEND(queue->device, managed_prefetch, queue->stream, chunk->host,
+			    chunk->size);
+		region->stats.misses += r == 0;
+	}
+	return r;
+}
+
+int managed_release(const struct gputopo_view *view)
+{
+	struct fences *fences =
+		view->flags & GPUTOPO_WRITE ? &view->region->writes : &view->region->reads;
+	AUTO_EVENT struct gputopo_event *used = NULL;
+	int r = fences_reserve(fences);
+
+	if (r == 0)
+		r = queue_record(view->queue, &used);
+	if (r == 0)
+		fences_add(fences, used);
+	return r;
+}
+
+int managed_prefetch(struct chunk *chunk, struct gputopo_device *device)
+{
+	struct gputopo_region *region = chunk->region;
+	AUTO_EVENT struct gputopo_event *sent = NULL;
+	int r = device_check_backend(device, "cuda");
+
+	if (r == 0)
+		r = cache_start(device->cache);
+	if (r < 0 || chunk->sent_to == device)
+		return r;
+	r = fences_reserve(&region->reads);
+	if (r == 0)
+		r = BACKEND(device, managed_prefetch, device->cache->guesses->stream, chunk->host,
+			    chunk->size);
+	if (r == 0 && (r = queue_record(device->cache->guesses, &sent)) < 0)
+		queue_abandon(device->cache->guesses, r);
+	if (r != 0)
+		return r;
+	fences_add(&region->reads, sent);
+	managed_count_use(chunk, NULL);
+	chunk->sent_to = device;
+	region->stats.prefetches_issued++;
+	region->stats.prefetches_pending++;
+	return 0;
+}
+
+int managed_advise(struct gputopo_region *region, struct range range, struct gputopo_device *device,
+		   unsigned int hint)
+{
+	int r = device_check_backend(device, "cuda");
+
+	return r < 0 ? r :
+		       BACKEND(device, managed_advise, region->host + range.offset, range.length,
+			       hint == GPUTOPO_HINT_READ_MOSTLY, hint == GPUTOPO_HINT_WRITE_MOSTLY);
+}

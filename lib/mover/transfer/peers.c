@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/transfer/peers.h"
+
+#include <stdio.h>
+
+#include "lib/base/error.h"
+#include "lib/map/topology/route.h"
+#include "lib/mover/transfer/proof.h"
+
+struct pair {
+	struct gputopo_device *from, *to;
+	bool is_proved;
+	int failure; /* for good, unless it is a lack of memory */
+	char reason[ROUTE_REASON_MAX];
+	struct routes routes;
+	uint64_t as_of; /* the lesson that they are up to date with */
+};
+
+/* A GPU that could not be opened to relay. */
+struct hidden {
+	const struct gputopo_accel *accel;
+	char reason[ROUTE_REASON_MAX];
+};
+
+struct peers {
+	pthread_mutex_t lock;
+	struct peer_hooks hooks;
+	struct vector pairs, hidden;
+	uint64_t lessons;
+	atomic_bool warned;
+};
+
+int peers_new(const struct peer_hooks *hooks, struct peers **peers)
+{
+	*peers = calloc(1, sizeof(**peers));
+	if (!*peers)
+		return error_no_memory();
+	pthread_mutex_init(&(*peers)->lock, NULL);
+	(*peers)->hooks = *hooks;
+	(*peers)->lessons = 1;
+	return 0;
+}
+
+void peers_free(struct peers *peers)
+{
+	if (!peers)
+		return;
+	vector_clear(&peers->pairs, free);
+	vector_clear(&peers->hidden, free);
+	free(peers);
+}
+
+static struct pair *find_pair(const struct gputopo_device *from, const struct gputopo_device *to)
+{
+	struct pair *pair;
+
+	vector_foreach (pair, &from->environment->peers->pairs)
+		if (pair->from == from && pair->to == to)
+			return pair;
+	return NULL;
+}
+
+static struct pair *get_pair(struct gputopo_device *from, struct gputopo_device *to)
+{
+	struct pair *pair = find_pair(from, to);
+
+	if (!pair && (pair = vector_push_new(&from->environment->peers->pairs, sizeof(*pair)))) {
+		pair->from = from;
+		pair->to = to;
+	}
+	return pair;
+}
+
+static struct end end_of_device(const struct gputopo_device *device)
+{
+	const struct gputopo_accel *accel = device->accel;
+
+	return (struct end){ device->id, accel, accel ? accel->pci : NULL,
+			     accel ? accel->numa_node : device->node };
+}
+
+/* NULL for a relay that has not been opened. */
+static const struct gputopo_device *device_of(struct end end, const struct pair *pair)
+{
+	if (end.id == pair->from->id || end.id == pair->to->id)
+		return end.id == pair->from->id ? pair->from : pair->to;
+	device_foreach (device, pair->from->environment)
+		if (device->accel == end.accel && device->backend == pair->from->backend &&
+		    !device->home)
+			return device;
+	return NULL;
+}
+
+static const char *why_not(struct end from, struct end to, void *data)
+{
+	const struct pair *whole = data, *known = NULL;
+	const struct gputopo_device *source = device_of(from, whole);
+	const struct hidden *hidden;
+
+	if (whole->from->backend != whole->to->backend)
+		return "they are in different runtimes";
+	vector_foreach (hidden, &whole->from->environment->peers->hidden)
+		if ((hidden->accel == from.accel && !source) ||
+		    (hidden->accel == to.accel && !device_of(to, whole)))
+			return hidden->reason;
+	if (source)
+		known = find_pair(source, device_of(to, whole));
+	return known && known->failure ? known->reason : NULL;
+}
+
+static size_t peers_of(struct end end, struct end other, void *data)
+{
+	const struct gputopo_device *device = device_of(end, data),
+				    *besides = device_of(other, data);
+	size_t count = 0;
+
+	if (!device)
+		return 0;
+	device_foreach (peer, device->environment) {
+		const struct pair *there = find_pair(device, peer), *back = find_pair(peer, device);
+
+		count += peer != besides &&
+			 ((there && there->is_proved) || (back && back->is_proved));
+	}
+	return count;
+}
+
+static void update(struct peers *peers, struct pair *pair)
+{
+	const struct route_facts facts = { why_not, peers_of, pair };
+
+	if (!pair->as_of && pair->from->accel && pair->from->backend == pair->to->backend)
+		peers->hooks.learn_links(pair->from->accel);
+	if (pair->as_of != peers->lessons)
+		pair->routes =
+			routes_between(pair->from->environment->topology, end_of_device(pair->from),
+				       end_of_device(pair->to), &facts);
+	pair->as_of = peers->lessons;
+}
+
+static void note_failure(struct pair *pair, int failure)
+{
+	const struct environment *environment = pair->from->environment;
+
+	if (pair->failure)
+		return;
+	pair->failure = failure;
+	snprintf(pair->reason, sizeof(pair->reason), "%s", error_message());
+	environment->peers->lessons++;
+	if (failure != -ENOTSUP)
+		log_fallback(&environment->log, &environment->peers->warned,
+			     "%s cannot copy straight to %s: %s; its copies take a slower way",
+			     pair->from->id, pair->to->id, pair->reason);
+}
+
+/* These two give 1 if the way is open, and 0 if they have learnt that it is not. */
+static int prove(struct gputopo_device *from, struct gputopo_device *to)
+{
+	struct pair *pair = get_pair(from, to);
+	int r;
+
+	if (!pair)
+		return -ENOMEM;
+	if (!pair->is_proved && !pair->failure) {
+		r = peer_prove(from, to);
+		if (r < 0)
+			note_failure(pair, r);
+		pair->is_proved = r == 0;
+		from->environment->peers->lessons++;
+	}
+	return !pair->failure;
+}
+
+static int open_relay(struct peers *peers, const struct pair *pair, struct gputopo_device **via)
+{
+	const struct gputopo_accel *accel = pair->routes.via;
+	struct hidden *hidden;
+	int r;
+
+	if (peers->hooks.open_sibling(peers->hooks.context, pair->from, accel, via) == 0) {
+		r = prove(pair->from, *via);
+		return r > 0 ? prove(*via, pair->to) : r;
+	}
+	hidden = vector_push_new(&peers->hidden, sizeof(*hidden));
+	if (!hidden)
+		return -ENOMEM;
+	hidden->accel = accel;
+	snprintf(hidden->reason, sizeof(hidden->reason), "%s", error_message());
+	peers->lessons++;
+	return 0;
+}
+
+static enum gputopo_route_kind choose(const struct routes *routes, size_t size, unsigned int flags)
+{
+	if (flags & GPUTOPO_STAGED)
+		return GPUTOPO_ROUTE_STAGED;
+	return flags & COPY_ONLY_DIRECT ? GPUTOPO_ROUTE_DIRECT : routes_choose(routes, size);
+}
+
+static struct gputopo_route describe(const struct routes *routes, enum gputopo_route_kind kind,
+				     size_t size)
+{
+	const struct route *chosen = &routes->by_kind[kind];
+	struct gputopo_route route = { kind, kind == GPUTOPO_ROUTE_RELAYED ? routes->via : NULL,
+				       kind == GPUTOPO_ROUTE_STAGED ? routes->node : UNKNOWN,
+				       chosen->is_known ? chosen->bytes_per_second : UNKNOWN };
+
+	if (kind != GPUTOPO_ROUTE_DIRECT)
+		routes_explain(routes, GPUTOPO_ROUTE_DIRECT, size, route.reason);
+	return route;
+}
+
+static int settle_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+			unsigned int flags, struct gputopo_route *route,
+			struct gputopo_device **via)
+{
+	struct peers *peers = from->environment->peers;
+	LOCKED(&peers->lock);
+	struct pair *pair = get_pair(from, to);
+	int r = pair ? 0 : -ENOMEM;
+
+	if (pair && pair->failure == -ENOMEM) {
+		pair->failure = 0;
+		peers->lessons++;
+	}
+	while (r == 0) {
+		enum gputopo_route_kind kind;
+
+		update(peers, pair);
+		kind = choose(&pair->routes, size, flags);
+		*route = describe(&pair->routes, kind, size);
+		if (!pair->routes.by_kind[kind].is_possible)
+			return error_set(
+				-ENOTSUP,
+				"%s cannot copy straight to %s: %s; without strict it takes a slower way",
+				from->id, to->id, pair->routes.by_kind[kind].refusal);
+		if (kind == GPUTOPO_ROUTE_STAGED)
+			return 0;
+		r = kind == GPUTOPO_ROUTE_DIRECT ? prove(from, to) : open_relay(peers, pair, via);
+	}
+	return r < 0 ? r : 0;
+}
+
+int peers_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+		unsigned int flags, struct gputopo_route *route, struct gputopo_device **via)
+{
+	bool is_staged = flags & GPUTOPO_STAGED;
+
+	if (from != to)
+		return settle_route(from, to, size, flags, route, via);
+	*route = (struct gputopo_route){ is_staged ? GPUTOPO_ROUTE_STAGED : GPUTOPO_ROUTE_DIRECT,
+					 NULL, is_staged ? to->node : UNKNOWN, UNKNOWN };
+	return 0;
+}
+
+void peers_note_refusal(struct gputopo_device *from, struct gputopo_device *to)
+{
+	LOCKED(&from->environment->peers->lock);
+
+	note_failure(find_pair(from, to), -EIO);
+}
+
+const char *peers_get_refusal(const struct gputopo_device *from, const struct gputopo_device *to)
+{
+	LOCKED(&from->environment->peers->lock);
+	const struct pair *pair = find_pair(from, to);
+
+	return pair && pair->failure ? pair->reason : NULL;
+}
+
+int gputopo_device_get_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+			     struct gputopo_route *route, size_t route_size)
+{
+	struct gputopo_route own = { GPUTOPO_ROUTE_DIRECT, NULL, UNKNOWN, UNKNOWN };
+	struct gputopo_device *via;
+	int r = to && route ? device_check(from) : error_null_argument();
+
+	if (r == 0 && from->environment != to->environment)
+		r = error_set(-EINVAL, "the devices are of different contexts; use one");
+	/* The CPU's memory is the host's, which every device reaches. */
+	if (r == 0 && !from->backend->is_cpu && !to->backend->is_cpu)
+		r = peers_route(from, to, size, 0, &own, &via);
+	if (r == 0)
+		fill_sized(route, route_size, &own, sizeof(own));
+	return r;
+}
+
+static struct gputopo_copy_stats stats_of(const struct gputopo_device *device)
+{
+	struct gputopo_copy_stats stats = { device->bytes_by_route[GPUTOPO_ROUTE_DIRECT],
+					    device->bytes_by_route[GPUTOPO_ROUTE_RELAYED],
+					    device->bytes_by_route[GPUTOPO_ROUTE_STAGED],
+					    .batch_fallbacks = device->batch_fallbacks };
+	LOCKED(&device->environment->peers->lock);
+	const struct pair *pair;
+
+	vector_foreach (pair, &device->environment->peers->pairs)
+		if (pair->from == device && pair->failure && pair->failure != -ENOTSUP)
+			++*(pair->failure == -EBADMSG ? &stats.peers_corrupt :
+							&stats.peers_refused);
+	return stats;
+}
+
+int gputopo_device_get_copy_stats(struct gputopo_device *device, struct gputopo_copy_stats *stats,
+				  size_t stats_size)
+{
+	struct gputopo_copy_stats own;
+	int r = stats ? device_check(device) : error_null_argument();
+
+	if (r != 0)
+		return r;
+	own = stats_of(device);
+	fill_sized(stats, stats_size, &own, sizeof(own));
+	return 0;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* What a context has learnt of each ordered pair of devices, and the route that follows from it. */
+#pragma once
+
+#include "lib/mover/transfer/place.h"
+
+/* What the layer above does for this one. */
+struct peer_hooks {
+	void *context;
+	int (*open_sibling)(void *context, const struct gputopo_device *device,
+			    const struct gputopo_accel *accel, struct gputopo_device **sibling);
+	void (*learn_links)(const struct gputopo_accel *accel);
+};
+
+int peers_new(const struct peer_hooks *hooks, struct peers **peers);
+void peers_free(struct peers *peers);
+
+/* A route whose every link has been proved. via is set for a relay. It takes a copy's flags. */
+int peers_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+		unsigned int flags, struct gputopo_route *route, struct gputopo_device **via);
+
+/* Takes the present error as the driver's refusal of a pair that was proved. */
+void peers_note_refusal(struct gputopo_device *from, struct gputopo_device *to);
+
+/* Why a pair that was tried is not used; or NULL. */
+const char *peers_get_refusal(const struct gputopo_device *from, const struct gputopo_device *to);

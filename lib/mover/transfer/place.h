@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/* The ends of a copy, once they have been checked. */
+#pragma once
+
+#include "lib/mover/device/queue.h"
+
+/* Beside the public flags: refuse a route that is not direct, or a batch that is not one. */
+#define COPY_ONLY_DIRECT (1U << 31)
+
+struct place {
+	struct gputopo_device *device; /* NULL for host memory */
+	void *memory;
+	size_t offset;
+	size_t span_size; /* of a span, which peers cannot reach unless it is shared; or 0 */
+	bool is_wrapped;
+};
+
+struct leg {
+	struct place to, from;
+	size_t size;
+};
+
+/* A buffer that is host memory becomes just that, for another device's queue. */
+int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place *given, size_t size,
+		  struct place *place);
+
+/* Both places, which must not overlap. */
+int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given,
+		struct leg *leg);
+
+/* The same for that many, from the first on. The error names the piece. */
+int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
+		 size_t count, struct leg *legs);
+
+/* Checks what every copy is given, and adds COPY_ONLY_DIRECT to the flags where it applies. */
+int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
+
+/* Records the event that was asked for. After a failure it leaves nothing in flight. */
+int copy_conclude(struct gputopo_queue *queue, int result, struct gputopo_event **event);
+
+static inline struct place place_after(struct place place, size_t bytes)
+{
+	place.offset += bytes;
+	return place;
+}
+
+static inline char *place_address(const struct place *place)
+{
+	return (char *)place->memory + place->offset;
+}
+
+/* At most size bytes of a leg, from this far into it. */
+static inline struct leg leg_part(const struct leg *leg, size_t from, size_t size)
+{
+	return (struct leg){ place_after(leg->to, from), place_after(leg->from, from),
+			     min_size(size, leg->size - from) };
+}
+
+/* The device at either end, of a leg that has at most one. */
+static inline struct gputopo_device *leg_device(const struct leg *leg)
+{
+	return leg->to.device ? leg->to.device : leg->from.device;
+}
+
+static inline bool leg_joins_devices(const struct leg *leg)
+{
+	return leg->to.device && leg->from.device && leg->to.device != leg->from.device;
+}
+
+/* As the back end takes one with an end on the host. */
+static inline struct copy leg_as_copy(const struct leg *leg)
+{
+	const struct place *own = leg->to.device ? &leg->to : &leg->from;
+
+	return (struct copy){ leg->to.device ? UPLOAD : DOWNLOAD, own->memory, own->offset,
+			      place_address(leg->to.device ? &leg->from : &leg->to), leg->size };
+}
+
+/* And any other. */
+struct move leg_as_move(const struct leg *leg);
+
+/* One command, for a leg that the queue's device can do as it is. */
+int leg_enqueue(struct gputopo_queue *queue, const struct leg *leg);

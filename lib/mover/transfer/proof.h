@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* A peer copy can return success and deliver zeros, so each ordered pair is tried with data. */
+#pragma once
+
+#include "lib/mover/transfer/place.h"
+
+/* The one whose stream runs a copy between them. */
+static inline struct gputopo_device *peer_runner(struct gputopo_device *from,
+						 struct gputopo_device *to)
+{
+	return from->backend->pulls ? to : from;
+}
+
+/*
+ * Enables access and tries it. -EBADMSG if the data was wrong or never came, and -ENOTSUP if the
+ * runtime has no way at all. After a failure, access is as the application had it.
+ */
+int peer_prove(struct gputopo_device *from, struct gputopo_device *to);

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies between two buffers by a route: direct, relayed or staged. */
+#pragma once
+
+#include "lib/mover/transfer/place.h"
+
+int routed_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags);

@@ -1,7 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include "lib/device/device.h"
-
-/* Evicts about that much, for an allocation that failed. Whether it freed any. */
-bool budget_give_way(struct gputopo_device *device, size_t bytes);
