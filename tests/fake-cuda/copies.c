@@ -29,6 +29,7 @@ static CUresult start_copy(enum direction direction, CUdeviceptr device, const v
 	int pinning = fake_pinning(host, size);
 
 	REQUIRE(copy.memory && pinning >= 0, INVALID_VALUE);
+	REQUIRE(direction == UPLOAD || !fake_is_read_only(host), INVALID_VALUE);
 	TRY(fake_enqueue(stream, run_copy, &copy, sizeof(copy)));
 	return blocking || !pinning ? cuStreamSynchronize(stream) : CUDA_SUCCESS;
 }

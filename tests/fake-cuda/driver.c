@@ -189,7 +189,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		 attribute == CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE)
 		*value = FAKE_L2_MOST;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_ECC_ENABLED ||
-		 attribute == CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT)
+		 attribute == CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT ||
+		 attribute == CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)
 		*value = 1;
 	else
 		return CUDA_ERROR_INVALID_VALUE;
@@ -238,7 +239,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 	ENTER(CLEANS_UP);
 	REQUIRE(gpus[device].references, INVALID_CONTEXT);
 	if (--gpus[device].references == 0) {
-		fake_free_default_stream(&gpus[device]);
+		fake_free_default_streams(&gpus[device]);
 		fake_forget_peers(&gpus[device]);
 	}
 	fake_objects--;

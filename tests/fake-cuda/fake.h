@@ -56,7 +56,7 @@ CUresult fake_enqueue(CUstream stream, void (*function)(void *), const void *dat
 
 /* Waits for all of a context's streams. */
 void fake_drain(CUcontext context);
-void fake_free_default_stream(CUcontext context);
+void fake_free_default_streams(CUcontext context);
 
 /* Spoils every capture in progress, and says whether there was one. */
 bool fake_spoil_captures(void);
@@ -71,6 +71,7 @@ void fake_forget_peers(CUcontext context);
 
 /* 1 for host memory inside one registration, 0 for pageable memory, and -1 across an edge. */
 int fake_pinning(const void *address, size_t size);
+bool fake_is_read_only(const void *address);
 
 /* As CUDA 8 has them, which newer headers no longer declare. */
 CUresult fake_prefetch(CUdeviceptr address, size_t size, CUdevice device, CUstream stream);

@@ -3,6 +3,7 @@
  * Device addresses come from the lower half of an arena, which is never mapped. The memory is at
  * the same place in the upper half. Addresses are not reused, so a late access faults.
  */
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "lib/base/list.h"
@@ -27,6 +28,7 @@ struct range {
 	size_t size;
 	CUcontext context; /* that may use it */
 	unsigned int granted; /* the GPUs that may use a mapping, as bits */
+	unsigned int flags; /* of a registration */
 	struct backing *backing;
 	struct list link;
 };
@@ -168,6 +170,14 @@ int fake_pinning(const void *address, size_t size)
 	return holds(range, (uintptr_t)address, size) ? 1 : -1;
 }
 
+bool fake_is_read_only(const void *address)
+{
+	LOCKED(&lock);
+	const struct range *range = find(REGISTERED, (uintptr_t)address, 1);
+
+	return range && range->flags & CU_MEMHOSTREGISTER_READ_ONLY;
+}
+
 size_t fake_cuda_registered_bytes(void)
 {
 	size_t bytes = 0;
@@ -208,20 +218,43 @@ CUresult cuMemFree(CUdeviceptr address)
 	return take_away(ALLOCATED, address, 0);
 }
 
-static CUresult register_pages(void *address, size_t size)
+/* Whether any of it is mapped but not writable. */
+static bool is_write_protected(uintptr_t base, size_t size)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+	bool found = false;
+
+	while (maps && !found && getline(&line, &capacity, maps) > 0) {
+		char *rest;
+		const uintptr_t start = strtoul(line, &rest, 16),
+				end = strtoul(rest + 1, &rest, 16);
+
+		found = start < base + size && base < end && rest[2] != 'w';
+	}
+	if (maps)
+		fclose(maps);
+	return found;
+}
+
+static CUresult register_pages(void *address, size_t size, unsigned int flags)
 {
 	LOCKED(&lock);
 
 	REQUIRE(address && size, INVALID_VALUE);
 	REQUIRE(!find(REGISTERED, (uintptr_t)address, size), HOST_MEMORY_ALREADY_REGISTERED);
-	add(REGISTERED, (uintptr_t)address, size, fake_current());
+	add(REGISTERED, (uintptr_t)address, size, fake_current())->flags = flags;
 	return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostRegister(void *address, size_t size, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
-	return register_pages(address, size);
+	REQUIRE(flags & CU_MEMHOSTREGISTER_READ_ONLY ||
+			!is_write_protected((uintptr_t)address, size),
+		INVALID_VALUE);
+	return register_pages(address, size, flags);
 }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned int flags)
@@ -235,6 +268,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned 
 CUresult cuMemHostUnregister(void *address)
 {
 	ENTER(NEEDS_CONTEXT | CLEANS_UP | SPOILS_CAPTURE);
+	fake_drain(fake_current());
 	return take_away(REGISTERED, (uintptr_t)address, 0);
 }
 
@@ -242,7 +276,7 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
 	REQUIRE(posix_memalign(address, page_size(), size) == 0, OUT_OF_MEMORY);
-	return register_pages(memset(*address, POISON, size), size);
+	return register_pages(memset(*address, POISON, size), size, 0);
 }
 
 CUresult cuMemFreeHost(void *address)

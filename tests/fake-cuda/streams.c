@@ -7,6 +7,7 @@
 #include "tests/fake-cuda/fake.h"
 
 #define DELAY_MAX_MICROSECONDS 300
+#define LEGACY 1UL
 
 struct operation {
 	void (*function)(void *data);
@@ -24,7 +25,7 @@ struct CUgraph_st {
 struct CUstream_st {
 	CUcontext context;
 	void *thread;
-	bool is_default;
+	unsigned long owner; /* LEGACY, or the thread whose default stream it is; otherwise 0 */
 	CUgraph capture;
 	CUstreamAttrValue window;
 	struct list link;
@@ -70,33 +71,56 @@ static void stream_free(CUstream stream)
 	fake_object_free(stream);
 }
 
-static CUstream default_stream(CUcontext context, bool make)
+/* Unlike a pthread_t, it is never used again. */
+static unsigned long thread_number(void)
+{
+	static atomic_ulong last = LEGACY;
+	static _Thread_local unsigned long number;
+
+	if (!number)
+		number = ++last;
+	return number;
+}
+
+static CUstream default_stream(unsigned long owner)
 {
 	CUstream stream;
 	LOCKED(&lock);
 
 	list_foreach (link, &streams)
-		if (stream_of(link)->is_default && stream_of(link)->context == context)
+		if (stream_of(link)->owner == owner && stream_of(link)->context == fake_current())
 			return stream_of(link);
-	if (!make)
-		return NULL;
 	stream = stream_new();
-	stream->is_default = true;
+	stream->owner = owner;
 	return stream;
 }
 
-void fake_free_default_stream(CUcontext context)
+static CUstream any_default_stream(CUcontext context)
 {
-	CUstream stream = default_stream(context, false);
+	LOCKED(&lock);
 
-	if (stream)
+	list_foreach (link, &streams)
+		if (stream_of(link)->owner && stream_of(link)->context == context)
+			return stream_of(link);
+	return NULL;
+}
+
+void fake_free_default_streams(CUcontext context)
+{
+	for (CUstream stream; (stream = any_default_stream(context));)
 		stream_free(stream);
+}
+
+static bool is_default(CUstream stream)
+{
+	return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
 static CUresult resolve(CUstream *stream)
 {
-	if (!*stream || *stream == CU_STREAM_LEGACY)
-		*stream = default_stream(fake_current(), true);
+	if (is_default(*stream))
+		*stream =
+			default_stream(*stream == CU_STREAM_PER_THREAD ? thread_number() : LEGACY);
 	REQUIRE((*stream)->context == fake_current(), INVALID_HANDLE);
 	return CUDA_SUCCESS;
 }
@@ -196,14 +220,15 @@ CUresult cuStreamCreate(CUstream *stream, unsigned int flags)
 CUresult cuStreamDestroy(CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT | CLEANS_UP);
+	REQUIRE(!is_default(stream), INVALID_HANDLE);
 	stream_free(stream);
 	return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
-	ENTER(stream ? 0 : NEEDS_CONTEXT);
-	*context = stream ? stream->context : fake_current();
+	ENTER(is_default(stream) ? NEEDS_CONTEXT : 0);
+	*context = is_default(stream) ? fake_current() : stream->context;
 	return CUDA_SUCCESS;
 }
 
@@ -275,6 +300,8 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data)
 CUresult cuEventCreate(CUevent *event, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT);
+	REQUIRE(!(flags & ~(unsigned int)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)),
+		INVALID_VALUE);
 	*event = fake_object_new(sizeof(**event));
 	(*event)->context = fake_current();
 	(*event)->is_timed = !(flags & CU_EVENT_DISABLE_TIMING);
@@ -337,10 +364,12 @@ CUresult cuEventDestroy(CUevent event)
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 {
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
 	LOCKED(&lock);
 
-	ENTER(NEEDS_CONTEXT);
-	REQUIRE(stream && !stream->capture, ILLEGAL_STATE);
+	REQUIRE(stream->owner != LEGACY, STREAM_CAPTURE_UNSUPPORTED);
+	REQUIRE(!stream->capture, ILLEGAL_STATE);
 	stream->capture = fake_object_new(sizeof(*stream->capture));
 	return CUDA_SUCCESS;
 }
@@ -355,10 +384,11 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 {
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
 	LOCKED(&lock);
 
-	ENTER(NEEDS_CONTEXT);
-	REQUIRE(stream && stream->capture, ILLEGAL_STATE);
+	REQUIRE(stream->capture, ILLEGAL_STATE);
 	*graph = steal(&stream->capture);
 	REQUIRE(!(*graph)->spoilt, STREAM_CAPTURE_INVALIDATED);
 	return CUDA_SUCCESS;
