@@ -45,10 +45,18 @@ struct move {
 	size_t size;
 };
 
+enum pinning {
+	PIN_FOR_COPIES,
+	PIN_READ_ONLY, /* for uploads, from pages that the process may not write */
+	PIN_IN_PLACE /* the pages are device memory too */
+};
+
 struct backend {
 	const char *name;
 	bool is_cpu; /* its memory is plain memory, and needs neither pinning nor staging */
 	bool spans_devices; /* its events and its pinning serve all its devices */
+	bool pins_files; /* it can pin a file's cached pages faster than a CPU copies them */
+	bool frees_when_idle; /* freeing or unpinning holds up all calls until the device is idle */
 	bool pulls; /* a copy between two devices runs on the destination, not the source */
 
 	/* Starts the driver. */
@@ -61,8 +69,10 @@ struct backend {
 	int (*free_memory)(void *device, size_t *bytes);
 
 	int (*stream_new)(void *device, void **stream);
-	/* Checks that the application's stream can be used. */
+	/* Checks that the application's stream can be used. 1 if it means each thread's own. */
 	int (*stream_adopt)(void *device, void *stream);
+	/* Waits for all the device's streams, where one may be out of this thread's reach. */
+	int (*finish_all)(void *device);
 	/* The stream must be idle. */
 	void (*stream_free)(void *device, void *stream, bool adopted);
 	/* 1 while work on the stream goes into a graph instead of running. */
@@ -114,8 +124,9 @@ struct backend {
 	int (*part_new)(void *device, void *memory, size_t offset, size_t size, void **part);
 	void (*part_free)(void *device, void *part);
 
-	/* With in_place, *memory is the same pages, as device memory. Unpinning needs it back. */
-	int (*pin)(void *device, void *address, size_t size, bool in_place, void **memory);
+	/* In place, *memory is the pages as device memory. Unpinning needs it back in any case. */
+	int (*pin)(void *device, void *address, size_t size, enum pinning pinning, void **memory);
+	/* This, memory_free and combined_free may wait for all of the device's work. */
 	int (*unpin)(void *device, void *address, void *memory, bool in_place);
 	int (*classify)(void *device, const void *address, struct pointer_kind *kind);
 	/* The driver allocates these itself, under the calling thread's memory policy. */
@@ -124,7 +135,7 @@ struct backend {
 
 	/* Address space that stays put while memory comes and goes, in multiples of the granule. */
 	int (*space_granule)(void *device, size_t *granule);
-	int (*space_reserve)(void *device, size_t size, void **address);
+	int (*space_reserve)(void *device, size_t size, size_t span_size, void **address);
 	int (*space_free)(void *device, void *address, size_t size);
 	/* None of these waits for work that uses the span. A failure changes nothing. */
 	int (*span_commit)(void *device, struct span *span);

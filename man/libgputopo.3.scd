@@ -45,6 +45,9 @@ functions too.
 *gputopo-copy*(3)
 	Copies between any two places by the best route that works, and many small ones as one.
 
+*gputopo-file*(3)
+	Reading a file into buffers or host memory, and writing one.
+
 *gputopo-region*(3), *gputopo-prefetch*(3)
 	A *region* may be larger than the device: acquire a *view* of a range, queue a kernel
 	on it, and release it, while the next range is already on its way.

@@ -93,8 +93,7 @@ static int stream_adopt(void *device, void *stream)
 	int r;
 
 	if (stream == CU_STREAM_PER_THREAD)
-		return error_set(-ENOTSUP, "the per-thread default stream is another stream in "
-					   "each thread; create a stream and wrap that");
+		return scope.result < 0 ? scope.result : 1;
 	r = CUDA_IN_SCOPE(cuStreamGetCtx, stream, &context);
 	if (r == 0 && context != own->context)
 		return error_set(-EINVAL,
@@ -102,6 +101,15 @@ static int stream_adopt(void *device, void *stream)
 				 "open the device that it was created on",
 				 own->index);
 	return r;
+}
+
+static int finish_all(void *device)
+{
+	CUresult (*synchronize)(void);
+	CUDA_SCOPE(device);
+	int r = cuda_load(&(struct cuda_symbol){ "cuCtxSynchronize", 2000, &synchronize }, 1);
+
+	return r < 0 ? r : cuda_check(synchronize(), "cuCtxSynchronize");
 }
 
 static void stream_free(void *device, void *stream, bool adopted)
@@ -225,19 +233,24 @@ static void peer_disable(void *device, void *peer)
 static int health(void *device)
 {
 	struct cuda_device *own = device;
-	LOCKED(&own->lock);
-	void *stream = own->idle;
-	int r = stream ? 0 : stream_new(device, &stream);
+	void *stream = own->idle, *other = NULL;
 
-	if (r < 0)
-		return r;
-	own->idle = stream;
-	return stream_finish(device, stream);
+	if (!stream) {
+		int r = stream_new(device, &stream);
+
+		if (r < 0)
+			return r;
+		if (!atomic_compare_exchange_strong(&own->idle, &other, stream))
+			stream_free(device, stream, false);
+	}
+	return stream_finish(device, own->idle);
 }
 
 const struct backend cuda_backend = {
 	.name = "cuda",
 	.spans_devices = true,
+	.pins_files = true,
+	.frees_when_idle = true,
 	.count = count,
 	.locate = locate,
 	.open = open_device,
@@ -246,6 +259,7 @@ const struct backend cuda_backend = {
 	.free_memory = cuda_free_memory,
 	.stream_new = stream_new,
 	.stream_adopt = stream_adopt,
+	.finish_all = finish_all,
 	.stream_free = stream_free,
 	.stream_capturing = stream_capturing,
 	.stream_idle = stream_idle,

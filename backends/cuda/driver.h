@@ -2,6 +2,8 @@
 /* The driver's functions that the back end uses, and how it enters a device's context. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "backends/cuda/loader.h"
 #include "lib/base/util.h"
 
@@ -86,8 +88,8 @@ struct cuda_device {
 	CUcontext context; /* the primary one, which the runtime API shares */
 
 	/* Made when they are first needed. */
-	pthread_mutex_t lock;
-	CUstream idle; /* which is asked for the context's errors */
+	_Atomic(void *) idle; /* a stream, which is asked for the context's errors */
+	pthread_mutex_t lock; /* which only those who need the module wait for */
 	CUmodule module;
 	CUfunction kernels[CUDA_KERNELS];
 

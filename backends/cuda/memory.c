@@ -101,14 +101,17 @@ int cuda_memory_free(void *device, void *memory, size_t size)
 	return CUDA_IN_SCOPE(cuMemFree, device_address(memory));
 }
 
-int cuda_pin(void *device, void *address, size_t size, bool in_place, void **memory)
+int cuda_pin(void *device, void *address, size_t size, enum pinning pinning, void **memory)
 {
 	CUDA_SCOPE(device);
 	CUdeviceptr mapped = 0;
-	int r = CUDA_IN_SCOPE(cuMemHostRegister, address, size,
-			      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+	int r = CUDA_IN_SCOPE(
+		cuMemHostRegister, address, size,
+		CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+			(pinning == PIN_READ_ONLY ? CU_MEMHOSTREGISTER_READ_ONLY : 0));
 
-	if (r == 0 && in_place && (r = CUDA(cuMemHostGetDevicePointer, &mapped, address, 0)) < 0)
+	if (r == 0 && pinning == PIN_IN_PLACE &&
+	    (r = CUDA(cuMemHostGetDevicePointer, &mapped, address, 0)) < 0)
 		cuda.cuMemHostUnregister(address);
 	*memory = (void *)(uintptr_t)mapped;
 	return r;
@@ -166,7 +169,7 @@ int cuda_space_granule(void *device, size_t *granule)
 			     CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 }
 
-int cuda_space_reserve(void *device, size_t size, void **address)
+int cuda_space_reserve(void *device, size_t size, size_t span_size, void **address)
 {
 	CUDA_SCOPE(device);
 	CUdeviceptr start = 0;

@@ -10,14 +10,14 @@ int cuda_memory_check(void *device, void *memory, size_t size);
 int cuda_peer_reaches(void *device, const void *address);
 int cuda_memory_free(void *device, void *memory, size_t size);
 
-int cuda_pin(void *device, void *address, size_t size, bool in_place, void **memory);
+int cuda_pin(void *device, void *address, size_t size, enum pinning pinning, void **memory);
 int cuda_unpin(void *device, void *address, void *memory, bool in_place);
 int cuda_classify(void *device, const void *address, struct pointer_kind *kind);
 int cuda_combined_new(void *device, size_t size, void **address);
 int cuda_combined_free(void *device, void *address);
 
 int cuda_space_granule(void *device, size_t *granule);
-int cuda_space_reserve(void *device, size_t size, void **address);
+int cuda_space_reserve(void *device, size_t size, size_t span_size, void **address);
 int cuda_space_free(void *device, void *address, size_t size);
 int cuda_span_commit(void *device, struct span *span);
 int cuda_span_decommit(void *device, const struct span *span);

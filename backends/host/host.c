@@ -61,14 +61,14 @@ static void stream_free(void *device, void *stream, bool adopted)
 static int memory_new(void *device, size_t size, void **memory)
 {
 	const struct host_device *host = device;
+	const size_t unit = pages_touch_unit(size, huge_page_size());
 	int r = headroom_claim(size);
 
 	if (r < 0)
 		return r;
 	r = pages_map(size, host->node, memory);
-	for (size_t at = 0; r == 0 && at < size; at += HUGE_PAGE)
-		pages_touch((char *)*memory + at,
-			    round_up(min_size(HUGE_PAGE, size - at), page_size()));
+	for (size_t at = 0; r == 0 && at < size; at += unit)
+		pages_touch((char *)*memory + at, round_up(min_size(unit, size - at), page_size()));
 	headroom_settle(size);
 	return r;
 }
@@ -91,21 +91,22 @@ static int space_granule(void *device, size_t *granule)
 	return 0;
 }
 
-static int space_reserve(void *device, size_t size, void **address)
-{
-	return pages_reserve(size, address);
-}
-
-static int span_commit(void *device, struct span *span)
+static int space_reserve(void *device, size_t size, size_t span_size, void **address)
 {
 	const struct host_device *host = device;
 
-	return pages_commit(span->address, span->size, host->node);
+	return pages_map_sparse(size, span_size, host->node, address);
+}
+
+/* Its pages come when they are touched. A mapping for each span would exhaust vm.max_map_count. */
+static int span_commit(void *device, struct span *span)
+{
+	return 0;
 }
 
 static int span_decommit(void *device, const struct span *span)
 {
-	return pages_decommit(span->address, span->size);
+	return pages_discard(span->address, span->size);
 }
 
 const struct backend host_backend = {

@@ -8,7 +8,7 @@
 #include "lib/base/thread.h"
 
 struct task {
-	struct list link;
+	struct list entry;
 	void (*function)(void *data);
 	void *data;
 	uint64_t own[]; /* its duplicate of the data, if it has one */
@@ -49,8 +49,8 @@ static void *work(void *data)
 			pthread_cond_wait(&stream->work, &stream->lock);
 			continue;
 		}
-		task = list_entry(stream->tasks.next, struct task, link);
-		list_remove(&task->link);
+		task = container_of(stream->tasks.next, struct task, entry);
+		list_remove(&task->entry);
 		pthread_mutex_unlock(&stream->lock);
 		task->function(task->data);
 		free(task);
@@ -101,7 +101,7 @@ static int submit(struct stream *stream, void (*function)(void *), const void *d
 		return error_no_memory();
 	task->function = function;
 	task->data = size ? memcpy(task->own, data, size) : (void *)(uintptr_t)data;
-	list_append(&stream->tasks, &task->link);
+	list_append(&stream->tasks, &task->entry);
 	stream->submitted++;
 	pthread_cond_signal(&stream->work);
 	return 0;

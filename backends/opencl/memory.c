@@ -94,16 +94,19 @@ void opencl_part_free(void *device, void *part)
 }
 
 /* OpenCL has no call to pin. A buffer over the pages, kept mapped, has that effect. */
-int opencl_pin(void *device, void *address, size_t size, bool in_place, void **memory)
+int opencl_pin(void *device, void *address, size_t size, enum pinning pinning, void **memory)
 {
 	const struct opencl_device *own = device;
 	cl_int result = CL_SUCCESS;
 	cl_mem made;
-	int r = create(own, size, address, &made);
+	/* A driver may write a buffer's pages back at any time, even those of a read-only one. */
+	int r = pinning == PIN_READ_ONLY ?
+			error_set(-ENOTSUP, "OpenCL cannot pin read-only memory") :
+			create(own, size, address, &made);
 
-	if (r < 0)
+	if (r != 0)
 		return r;
-	if (!in_place)
+	if (pinning != PIN_IN_PLACE)
 		opencl.clEnqueueMapBuffer(own->chores, made, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
 					  size, 0, NULL, NULL, &result);
 	if (result == CL_SUCCESS)

@@ -11,7 +11,7 @@ int opencl_memory_free(void *device, void *memory, size_t size);
 int opencl_part_new(void *device, void *memory, size_t offset, size_t size, void **part);
 void opencl_part_free(void *device, void *part);
 
-int opencl_pin(void *device, void *address, size_t size, bool in_place, void **memory);
+int opencl_pin(void *device, void *address, size_t size, enum pinning pinning, void **memory);
 int opencl_unpin(void *device, void *address, void *memory, bool in_place);
 
 int opencl_space_granule(void *device, size_t *granule);

@@ -24,3 +24,18 @@ const char *error_message(void)
 {
 	return message;
 }
+
+void failure_keep(struct failure *failure, int result)
+{
+	if (result >= 0 || failure->code)
+		return;
+	failure->code = result;
+	memcpy(failure->message, message, sizeof(message));
+}
+
+int failure_raise(const struct failure *failure)
+{
+	if (failure->code)
+		memcpy(message, failure->message, sizeof(message));
+	return failure->code;
+}

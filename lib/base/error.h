@@ -13,6 +13,18 @@
 PRINTF(1, 2) void error_describe(const char *format, ...);
 const char *error_message(void);
 
+/* A failure that is kept for later, or for another thread. All zeros is none. */
+struct failure {
+	int code;
+	char message[ERROR_MAX];
+};
+
+/* Keeps the result and this thread's message, if it is the first failure. */
+void failure_keep(struct failure *failure, int result);
+
+/* Makes it this thread's error, and returns its code. */
+int failure_raise(const struct failure *failure);
+
 /* Macros, so that the compiler and the analyser can see that they yield the code. */
 #define error_set(code, ...) (error_describe(__VA_ARGS__), (code))
 #define error_no_memory() error_set(-ENOMEM, "out of memory")

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/fork.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-
 #include "lib/base/error.h"
+#include "lib/base/futex.h"
 
 static unsigned int forks;
 
@@ -31,12 +29,12 @@ struct fork_safe_lock *fork_safe_lock(struct fork_safe_lock *lock)
 	const unsigned int ours = forks + 1;
 
 	while (atomic_exchange(&lock->holder, ours) == ours)
-		syscall(SYS_futex, &lock->holder, FUTEX_WAIT_PRIVATE, ours, NULL);
+		futex_wait(&lock->holder, ours);
 	return lock;
 }
 
 void fork_safe_unlock_at(struct fork_safe_lock **lock)
 {
 	(*lock)->holder = 0;
-	syscall(SYS_futex, &(*lock)->holder, FUTEX_WAKE_PRIVATE, 1);
+	futex_wake(&(*lock)->holder, 1);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A circular list whose links live inside its members. */
+/* A circular list whose entries live inside its members. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,12 +9,12 @@ struct list {
 	struct list *prev, *next;
 };
 
-#define list_entry(link, type, member) ((type *)(void *)((char *)(link)-offsetof(type, member)))
+#define list_entry(entry, type, member) ((type *)(void *)((char *)(entry)-offsetof(type, member)))
 
-/* The body may remove the link that it is given. */
-#define list_foreach(link, head)                                                              \
-	for (struct list *link = (head)->next, *link##_next = (link)->next; (link) != (head); \
-	     (link) = link##_next, link##_next = (link)->next)
+/* The body may remove the entry that it is given. */
+#define list_foreach(entry, head)                                                                 \
+	for (struct list *entry = (head)->next, *entry##_next = (entry)->next; (entry) != (head); \
+	     (entry) = entry##_next, entry##_next = (entry)->next)
 
 static inline void list_init(struct list *head)
 {
@@ -26,23 +26,34 @@ static inline bool list_empty(const struct list *head)
 	return head->next == head;
 }
 
-static inline void list_prepend(struct list *head, struct list *link)
+static inline void list_prepend(struct list *head, struct list *entry)
 {
-	link->prev = head;
-	link->next = head->next;
-	head->next->prev = link;
-	head->next = link;
+	entry->prev = head;
+	entry->next = head->next;
+	head->next->prev = entry;
+	head->next = entry;
 }
 
-static inline void list_append(struct list *head, struct list *link)
+static inline void list_append(struct list *head, struct list *entry)
 {
-	list_prepend(head->prev, link);
+	list_prepend(head->prev, entry);
 }
 
-/* Removing a link twice is harmless. */
-static inline void list_remove(struct list *link)
+/* Removing an entry twice is harmless. */
+static inline void list_remove(struct list *entry)
 {
-	link->prev->next = link->next;
-	link->next->prev = link->prev;
-	list_init(link);
+	entry->prev->next = entry->next;
+	entry->next->prev = entry->prev;
+	list_init(entry);
+}
+
+/* Removes the first; NULL if there is none. */
+static inline struct list *list_pop(struct list *head)
+{
+	struct list *first = head->next;
+
+	if (list_empty(head))
+		return NULL;
+	list_remove(first);
+	return first;
 }

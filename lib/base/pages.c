@@ -1,36 +1,72 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/pages.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <numaif.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "lib/base/error.h"
+#include "lib/base/futex.h"
 #include "lib/base/text.h"
 
 #define LONG_BITS (sizeof(long) * CHAR_BIT)
 #define QUERY_BATCH 512
+#define SMALL_PAGES_UNIT (2 * MIB)
+#define POPULATE_WRITE 23 /* from Linux 5.14 on */
+
+size_t huge_page_size_in(int root)
+{
+	AUTO_CLOSE int fd = openat(root, "sys/kernel/mm/transparent_hugepage/hpage_pmd_size",
+				   O_RDONLY | O_CLOEXEC);
+	char text[32] = "";
+	size_t size = 0;
+
+	if (fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 &&
+	    text_parse_count(text_trim(text), &size) && size >= page_size())
+		return size;
+	return SMALL_PAGES_UNIT;
+}
+
+size_t huge_page_size(void)
+{
+	static atomic_size_t known;
+
+	if (!known) {
+		AUTO_CLOSE int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+		known = huge_page_size_in(root);
+	}
+	return known;
+}
+
+size_t pages_touch_unit(size_t block, size_t huge_page)
+{
+	return block >= huge_page ? huge_page : SMALL_PAGES_UNIT;
+}
 
 static int mapping_failed(size_t size)
 {
-	return error_set(-ENOMEM, "the kernel refused to map %s: %s; check ulimit -v",
+	return error_set(-ENOMEM,
+			 "the kernel refused to map %s: %s; check ulimit -v and vm.max_map_count",
 			 SIZE_TEXT(size), strerror(errno));
 }
 
-int pages_reserve(size_t size, void **address)
+static int map_aligned(size_t size, int flags, void **address)
 {
-	size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0, head;
+	size_t slack = size >= huge_page_size() ? huge_page_size() : 0, head;
 	char *mapped;
 
 	if (size > SIZE_MAX / 2)
 		return error_set(-ENOMEM, "%s does not fit in the address space", SIZE_TEXT(size));
 	size = round_up(size, page_size());
-	mapped = mmap(NULL, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 	if (mapped == MAP_FAILED)
 		return mapping_failed(size);
 
-	head = slack ? -(uintptr_t)mapped % HUGE_PAGE : 0;
+	head = slack ? -(uintptr_t)mapped % slack : 0;
 	if (head)
 		munmap(mapped, head);
 	if (slack)
@@ -94,37 +130,37 @@ int pages_settle_on(const struct cpuset *nodes, bool binds)
 	return 0;
 }
 
-int pages_commit(void *address, size_t size, int node)
+static int map_on(size_t size, int node, int flags, int advice, void **address)
 {
-	if (mprotect(address, size, PROT_READ | PROT_WRITE) < 0)
-		return mapping_failed(size);
+	int r = map_aligned(size, flags, address);
+
+	if (r < 0)
+		return r;
 	/* Not MPOL_BIND: touching a page of a full node would get the process killed. */
-	set_policy(address, size, node, MPOL_PREFERRED, 0);
-	madvise(address, size, MADV_HUGEPAGE);
+	set_policy(*address, size, node, MPOL_PREFERRED, 0);
+	madvise(*address, size, advice);
 	return 0;
 }
 
-int pages_decommit(void *address, size_t size)
+int pages_map_sparse(size_t size, size_t part, int node, void **address)
 {
-	if (mmap(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
-	    MAP_FAILED)
-		return mapping_failed(size);
+	return map_on(size, node, MAP_NORESERVE,
+		      part % huge_page_size() ? MADV_NOHUGEPAGE : MADV_HUGEPAGE, address);
+}
+
+int pages_discard(void *address, size_t size)
+{
+	/* It is refused for locked pages, as under mlockall(). */
+	if (madvise(address, size, MADV_DONTNEED) < 0 &&
+	    (munlock(address, size) < 0 || madvise(address, size, MADV_DONTNEED) < 0))
+		return error_set(-EIO, "the kernel would not take back %s: %s", SIZE_TEXT(size),
+				 strerror(errno));
 	return 0;
 }
 
 int pages_map(size_t size, int node, void **address)
 {
-	void *reserved;
-	int r = pages_reserve(size, &reserved);
-
-	if (r < 0)
-		return r;
-	r = pages_commit(reserved, size, node);
-	if (r < 0)
-		pages_unmap(reserved, size);
-	else
-		*address = reserved;
-	return r;
+	return map_on(size, node, 0, MADV_HUGEPAGE, address);
 }
 
 void pages_unmap(void *address, size_t size)
@@ -132,21 +168,44 @@ void pages_unmap(void *address, size_t size)
 	munmap(address, size);
 }
 
-static bool is_resident(void *page)
+static void *page_of(const void *address)
+{
+	return (void *)((uintptr_t)address / page_size() * page_size());
+}
+
+bool page_is_resident(const void *address)
 {
 	unsigned char state;
 
-	return mincore(page, 1, &state) == 0 && state & 1;
+	return mincore(page_of(address), 1, &state) == 0 && state & 1;
+}
+
+/* The kernel adds 0 to a word, atomically, and says if that would fault. */
+bool page_is_writable(const void *address)
+{
+	void *word = page_of(address);
+
+	return syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
+		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0 ||
+	       errno != EFAULT;
+}
+
+/* An older kernel refuses, and then the pages come one fault at a time. */
+void pages_populate(void *address, size_t size)
+{
+	char *first = page_of(address);
+
+	madvise(first, size + (size_t)((char *)address - first), POPULATE_WRITE);
 }
 
 size_t pages_touch(void *address, size_t size)
 {
 	size_t page = page_size();
 	char *last = (char *)address + size - page;
-	bool was_resident = is_resident(last); /* as under mlockall() */
+	bool was_resident = page_is_resident(last); /* as under mlockall() */
 
 	*(volatile char *)address = 0;
-	if (!was_resident && is_resident(last))
+	if (!was_resident && page_is_resident(last))
 		return size;
 	for (size_t at = page; at < size; at += page)
 		((volatile char *)address)[at] = 0;
@@ -173,10 +232,16 @@ int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, si
 	return 0;
 }
 
+/* The policy is put back, or each range would become a mapping of its own. */
 void pages_migrate(void *address, size_t size, int node)
 {
+	unsigned long mask[NUMA_NODE_MAX / LONG_BITS];
+	int mode;
+
+	if (get_mempolicy(&mode, mask, NUMA_NODE_MAX + 1, address, MPOL_F_ADDR) < 0)
+		return;
 	set_policy(address, size, node, MPOL_BIND, MPOL_MF_MOVE);
-	set_policy(address, size, node, MPOL_PREFERRED, 0);
+	mbind(address, size, mode, mask, NUMA_NODE_MAX + 1, 0);
 }
 
 static int add_node(int so_far, int node)

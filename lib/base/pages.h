@@ -1,35 +1,54 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The kernel's calls for anonymous pages and their NUMA nodes. A node may be
- * GPUTOPO_NODE_INTERLEAVED; any other negative one means any.
+ * GPUTOPO_NODE_INTERLEAVED; any other negative one means any. Sizes are rounded up to whole pages.
  */
 #pragma once
 
 #include "lib/base/cpuset.h"
 #include "lib/base/util.h"
 
-/* The transparent huge page of x86-64, and of aarch64 and ppc64le as they mostly run. */
-#define HUGE_PAGE (2 * MIB)
 #define NUMA_NODE_MAX 1024
 
-/* Takes address space only, aligned for huge pages. Sizes are rounded up to whole pages. */
-int pages_reserve(size_t size, void **address);
+/* The kernel's transparent huge page: 2 MiB on x86-64, but 512 MiB on arm64 with 64 KiB pages. */
+size_t huge_page_size(void);
 
-/* Makes reserved space usable: huge pages where the kernel has them, on the node if it can. */
-int pages_commit(void *address, size_t size, int node);
+/* The same, as the sysfs below that folder has it. */
+size_t huge_page_size_in(int root);
 
-/* Gives the memory back and keeps the reservation. */
-int pages_decommit(void *address, size_t size);
+/*
+ * The pieces in which threads share out the touching of a block. Each huge page goes to one thread,
+ * since all that raced for it would clear one.
+ */
+size_t pages_touch_unit(size_t block, size_t huge_page);
 
-/* Reserves and commits. The pages are not yet touched. */
+/*
+ * Space of which only the touched parts take memory, on the node if they can. It stays one mapping,
+ * however scattered they are. Huge pages are used if the parts are multiples of those.
+ */
+int pages_map_sparse(size_t size, size_t part, int node, void **address);
+
+/* Gives back the memory of such a part. */
+int pages_discard(void *address, size_t size);
+
+/* Huge pages where the kernel has them, on the node if it can. They are not yet touched. */
 int pages_map(size_t size, int node, void **address);
 void pages_unmap(void *address, size_t size);
 
 /*
- * Touches up to HUGE_PAGE of new pages. Returns the size of the pieces that they are known to have
- * come in, each on one node: all of it if that was a huge page, and else the size of a page.
+ * Touches up to one such unit of new pages. Returns the size of the pieces that they are known to
+ * have come in, each on one node: all of it if that was a huge page, and else the size of a page.
  */
 size_t pages_touch(void *address, size_t size);
+
+/* Has the kernel make the pages of a range that is about to be overwritten, in one call. */
+void pages_populate(void *address, size_t size);
+
+/* Whether the page at that address has memory yet. */
+bool page_is_resident(const void *address);
+
+/* Whether this process may write to it. */
+bool page_is_writable(const void *address);
 
 /* The bytes of touched pieces that are on another node; -ENODATA if the kernel will not say. */
 int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, size_t *bytes);

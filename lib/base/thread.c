@@ -68,3 +68,58 @@ void background_leave(void)
 {
 	in_background--;
 }
+
+uint64_t thread_serial(void)
+{
+	static _Atomic(uint64_t) last;
+	static _Thread_local uint64_t own;
+
+	if (!own)
+		own = ++last;
+	return own;
+}
+
+#define NUMBERS 64 /* further threads share them */
+
+static _Atomic(uint64_t) numbers_taken;
+static _Thread_local unsigned int own_number; /* plus 1 */
+static pthread_key_t number_key;
+static bool has_number_key;
+
+IN_EACH_CHILD(forget_numbers)
+{
+	numbers_taken = own_number = 0;
+}
+
+static void give_up_number(void *bit)
+{
+	numbers_taken &= ~(uint64_t)(uintptr_t)bit;
+}
+
+static void make_number_key(void)
+{
+	has_number_key = pthread_key_create(&number_key, give_up_number) == 0;
+}
+
+static unsigned int take_number(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, make_number_key);
+	for (unsigned int number = 0; has_number_key && number < NUMBERS; number++) {
+		const uint64_t bit = (uint64_t)1 << number;
+
+		if (!(atomic_fetch_or(&numbers_taken, bit) & bit)) {
+			pthread_setspecific(number_key, (void *)(uintptr_t)bit);
+			return number;
+		}
+	}
+	return (unsigned int)(thread_serial() % NUMBERS);
+}
+
+unsigned int thread_number(void)
+{
+	if (!own_number)
+		own_number = take_number() + 1;
+	return own_number - 1;
+}

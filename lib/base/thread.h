@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Starts a named thread that takes none of the application's signals. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data);
@@ -14,3 +15,9 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
  */
 bool background_enter(void);
 void background_leave(void);
+
+/* A number above 0 that no other thread has, or has had. */
+uint64_t thread_serial(void);
+
+/* The lowest number from 0 that no other living thread has, among those that have asked. */
+unsigned int thread_number(void);

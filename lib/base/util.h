@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,6 +16,8 @@
 #define GIB ((size_t)1 << 30)
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member) \
+	((type *)(void *)((uintptr_t)(pointer)-offsetof(type, member)))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define CLEANUP(function) __attribute__((cleanup(function), unused))
 
@@ -69,6 +72,14 @@ static inline size_t min_size(size_t a, size_t b)
 static inline size_t max_size(size_t a, size_t b)
 {
 	return a > b ? a : b;
+}
+
+static inline void raise_to(atomic_size_t *peak, size_t value)
+{
+	size_t before = *peak;
+
+	while (value > before && !atomic_compare_exchange_weak(peak, &before, value))
+		continue;
 }
 
 static inline size_t divide_up(size_t value, size_t unit)

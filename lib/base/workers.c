@@ -1,83 +1,144 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/workers.h"
 
-#include <stdatomic.h>
-#include <stdio.h>
+#include <limits.h>
 
-#include "lib/base/error.h"
-#include "lib/base/list.h"
+#include "lib/base/clock.h"
+#include "lib/base/futex.h"
 #include "lib/base/thread.h"
 
-struct job {
-	job_fn function;
-	void *data;
-	size_t pieces;
-	atomic_size_t next;
-	struct cpuset cpus;
-
-	/* Under the workers' lock. */
-	struct list link;
-	size_t seats; /* helpers that may still join */
-	size_t running;
-	int result;
-	char message[ERROR_MAX];
-};
+/* While a job is open, its next piece often comes sooner than a thread can be woken. */
+#define SPIN_SECONDS 50e-6
+/* Waking a thread takes the waker microseconds, so those that are woken wake the rest. */
+#define WAKES_AT_ONCE 3
 
 struct workers {
 	pthread_mutex_t lock;
-	pthread_cond_t work, done;
-	struct list jobs; /* those with a free seat */
+	pthread_cond_t left;
+	struct list jobs[URGENCIES];
+	atomic_uint open_jobs[URGENCIES];
+	atomic_uint offers; /* which idle threads watch */
+	atomic_size_t spinning, sleeping;
 	bool stopping;
 	size_t limit, started;
 	pthread_t threads[];
 };
 
+static size_t pieces_ready(const struct job *job)
+{
+	size_t taken = job->taken, offered = job->offered;
+
+	return job->is_over ? 0 : offered - taken;
+}
+
 bool job_next(struct job *job, size_t *piece)
 {
-	*piece = atomic_fetch_add(&job->next, 1);
-	return *piece < job->pieces;
+	*piece = job->taken;
+	while (*piece < job->offered && !job->is_over)
+		if (atomic_compare_exchange_weak(&job->taken, piece, *piece + 1))
+			return true;
+	return false;
 }
 
-/* Called and left with the lock held. */
-static void take_part(struct workers *workers, struct job *job, bool move_thread)
+static bool has_jobs_above(const struct workers *workers, enum urgency urgency)
 {
-	int r;
-
-	job->running++;
-	pthread_mutex_unlock(&workers->lock);
-	r = move_thread ? cpuset_bind_thread(&job->cpus) : 0;
-	if (r == 0)
-		r = job->function(job, job->data);
-	pthread_mutex_lock(&workers->lock);
-
-	if (r < 0 && job->result == 0) {
-		job->result = r;
-		snprintf(job->message, sizeof(job->message), "%s", error_message());
-		atomic_store(&job->next, job->pieces);
-	}
-	/* A thread leaves only when the pieces have run out, so nobody else need come. */
-	job->seats = 0;
-	list_remove(&job->link);
-	if (--job->running == 0)
-		pthread_cond_broadcast(&workers->done);
+	for (size_t i = 0; i < urgency; i++)
+		if (workers->open_jobs[i])
+			return true;
+	return false;
 }
 
-static void *help(void *data)
+bool job_is_outranked(const struct job *job)
+{
+	return has_jobs_above(job->workers, job->urgency);
+}
+
+/* For all but that many of the pieces that are ready. */
+static void wake_for(const struct job *job, size_t spoken_for)
+{
+	struct workers *workers = job->workers;
+	size_t ready = pieces_ready(job), spinning = workers->spinning;
+	size_t wanted = min_size(ready - min_size(ready, spoken_for), job->helpers - job->running);
+
+	if (wanted > spinning && workers->sleeping)
+		futex_wake(&workers->offers, min_size(wanted - spinning, WAKES_AT_ONCE));
+}
+
+/* With the lock held. Jobs of one urgency take turns. */
+static struct job *join_next(struct workers *workers)
+{
+	for (size_t urgency = 0; urgency < URGENCIES; urgency++) {
+		list_foreach (entry, &workers->jobs[urgency]) {
+			struct job *job = container_of(entry, struct job, entry);
+
+			if (job->running == job->helpers || !pieces_ready(job))
+				continue;
+			job->running++;
+			list_remove(entry);
+			list_append(&workers->jobs[urgency], entry);
+			return job;
+		}
+	}
+	return NULL;
+}
+
+/* With the lock held. */
+static void note_result(struct job *job, int result)
+{
+	failure_keep(&job->failure, result);
+	if (result < 0)
+		job->is_over = true;
+}
+
+static int take_part(struct job *job, struct cpuset *bound_to)
+{
+	wake_for(job, 1);
+	if (memcmp(bound_to, &job->cpus, sizeof(*bound_to)) != 0) {
+		int r = cpuset_bind_thread(&job->cpus);
+
+		if (r < 0)
+			return r;
+		*bound_to = job->cpus;
+	}
+	return job->function(job, job->data);
+}
+
+static void idle(struct workers *workers, unsigned int seen)
+{
+	const double end = seconds_now() + SPIN_SECONDS;
+
+	workers->spinning++;
+	while (workers->offers == seen && has_jobs_above(workers, URGENCIES) && seconds_now() < end)
+		cpu_relax();
+	workers->sleeping++;
+	workers->spinning--;
+	if (workers->offers == seen)
+		futex_wait(&workers->offers, seen);
+	workers->sleeping--;
+}
+
+static void *work(void *data)
 {
 	struct workers *workers = data;
+	struct cpuset bound_to = { 0 };
 	LOCKED(&workers->lock);
 
 	while (!workers->stopping) {
-		struct job *job;
+		const unsigned int seen = workers->offers;
+		struct job *job = join_next(workers);
+		int r = 0;
 
-		if (list_empty(&workers->jobs)) {
-			pthread_cond_wait(&workers->work, &workers->lock);
+		pthread_mutex_unlock(&workers->lock);
+		if (job)
+			r = take_part(job, &bound_to);
+		else
+			idle(workers, seen);
+		pthread_mutex_lock(&workers->lock);
+		if (!job)
 			continue;
-		}
-		job = list_entry(workers->jobs.next, struct job, link);
-		if (--job->seats == 0)
-			list_remove(&job->link);
-		take_part(workers, job, true);
+		note_result(job, r);
+		if (--job->running == 0)
+			pthread_cond_broadcast(&workers->left);
 	}
 	return NULL;
 }
@@ -85,13 +146,17 @@ static void *help(void *data)
 int workers_new(size_t limit, struct workers **workers)
 {
 	struct workers *made = calloc(1, sizeof(*made) + limit * sizeof(pthread_t));
+	pthread_mutexattr_t attributes;
 
 	if (!made)
 		return error_no_memory();
-	pthread_mutex_init(&made->lock, NULL);
-	pthread_cond_init(&made->work, NULL);
-	pthread_cond_init(&made->done, NULL);
-	list_init(&made->jobs);
+	/* It is held for less time than it takes to sleep and be woken. */
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+	pthread_mutex_init(&made->lock, &attributes);
+	pthread_cond_init(&made->left, NULL);
+	for (size_t i = 0; i < URGENCIES; i++)
+		list_init(&made->jobs[i]);
 	made->limit = limit;
 	*workers = made;
 	return 0;
@@ -103,78 +168,103 @@ void workers_free(struct workers *workers)
 		return;
 	pthread_mutex_lock(&workers->lock);
 	workers->stopping = true;
-	pthread_cond_broadcast(&workers->work);
+	workers->offers++;
 	pthread_mutex_unlock(&workers->lock);
+	futex_wake(&workers->offers, INT_MAX);
 	for (size_t i = 0; i < workers->started; i++)
 		pthread_join(workers->threads[i], NULL);
 	free(workers);
 }
 
 /* Asked for each job, since a rank may be bound after the threads have started. */
-static int choose_cpus(const struct cpuset *preferred, struct cpuset *cpus, bool *caller_is_there)
+int workers_choose_cpus(const struct cpuset *near, struct cpuset *cpus)
 {
-	struct cpuset caller, near = preferred ? *preferred : (struct cpuset){ 0 };
 	int r = cpuset_of_process(cpus);
 
-	if (r == 0)
-		r = cpuset_of_thread(&caller);
-	if (r < 0)
-		return r;
-	cpuset_intersect(&near, cpus);
-	if (cpuset_count(&near))
-		*cpus = near;
-	*caller_is_there = cpuset_contains(cpus, &caller);
-	return 0;
+	if (r == 0 && near && cpuset_first_shared(near, cpus) >= 0)
+		cpuset_intersect(cpus, near);
+	return r;
 }
 
 size_t workers_count_cpus(const struct cpuset *near)
 {
 	struct cpuset cpus;
-	bool caller_is_there;
 
-	return choose_cpus(near, &cpus, &caller_is_there) < 0 ? 1 : cpuset_count(&cpus);
+	return workers_choose_cpus(near, &cpus) < 0 ? 1 : cpuset_count(&cpus);
 }
 
-static int share_out(struct workers *workers, struct job *job, size_t helpers, bool caller_works)
+int job_open(struct workers *workers, struct job *job)
 {
 	LOCKED(&workers->lock);
 
-	while (workers->started < helpers) {
-		int r = thread_start(&workers->threads[workers->started], "gputopo-worker", help,
+	job->workers = workers;
+	job->helpers = min_size(job->helpers, workers->limit);
+	for (; workers->started < job->helpers; workers->started++) {
+		int r = thread_start(&workers->threads[workers->started], "gputopo-worker", work,
 				     workers);
 
 		if (r < 0)
 			return r;
-		workers->started++;
 	}
-	job->seats = helpers;
-	list_append(&workers->jobs, &job->link);
-	pthread_cond_broadcast(&workers->work);
+	list_append(&workers->jobs[job->urgency], &job->entry);
+	workers->open_jobs[job->urgency]++;
+	return 0;
+}
 
-	if (caller_works)
-		take_part(workers, job, false);
-	while (job->seats || job->running)
-		pthread_cond_wait(&workers->done, &workers->lock);
-	return job->result < 0 ? error_set(job->result, "%s", job->message) : 0;
+void job_offer(struct job *job, size_t pieces)
+{
+	job->offered = pieces;
+	if (!job->helpers)
+		return;
+	job->workers->offers++;
+	wake_for(job, 0);
+}
+
+static int close_job(struct job *job, bool finishes, int own_result)
+{
+	struct workers *workers = job->workers;
+	LOCKED(&workers->lock);
+
+	note_result(job, own_result);
+	while (finishes && pieces_ready(job))
+		pthread_cond_wait(&workers->left, &workers->lock);
+	job->is_over = true;
+	list_remove(&job->entry);
+	workers->open_jobs[job->urgency]--;
+	while (job->running)
+		pthread_cond_wait(&workers->left, &workers->lock);
+	return failure_raise(&job->failure);
+}
+
+int job_close(struct job *job)
+{
+	return close_job(job, false, 0);
 }
 
 int workers_run(struct workers *workers, const struct cpuset *near, size_t pieces, size_t threads,
 		job_fn function, void *data)
 {
-	struct job job = { .function = function, .data = data, .pieces = pieces };
-	bool caller_is_there;
+	struct job job = { function, data, .offered = pieces };
+	struct cpuset caller;
+	bool caller_works;
 	int r;
 
 	if (pieces == 0)
 		return 0;
 	if (threads == 0)
 		return function(&job, data);
-	r = choose_cpus(near, &job.cpus, &caller_is_there);
-	if (r < 0)
+	r = workers_choose_cpus(near, &job.cpus);
+	if (r == 0)
+		r = cpuset_of_thread(&caller);
+	if (r != 0)
 		return r;
+	caller_works = cpuset_contains(&job.cpus, &caller);
 	threads = min_size(min_size(threads, pieces),
 			   min_size(workers->limit, cpuset_count(&job.cpus)));
-	if (threads == 1 && caller_is_there)
-		return function(&job, data);
-	return share_out(workers, &job, threads - caller_is_there, caller_is_there);
+	job.helpers = threads - caller_works;
+	r = job_open(workers, &job);
+	if (r < 0)
+		return r;
+	job_offer(&job, pieces);
+	return close_job(&job, true, caller_works ? function(&job, data) : 0);
 }

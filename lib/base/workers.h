@@ -1,17 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* Threads that share out one job at a time each, near a device and inside the process's CPUs. */
+/* Threads that share out the pieces of jobs, near a device and inside the process's CPUs. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <stdatomic.h>
 
 #include "lib/base/cpuset.h"
+#include "lib/base/error.h"
+#include "lib/base/list.h"
+
+/* Whose pieces go first. */
+enum urgency { URGENCY_DEMAND, URGENCY_WRITE_BACK, URGENCY_GUESS, URGENCIES };
 
 struct workers;
 struct job;
 
-/* Runs once on each thread that joins a job, and calls job_next() until that says no. */
+/* Runs on each thread that joins a job, and takes pieces with job_next(). It may leave early. */
 typedef int (*job_fn)(struct job *job, void *data);
+
+struct job {
+	job_fn function;
+	void *data;
+	enum urgency urgency;
+	struct cpuset cpus;
+	size_t helpers; /* the most workers that may be in it at once */
+
+	/* The workers' own. */
+	struct workers *workers;
+	atomic_size_t offered, taken, running;
+	atomic_bool is_over; /* it has failed, or is being closed */
+	struct failure failure;
+	struct list entry;
+};
 
 /* No thread starts until a job needs it. */
 int workers_new(size_t limit, struct workers **workers);
@@ -25,8 +44,21 @@ void workers_free(struct workers *workers);
 int workers_run(struct workers *workers, const struct cpuset *near, size_t pieces, size_t threads,
 		job_fn function, void *data);
 
-/* How many CPUs a job would have now. */
+/* The CPUs that a job would have now. */
+int workers_choose_cpus(const struct cpuset *near, struct cpuset *cpus);
 size_t workers_count_cpus(const struct cpuset *near);
 
-/* Claims a piece; false when none is left. */
+/*
+ * For pieces that become ready over time. The caller fills in the job's first members and zeroes
+ * the rest, offers the pieces in order, and may take some itself. Closing drops those that nobody
+ * has taken, waits for the others, and gives a worker's first failure.
+ */
+int job_open(struct workers *workers, struct job *job);
+void job_offer(struct job *job, size_t pieces);
+int job_close(struct job *job);
+
+/* Takes a piece; false when none is ready. */
 bool job_next(struct job *job, size_t *piece);
+
+/* Whether a worker should leave, to see if a more urgent job needs it. */
+bool job_is_outranked(const struct job *job);

@@ -12,8 +12,7 @@
 #include "lib/mover/region/budget.h"
 #include "lib/mover/region/cache.h"
 #include "lib/mover/region/region.h"
-#include "lib/mover/transfer/bridge.h"
-#include "lib/mover/transfer/lanes.h"
+#include "lib/mover/transfer/file.h"
 #include "lib/mover/transfer/peers.h"
 
 const char *gputopo_version(void)
@@ -68,7 +67,7 @@ static int fill(struct gputopo *context, const struct gputopo_config *config)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
 	count_ranks(environment);
-	r = registry_new(settings, environment->ranks, &environment->registry);
+	r = registry_new(environment, pools_relieve, &environment->registry);
 	if (r == 0)
 		r = peers_new(&hooks, &environment->peers);
 	return r < 0 ? r : prefetcher_new(environment, &context->prefetcher);
@@ -84,7 +83,9 @@ int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
 	made = calloc(1, sizeof(*made));
 	if (!made)
 		return error_no_memory();
+	pthread_mutex_init(&made->binding_lock, NULL);
 	pthread_mutex_init(&made->lock, NULL);
+	list_init(&made->files);
 	made->environment.generation = fork_generation();
 	r = fill(made, config);
 	if (r < 0)
@@ -92,14 +93,6 @@ int gputopo_new(const struct gputopo_config *config, struct gputopo **context)
 	else
 		*context = made;
 	return r;
-}
-
-/* Every device must still be open, since a pool may have events of any. */
-static void empty_device(struct gputopo_device *device)
-{
-	lanes_free(device->lanes);
-	cache_free(steal(&device->cache));
-	pools_free(device->pools);
 }
 
 void gputopo_free(struct gputopo *context)
@@ -112,19 +105,24 @@ void gputopo_free(struct gputopo *context)
 	prefetcher_empty(context->prefetcher);
 	if (context->environment.settings.report)
 		report_context(&context->environment);
-	device_foreach (device, &context->environment)
-		cache_free(steal(&device->cache));
-	prefetcher_free(context->prefetcher);
+	/* A layer at a time, since each may have events and memory of any device. */
 	device_foreach (device, &context->environment) {
+		cache_stop(cache_of(device));
+		engine_stop(engine_of(device));
 		events_free_all(device);
-		empty_device(device);
 	}
+	prefetcher_free(context->prefetcher);
+	list_foreach (entry, &context->files)
+		file_drop(container_of(entry, struct gputopo_file, entry));
+	device_foreach (device, &context->environment)
+		pools_stop(pools_of(device));
 	peers_free(context->environment.peers);
 	registry_free(context->environment.registry, host_unpin_left);
 	for (struct gputopo_device *device = context->environment.devices, *next; device;
 	     device = next) {
 		next = device->next;
-		device_free(device);
+		device_stop(device);
+		free(cache_of(device));
 	}
 	gputopo_binding_free(context->binding);
 	gputopo_topology_free(context->environment.topology);
@@ -142,39 +140,62 @@ const struct gputopo_topology *gputopo_get_topology(const struct gputopo *contex
 	return context ? context->environment.topology : NULL;
 }
 
-int context_open_device(struct gputopo *context, const struct device_name *name,
-			struct gputopo_device **device)
+static struct gputopo_device *find_device(const struct gputopo *context,
+					  const struct device_name *name)
 {
-	struct gputopo_device *opened;
-	LOCKED(&context->lock);
-	int r;
+	device_foreach (device, &context->environment)
+		if (device->backend == name->backend && device->index == name->index &&
+		    device->home == name->home)
+			return device;
+	return NULL;
+}
 
-	device_foreach (known, &context->environment) {
-		if (known->backend == name->backend && known->index == name->index &&
-		    known->home == name->home) {
-			*device = known;
-			return 0;
-		}
-	}
-	r = device_new(&context->environment, name, &opened);
-	if (r != 0)
-		return r;
-	r = pools_new(opened, &opened->pools);
-	if (r == 0)
-		r = lanes_new(opened, &opened->lanes);
-	if (r == 0)
-		r = cache_new(context->prefetcher, opened, &opened->cache);
-	if (r < 0) {
-		empty_device(opened);
-		device_free(opened);
-		return r;
-	}
-	pools_publish(opened->pools);
-	opened->give_way = budget_give_way;
-	opened->bridge_leaving = bridge_free;
+/* Gives the one of that name, which another thread may have opened meanwhile. */
+static struct gputopo_device *publish(struct gputopo *context, const struct device_name *name,
+				      struct gputopo_device *opened)
+{
+	LOCKED(&context->lock);
+	struct gputopo_device *known = find_device(context, name);
+
+	if (known)
+		return known;
 	opened->next = context->environment.devices;
 	opened->bit = opened->next ? opened->next->bit << 1 | opened->next->bit >> 63 : 1;
 	context->environment.devices = opened;
-	*device = opened;
-	return 0;
+	return opened;
+}
+
+/* A driver takes a quarter of a second to start a device, so that is done without the lock. */
+int context_open_device(struct gputopo *context, const struct device_name *name,
+			struct gputopo_device **device)
+{
+	struct gputopo_device *opened = find_device(context, name);
+	AUTO_FREE struct cache *cache = NULL;
+	struct pools *pools;
+	int r;
+
+	if (opened) {
+		*device = opened;
+		return 0;
+	}
+	cache = calloc(1, sizeof(*cache));
+	if (!cache)
+		return error_no_memory();
+	pools = &cache->engine.pools;
+	r = device_start(&context->environment, name, &pools->device);
+	if (r < 0)
+		return r;
+	cache_init(cache, context->prefetcher);
+	pools->shrinker = budget_give_way;
+	r = engine_start(&cache->engine);
+	if (r == 0)
+		r = pools_start(pools);
+	if (r == 0 && (*device = publish(context, name, &pools->device)) == &pools->device) {
+		cache = NULL;
+		return 0;
+	}
+	engine_stop(&cache->engine);
+	pools_stop(pools);
+	device_stop(&pools->device);
+	return r;
 }

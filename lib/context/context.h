@@ -8,7 +8,9 @@ struct gputopo {
 	struct environment environment;
 	struct prefetcher *prefetcher;
 	_Atomic(struct gputopo_binding *) binding; /* once the rank is bound */
-	pthread_mutex_t lock;
+	pthread_mutex_t binding_lock;
+	pthread_mutex_t lock; /* for the lists of devices and files */
+	struct list files;
 };
 
 /* Fails for NULL, and in a child of fork(). */

@@ -153,11 +153,33 @@ int context_open_sibling(void *context, const struct gputopo_device *device,
 	return (device->backend->locate ? open_card : open_by_opencl)(context, accel, sibling);
 }
 
+/* A device keeps its accelerator, so one of another topology is exchanged for the context's own. */
+static int adopt_accel(const struct gputopo *context, const struct gputopo_accel **accel)
+{
+	const struct gputopo_accel *given = *accel, *own;
+
+	if (given->topology == context->environment.topology)
+		return 0;
+	vector_foreach (own, &context->environment.topology->accels) {
+		if (given->pci ? own->pci && own->pci->address == given->pci->address &&
+					 own->partition == given->partition :
+				 strcmp(own->id, given->id) == 0) {
+			*accel = own;
+			return 0;
+		}
+	}
+	return error_set(-ENODEV,
+			 "%s is not in this context's topology; use gputopo_get_topology()",
+			 given->id);
+}
+
 int gputopo_device_open(struct gputopo *context, const struct gputopo_accel *accel,
 			struct gputopo_device **device)
 {
 	int r = check(context, accel, device);
 
+	if (r == 0)
+		r = adopt_accel(context, &accel);
 	if (r < 0)
 		return r;
 	if (context->environment.settings.backend == BACKEND_OPENCL && opencl_index(accel) >= 0)

@@ -14,7 +14,7 @@ static int bind_once(struct gputopo *context, unsigned int flags)
 	struct environment *environment = &context->environment;
 	CLEANUP(binding_free_at) struct gputopo_binding *binding = NULL;
 	AUTO_FREE struct settings *settings = NULL;
-	LOCKED(&context->lock);
+	LOCKED(&context->binding_lock);
 	int r;
 
 	if (context->binding)

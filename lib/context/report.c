@@ -37,7 +37,7 @@ static void report_binding(const struct log *log, const struct gputopo_device *d
 
 static void report_pools(const struct log *log, const struct gputopo_device *device)
 {
-	pool_foreach (pool, device->pools) {
+	pool_foreach (pool, pools_of(device)) {
 		struct gputopo_pool_stats stats = pool_stats(pool);
 		char node[32];
 
@@ -57,7 +57,7 @@ static void report_pools(const struct log *log, const struct gputopo_device *dev
 
 static void report_routes(const struct log *log, const struct gputopo_device *device)
 {
-	const _Atomic(uint64_t) *bytes = device->bytes_by_route;
+	const _Atomic(uint64_t) *bytes = engine_of(device)->bytes_by_route;
 
 	if (bytes[0] || bytes[1] || bytes[2])
 		log_info(log,
@@ -76,7 +76,7 @@ static void report_routes(const struct log *log, const struct gputopo_device *de
 
 static void report_prefetch(const struct log *log, const struct gputopo_device *device)
 {
-	const struct gputopo_region_stats *stats = &device->cache->stats;
+	const struct gputopo_region_stats *stats = &cache_of(device)->stats;
 
 	if (stats->misses || stats->prefetches_issued)
 		log_info(log,

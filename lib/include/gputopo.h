@@ -17,14 +17,14 @@
  * first is logged as a warning. A copy may be of 0 bytes, but an allocation or a view may not.
  *
  *   -EINVAL   a bad argument, setting or file
- *   -ERANGE   past the end of a buffer or region
+ *   -ERANGE   past the end of a buffer, region or file
  *   -ENOTSUP  valid, but not possible here
  *   -ENODEV   no such device, or no driver for it
  *   -ENOMEM   out of host or device memory
- *   -ENOSPC   over the device's region budget
+ *   -ENOSPC   over the device's region budget, or the disk is full
  *   -EBUSY    a view is in the way, or the region has been used already
  *   -ENODATA  the answer is unknown
- *   -EIO      the driver failed
+ *   -EIO      the driver or the disk failed
  *   -ECHILD   the handle was inherited through fork()
  *
  * Ownership. What a context owns may be freed early with its own function, or left to
@@ -38,6 +38,7 @@
  *   node, core, pci, accel, nic   topology  the topology      any
  *   device                        context   the context       any
  *   queue, event, buffer, region  context   _free             any
+ *   file                          context   _free             any
  *   host memory                   context   _host_free        any
  *   view                          region    _view_release     any
  *
@@ -46,8 +47,9 @@
  *
  * Growth. A program built against this header runs with any later libgputopo.so.0. A struct that is
  * passed with its size may gain fields at its end: the library fills what fits, and zeroes what it
- * does not know. The layouts of gputopo_place, gputopo_piece and gputopo_block are fixed. Enums may
- * gain values, and functions further errors, so expect ones that you do not know.
+ * does not know. The layouts of gputopo_place, gputopo_piece, gputopo_block and gputopo_file_range
+ * are fixed. Enums may gain values, and functions further errors, so expect ones that you do not
+ * know.
  */
 #ifndef GPUTOPO_H
 #define GPUTOPO_H
@@ -69,6 +71,7 @@ struct gputopo_config;
 struct gputopo_core;
 struct gputopo_device;
 struct gputopo_event;
+struct gputopo_file;
 struct gputopo_monitor;
 struct gputopo_nic;
 struct gputopo_node;
@@ -89,6 +92,8 @@ enum gputopo_flag {
 	GPUTOPO_STAGED = 1 << 6, /* copy between buffers through host memory, whatever else works */
 	GPUTOPO_MANAGED = 1 << 7,
 	GPUTOPO_DISCARD = 1 << 8, /* with GPUTOPO_WRITE: what the range held is not needed */
+	GPUTOPO_ASYNC = 1 << 9, /* a copy returns at once, and a thread of the library's does it */
+	GPUTOPO_DURABLE = 1 << 10, /* a write is done only when it is on the disk */
 	/* The rest are for a prefetch. */
 	GPUTOPO_STRATEGY_SEQUENTIAL = 1 << 16,
 	GPUTOPO_STRATEGY_RANDOM = 1 << 17,
@@ -532,7 +537,8 @@ int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
 
 /*
  * Uses the application's CUstream or cudaStream_t, which must outlive the queue. NULL is the legacy
- * default stream. The per-thread default stream is refused.
+ * default stream. CU_STREAM_PER_THREAD is the calling thread's: other threads may only free that
+ * queue, which then waits for the whole device.
  */
 int gputopo_queue_wrap_cuda(struct gputopo_device *device, void *stream,
 			    struct gputopo_queue **queue);
@@ -557,8 +563,18 @@ int gputopo_queue_finish(struct gputopo_queue *queue);
 /* Makes an event that completes when the work queued so far is done. */
 int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* Holds later work back until the event completes. Across runtimes or contexts it blocks. */
+/*
+ * Holds later work back until the event completes. It blocks for an event of another runtime or
+ * OpenCL context, and for one that follows a copy with GPUTOPO_ASYNC.
+ */
 int gputopo_queue_wait_event(struct gputopo_queue *queue, struct gputopo_event *event);
+
+/*
+ * Uses the application's CUevent or cudaEvent_t of that device, which must outlive it. It stands
+ * for the latest recording, whenever it is used.
+ */
+int gputopo_event_wrap_cuda(struct gputopo_device *device, void *cuda_event,
+			    struct gputopo_event **event);
 
 /* 1 if the event has completed, 0 if not yet. */
 int gputopo_event_poll(struct gputopo_event *event);
@@ -579,7 +595,8 @@ void gputopo_event_free(struct gputopo_event *event);
  *
  * Freeing does not wait. last_use is the queue that may still be using the memory, or NULL if none
  * is; nothing gets the memory again while that work could touch it. Memory that was freed already,
- * or is not the library's, is refused.
+ * or is not the library's, is refused, and so is a last use in another context. What a pool does
+ * not keep goes back to the driver on a thread of the library's, which a free gives up to 20 ms.
  *
  * A child of fork() does not have the library's host pages.
  */
@@ -608,9 +625,14 @@ int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kin
 /* With the device that it was allocated for. last_use may be any device's queue. */
 int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use);
 
+/* The same with several last uses. Any of them may be NULL. */
+int gputopo_host_free_after(struct gputopo_device *device, void *pointer,
+			    struct gputopo_queue *const *last_uses, size_t count);
+
 /*
  * Pins the application's own memory where it lies. It takes GPUTOPO_STRICT; without that, memory
- * that stays pageable is no error. Unpin it, by the same pointer, before it is freed.
+ * that stays pageable is no error. Unpin it, by the same pointer, before it is freed. Read-only
+ * memory, such as a mapped file, is pinned for uploads; OpenCL cannot do that.
  */
 int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, unsigned int flags);
 
@@ -658,6 +680,17 @@ int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t siz
 
 /* Gives it back to its pool. Of a wrapped one, only the handle goes. */
 int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use);
+
+/* The same with several last uses. Any of them may be NULL. */
+int gputopo_buffer_free_after(struct gputopo_buffer *buffer, struct gputopo_queue *const *last_uses,
+			      size_t count);
+
+/*
+ * The same by the address that gputopo_buffer_get_pointer() gave, as another library's allocator
+ * hook needs. It does not find wrapped buffers, and on OpenCL fails with -ENOTSUP.
+ */
+int gputopo_buffer_free_at(struct gputopo_device *device, void *pointer,
+			   struct gputopo_queue *const *last_uses, size_t count);
 
 /* For a kernel: an address, or on OpenCL a cl_mem. Only making that can fail. */
 void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer);
@@ -736,6 +769,12 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
  *     that, so there the call gives the queue's earlier work 20 ms to end.
  *   - Some of its host memory is not pinned for the buffer's runtime.
  *   - The queue and the buffers are not all of one runtime, or one OpenCL context.
+ *
+ * With GPUTOPO_ASYNC, which every copy takes, the call returns at once in those cases too. The copy
+ * begins after the queue's earlier work, and the library's later calls on that queue follow it,
+ * blocking if they must. Your own kernels on the stream do not: first give its event to
+ * gputopo_queue_wait_event(). A failure that nobody got from the event is returned by the next
+ * gputopo_queue_finish().
  *
  * The first copy between two devices proves their link with real data, and the first batch on a
  * device loads a kernel; both may wait for those devices. After an error nothing is in flight, and
@@ -822,6 +861,81 @@ struct gputopo_copy_stats {
 /* The counts since the device was opened. stats_size is sizeof(*stats). */
 int gputopo_device_get_copy_stats(struct gputopo_device *device, struct gputopo_copy_stats *stats,
 				  size_t stats_size);
+
+/*
+ * gputopo-file(3): reading and writing files
+ *
+ * These are copies, and the rules of gputopo-copy(3) hold: each waits for the queue and is done
+ * when it returns, unless it has GPUTOPO_ASYNC. Offsets, sizes and addresses need no alignment.
+ *
+ * Pages that are in the page cache come from there. Cold ones are read around it, with O_DIRECT, so
+ * that a large file pushes nothing out. Where the file system refuses that, they go through the
+ * cache as a fallback, which GPUTOPO_STRICT makes an error.
+ *
+ * A failure of the kernel's has the kernel's code, such as -ENOENT, -ENOSPC or -EIO, and is never a
+ * signal. A file that is too short gives -ERANGE.
+ */
+
+/*
+ * Opens a regular file or a block device for GPUTOPO_READ, GPUTOPO_WRITE or both. With
+ * GPUTOPO_WRITE it is created if need be, and GPUTOPO_DISCARD empties it.
+ */
+int gputopo_file_open(struct gputopo *context, const char *path, unsigned int flags,
+		      struct gputopo_file **file);
+
+/* The same from the application's descriptor, which is left as it is and may be closed at once. */
+int gputopo_file_wrap(struct gputopo *context, int fd, struct gputopo_file **file);
+
+/*
+ * Closes it, once the copies that were asked for are done; it does not wait for those. As any
+ * close() does, that drops the process's fcntl() locks on the file.
+ */
+void gputopo_file_free(struct gputopo_file *file);
+
+/* As it is now. */
+int64_t gputopo_file_get_size(const struct gputopo_file *file);
+
+struct gputopo_file_range {
+	struct gputopo_place memory; /* in a buffer of any device, or on the host */
+	uint64_t offset; /* in the file */
+	size_t size;
+};
+
+/*
+ * Reads the ranges, in no order among themselves; those that follow each other in the file are best
+ * given in that order. The array may be reused on return. It takes GPUTOPO_STRICT.
+ */
+int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
+		      const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
+		      struct gputopo_event **event);
+
+/*
+ * Writes them, into the page cache. With GPUTOPO_DURABLE they go around it, and it is done only
+ * when all that was ever written to the file is on the disk, with the name of a file that
+ * gputopo_file_open() created. The file grows as needed.
+ */
+int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
+		       const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
+		       struct gputopo_event **event);
+
+/* The same from another file, or from elsewhere in this one. */
+int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint64_t to_offset,
+		      struct gputopo_file *from, uint64_t from_offset, size_t size,
+		      unsigned int flags, struct gputopo_event **event);
+
+/* Bytes, by the way that they took. */
+struct gputopo_file_stats {
+	uint64_t read_cached; /* copied out of the page cache */
+	uint64_t read_in_place; /* fetched from there by the device itself */
+	uint64_t read_direct; /* around it */
+	uint64_t written_cached;
+	uint64_t written_direct;
+	uint64_t fallback; /* read or written through it, because O_DIRECT was refused */
+};
+
+/* The counts since it was opened. stats_size is sizeof(*stats). */
+int gputopo_file_get_stats(const struct gputopo_file *file, struct gputopo_file_stats *stats,
+			   size_t stats_size);
 
 /*
  * gputopo-region(3): data that may be larger than a device

@@ -20,6 +20,10 @@
 	X(cuGraphLaunch, 10000)               \
 	X(cuGraphExecDestroy, 10000)          \
 	X(cuGraphDestroy, 10000)              \
+	X(cuEventCreate, 2000)                \
+	X(cuEventRecord, 2000)                \
+	X(cuEventDestroy, 4000)               \
+	X(cuLaunchHostFunc, 10000)            \
 	X(cuMemAlloc, 3020)                   \
 	X(cuMemFree, 3020)                    \
 	X(cuMemHostAlloc, 2020)               \
@@ -98,15 +102,93 @@ START_TEST(the_applications_streams_and_pointers_work_and_stay_its_own)
 	check_own_objects_work(NULL);
 }
 
+static void use_own_default_stream(unsigned int thread, void *data)
+{
+	struct gputopo_queue **queues = data;
+	struct gputopo_buffer *buffer;
+	char *host = new_pinned(MIB);
+
+	FAILS(gputopo_queue_finish(queues[2]), -EINVAL, "another thread's");
+	OK(gputopo_queue_wrap_cuda(rig.device, CU_STREAM_PER_THREAD, &queues[thread]));
+	OK(gputopo_buffer_new(queues[thread], MIB, 0, &buffer));
+	fill(host, 0, MIB, thread);
+	stall(queues[thread]);
+	OK(gputopo_upload(queues[thread], buffer, 0, host, MIB, 0, NULL));
+	OK(gputopo_download(queues[thread], host + 8, buffer, 0, 8, 0, NULL));
+	OK(gputopo_buffer_free(buffer, queues[thread]));
+	OK(CUDA(cuCtxSetCurrent, primary));
+	OK(CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD));
+	ck_assert(matches(host + 8, 0, 8, thread));
+}
+
+START_TEST(each_thread_can_use_its_own_default_stream)
+{
+	struct gputopo_queue *queues[3];
+
+	OK(gputopo_queue_wrap_cuda(rig.device, CU_STREAM_PER_THREAD, &queues[2]));
+	in_threads(2, use_own_default_stream, queues);
+	OK(gputopo_queue_free(queues[0]));
+	OK(gputopo_pool_trim(rig.device));
+	ck_assert_uint_eq(pool_stats_of(GPUTOPO_KIND_DEVICE).bytes_held, 0);
+}
+
+START_TEST(a_wrapped_event_stands_for_its_latest_recording)
+{
+	struct gputopo_event *wrapped;
+	struct gputopo_queue *queue;
+	CUevent event;
+
+	OK(gputopo_queue_wrap_cuda(rig.device, stream, &queue));
+	OK(CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
+	OK(gputopo_event_wrap_cuda(rig.device, event, &wrapped));
+	for (int round = 0; round < 2; round++) {
+		atomic_bool reached = false;
+
+		stall_then_set(queue, &reached);
+		OK(CUDA(cuEventRecord, event, stream));
+		OK(gputopo_queue_wait_event(rig.queue, wrapped));
+		OK(gputopo_queue_finish(rig.queue));
+		ck_assert(reached && gputopo_event_poll(wrapped) == 1);
+	}
+	gputopo_event_free(wrapped);
+	OK(CUDA(cuEventDestroy, event));
+}
+
+START_TEST(read_only_memory_is_pinned_for_uploads)
+{
+	char *host = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct gputopo_buffer *buffer = new_buffer(MIB);
+	char *seen = new_pinned(MIB);
+
+	fill(host, 0, MIB, 1);
+	ck_assert_int_eq(mprotect(host, MIB, PROT_READ), 0);
+	OK(gputopo_host_pin(rig.device, host, MIB, GPUTOPO_STRICT));
+	OK(gputopo_upload(rig.queue, buffer, 0, host, MIB, GPUTOPO_STRICT, NULL));
+	OK(gputopo_download(rig.queue, seen, buffer, 0, MIB, 0, NULL));
+	OK(gputopo_host_unpin(rig.device, host, rig.queue));
+	ck_assert(matches(seen, 0, MIB, 1));
+}
+
+/* The library cannot see that the device is busy, so its own thread does the waiting. */
+START_TEST(a_free_does_not_wait_for_a_stream_that_the_library_was_never_shown)
+{
+	struct gputopo_buffer *buffer;
+	atomic_bool go = false;
+
+	rig_start("pool-max=1M");
+	buffer = new_buffer(8 * MIB);
+	OK(CUDA(cuLaunchHostFunc, stream, wait_for_flag, &go));
+	OK(gputopo_buffer_free(buffer, NULL));
+	go = true;
+	OK(CUDA(cuStreamSynchronize, stream));
+}
+
 START_TEST(what_cannot_be_wrapped_is_refused)
 {
 	struct gputopo_buffer *buffer = new_buffer(16 * MIB), *wrapped;
 	void *memory = gputopo_buffer_get_pointer(buffer);
-	struct gputopo_queue *queue;
 	char own;
 
-	FAILS(gputopo_queue_wrap_cuda(rig.device, CU_STREAM_PER_THREAD, &queue), -ENOTSUP,
-	      "per-thread");
 	FAILS(gputopo_buffer_wrap(rig.device, &own, 1, &wrapped), -EINVAL, "not device memory");
 	FAILS(gputopo_buffer_wrap(rig.device, memory, 16 * MIB + 1, &wrapped), -ERANGE, "ends");
 	FAILS(gputopo_upload(rig.queue, buffer, 8, memory, 1, 0, NULL), -EINVAL,
@@ -231,6 +313,10 @@ Suite *cuda_suite(void)
 {
 	return SUITE("cuda", set_up, the_current_context_is_left_as_it_was,
 		     the_applications_streams_and_pointers_work_and_stay_its_own,
+		     each_thread_can_use_its_own_default_stream,
+		     a_wrapped_event_stands_for_its_latest_recording,
+		     read_only_memory_is_pinned_for_uploads,
+		     a_free_does_not_wait_for_a_stream_that_the_library_was_never_shown,
 		     what_cannot_be_wrapped_is_refused,
 		     a_new_stream_with_an_old_ones_handle_gets_no_block_early,
 		     the_applications_memory_is_known_for_what_it_is,

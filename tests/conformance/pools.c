@@ -185,6 +185,100 @@ START_TEST(a_report_is_logged_when_the_context_ends)
 		strstr(rig.report, "peak 3 MiB, in 3 MiB held; 0 hits, 1 misses, 0 fallbacks"));
 }
 
+START_TEST(a_block_with_several_last_uses_waits_for_them_all)
+{
+	struct gputopo_queue *const uses[] = { rig.queue, NULL, rig.other_queue };
+
+	for (size_t held = 0; held <= 2; held += 2) {
+		struct gputopo_buffer *buffer = new_buffer(16 * MIB);
+		char *memory = new_pinned(16 * MIB);
+		const uint64_t hits = ON_DEVICE.hits;
+		atomic_bool go = false;
+
+		hold_until(uses[held], &go);
+		OK(gputopo_host_free_after(rig.device, memory, uses, 3));
+		OK(gputopo_buffer_free_after(buffer, uses, 3));
+		OK(gputopo_queue_finish(uses[2 - held]));
+		ck_assert_ptr_ne(new_pinned(16 * MIB), memory);
+		OK(gputopo_buffer_new(uses[2 - held], 16 * MIB, 0, &buffer));
+		ck_assert_uint_eq(ON_DEVICE.hits, hits);
+		go = true;
+		OK(gputopo_queue_finish(uses[held]));
+		ck_assert_ptr_eq(new_pinned(16 * MIB), memory);
+		new_buffer(16 * MIB);
+		ck_assert_uint_eq(ON_DEVICE.hits, hits + 1);
+	}
+}
+
+START_TEST(a_block_that_was_reused_unused_still_waits_for_its_first_use)
+{
+	struct gputopo_buffer *buffer = new_buffer(16 * MIB);
+	atomic_bool go = false;
+
+	hold_until(rig.queue, &go);
+	OK(gputopo_buffer_free(buffer, rig.queue));
+	OK(gputopo_buffer_free(new_buffer(16 * MIB), NULL));
+	OK(gputopo_buffer_new(rig.other_queue, 16 * MIB, 0, &buffer));
+	ck_assert_uint_eq(ON_DEVICE.bytes_held / MIB, 32);
+	go = true;
+	OK(gputopo_queue_finish(rig.queue));
+}
+
+START_TEST(a_buffer_is_freed_by_its_address)
+{
+	char *address = gputopo_buffer_get_pointer(new_buffer(KIB));
+
+	if (is_backend("opencl")) {
+		FAILS(gputopo_buffer_free_at(rig.device, address, NULL, 0), -ENOTSUP, "cl_mem");
+		return;
+	}
+	FAILS(gputopo_buffer_free_at(rig.device, address + 1, NULL, 0), -EINVAL, "not the start");
+	FAILS(gputopo_buffer_free_at(rig.device, new_pinned(8), NULL, 0), -EINVAL, "not the start");
+	FAILS(gputopo_host_free(rig.device, address, NULL), -EINVAL, "gputopo_host_alloc");
+	OK(gputopo_buffer_free_at(rig.device, address, &rig.queue, 1));
+	ck_assert_uint_eq(ON_DEVICE.bytes_allocated, 0);
+	FAILS(gputopo_buffer_free_at(rig.device, address, NULL, 0), -EINVAL, "was freed");
+}
+
+#define MANY_QUEUES 128
+#define CHURN_BLOCKS 1000
+
+START_TEST(many_queues_share_what_the_pool_holds)
+{
+	static struct gputopo_queue *many[MANY_QUEUES];
+	static struct gputopo_buffer *buffers[CHURN_BLOCKS];
+	unsigned int state = 1;
+
+	for (size_t i = 0; i < MANY_QUEUES; i++) {
+		OK(gputopo_queue_new(rig.device, 0, &many[i]));
+		OK(gputopo_buffer_new(many[i], 50 * KIB, 0, &buffers[i]));
+	}
+	ck_assert_uint_le(ON_DEVICE.bytes_held, 9 * MIB);
+	for (size_t step = 0; step < 10 * CHURN_BLOCKS; step++) {
+		const size_t slot = (size_t)rand_r(&state) % CHURN_BLOCKS;
+		struct gputopo_queue *queue = many[slot % MANY_QUEUES];
+
+		if (gputopo_buffer_free(buffers[slot], queue) < 0 ||
+		    gputopo_buffer_new(queue,
+				       1 + (size_t)rand_r(&state) % (KIB << rand_r(&state) % 12), 0,
+				       &buffers[slot]) < 0)
+			ck_abort_msg("%s", gputopo_error_message());
+	}
+	ck_assert_uint_le(ON_DEVICE.peak_held, ON_DEVICE.peak_allocated / 10 * 16 + 8 * MIB);
+}
+
+START_TEST(any_byte_of_many_blocks_finds_its_own)
+{
+	static char *blocks[5000];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = new_pinned(1 + i * 37 % 9000);
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i += 3)
+		OK(gputopo_host_free(rig.device, blocks[i], NULL));
+	for (size_t i = 1; i < ARRAY_SIZE(blocks); i += 3)
+		ck_assert_ptr_eq(info_of(blocks[i] + i * 37 % 9000).base, blocks[i]);
+}
+
 #define THREADS 4
 #define SLOTS 12
 #define STEPS 300
@@ -244,9 +338,11 @@ START_TEST(threads_agree_with_a_plain_list_of_what_is_live)
 	for (size_t i = 0; i < THREADS; i++)
 		OK(gputopo_queue_new(rig.device, 0, &queues[i]));
 	in_threads(THREADS, play, memset(new_pinned(bytes), 0xee, bytes));
-	for (size_t thread = 0; thread < THREADS; thread++)
+	for (size_t thread = 0; thread < THREADS; thread++) {
+		OK(gputopo_queue_finish(queues[thread]));
 		for (size_t slot = 0; slot < SLOTS; slot++)
 			bytes += lives[thread][slot].size;
+	}
 	ck_assert_uint_eq(PINNED.bytes_allocated, bytes);
 	ck_assert_uint_eq(ON_DEVICE.bytes_allocated, bytes - 256 * KIB);
 	ck_assert_uint_le(PINNED.bytes_idle, MIB);
@@ -263,5 +359,9 @@ Suite *pool_suite(void)
 		     idle_memory_goes_after_the_timeout, a_reserve_makes_the_first_request_a_hit,
 		     the_settings_decide_what_is_kept, blocks_have_the_alignment_that_is_set,
 		     statistics_are_kept_if_they_are_on, a_report_is_logged_when_the_context_ends,
+		     a_block_with_several_last_uses_waits_for_them_all,
+		     a_block_that_was_reused_unused_still_waits_for_its_first_use,
+		     a_buffer_is_freed_by_its_address, many_queues_share_what_the_pool_holds,
+		     any_byte_of_many_blocks_finds_its_own,
 		     threads_agree_with_a_plain_list_of_what_is_live);
 }

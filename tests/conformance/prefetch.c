@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What is fetched ahead and what is evicted, and the application's say in both. */
 #include "lib/base/clock.h"
+#include "lib/mover/region/model.h"
 #include "tests/conformance/suites.h"
 
 static struct gputopo_region *region;
@@ -283,6 +284,25 @@ START_TEST(a_level_that_cannot_be_had_is_said)
 	      -EINVAL, "at most one");
 }
 
+START_TEST(an_unused_request_does_not_keep_later_guesses_from_expiring)
+{
+	struct gputopo_region *other;
+
+	rig_start("");
+	region = new_region(CHUNKS * CHUNK, ROOM, 1);
+	other = new_region(CHUNK, ROOM, 2);
+	OK(gputopo_region_set_prefetch(other, GPUTOPO_PREFETCH_MODE_OFF));
+	prefetch(CHUNKS - 1, 1, GPUTOPO_PRIORITY_HIGH);
+	for (size_t chunk = 0; chunk < 6; chunk++)
+		use(chunk);
+	settle_prefetch();
+	ck_assert_uint_gt(cache_of(rig.device)->expected_bytes, CHUNK);
+	OK(gputopo_region_set_prefetch(region, GPUTOPO_PREFETCH_MODE_OFF));
+	for (int i = 0; i < 40; i++)
+		check_chunk(other, rig.queue, 0, 2);
+	ck_assert_uint_eq(cache_of(rig.device)->expected_bytes, CHUNK);
+}
+
 Suite *prefetch_suite(void)
 {
 	return SUITE("prefetch", no_set_up, on_a_loop_eviction_is_close_to_beladys,
@@ -292,5 +312,6 @@ Suite *prefetch_suite(void)
 		     the_distance_adapts_to_the_devices_times_unless_it_is_fixed,
 		     recorded_accesses_teach_it_and_a_reanalysis_forgives,
 		     each_strategy_fetches_its_own_way, a_priority_says_what_may_be_evicted,
-		     a_hint_says_what_is_kept, a_level_that_cannot_be_had_is_said);
+		     a_hint_says_what_is_kept, a_level_that_cannot_be_had_is_said,
+		     an_unused_request_does_not_keep_later_guesses_from_expiring);
 }

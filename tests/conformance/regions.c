@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "tests/conformance/suites.h"
@@ -316,6 +317,41 @@ START_TEST(a_random_mix_on_every_device_matches_a_plain_array)
 	mix_regions(&mix);
 }
 
+static size_t count_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t count = 0;
+
+	ck_assert_ptr_nonnull(maps);
+	for (int letter; (letter = getc(maps)) != EOF;)
+		count += letter == '\n';
+	fclose(maps);
+	return count;
+}
+
+/* On the CPU, whichever back end this is. A process may have only 65530 mappings. */
+START_TEST(scattered_chunks_need_no_mapping_each)
+{
+	const size_t count = 400;
+	struct gputopo_region *region;
+	struct gputopo_view *view;
+	size_t chunk, before;
+
+	rig.backend = "host";
+	rig.index = 0;
+	rig_start("region-chunk=64K,prefetch=off");
+	chunk = gputopo_region_get_chunk_size(new_region(CHUNK, 2 * count, 1));
+	OK(gputopo_region_new(rig.context, 2 * count * chunk, 0, &region));
+	before = count_mappings();
+	for (size_t i = 0; i < count; i++) {
+		OK(gputopo_region_acquire(region, rig.queue, 2 * i * chunk, 8, GPUTOPO_READ,
+					  &view));
+		OK(gputopo_view_release(view));
+	}
+	ck_assert_uint_eq(stats_of(region).evictions, 0);
+	ck_assert_uint_lt(count_mappings(), before + count / 4);
+}
+
 Suite *region_suite(void)
 {
 	return SUITE("region", rig_set_up, a_new_region_is_zeroed_and_pinned,
@@ -334,5 +370,6 @@ Suite *region_suite(void)
 		     a_range_that_is_overwritten_is_fetched_only_at_its_edges,
 		     a_write_keeps_what_it_does_not_touch,
 		     a_mapped_file_is_prefetched_and_gets_what_was_written,
+		     scattered_chunks_need_no_mapping_each,
 		     a_random_mix_on_every_device_matches_a_plain_array);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/hardship/workload.h"
 
+#include <sys/mman.h>
+
 #include "tests/hardship/allocations.h"
 #include "tests/support/support.h"
 
@@ -135,6 +137,37 @@ static void copy_in_batches(void)
 	expect(&sides[1], pageable, 3);
 }
 
+/* A failure may come from the call, or from the wait. */
+static int through_a_file(struct gputopo_file *file, unsigned int flags)
+{
+	const struct gputopo_file_range there = { gputopo_place_in(sides->buffer, 0), 1, SIZE },
+					back = { gputopo_place_in(sides[1].buffer, 0), 1, SIZE };
+	int finished,
+		r = gputopo_upload(sides->queue, sides->buffer, 0, pageable, SIZE, flags, NULL);
+
+	if (r == 0)
+		r = gputopo_file_write(file, sides->queue, &there, 1, flags, NULL);
+	if (r == 0)
+		r = gputopo_file_read(file, sides->queue, &back, 1, flags, NULL);
+	finished = gputopo_queue_finish(sides->queue);
+	if (finished < 0)
+		gputopo_queue_finish(sides->queue);
+	return r < 0 ? r : finished;
+}
+
+static void use_a_file(void)
+{
+	AUTO_CLOSE int fd = memfd_create("hardship", MFD_CLOEXEC);
+	struct gputopo_file *file;
+
+	TWICE(gputopo_file_wrap(rig.context, fd, &file));
+	for (unsigned int seed = 6; seed < 8; seed++) {
+		fill(pageable, 0, SIZE, seed);
+		TWICE(through_a_file(file, seed == 6 ? 0 : GPUTOPO_ASYNC));
+		expect(&sides[1], pinned, seed);
+	}
+}
+
 static void use_each_kind(void)
 {
 	struct gputopo_pointer_info info;
@@ -192,6 +225,7 @@ void workload_run(void)
 	open_sides();
 	copy_by_each_route();
 	copy_in_batches();
+	use_a_file();
 	use_each_kind();
 	use_a_region();
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions over several GPUs, and what only the fake can show of one. */
+#include <signal.h>
+#include <sys/mman.h>
+
 #include "tests/multi-gpu/suites.h"
 #include "tests/support/mix.h"
 
@@ -149,6 +152,77 @@ START_TEST(a_random_mix_with_faults_matches_a_plain_array)
 	ck_assert_int_eq(fake_cuda_objects(), 0);
 }
 
+static char *stuck_pages;
+static atomic_bool is_stuck, go;
+
+/* Whoever touches the pages waits, as for a slow disk under a mapped file. */
+static void wait_in_fault(int signal)
+{
+	is_stuck = true;
+	wait_for_flag(&go);
+	mprotect(stuck_pages, CHUNK, PROT_READ | PROT_WRITE);
+}
+
+static void free_or_go_on(unsigned int thread, void *regions)
+{
+	struct gputopo_region *wrapped = ((void **)regions)[0], *other = ((void **)regions)[1];
+	char *seen = new_pinned(8);
+
+	if (thread == 0) {
+		OK(gputopo_region_free(wrapped));
+		return;
+	}
+	wait_for_flag(&is_stuck);
+	for (size_t i = 0; i < 2; i++) {
+		OK(device_read(other, queues[i], 0, 8, memset(seen, 0, 8)));
+		OK(gputopo_queue_finish(queues[i]));
+		ck_assert(matches(seen, 0, 8, 1));
+	}
+	go = true;
+}
+
+START_TEST(a_slow_write_back_holds_up_no_other_region)
+{
+	struct gputopo_region *regions[2] = { NULL, new_region(CHUNK, 4, 1) };
+	char *written = new_pinned(CHUNK);
+
+	stuck_pages = mmap(NULL, CHUNK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	signal(SIGSEGV, wait_in_fault);
+	fill(written, 0, CHUNK, 2);
+	OK(gputopo_region_wrap(rig.context, stuck_pages, CHUNK, GPUTOPO_WRITE, regions));
+	OK(device_write(*regions, queues[0], 0, CHUNK, written));
+	in_threads(2, free_or_go_on, regions);
+	ck_assert(matches(stuck_pages, 0, CHUNK, 2));
+}
+
+static void prove_or_go_on(unsigned int thread, void *region)
+{
+	struct gputopo_route route;
+
+	if (thread == 0) {
+		OK(gputopo_device_get_route(gpu(0), gpu(1), MIB, &route, sizeof(route)));
+		ck_assert(go && route.kind == GPUTOPO_ROUTE_DIRECT);
+		return;
+	}
+	while (!fake_cuda_has_peer(0, 1))
+		usleep(100);
+	check_chunk(region, queues[2], 0, 1);
+	check_chunk(region, queues[3], 0, 1);
+	ck_assert_uint_eq(stats_of(region).bytes_from_peers, CHUNK);
+	go = true;
+}
+
+/* The proof needs memory, all of which a queue that is held up has yet to let go. */
+START_TEST(a_slow_proof_holds_up_no_other_pair)
+{
+	struct gputopo_buffer *buffer;
+
+	OK(gputopo_buffer_new(queues[1], 128 * MIB, 0, &buffer));
+	hold_until(queues[1], &go);
+	OK(gputopo_buffer_free(buffer, queues[1]));
+	in_threads(2, prove_or_go_on, new_region(CHUNK, 4, 1));
+}
+
 Suite *region_suite(void)
 {
 	return SUITE("region", set_up, a_missing_chunk_comes_from_the_nearest_good_copy,
@@ -157,5 +231,7 @@ Suite *region_suite(void)
 		     a_light_kernel_lengthens_the_distance_and_a_busy_link_shortens_it,
 		     regions_give_way_to_a_buffer_and_lose_nothing,
 		     managed_memory_is_sent_ahead_and_advised,
+		     a_slow_write_back_holds_up_no_other_region,
+		     a_slow_proof_holds_up_no_other_pair,
 		     a_random_mix_with_faults_matches_a_plain_array);
 }

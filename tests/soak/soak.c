@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * soak BACKEND SECONDS: 16 threads allocate, copy and use regions in one context, and check every
- * byte. Memory must not grow from the second quarter of the run to the last.
+ * soak BACKEND SECONDS: 16 threads allocate, copy, and use files and regions in one context, and
+ * check every byte. Memory must not grow from the second quarter of the run to the last.
  *
  * It is no Check suite, since Check writes a record of each assertion.
  */
@@ -37,13 +37,15 @@ struct player {
 	unsigned int state;
 	size_t base, sweep; /* in the region */
 	struct gputopo_queue *queues[2 * DEVICES_MAX], *queue;
+	struct gputopo_region *region;
+	struct gputopo_file *file;
 	struct block blocks[BLOCKS];
 	char plain[SHARE], seen[SHARE];
 };
 
 static struct gputopo_device *devices[DEVICES_MAX];
 static size_t device_count;
-static struct gputopo_region *region;
+static struct gputopo_region *regions[2]; /* the library's pages, and wrapped ones */
 static atomic_bool is_over;
 static atomic_ullong steps, bytes_checked;
 
@@ -57,6 +59,11 @@ static _Noreturn void give_up(int line, const char *condition)
 static size_t below(struct player *player, size_t limit)
 {
 	return (size_t)rand_r(&player->state) % limit;
+}
+
+static unsigned int sometimes(struct player *player, unsigned int flag)
+{
+	return below(player, 4) ? 0 : flag;
 }
 
 static struct gputopo_place after(struct gputopo_place place, size_t offset)
@@ -74,6 +81,12 @@ static void expect(struct player *player, struct gputopo_place place, const char
 	bytes_checked += size;
 }
 
+static void free_pageable(struct player *player, void *memory)
+{
+	OK(gputopo_queue_finish(player->queue));
+	free(memory);
+}
+
 static void free_block(struct player *player, struct block *block)
 {
 	if (block->place.buffer)
@@ -81,7 +94,7 @@ static void free_block(struct player *player, struct block *block)
 	else if (block->pinned_for)
 		OK(gputopo_host_free(block->pinned_for, block->place.host, player->queue));
 	else
-		free(block->place.host);
+		free_pageable(player, block->place.host);
 	free(block->model);
 }
 
@@ -131,10 +144,27 @@ static void copy(struct player *player, struct block *to, struct block *from)
 
 	if (below(player, 3))
 		OK(gputopo_copy(player->queue, pieces->to, pieces->from, size,
-				below(player, 4) ? 0 : GPUTOPO_STAGED, NULL));
+				sometimes(player, GPUTOPO_STAGED) |
+					sometimes(player, GPUTOPO_ASYNC),
+				NULL));
 	else
-		OK(gputopo_copy_pieces(player->queue, pieces, 2, 0, NULL));
+		OK(gputopo_copy_pieces(player->queue, pieces, 2, sometimes(player, GPUTOPO_ASYNC),
+				       NULL));
 	memcpy(to->model + at, from->model, size);
+}
+
+static void copy_through_file(struct player *player, struct block *to, struct block *from)
+{
+	struct gputopo_file_range range = { from->place, below(player, 9000),
+					    min_size(to->size, from->size) };
+	const unsigned int durable = below(player, 16) ? 0 : GPUTOPO_DURABLE;
+
+	OK(gputopo_file_write(player->file, player->queue, &range, 1,
+			      durable | sometimes(player, GPUTOPO_ASYNC), NULL));
+	range.memory = to->place;
+	OK(gputopo_file_read(player->file, player->queue, &range, 1,
+			     sometimes(player, GPUTOPO_ASYNC), NULL));
+	memcpy(to->model, from->model, range.size);
 }
 
 static size_t queue_index(const struct player *player)
@@ -157,7 +187,7 @@ static void use_view(struct player *player, struct block *to, struct block *from
 	struct gputopo_view *view;
 	size_t offset;
 
-	OK(gputopo_region_acquire(region, player->queue, player->base + at, size,
+	OK(gputopo_region_acquire(player->region, player->queue, player->base + at, size,
 				  writes ? GPUTOPO_WRITE | GPUTOPO_DISCARD : GPUTOPO_READ, &view));
 	offset = gputopo_view_get_offset(view);
 	OK(gputopo_buffer_wrap(devices[queue_index(player) / 2], gputopo_view_get_pointer(view),
@@ -192,7 +222,7 @@ static void check_share(struct player *player)
 {
 	struct gputopo_view *view;
 
-	OK(gputopo_region_acquire(region, NULL, player->base, SHARE, GPUTOPO_READ, &view));
+	OK(gputopo_region_acquire(player->region, NULL, player->base, SHARE, GPUTOPO_READ, &view));
 	MUST(memcmp(gputopo_view_get_pointer(view), player->plain, SHARE) == 0);
 	OK(gputopo_view_release(view));
 	bytes_checked += SHARE;
@@ -200,9 +230,9 @@ static void check_share(struct player *player)
 
 static void *play(void *data)
 {
-	static void (*const actions[])(struct player *, struct block *,
-				       struct block *) = { replace, check,    check,	   copy,
-							   copy,    use_view, change_queue };
+	static void (*const actions[])(struct player *, struct block *, struct block *) = {
+		replace, check, check, copy, copy, use_view, change_queue, copy_through_file
+	};
 	struct player *player = data;
 
 	for (size_t i = 0; i < 2 * device_count; i++)
@@ -274,6 +304,7 @@ static bool is_flat(size_t before, size_t later)
 
 static struct gputopo *set_up(const char *backend)
 {
+	static char wrapped[THREADS / 2 * SHARE];
 	struct gputopo_config *config;
 	struct gputopo *context;
 
@@ -289,8 +320,20 @@ static struct gputopo *set_up(const char *backend)
 		OK(gputopo_device_set_budget(devices[device_count++],
 					     THREADS * (2 * CHUNK + VIEW_MAX)));
 	MUST(device_count);
-	OK(gputopo_region_new(context, THREADS * SHARE, 0, &region));
+	OK(gputopo_region_new(context, THREADS / 2 * SHARE, 0, &regions[0]));
+	OK(gputopo_region_wrap(context, wrapped, sizeof(wrapped), GPUTOPO_WRITE, &regions[1]));
 	return context;
+}
+
+static struct gputopo_file *new_file(struct gputopo *context)
+{
+	char path[] = "soak-XXXXXX";
+	AUTO_CLOSE int fd = mkstemp(path);
+	struct gputopo_file *file;
+
+	MUST(fd >= 0 && unlink(path) == 0);
+	OK(gputopo_file_wrap(context, fd, &file));
+	return file;
 }
 
 int main(int argc, char **argv)
@@ -304,7 +347,9 @@ int main(int argc, char **argv)
 	context = set_up(argv[1]);
 	for (unsigned int i = 0; i < THREADS; i++) {
 		players[i].state = i + 1;
-		players[i].base = i * SHARE;
+		players[i].region = regions[i % 2];
+		players[i].base = i / 2 * SHARE;
+		players[i].file = new_file(context);
 		MUST(pthread_create(&players[i].thread, NULL, play, &players[i]) == 0);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(quarters); i++) {

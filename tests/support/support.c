@@ -187,7 +187,7 @@ void stall(struct gputopo_queue *queue)
 	stall_then_set(queue, NULL);
 }
 
-static void wait_for_flag(void *flag)
+void wait_for_flag(void *flag)
 {
 	while (!*(atomic_bool *)flag)
 		usleep(100);
@@ -268,7 +268,7 @@ static bool is_settled(const struct cache *cache)
 	bool is_quiet = true;
 
 	for (size_t i = 0; i < PRIORITIES; i++)
-		is_quiet &= list_empty(&cache->wishes[i]);
+		is_quiet &= list_empty(&cache->waiting[i]);
 	for (size_t i = 0; i < cache->flight_count; i++)
 		is_quiet &= event_poll(cache->flights[i].arrival) != 0;
 	return is_quiet;
@@ -279,10 +279,11 @@ static bool all_are_settled(struct prefetcher *prefetcher)
 	PREFETCHER_LOCKED(prefetcher);
 
 	device_foreach (device, prefetcher->environment)
-		if (!is_settled(device->cache))
+		if (!is_settled(cache_of(device)))
 			return false;
-	list_foreach (link, &prefetcher->regions) {
-		const struct gputopo_region *region = list_entry(link, struct gputopo_region, link);
+	list_foreach (entry, &prefetcher->regions) {
+		const struct gputopo_region *region =
+			container_of(entry, struct gputopo_region, entry);
 
 		for (size_t i = 0; region->chunks && i < region->chunk_count; i++)
 			if (region->chunks[i].in_transit)

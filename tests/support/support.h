@@ -78,6 +78,7 @@ void stall_then_set(struct gputopo_queue *queue, atomic_bool *flag);
 
 /* Keeps the queue busy until the flag is set. */
 void hold_until(struct gputopo_queue *queue, atomic_bool *flag);
+void wait_for_flag(void *flag);
 
 void in_threads(unsigned int count, void (*function)(unsigned int thread, void *data), void *data);
 

@@ -5,6 +5,7 @@
 
 Suite *text_suite(void);
 Suite *settings_suite(void);
+Suite *base_suite(void);
 Suite *cpus_suite(void);
 Suite *headroom_suite(void);
 Suite *accessors_suite(void);

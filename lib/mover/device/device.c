@@ -41,35 +41,30 @@ static int start(struct gputopo_device *device, const struct device_name *name)
 	return r;
 }
 
-int device_new(const struct environment *environment, const struct device_name *name,
-	       struct gputopo_device **device)
+int device_start(const struct environment *environment, const struct device_name *name,
+		 struct gputopo_device *device)
 {
-	AUTO_FREE struct gputopo_device *made = calloc(1, sizeof(*made));
 	int r;
 
-	if (!made)
-		return error_no_memory();
-	made->environment = environment;
-	made->backend = name->backend;
-	made->index = name->index;
-	made->accel = name->accel;
-	made->home = name->home;
-	pthread_mutex_init(&made->lock, NULL);
-	list_init(&made->queues);
-	list_init(&made->events);
-	r = start(made, name);
+	device->environment = environment;
+	device->backend = name->backend;
+	device->index = name->index;
+	device->accel = name->accel;
+	device->home = name->home;
+	pthread_mutex_init(&device->lock, NULL);
+	pthread_mutex_init(&device->l2_lock, NULL);
+	list_init(&device->queues);
+	list_init(&device->events);
+	r = start(device, name);
 	if (r < 0)
-		workers_free(made->workers);
-	else
-		*device = steal(&made);
+		workers_free(device->workers);
 	return r;
 }
 
-void device_free(struct gputopo_device *device)
+void device_stop(struct gputopo_device *device)
 {
 	workers_free(device->workers);
 	device->backend->close(device->handle);
-	free(device);
 }
 
 int device_check(const struct gputopo_device *device)
@@ -115,25 +110,25 @@ int device_free_memory(struct gputopo_device *device, size_t *bytes)
 	return r;
 }
 
-void device_track(struct gputopo_device *device, struct list *list, struct list *link)
+void device_track(struct gputopo_device *device, struct list *list, struct list *entry)
 {
 	LOCKED(&device->lock);
 
-	list_append(list, link);
+	list_append(list, entry);
 }
 
-void device_forget(struct gputopo_device *device, struct list *link)
+void device_forget(struct gputopo_device *device, struct list *entry)
 {
 	LOCKED(&device->lock);
 
-	list_remove(link);
+	list_remove(entry);
 }
 
-void device_report(const struct gputopo_device *device, int result)
+void device_report(struct gputopo_device *device, int result)
 {
 	if (result < 0)
-		log_warning(&device->environment->log, "%s, while cleaning up: %s", device->id,
-			    error_message());
+		log_fallback(&device->environment->log, &device->warned_of_clean_up,
+			     "%s, while cleaning up: %s", device->id, error_message());
 }
 
 const char *gputopo_device_get_id(const struct gputopo_device *device)

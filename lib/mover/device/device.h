@@ -21,6 +21,7 @@ struct environment {
 	_Atomic(struct gputopo_device *) devices; /* newest first; the list only grows */
 };
 
+/* Each layer above embeds it in a struct that adds that layer's own state. */
 struct gputopo_device {
 	const struct environment *environment;
 	const struct backend *backend;
@@ -32,25 +33,17 @@ struct gputopo_device {
 	int node; /* where its host memory belongs, or UNKNOWN */
 	struct workers *workers;
 	struct traits traits;
-	atomic_bool warned[4]; /* of each fallback of memory */
-	atomic_bool warned_of_batch, warned_of_route, warned_of_level;
 	struct cpuset near; /* the CPUs for its threads */
 	_Atomic(uint64_t) queues_made;
 	uint64_t bit; /* stands for it in a set of devices, and past 64 for others too */
+	atomic_bool warned_of_clean_up;
 	struct gputopo_device *next;
 
 	/* The application's objects, which are freed with the context. */
 	pthread_mutex_t lock;
 	struct list queues, events;
 
-	/* The layers above keep their state here. */
-	struct pools *pools;
-	void (*queue_leaving)(struct gputopo_queue *queue); /* it has finished */
-	void (*bridge_leaving)(struct gputopo_queue *queue); /* likewise */
-	struct lanes *lanes;
-	struct cache *cache;
-	bool (*give_way)(struct gputopo_device *device, size_t bytes); /* with no pool locked */
-	_Atomic(uint64_t) bytes_by_route[GPUTOPO_ROUTE_STAGED + 1], batch_fallbacks;
+	pthread_mutex_t l2_lock; /* for its queues' windows; the driver may wait under it */
 };
 
 #define device_foreach(each, environment) \
@@ -69,11 +62,12 @@ struct device_name {
 	int (*open_in_home)(int index, void *home, void **device);
 };
 
-int device_new(const struct environment *environment, const struct device_name *name,
-	       struct gputopo_device **device);
+/* The struct is all zeros. A failure leaves nothing to stop. */
+int device_start(const struct environment *environment, const struct device_name *name,
+		 struct gputopo_device *device);
 
 /* Everything that was made from it must be gone. */
-void device_free(struct gputopo_device *device);
+void device_stop(struct gputopo_device *device);
 
 /* Fails for NULL, and in a child of fork(). */
 int device_check(const struct gputopo_device *device);
@@ -97,8 +91,8 @@ static inline size_t device_sharers(const struct gputopo_device *device)
 int device_free_memory(struct gputopo_device *device, size_t *bytes);
 
 /* Adds an object to one of the device's lists, or takes it off. */
-void device_track(struct gputopo_device *device, struct list *list, struct list *link);
-void device_forget(struct gputopo_device *device, struct list *link);
+void device_track(struct gputopo_device *device, struct list *list, struct list *entry);
+void device_forget(struct gputopo_device *device, struct list *entry);
 
-/* Logs the error of a clean-up that has no caller to return it to. */
-void device_report(const struct gputopo_device *device, int result);
+/* Logs the error of a clean-up that has no caller to return it to: as a warning the first time. */
+void device_report(struct gputopo_device *device, int result);

@@ -6,19 +6,35 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 
+static struct gputopo_event *allocate(struct gputopo_device *device, uint64_t queue)
+{
+	struct gputopo_event *event = malloc(sizeof(*event));
+
+	if (event)
+		*event = (struct gputopo_event){ device, .queue = queue, .references = 1 };
+	return event;
+}
+
 int event_new(struct gputopo_device *device, void *stream, uint64_t queue,
 	      struct gputopo_event **event)
 {
-	AUTO_FREE struct gputopo_event *made = calloc(1, sizeof(*made));
+	AUTO_FREE struct gputopo_event *made = allocate(device, queue);
 	int r = made ? BACKEND(device, event_record, stream, &made->handle) : error_no_memory();
 
-	if (r < 0)
-		return r;
-	made->device = device;
-	made->queue = queue;
-	atomic_init(&made->references, 1);
-	*event = steal(&made);
-	return 0;
+	if (r == 0)
+		*event = steal(&made);
+	return r;
+}
+
+int event_new_task(struct gputopo_device *device, uint64_t queue, struct backlog *backlog,
+		   int (*function)(void *data), void *data, struct gputopo_event **event)
+{
+	AUTO_FREE struct gputopo_event *made = allocate(device, queue);
+	int r = made ? backlog_add(backlog, function, data, &made->task) : error_no_memory();
+
+	if (r == 0)
+		*event = steal(&made);
+	return r;
 }
 
 struct gputopo_event *event_ref(struct gputopo_event *event)
@@ -34,8 +50,25 @@ void event_drop(struct gputopo_event **event)
 
 	if (!dropped || atomic_fetch_sub(&dropped->references, 1) > 1)
 		return;
-	BACKEND(dropped->device, event_free, dropped->handle);
+	if (dropped->task)
+		task_drop(dropped->task);
+	else if (!dropped->is_wrapped)
+		BACKEND(dropped->device, event_free, dropped->handle);
 	free(dropped);
+}
+
+void event_chain_pop(struct gputopo_event **chain)
+{
+	struct gputopo_event *first = *chain;
+
+	*chain = first->next;
+	event_drop(&first);
+}
+
+void event_chain_drop(struct gputopo_event **chain)
+{
+	while (*chain)
+		event_chain_pop(chain);
 }
 
 int event_poll(struct gputopo_event *event)
@@ -44,11 +77,13 @@ int event_poll(struct gputopo_event *event)
 
 	if (!event || event->done)
 		return 1;
+	if (event->task)
+		return task_poll(event->task);
 	r = BACKEND(event->device, event_poll, event->handle);
 	if (r > 0 && devices_check_health(event->device->environment, event->partners) < 0)
 		return -EIO;
 	if (r > 0)
-		event->done = true;
+		event->done = !event->is_wrapped;
 	return r;
 }
 
@@ -58,11 +93,13 @@ int event_wait(struct gputopo_event *event)
 
 	if (!event || event->done)
 		return 0;
+	if (event->task)
+		return task_wait(event->task);
 	r = BACKEND(event->device, event_wait, event->handle);
 	if (r == 0)
 		r = devices_check_health(event->device->environment, event->partners);
 	if (r == 0)
-		event->done = true;
+		event->done = !event->is_wrapped;
 	return r;
 }
 
@@ -78,8 +115,26 @@ int event_wait_briefly(struct gputopo_event *event, double seconds)
 
 void events_free_all(struct gputopo_device *device)
 {
-	list_foreach (link, &device->events)
-		gputopo_event_free(list_entry(link, struct gputopo_event, link));
+	list_foreach (entry, &device->events)
+		gputopo_event_free(container_of(entry, struct gputopo_event, entry));
+}
+
+int gputopo_event_wrap_cuda(struct gputopo_device *device, void *cuda_event,
+			    struct gputopo_event **event)
+{
+	struct gputopo_event *made;
+	int r = cuda_event && event ? device_check_backend(device, "cuda") : error_null_argument();
+
+	if (r != 0)
+		return r;
+	made = allocate(device, 0);
+	if (!made)
+		return error_no_memory();
+	made->handle = cuda_event;
+	made->is_wrapped = true;
+	device_track(device, &device->events, &made->entry);
+	*event = made;
+	return 0;
 }
 
 int gputopo_event_poll(struct gputopo_event *event)
@@ -100,6 +155,6 @@ void gputopo_event_free(struct gputopo_event *event)
 {
 	if (!event || device_check(event->device) < 0)
 		return;
-	device_forget(event->device, &event->link);
+	device_forget(event->device, &event->entry);
 	event_drop(&event);
 }

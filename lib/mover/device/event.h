@@ -2,27 +2,40 @@
 /* A point in a queue. The functions take NULL as an event that has completed. */
 #pragma once
 
+#include "lib/base/backlog.h"
 #include "lib/mover/device/device.h"
 
 struct gputopo_event {
 	struct gputopo_device *device;
-	void *handle;
+	void *handle; /* the back end's */
+	struct task
+		*task; /* in its place, for work that a thread does: no stream can wait for that */
+	bool is_wrapped; /* the application may record it again */
+	struct gputopo_event *next; /* for its only holder, who may chain several */
 	uint64_t queue; /* its serial number: the queue may be gone */
 	uint64_t partners; /* as its queue had them */
 	atomic_uint references;
 	atomic_bool done;
-	struct list link; /* if the application has it */
+	struct list entry; /* if the application has it */
 };
 
 /* An event after the stream's work so far. */
 int event_new(struct gputopo_device *device, void *stream, uint64_t queue,
 	      struct gputopo_event **event);
 
+/* Adds a task to the backlog, and makes an event that completes with it. */
+int event_new_task(struct gputopo_device *device, uint64_t queue, struct backlog *backlog,
+		   int (*function)(void *data), void *data, struct gputopo_event **event);
+
 struct gputopo_event *event_ref(struct gputopo_event *event);
 
 /* Drops the reference in a variable, and sets that to NULL. */
 void event_drop(struct gputopo_event **event);
 #define AUTO_EVENT CLEANUP(event_drop)
+
+/* The same for the first of a chain, after which the variable has the next; and for all of it. */
+void event_chain_pop(struct gputopo_event **chain);
+void event_chain_drop(struct gputopo_event **chain);
 
 int event_poll(struct gputopo_event *event);
 int event_wait(struct gputopo_event *event);

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/device/queue.h"
 
-#include <stdio.h>
-
 #include "lib/base/error.h"
+#include "lib/base/thread.h"
 
 #define ABANDON_TRIES 8
 #define PROBE_SECONDS 0.02
@@ -31,25 +30,65 @@ int queue_new(struct gputopo_device *device, struct gputopo_queue **queue)
 
 int queue_release_l2(struct gputopo_queue *queue)
 {
-	LOCKED(&queue->device->lock);
+	LOCKED(&queue->device->l2_lock);
 
 	return queue->l2_window ?
 		       BACKEND(queue->device, l2_release, queue->stream, steal(&queue->l2_window)) :
 		       0;
 }
 
-static void destroy(struct gputopo_queue *queue)
+struct attachment *queue_attach(struct gputopo_queue *queue, struct attachment *attachment)
+{
+	struct attachment *other;
+
+	attachment->next = queue->attachments;
+	while (!(other = queue_attachment(queue, attachment->free)))
+		if (atomic_compare_exchange_weak(&queue->attachments, &attachment->next,
+						 attachment))
+			return attachment;
+	attachment->free(attachment);
+	return other;
+}
+
+static void destroy_one(struct gputopo_queue *queue)
 {
 	struct gputopo_event *probe = queue->last_probe;
 
 	event_drop(&probe);
-	device_report(queue->device, queue_release_l2(queue));
-	if (queue->bridge)
-		queue->device->bridge_leaving(queue);
-	if (queue->arena)
-		queue->device->queue_leaving(queue);
+	if (queue->l2_window)
+		device_report(queue->device, queue_release_l2(queue));
+	for (struct attachment *attachment = queue->attachments, *next; attachment;
+	     attachment = next) {
+		next = attachment->next;
+		attachment->free(attachment);
+	}
 	BACKEND(queue->device, stream_free, queue->stream, queue->wrapped);
 	free(queue);
+}
+
+static void destroy(struct gputopo_queue *queue)
+{
+	backlog_free(queue->backlog);
+	if (queue->proxy)
+		destroy_one(queue->proxy);
+	destroy_one(queue);
+}
+
+static bool is_another_threads(const struct gputopo_queue *queue)
+{
+	return queue->thread && queue->thread != thread_serial();
+}
+
+/* Any thread may free a queue, also that of one which has ended. */
+static int finish_to_free(struct gputopo_queue *queue)
+{
+	int r = device_check(queue->device);
+
+	if (r < 0 || !is_another_threads(queue))
+		return r < 0 ? r : gputopo_queue_finish(queue);
+	queue_catch_up(queue);
+	r = queue->device->backend->finish_all(queue->device->handle);
+	return r < 0 ? r : backlog_take_failure(queue->backlog);
 }
 
 void queue_free(struct gputopo_queue *queue)
@@ -58,7 +97,7 @@ void queue_free(struct gputopo_queue *queue)
 
 	if (!queue)
 		return;
-	r = gputopo_queue_finish(queue);
+	r = finish_to_free(queue);
 	/* To wait on a stream that is being captured would spoil the capture. */
 	if (r < 0 && r != -ENOTSUP)
 		queue_abandon(queue, r);
@@ -68,9 +107,10 @@ void queue_free(struct gputopo_queue *queue)
 
 void queues_free_all(struct gputopo_device *device)
 {
-	list_foreach (link, &device->queues)
-		queue_free(list_entry(link, struct gputopo_queue, link));
-	list_init(&device->queues);
+	list_foreach (entry, &device->queues) {
+		device_forget(device, entry);
+		queue_free(container_of(entry, struct gputopo_queue, entry));
+	}
 }
 
 static int is_capturing(const struct gputopo_queue *queue)
@@ -87,6 +127,20 @@ int queue_is_idle(const struct gputopo_queue *queue)
 	if (r != 0 || !queue->device->backend->stream_idle)
 		return r < 0 ? r : 0;
 	return BACKEND(queue->device, stream_idle, queue->stream);
+}
+
+bool queues_are_idle(struct gputopo_device *device)
+{
+	LOCKED(&device->lock);
+
+	list_foreach (entry, &device->queues) {
+		const struct gputopo_queue *queue =
+			container_of(entry, struct gputopo_queue, entry);
+
+		if (!is_another_threads(queue) && queue_is_idle(queue) <= 0)
+			return false;
+	}
+	return true;
 }
 
 /* 1 if it is idle, or will be known to have been once the probe completes. */
@@ -123,9 +177,19 @@ int queue_complete_if_idle(struct gputopo_queue *queue,
 	return r > 0 ? queue_finish(queue) : r;
 }
 
+int queue_check_handle(const struct gputopo_queue *queue)
+{
+	if (!queue)
+		return error_set(-EINVAL, "the queue is NULL");
+	if (is_another_threads(queue))
+		return error_set(-EINVAL, "the queue is another thread's default stream; "
+					  "wrap CU_STREAM_PER_THREAD once in each thread");
+	return device_check(queue->device);
+}
+
 int queue_check(const struct gputopo_queue *queue)
 {
-	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
+	int r = queue_check_handle(queue);
 
 	if (r == 0)
 		r = is_capturing(queue);
@@ -152,15 +216,102 @@ int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
 	return r;
 }
 
+int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
+		   struct gputopo_event **event)
+{
+	struct backlog *made, *other = NULL;
+
+	if (!queue->backlog) {
+		int r = backlog_new("gputopo-copy", &queue->device->environment->log, &made);
+
+		if (r < 0)
+			return r;
+		if (!atomic_compare_exchange_strong(&queue->backlog, &other, made))
+			backlog_free(made);
+	}
+	return event_new_task(queue->device, queue->serial, queue->backlog, function, data, event);
+}
+
+struct deferred {
+	struct gputopo_queue *queue;
+	struct gputopo_event *after;
+	struct deferred_work work;
+	max_align_t data[];
+};
+
+static int run_on_proxy(const struct deferred *deferred)
+{
+	struct gputopo_queue *queue = deferred->queue;
+	int r = queue->proxy ? 0 : queue_new(queue->device, &queue->proxy);
+
+	if (r != 0)
+		return r;
+	r = deferred->work.run(queue->proxy, deferred->data);
+	if (r >= 0)
+		r = queue_finish(queue->proxy);
+	return r < 0 ? queue_abandon(queue->proxy, r) : 0;
+}
+
+static int run_deferred(void *data)
+{
+	AUTO_FREE struct deferred *deferred = data;
+	AUTO_EVENT struct gputopo_event *after = deferred->after;
+	int r = event_wait(after);
+
+	/* What a mere marker guards would be lost for good to a wait that was refused once. */
+	for (int tries = 0; r < 0 && !deferred->work.run && tries < ABANDON_TRIES; tries++)
+		r = event_wait(after);
+	if (r == 0 && deferred->work.run)
+		r = run_on_proxy(deferred);
+	if (deferred->work.release)
+		deferred->work.release(deferred->data);
+	return r;
+}
+
+int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
+		size_t size, struct gputopo_event **event)
+{
+	struct deferred *deferred = malloc(sizeof(*deferred) + size);
+	AUTO_EVENT struct gputopo_event *after = NULL;
+	int r = deferred ? queue_record(queue, &after) : error_no_memory();
+
+	if (r == 0) {
+		*deferred = (struct deferred){ queue, after, work };
+		if (size)
+			memcpy(deferred->data, data, size);
+		r = queue_add_task(queue, run_deferred, deferred, event);
+	}
+	if (r == 0) {
+		after = NULL;
+		return 0;
+	}
+	free(deferred);
+	if (work.release)
+		work.release(data);
+	return r;
+}
+
+int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	if (backlog_is_empty(queue->backlog))
+		return queue_record(queue, event);
+	return queue_defer(queue, (struct deferred_work){ NULL }, NULL, 0, event);
+}
+
+/* A stream must never wait on a thread that has to call a driver, since that can deadlock. */
+bool queue_can_wait(const struct gputopo_queue *queue, const struct gputopo_event *event)
+{
+	return !event->task && devices_share_events(event->device, queue->device);
+}
+
 int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
 {
 	if (!event || event->done)
 		return 0;
+	if (!queue_can_wait(queue, event))
+		return event_wait(event);
 	if (event->device == queue->device && event->queue == queue->serial)
 		return 0;
-	/* A stream must never wait on a thread that has to call a driver. */
-	if (!devices_share_events(event->device, queue->device))
-		return event_wait(event);
 	if (event->device->environment == queue->device->environment)
 		queue->partners |= (event->partners | event->device->bit) & ~queue->device->bit;
 	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
@@ -179,14 +330,14 @@ int queue_follow(struct gputopo_queue *queue, struct gputopo_queue *leader)
 
 int queue_abandon(struct gputopo_queue *queue, int failure)
 {
-	char message[ERROR_MAX];
+	struct failure kept = { 0 };
 
-	snprintf(message, sizeof(message), "%s", error_message());
+	failure_keep(&kept, failure);
 	/* A wait can be refused while the work goes on. A broken device refuses each at once. */
 	for (int tries = 0; tries < ABANDON_TRIES; tries++)
 		if (BACKEND(queue->device, stream_finish, queue->stream) == 0)
 			break;
-	return error_set(failure, "%s", message);
+	return failure_raise(&kept);
 }
 
 int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
@@ -199,7 +350,7 @@ int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
 	if (r == 0)
 		r = queue_new(device, queue);
 	if (r == 0)
-		device_track(device, &device->queues, &(*queue)->link);
+		device_track(device, &device->queues, &(*queue)->entry);
 	return r;
 }
 
@@ -218,7 +369,8 @@ static int wrap(struct gputopo_device *device, const char *backend, void *stream
 		return r;
 	made->stream = stream;
 	made->wrapped = true;
-	device_track(device, &device->queues, &made->link);
+	made->thread = r ? thread_serial() : 0;
+	device_track(device, &device->queues, &made->entry);
 	*queue = steal(&made);
 	return 0;
 }
@@ -243,10 +395,10 @@ int gputopo_queue_free(struct gputopo_queue *queue)
 		return 0;
 	if (queue->views)
 		return error_set(-EBUSY, "views are held on the queue; release them first");
-	r = gputopo_queue_finish(queue);
+	r = finish_to_free(queue);
 	if (r < 0)
 		return r;
-	device_forget(queue->device, &queue->link);
+	device_forget(queue->device, &queue->entry);
 	destroy(queue);
 	return 0;
 }
@@ -276,14 +428,21 @@ int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data)
 {
 	int r = function ? queue_check(queue) : error_null_argument();
 
-	return r < 0 ? r : BACKEND(queue->device, stream_call, queue->stream, function, data);
+	if (r != 0)
+		return r;
+	queue_catch_up(queue);
+	return BACKEND(queue->device, stream_call, queue->stream, function, data);
 }
 
 int gputopo_queue_finish(struct gputopo_queue *queue)
 {
 	int r = queue_check(queue);
 
-	return r < 0 ? r : queue_finish(queue);
+	if (r != 0)
+		return r;
+	queue_catch_up(queue);
+	r = queue_finish(queue);
+	return r < 0 ? r : backlog_take_failure(queue->backlog);
 }
 
 int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
@@ -291,9 +450,9 @@ int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **eve
 	int r = event ? queue_check(queue) : error_null_argument();
 
 	if (r == 0)
-		r = queue_record(queue, event);
+		r = queue_record_all(queue, event);
 	if (r == 0)
-		device_track(queue->device, &queue->device->events, &(*event)->link);
+		device_track(queue->device, &queue->device->events, &(*event)->entry);
 	return r;
 }
 

@@ -4,26 +4,51 @@
 
 #include "lib/mover/device/event.h"
 
+/* What a layer above keeps for a queue. The function also tells one kind from another. */
+struct attachment {
+	void (*free)(struct attachment *attachment); /* once the queue has finished */
+	struct attachment *next;
+};
+
 struct gputopo_queue {
 	struct gputopo_device *device;
 	void *stream;
 	bool wrapped;
+	uint64_t thread; /* whose default stream it is; or 0 */
 	uint64_t serial; /* never reused, unlike addresses and the driver's handles */
 	atomic_size_t views;
 	_Atomic(uint64_t) partners; /* the set of other devices that it has waited for */
 	_Atomic(struct gputopo_event *) last_probe; /* that did not complete in time */
-	void *l2_window; /* the back end's, under the device's lock */
-	_Atomic(struct arena *) arena; /* the memory layer's */
-	_Atomic(struct bridge *) bridge; /* the transfer layer's */
-	struct list link; /* if the application has it */
+	void *l2_window; /* the back end's */
+	_Atomic(struct backlog *) backlog; /* of its work that needs a thread */
+	struct gputopo_queue *proxy; /* the stream for that work */
+	_Atomic(struct attachment *) attachments;
+	struct list
+		entry; /* in its device if the application has it, and else its owner's to use */
 };
+
+static inline struct attachment *queue_attachment(const struct gputopo_queue *queue,
+						  void (*kind)(struct attachment *attachment))
+{
+	struct attachment *attachment = queue->attachments;
+
+	while (attachment && attachment->free != kind)
+		attachment = attachment->next;
+	return attachment;
+}
+
+/* Gives the one of that kind that the queue now has. If that is another, this one is freed. */
+struct attachment *queue_attach(struct gputopo_queue *queue, struct attachment *attachment);
 
 int queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
 
 /* Waits for its work first. */
 void queue_free(struct gputopo_queue *queue);
 
-/* Fails for NULL, in a child of fork(), and while the queue is being captured into a graph. */
+/* Fails for NULL, in a child of fork(), and for another thread's default stream. */
+int queue_check_handle(const struct gputopo_queue *queue);
+
+/* Also fails while the queue is being captured into a graph. */
 int queue_check(const struct gputopo_queue *queue);
 
 /* 1 if it is known to have no work left, and is not being captured. */
@@ -37,9 +62,38 @@ int queue_complete_if_idle(struct gputopo_queue *queue,
 			   int (*function)(struct gputopo_queue *queue, const void *data),
 			   const void *data);
 
+/* These two are about the stream alone, without the backlog. */
 int queue_finish(struct gputopo_queue *queue);
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
+
+/* An event after the backlog too. While there is one, it is a task's. */
+int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);
+
+/* Waits for the backlog, so that what goes on the stream next follows it. */
+static inline void queue_catch_up(struct gputopo_queue *queue)
+{
+	if (queue->backlog)
+		backlog_finish(queue->backlog);
+}
+
+/* Has the queue's thread call the function, after the rest of its backlog. */
+int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
+		   struct gputopo_event **event);
+
+struct deferred_work {
+	/* It queues its work on the proxy, since the stream itself stays the application's. */
+	int (*run)(struct gputopo_queue *proxy, const void *data);
+	void (*release)(const void *data); /* may be NULL; called whatever fails */
+};
+
+/* The same, also after the stream's work so far, and with a copy of the data. */
+int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
+		size_t size, struct gputopo_event **event);
+
+/* Blocks, unless the stream can wait for the event by itself. */
 int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);
+
+bool queue_can_wait(const struct gputopo_queue *queue, const struct gputopo_event *event);
 
 /* Holds the queue's later work back until the leader's so far is done. */
 int queue_follow(struct gputopo_queue *queue, struct gputopo_queue *leader);
@@ -54,5 +108,8 @@ int queue_release_l2(struct gputopo_queue *queue);
 
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);
+
+/* Whether none of the application's that can be asked has work left. */
+bool queues_are_idle(struct gputopo_device *device);
 
 void queues_free_all(struct gputopo_device *device);

@@ -3,10 +3,13 @@
 
 #include <time.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 
 #define RECORDS_IN_BATCH 64
-#define BUCKETS_MIN 64
+
+/* The stashes are swept when they have been given this share of the arena, or it would fragment. */
+#define SWEEP_SHARE 32
 
 uint64_t arena_clock(void)
 {
@@ -24,33 +27,41 @@ void arena_lower_due(const struct arena_group *group, uint64_t due)
 		continue;
 }
 
-static struct gputopo_buffer *buffer_of(struct block *block)
+static struct gputopo_buffer *buffer_of(const struct block *block)
 {
-	return list_entry(block, struct gputopo_buffer, block);
+	return container_of(block, struct gputopo_buffer, block);
 }
 
-static struct slab *idle_slab(struct list *link)
+static struct slab *idle_slab(struct list *entry)
 {
-	return list_entry(link, struct slab, idle_link);
+	return container_of(entry, struct slab, idle_entry);
 }
 
-int arena_new(struct arena_group *group, struct arena **arena)
+/* With the lock held, so it need not be one atomic step. */
+static size_t add_to(atomic_size_t *count, size_t amount)
 {
-	AUTO_FREE struct arena *made = calloc(1, sizeof(*made));
+	amount += atomic_load_explicit(count, memory_order_relaxed);
+	atomic_store_explicit(count, amount, memory_order_relaxed);
+	return amount;
+}
+
+#define stash_foreach(each, arena) \
+	for (struct stash *each = (arena)->stashes; each; each = each->next)
+
+int arena_new(struct arena_group *group, size_t number, struct arena **arena)
+{
+	struct arena *made = calloc(1, sizeof(*made));
 
 	if (!made)
 		return error_no_memory();
-	made->bucket_count = BUCKETS_MIN;
-	made->buckets = calloc(made->bucket_count, sizeof(void *));
-	if (!made->buckets)
-		return error_no_memory();
-	pthread_mutex_init(&made->lock, NULL);
 	made->group = group;
+	made->number = number;
 	list_init(&made->slabs);
-	list_init(&made->idle);
+	list_init(&made->idle_slabs);
 	list_init(&made->pending);
-	heap_init(&made->heap);
-	*arena = steal(&made);
+	list_init(&made->spares);
+	heap_init(&made->heap, &made->spares);
+	*arena = made;
 	return 0;
 }
 
@@ -58,7 +69,7 @@ static void drop_part(struct gputopo_buffer *buffer)
 {
 	void *part = atomic_load_explicit(&buffer->memory, memory_order_relaxed);
 
-	if (part && buffer->block.slab)
+	if (part && buffer->block.map)
 		BACKEND(buffer->device, part_free, part);
 	atomic_store_explicit(&buffer->memory, NULL, memory_order_relaxed);
 }
@@ -68,7 +79,7 @@ static void batch_free(void *batch)
 	for (struct gputopo_buffer *buffer = batch;
 	     buffer < (struct gputopo_buffer *)batch + RECORDS_IN_BATCH; buffer++) {
 		drop_part(buffer);
-		event_drop(&buffer->last_use);
+		event_chain_drop(&buffer->last_uses);
 	}
 	free(batch);
 }
@@ -76,23 +87,76 @@ static void batch_free(void *batch)
 void arena_free(struct arena *arena)
 {
 	vector_clear(&arena->record_batches, batch_free);
-	list_foreach (link, &arena->slabs)
-		slab_free(list_entry(link, struct slab, link));
-	event_drop(&arena->fence);
-	free(arena->buckets);
+	list_foreach (entry, &arena->slabs)
+		slab_free(container_of(entry, struct slab, entry));
+	for (struct stash *stash = arena->stashes, *next; stash; stash = next) {
+		next = stash->next;
+		free(stash);
+	}
+	free(arena->index.entries);
 	free(arena);
 }
 
-bool arena_set_owner(struct arena *arena, struct gputopo_queue *owner)
-{
-	LOCKED(&arena->lock);
+/* A queue's stash in each arena of its device's own memory, under that arena's lock. */
+struct queue_stashes {
+	struct attachment attachment;
+	struct stash *in[ARENAS_MAX];
+};
 
-	if (owner && arena->owner)
-		return false;
-	arena->owner = owner;
-	arena->is_dirty = false;
-	event_drop(&arena->fence);
-	return true;
+static void queue_stashes_free(struct attachment *attachment)
+{
+	struct queue_stashes *stashes = container_of(attachment, struct queue_stashes, attachment);
+
+	for (size_t i = 0; i < ARENAS_MAX; i++) {
+		if (stashes->in[i]) {
+			SPIN_LOCKED(&stashes->in[i]->arena->lock);
+
+			stash_disown(stashes->in[i], &stashes->in[i]->arena->heap);
+		}
+	}
+	free(stashes);
+}
+
+static struct stash *stash_adopt(struct arena *arena, struct gputopo_queue *queue)
+{
+	struct stash *stash = arena->stashes;
+
+	while (stash && stash->owner)
+		stash = stash->next;
+	if (!stash && (stash = calloc(1, sizeof(*stash)))) {
+		stash->arena = arena;
+		stash->epoch = 1;
+		heap_init(&stash->heap, &arena->spares);
+		stash->next = arena->stashes;
+		arena->stashes = stash;
+	}
+	if (stash)
+		stash->owner = queue;
+	return stash;
+}
+
+/* NULL for no queue, and for a thread's default stream, which no other thread could fence. */
+static inline int stash_of(struct arena *arena, struct gputopo_queue *queue, struct stash **stash)
+{
+	struct attachment *attachment;
+	struct queue_stashes *stashes;
+
+	*stash = NULL;
+	if (!queue || queue->thread)
+		return 0;
+	attachment = queue_attachment(queue, queue_stashes_free);
+	if (!attachment) {
+		stashes = calloc(1, sizeof(*stashes));
+		if (!stashes)
+			return error_no_memory();
+		stashes->attachment.free = queue_stashes_free;
+		attachment = queue_attach(queue, &stashes->attachment);
+	}
+	stashes = container_of(attachment, struct queue_stashes, attachment);
+	if (!stashes->in[arena->number])
+		stashes->in[arena->number] = stash_adopt(arena, queue);
+	*stash = stashes->in[arena->number];
+	return *stash ? 0 : error_no_memory();
 }
 
 /* Two at least: one for a new slab, and one for what a cut leaves. Freeing needs none. */
@@ -100,364 +164,404 @@ static int stock_records(struct arena *arena)
 {
 	struct gputopo_buffer *batch;
 
-	if (arena->heap.spares.next != arena->heap.spares.prev)
+	if (arena->spares.next != arena->spares.prev)
 		return 0;
 	batch = vector_push_new(&arena->record_batches, RECORDS_IN_BATCH * sizeof(*batch));
 	for (size_t i = 0; batch && i < RECORDS_IN_BATCH; i++) {
 		batch[i].magic = BUFFER_MAGIC;
 		batch[i].arena = arena;
 		batch[i].device = arena->group->device;
-		heap_add_spare(&arena->heap, &batch[i].block);
+		list_append(&arena->spares, &batch[i].block.entry);
 	}
 	return batch ? 0 : -ENOMEM;
 }
 
-static struct gputopo_buffer **bucket_of(const struct arena *arena, const void *address)
-{
-	return &arena->buckets[((uintptr_t)address * 0x9e3779b97f4a7c15U >> 32) &
-			       (arena->bucket_count - 1)];
-}
-
-static void index_buffer(struct arena *arena, struct gputopo_buffer *buffer)
-{
-	struct gputopo_buffer **bucket = bucket_of(arena, buffer_host_address(buffer));
-
-	buffer->next_in_bucket = *bucket;
-	*bucket = buffer;
-}
-
-/* If there is no memory for that, the chains just get longer. */
-static void grow_index(struct arena *arena)
-{
-	struct gputopo_buffer **buckets = calloc(4 * arena->bucket_count, sizeof(void *)),
-			      **before = arena->buckets;
-
-	if (!buckets)
-		return;
-	arena->buckets = buckets;
-	arena->bucket_count *= 4;
-	for (size_t i = 0; i < arena->bucket_count / 4; i++) {
-		while (before[i]) {
-			struct gputopo_buffer *buffer = before[i];
-
-			before[i] = buffer->next_in_bucket;
-			index_buffer(arena, buffer);
-		}
-	}
-	free(before);
-}
-
-static struct gputopo_buffer **find_indexed(const struct arena *arena, const void *address)
-{
-	struct gputopo_buffer **link = bucket_of(arena, address);
-
-	while (*link && buffer_host_address(*link) != address)
-		link = &(*link)->next_in_bucket;
-	return link;
-}
-
 static void count_allocation(struct arena_group *group, size_t size)
 {
-	size_t now = atomic_fetch_add(&group->allocated, size) + size, peak = group->peak_allocated;
-
-	while (now > peak && !atomic_compare_exchange_weak(&group->peak_allocated, &peak, now))
-		continue;
+	raise_to(&group->peak_allocated, atomic_fetch_add(&group->allocated, size) + size);
 }
 
 static void end_idleness(struct arena *arena, struct slab *slab)
 {
-	list_remove(&slab->idle_link);
-	arena->group->idle -= slab->size;
+	list_remove(&slab->idle_entry);
+	add_to(&arena->idle, -slab->size);
 }
 
-static struct gputopo_buffer *hand_out(struct arena *arena, struct block *block, size_t size)
+/* A slab for one use is the oldest at once. */
+static void begin_idleness(struct arena *arena, struct slab *slab)
+{
+	struct arena_group *group = arena->group;
+	const size_t idle = add_to(&arena->idle, slab->size);
+	bool is_due = slab->single_use;
+
+	slab->idle_since = slab->single_use ? 0 : arena_clock();
+	(slab->single_use ? list_prepend : list_append)(&arena->idle_slabs, &slab->idle_entry);
+	if (idle > arena->idle_bound) {
+		is_due |= (group->idle_bound += idle - arena->idle_bound) > group->idle_max;
+		arena->idle_bound = idle;
+	}
+	arena_lower_due(group, is_due ? 0 : slab->idle_since + group->timeout);
+}
+
+static struct gputopo_buffer *hand_out(struct arena *arena, struct block *block, size_t size,
+				       struct stash *stash)
 {
 	struct gputopo_buffer *buffer = buffer_of(block);
+	struct slab *slab = buffer_slab(buffer);
 
-	if (!list_empty(&block->slab->idle_link))
-		end_idleness(arena, block->slab);
+	if (slab->taken++ == 0 && !list_empty(&slab->idle_entry))
+		end_idleness(arena, slab);
+	slab->is_unused = false;
 	buffer->is_live = true;
 	buffer->size = size;
-	arena->allocated += size;
-	if (arena->group->by_address) {
-		if (++arena->live_count > arena->bucket_count / 2)
-			grow_index(arena);
-		index_buffer(arena, buffer);
-	}
+	buffer->stash = stash;
+	add_to(&arena->allocated, size);
 	if (arena->group->counts)
 		count_allocation(arena->group, size);
 	return buffer;
 }
 
-/* A slab for one use stays out of the heap, and is the oldest at once. */
-static void put(struct arena *arena, struct block *block)
+/* Also one that came from a stash, and was freed with no last use: the earlier one still counts. */
+static bool is_stashed(const struct gputopo_buffer *buffer)
 {
-	struct slab *slab = block->slab;
+	return buffer->block.epoch && buffer->block.epoch > buffer->stash->passed;
+}
 
-	if (!slab->single_use && !block_is_whole_slab(heap_put(&arena->heap, block)))
-		return;
-	slab->idle_since = slab->single_use ? 0 : arena_clock();
-	(slab->single_use ? list_prepend : list_append)(&arena->idle, &slab->idle_link);
-	arena->group->idle += slab->size;
-	arena_lower_due(arena->group,
-			slab->single_use ? 0 : slab->idle_since + arena->group->timeout);
+/* The block of a slab for one use stays out of the heaps. */
+static void put(struct arena *arena, struct gputopo_buffer *buffer)
+{
+	struct slab *slab = buffer_slab(buffer);
+
+	drop_part(buffer);
+	if (!is_stashed(buffer))
+		buffer->block.epoch = 0;
+	if (!slab->single_use)
+		heap_put(buffer->block.epoch ? &buffer->stash->heap : &arena->heap, &buffer->block);
+	if (--slab->taken == 0)
+		begin_idleness(arena, slab);
+}
+
+static struct gputopo_buffer *pending_buffer(struct list *entry)
+{
+	return buffer_of(container_of(entry, struct block, entry));
 }
 
 /* In the order of freeing, so that the first that is not done usually ends the search. */
-static int reap(struct arena *arena, bool wait, bool past_the_first)
+static int reap(struct arena *arena, bool past_the_first)
 {
-	list_foreach (link, &arena->pending) {
-		struct gputopo_buffer *buffer = buffer_of(list_entry(link, struct block, link));
-		int r = wait ? event_wait(buffer->last_use) : 0;
+	list_foreach (entry, &arena->pending) {
+		struct gputopo_buffer *buffer = pending_buffer(entry);
+		int r = 1;
 
-		if (r == 0)
-			r = event_poll(buffer->last_use);
+		while (buffer->last_uses && (r = event_poll(buffer->last_uses)) > 0)
+			event_chain_pop(&buffer->last_uses);
 		if (r < 0 || (r == 0 && !past_the_first))
 			return r;
 		if (r == 0)
 			continue;
-		event_drop(&buffer->last_use);
-		list_remove(link);
-		put(arena, &buffer->block);
+		list_remove(entry);
+		arena->pending_count--;
+		put(arena, buffer);
 	}
 	return 0;
 }
 
-int arena_reap(struct arena *arena, bool wait)
+static void sweep(struct arena *arena, const struct stash *but)
 {
-	LOCKED(&arena->lock);
-	int r = reap(arena, wait, true);
+	arena->stashed_since_sweep = 0;
+	stash_foreach (stash, arena)
+		if (stash != but && stash->owner)
+			stash_sweep(stash, &arena->heap);
+}
 
+int arena_collect(struct arena *arena, bool sweeps)
+{
+	SPIN_LOCKED(&arena->lock);
+	int r = reap(arena, true);
+
+	if (sweeps)
+		sweep(arena, NULL);
 	if (!list_empty(&arena->pending))
 		arena_lower_due(arena->group, arena_clock() + 1);
+	arena->group->idle_bound -= arena->idle_bound - arena->idle;
+	arena->idle_bound = arena->idle;
 	return r;
 }
 
-/* Makes the fence cover all that the owner has freed. It cannot while that is being captured. */
-static bool raise_fence(struct arena *arena)
+static struct gputopo_event *fence_of(struct stash *stash)
 {
-	struct gputopo_event *event = NULL;
+	SPIN_LOCKED(&stash->arena->lock);
 
-	if (!arena->is_dirty)
-		return true;
-	if (queue_is_idle(arena->owner) <= 0 &&
-	    (queue_check(arena->owner) < 0 || queue_record(arena->owner, &event) < 0))
-		return false;
-	event_drop(&arena->fence);
-	arena->fence = event;
-	arena->is_dirty = false;
-	return true;
+	stash_raise_fence(stash);
+	return event_ref(stash->fence);
 }
 
-int arena_take(struct arena *arena, const struct request *request, bool wait,
+bool arena_wait_briefly(struct arena *arena, const struct gputopo_queue *queue, double seconds)
+{
+	const double end = seconds_now() + seconds;
+	bool any = false;
+
+	stash_foreach (stash, arena) {
+		AUTO_EVENT struct gputopo_event *fence =
+			stash->owner != queue ? fence_of(stash) : NULL;
+
+		any |= fence != NULL;
+		event_wait_briefly(fence, end - seconds_now());
+	}
+	return any;
+}
+
+/* An event of the oldest pending block, until that many blocks have been taken back. */
+static int next_pending(struct arena *arena, size_t *blocks, struct gputopo_event **event)
+{
+	SPIN_LOCKED(&arena->lock);
+	const size_t before = arena->pending_count;
+	int r = reap(arena, false);
+
+	*blocks = min_size(*blocks, before);
+	*blocks -= min_size(*blocks, before - arena->pending_count);
+	*event = *blocks && r == 0 ? event_ref(pending_buffer(arena->pending.next)->last_uses) :
+				     NULL;
+	return r;
+}
+
+int arena_wait_for_frees(struct arena *arena)
+{
+	int r = 0;
+
+	for (size_t blocks = SIZE_MAX; r == 0 && blocks;) {
+		AUTO_EVENT struct gputopo_event *event = NULL;
+
+		r = next_pending(arena, &blocks, &event);
+		if (r == 0)
+			r = event_wait(event);
+	}
+	stash_foreach (stash, arena) {
+		AUTO_EVENT struct gputopo_event *fence = fence_of(stash);
+
+		if (r == 0)
+			r = event_wait(fence);
+	}
+	return r < 0 ? r : arena_collect(arena, true);
+}
+
+/* The better fit of what the queue has freed and what any may take. */
+static struct block *find_free(struct arena *arena, struct stash *stash, size_t size)
+{
+	struct block *own = stash ? heap_find(&stash->heap, size) : NULL;
+	struct block *shared = arena->heap.levels ? heap_find(&arena->heap, size) : NULL;
+
+	return own && (!shared || own->size <= shared->size) ? own : shared;
+}
+
+int arena_take(struct arena *arena, const struct block_request *request, bool thorough,
 	       struct gputopo_buffer **buffer)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
 	int r = stock_records(arena);
+	struct stash *stash = NULL;
 	struct block *block;
+	struct heap *heap;
 
+	if (r == 0)
+		r = stash_of(arena, request->queue, &stash);
 	if (r == 0 && !list_empty(&arena->pending))
-		r = reap(arena, wait, wait);
-	if (r == 0 && wait && !raise_fence(arena))
-		return 0;
-	if (r == 0 && wait)
-		r = event_wait(arena->fence);
-	block = r < 0 ? NULL : heap_take(&arena->heap, request->rounded);
-	if (!block)
+		r = reap(arena, thorough);
+	if (r != 0)
 		return r;
-	if (request->strict && !block->slab->is_exact) {
-		heap_put(&arena->heap, block);
+	if (thorough || arena->stashed_since_sweep > arena->held / SWEEP_SHARE)
+		sweep(arena, stash);
+	block = find_free(arena, stash, request->rounded);
+	if (!block && thorough && stash)
+		block = heap_borrow(&stash->heap, &arena->heap, request->rounded);
+	if (!block || (request->strict && !buffer_slab(buffer_of(block))->is_exact))
 		return 0;
-	}
+	heap = block->heap;
+	heap_withdraw(block);
+	heap_cut(heap, block, request->rounded);
 	arena->hits++;
-	*buffer = hand_out(arena, block, request->size);
+	*buffer = hand_out(arena, block, request->size, stash);
 	return 1;
 }
 
-static int attach(struct arena *arena, struct slab *slab, const struct request *request,
-		  struct gputopo_buffer **buffer)
+int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_request *request,
+		   struct gputopo_buffer **buffer)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
 	int r = stock_records(arena);
-	struct block *block;
+	struct stash *stash = NULL;
 
-	if (r < 0)
+	if (r == 0 && request)
+		r = stash_of(arena, request->queue, &stash);
+	if (r == 0)
+		r = slab_index_add(&arena->index, slab);
+	if (r != 0)
 		return r;
-	block = slab->first = heap_take_spare(&arena->heap);
-	*block = (struct block){
-		.offset = slab->start, .size = slab->usable, .slab = slab, .state = BLOCK_TAKEN
-	};
-	list_append(&arena->slabs, &slab->link);
-	arena->held += slab->size;
+	slab->first = spare_take(&arena->spares);
+	block_map_start(&slab->map, slab->first, slab->start, slab->usable);
+	list_append(&arena->slabs, &slab->entry);
+	add_to(&arena->held, slab->size);
 	if (!request) {
-		put(arena, block);
+		slab->taken = 1;
+		put(arena, buffer_of(slab->first));
 		return 0;
 	}
 	if (!slab->single_use)
-		heap_cut(&arena->heap, block, request->rounded);
-	*buffer = hand_out(arena, block, request->size);
+		heap_cut(&arena->heap, slab->first, request->rounded);
+	*buffer = hand_out(arena, slab->first, request->size, stash);
 	return 0;
-}
-
-int arena_add_slab(struct arena *arena, struct slab *slab, const struct request *request,
-		   struct gputopo_buffer **buffer)
-{
-	int r = attach(arena, slab, request, buffer);
-
-	if (r < 0)
-		slab_free(slab);
-	return r;
 }
 
 int arena_wrap(struct arena *arena, void *memory, size_t size, struct gputopo_buffer **buffer)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
 	int r = stock_records(arena);
 
 	if (r < 0)
 		return r;
-	*buffer = buffer_of(heap_take_spare(&arena->heap));
-	(*buffer)->block.slab = NULL;
+	*buffer = buffer_of(spare_take(&arena->spares));
+	(*buffer)->block.map = NULL;
+	(*buffer)->stash = NULL;
 	(*buffer)->is_live = true;
 	(*buffer)->size = size;
 	(*buffer)->memory = memory;
 	return 0;
 }
 
-/* Without memory for an event it waits instead, so that freeing never fails for want of any. */
-static int mark_last_use(struct gputopo_buffer *buffer, struct gputopo_queue *queue)
+/* With the lock held. Gives where the block starts, too. */
+static struct gputopo_buffer *find_live(const struct arena *arena, const void *address, char **base)
 {
-	int r = queue_check(queue);
+	const struct indexed_slab *found = slab_index_find(&arena->index, address);
+	const size_t offset = found ? (size_t)((const char *)address - found->base) : 0;
+	const struct block *block = found ? block_map_find(&found->slab->map, offset) : NULL;
 
-	if (r == 0 && queue_record(queue, &buffer->last_use) < 0)
-		r = queue_finish(queue);
-	return r;
+	if (!block || !buffer_of(block)->is_live ||
+	    offset - block->offset >= buffer_of(block)->size)
+		return NULL;
+	*base = found->base + block->offset;
+	return buffer_of(block);
 }
 
-int arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
-		    struct gputopo_queue *last_use)
+bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
+		     struct last_uses *uses)
 {
-	LOCKED(&arena->lock);
-	struct gputopo_buffer **indexed = buffer ? NULL : find_indexed(arena, address);
-	int r = 0;
+	SPIN_LOCKED(&arena->lock);
+	char *base = NULL;
 
-	buffer = indexed ? *indexed : buffer;
-	if (!buffer || !buffer->is_live)
-		return 0;
-	if (last_use && last_use != arena->owner && buffer->block.slab)
-		r = mark_last_use(buffer, last_use);
-	if (r < 0)
-		return r;
+	if (!buffer)
+		buffer = find_live(arena, address, &base);
+	if (!buffer || !buffer->is_live || base != address)
+		return false;
 	buffer->is_live = false;
-	drop_part(buffer);
-	if (!buffer->block.slab) {
-		heap_add_spare(&arena->heap, &buffer->block);
-		return 1;
+	if (!buffer->block.map) {
+		drop_part(buffer);
+		list_append(&arena->spares, &buffer->block.entry);
+		return true;
 	}
-	if (indexed) {
-		*indexed = buffer->next_in_bucket;
-		arena->live_count--;
-	}
-	arena->allocated -= buffer->size;
+	add_to(&arena->allocated, -buffer->size);
 	if (arena->group->counts)
 		arena->group->allocated -= buffer->size;
-	arena->is_dirty |= last_use && last_use == arena->owner;
-	if (buffer->last_use) {
-		list_append(&arena->pending, &buffer->block.link);
-		arena_lower_due(arena->group, arena_clock() + 1);
-	} else {
-		put(arena, &buffer->block);
+	if (uses->own_queue) {
+		buffer->block.epoch = buffer->stash->epoch;
+		buffer->stash->has_frees = true;
+		arena->stashed_since_sweep += buffer->size;
 	}
-	return 1;
+	if (!uses->events) {
+		put(arena, buffer);
+		return true;
+	}
+	buffer->last_uses = steal(&uses->events);
+	list_append(&arena->pending, &buffer->block.entry);
+	arena->pending_count++;
+	arena_lower_due(arena->group, arena_clock() + 1);
+	return true;
+}
+
+/* Of an idle slab. */
+static bool is_in_no_stash(const struct arena *arena, const struct slab *slab)
+{
+	if (slab->single_use)
+		return !is_stashed(buffer_of(slab->first));
+	return slab->first->heap == &arena->heap && block_is_whole_slab(slab->first);
 }
 
 static struct slab *detach(struct arena *arena, struct slab *slab)
 {
 	if (!slab->single_use)
-		heap_withdraw(&arena->heap, slab->first);
-	heap_add_spare(&arena->heap, slab->first);
+		heap_withdraw(slab->first);
+	list_append(&arena->spares, &slab->first->entry);
 	end_idleness(arena, slab);
-	list_remove(&slab->link);
-	arena->held -= slab->size;
+	list_remove(&slab->entry);
+	slab_index_remove(&arena->index, slab);
+	add_to(&arena->held, -slab->size);
 	return slab;
 }
 
-struct slab *arena_steal(struct arena *arena, const struct request *request)
+struct slab *arena_steal(struct arena *arena, const struct block_request *request, uint64_t since)
 {
 	struct slab *best = NULL;
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
 
-	list_foreach (link, &arena->idle) {
-		struct slab *slab = idle_slab(link);
+	list_foreach (entry, &arena->idle_slabs) {
+		struct slab *slab = idle_slab(entry);
 
 		if (!slab->single_use && (slab->is_exact || !request->strict) &&
+		    (slab->is_unused || slab->idle_since <= since) && is_in_no_stash(arena, slab) &&
 		    slab->usable >= request->rounded && (!best || slab->usable < best->usable))
 			best = slab;
 	}
-	return best && raise_fence(arena) && event_poll(arena->fence) > 0 ? detach(arena, best) :
-									    NULL;
+	return best ? detach(arena, best) : NULL;
 }
 
-size_t arena_held(struct arena *arena)
+static struct slab *oldest_idle(const struct arena *arena, bool counts_stashed)
 {
-	LOCKED(&arena->lock);
-
-	return arena->held;
+	list_foreach (entry, &arena->idle_slabs)
+		if (counts_stashed || is_in_no_stash(arena, idle_slab(entry)))
+			return idle_slab(entry);
+	return NULL;
 }
 
-uint64_t arena_oldest(struct arena *arena)
+uint64_t arena_oldest(struct arena *arena, bool counts_stashed)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
+	const struct slab *slab = oldest_idle(arena, counts_stashed);
 
-	return list_empty(&arena->idle) ? UINT64_MAX : idle_slab(arena->idle.next)->idle_since;
+	return slab ? slab->idle_since : UINT64_MAX;
 }
 
 struct slab *arena_evict(struct arena *arena)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
+	struct slab *slab = oldest_idle(arena, false);
 
-	if (list_empty(&arena->idle) || !raise_fence(arena))
-		return NULL;
-	idle_slab(arena->idle.next)->last_use = event_ref(arena->fence);
-	return detach(arena, idle_slab(arena->idle.next));
+	return slab ? detach(arena, slab) : NULL;
+}
+
+static void measure_heap(const struct heap *heap, struct arena_usage *usage)
+{
+	usage->free += heap->free_bytes;
+	usage->largest_free = max_size(usage->largest_free, heap_largest(heap));
 }
 
 void arena_measure(struct arena *arena, struct arena_usage *usage)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
 
-	usage->allocated += arena->allocated;
 	usage->hits += arena->hits;
-	list_foreach (link, &arena->slabs) {
-		for (const struct block *block = list_entry(link, struct slab, link)->first; block;
-		     block = block->after) {
-			usage->free += block->state == BLOCK_FREE ? block->size : 0;
-			usage->largest_free = max_size(
-				usage->largest_free, block->state == BLOCK_FREE ? block->size : 0);
-		}
-	}
+	measure_heap(&arena->heap, usage);
+	stash_foreach (stash, arena)
+		measure_heap(&stash->heap, usage);
 }
 
-bool arena_find(struct arena *arena, const void *address, struct gputopo_pointer_info *info)
+struct gputopo_buffer *arena_find(struct arena *arena, const void *address,
+				  struct gputopo_pointer_info *info)
 {
-	LOCKED(&arena->lock);
+	SPIN_LOCKED(&arena->lock);
+	char *base;
+	struct gputopo_buffer *buffer = find_live(arena, address, &base);
 
-	list_foreach (link, &arena->slabs) {
-		const struct slab *slab = list_entry(link, struct slab, link);
-		char *base = slab->pages.base ? slab->pages.base : slab->memory;
-		size_t offset = (uintptr_t)address - (uintptr_t)base;
-
-		if (offset >= slab->size || (!slab->pages.base && slab->device->backend->part_new))
-			continue;
-		for (struct block *block = slab->first; block; block = block->after) {
-			if (buffer_of(block)->is_live &&
-			    offset - block->offset < buffer_of(block)->size) {
-				*info = (struct gputopo_pointer_info){ slab->kind, true,
-								       base + block->offset,
-								       buffer_of(block)->size };
-				return true;
-			}
-		}
-	}
-	return false;
+	if (buffer)
+		*info = (struct gputopo_pointer_info){ buffer_slab(buffer)->kind, true, base,
+						       buffer->size };
+	return buffer;
 }

@@ -1,113 +1,134 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Slabs under one lock. Each queue has an arena of device memory, in which what it frees can be
- * taken again at once, with no event. All else that is freed with a last use waits for an event.
+ * Slabs under one lock, which is never held while waiting. A block that is freed on the queue that
+ * it was made for goes to that queue's stash. With any other last use it waits for an event.
  */
 #pragma once
 
-#include "lib/mover/device/queue.h"
-#include "lib/mover/memory/heap.h"
-#include "lib/mover/memory/slab.h"
+#include "lib/base/spin-lock.h"
+#include "lib/mover/memory/slab-index.h"
+#include "lib/mover/memory/stash.h"
 
 #define BUFFER_MAGIC 0x67707562U
 
+/* A pool has one for each thread that uses it, up to this many. */
+#define ARENAS_MAX 16
+
 /* The record of any block. The application has those of buffers as handles. */
 struct gputopo_buffer {
-	struct block block; /* with no slab if it is wrapped */
+	struct block block; /* with no map if it is wrapped */
 	unsigned int magic;
 	bool is_live;
 	struct arena *arena; /* for good */
 	struct gputopo_device *device;
 	size_t size; /* as it was asked for */
 	_Atomic(void *) memory; /* once it has been asked for, where that makes a handle */
-	struct gputopo_event *last_use; /* while it is pending */
-	struct gputopo_buffer *next_in_bucket;
+	struct stash *stash; /* of the queue that it was made for; or NULL */
+	struct gputopo_event *last_uses; /* a chain, while it is pending */
 };
 
 /* What the arenas of one pool share. */
 struct arena_group {
 	struct gputopo_device *device;
-	bool by_address; /* blocks are freed by their host address */
 	bool counts;
-	atomic_size_t idle; /* bytes */
+	size_t idle_max;
 	_Atomic(uint64_t) *due; /* when the device's pools next need tending */
 	uint64_t timeout;
+	/* No less than the idle bytes. An exact count would have all threads write to it. */
+	atomic_size_t idle_bound;
 	atomic_size_t allocated, peak_allocated; /* only if it counts */
 };
 
 struct arena {
-	pthread_mutex_t lock;
+	struct spin_lock lock;
 	struct arena_group *group;
-	struct gputopo_queue *owner; /* or NULL */
-	bool is_dirty; /* the owner has freed a block since the fence */
-	struct gputopo_event *fence;
-	struct list slabs, idle, pending; /* the last two oldest first */
-	size_t held, allocated, hits;
-	struct gputopo_buffer **buckets;
-	size_t bucket_count, live_count;
+	size_t number; /* in its pool */
+	atomic_size_t held, allocated, idle; /* bytes, which may be read without the lock */
+	size_t idle_bound, hits, stashed_since_sweep;
+	struct list slabs, idle_slabs, pending; /* the last two oldest first */
+	size_t pending_count;
+	struct slab_index index;
+	_Atomic(struct stash *) stashes; /* the list only grows */
+	struct list spares;
 	struct vector record_batches;
-	struct arena *next; /* the pool's */
-	struct heap heap;
+	struct heap heap; /* what any queue may take */
 };
 
 /* In milliseconds, and coarse. */
 uint64_t arena_clock(void);
 void arena_lower_due(const struct arena_group *group, uint64_t due);
 
-int arena_new(struct arena_group *group, struct arena **arena);
+int arena_new(struct arena_group *group, size_t number, struct arena **arena);
 
-/* Frees its slabs too. No queue may be using them. */
+/* Frees its slabs too. No queue may be left. */
 void arena_free(struct arena *arena);
 
-/* Gives it an owner if it has none, and says whether it did. NULL takes a finished owner away. */
-bool arena_set_owner(struct arena *arena, struct gputopo_queue *owner);
-
-struct request {
+struct block_request {
 	size_t size, rounded;
 	bool strict;
+	struct gputopo_queue
+		*queue; /* whose later work it is for; NULL if it may be used at once */
 };
 
-/* 1 with a block, 0 if none fits. With wait, it is one that any queue may use. */
-int arena_take(struct arena *arena, const struct request *request, bool wait,
+/* 1 with a block, 0 if none fits. With thorough, it first looks for frees that have completed. */
+int arena_take(struct arena *arena, const struct block_request *request, bool thorough,
 	       struct gputopo_buffer **buffer);
 
-/* Adds a slab and cuts the block from it; with no request it is idle. On failure it is freed. */
-int arena_add_slab(struct arena *arena, struct slab *slab, const struct request *request,
+/* Adds a slab and cuts the block from it; with no request it is idle. On failure it is not added.
+ */
+int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_request *request,
 		   struct gputopo_buffer **buffer);
 
 int arena_wrap(struct arena *arena, void *memory, size_t size, struct gputopo_buffer **buffer);
 
-/* One of buffer and address is NULL. 1 if it was freed, and 0 if it is not live here. */
-int arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
-		    struct gputopo_queue *last_use);
+/* What may still be using a block that is freed. */
+struct last_uses {
+	bool own_queue; /* that of its stash */
+	struct gputopo_event *events; /* a chain, which a successful free takes */
+};
 
-/* Frees the pending blocks whose events have completed; or all, after waiting. */
-int arena_reap(struct arena *arena, bool wait);
+/* One of buffer and address is NULL. Whether it was freed: if not, it is not live here. */
+bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
+		     struct last_uses *uses);
 
-/* Takes out the smallest idle slab that fits, if no queue can be using it; else NULL. */
-struct slab *arena_steal(struct arena *arena, const struct request *request);
+/* Takes back the pending blocks whose events have completed; with sweeps, the stashes' too. */
+int arena_collect(struct arena *arena, bool sweeps);
 
-size_t arena_held(struct arena *arena);
+/* The same, after waiting for the last uses of all that has been freed so far. */
+int arena_wait_for_frees(struct arena *arena);
+
+/* Gives the fences of other queues' stashes that long, in all. Whether there were any. */
+bool arena_wait_briefly(struct arena *arena, const struct gputopo_queue *queue, double seconds);
+
+/* Takes out the smallest slab that fits, is idle since then or unused, and is in no stash. */
+struct slab *arena_steal(struct arena *arena, const struct block_request *request, uint64_t since);
 
 /* When its oldest idle slab became so; UINT64_MAX if it has none. */
-uint64_t arena_oldest(struct arena *arena);
+uint64_t arena_oldest(struct arena *arena, bool counts_stashed);
 
-/* Takes that slab out, with its last_use set. NULL if that cannot be recorded now. */
+/* Takes out the oldest that is in no stash; or NULL. */
 struct slab *arena_evict(struct arena *arena);
 
 struct arena_usage {
-	size_t allocated, hits, free, largest_free;
+	size_t hits, free, largest_free;
 };
 
 /* Adds its own to the sums. */
 void arena_measure(struct arena *arena, struct arena_usage *usage);
 
-/* The live block that holds a host or device address. */
-bool arena_find(struct arena *arena, const void *address, struct gputopo_pointer_info *info);
+/* The live block that holds a host or device address; or NULL. */
+struct gputopo_buffer *arena_find(struct arena *arena, const void *address,
+				  struct gputopo_pointer_info *info);
+
+/* NULL if it is wrapped. */
+static inline struct slab *buffer_slab(const struct gputopo_buffer *buffer)
+{
+	return buffer->block.map ? container_of(buffer->block.map, struct slab, map) : NULL;
+}
 
 static inline char *buffer_host_address(const struct gputopo_buffer *buffer)
 {
-	const struct slab *slab = buffer->block.slab;
+	const struct slab *slab = buffer_slab(buffer);
 
 	return slab && slab->pages.base ? slab->pages.base + buffer->block.offset : NULL;
 }

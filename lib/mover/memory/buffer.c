@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/memory/buffer.h"
 
-#include <stdio.h>
-
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/mover/memory/last-uses.h"
 #include "lib/mover/memory/pools.h"
 
 int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
 {
-	struct pool *pool = queue->device->pools->on_device;
-	struct arena *arena = queue->arena;
-	int r = arena ? 0 : pool_arena_for(pool, queue, &arena);
-
-	return r != 0 ? r : pool_take(pool, arena, size, false, buffer);
+	return pool_take(pools_of(queue->device)->on_device, queue, size, false, buffer);
 }
 
 static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
@@ -24,12 +19,12 @@ static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_
 
 	while ((r = buffer_new_if_room(queue, size, buffer)) == -ENOMEM &&
 	       size <= device->traits.largest) {
-		char message[ERROR_MAX];
+		struct failure lack = { 0 };
 
-		snprintf(message, sizeof(message), "%s", error_message());
+		failure_keep(&lack, r);
 		device_free_memory(device, &room);
-		if (!device->give_way(device, size > room ? size - room : 1))
-			return error_set(r, "%s", message);
+		if (!pools_of(device)->shrinker(device, size > room ? size - room : 1))
+			return failure_raise(&lack);
 	}
 	return r;
 }
@@ -42,7 +37,7 @@ static int zero_copy(struct gputopo_queue *queue, size_t size, bool strict,
 
 	if (r != 0)
 		return r;
-	r = pool_take(pool, pool->shared, size, strict, buffer);
+	r = pool_take(pool, NULL, size, strict, buffer);
 	if (r == 0 || strict)
 		return r;
 	fallback_log(queue->device, FALLBACK_NOT_ZERO_COPY);
@@ -72,13 +67,16 @@ int gputopo_buffer_new(struct gputopo_queue *queue, size_t size, unsigned int fl
 int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t size,
 			struct gputopo_buffer **buffer)
 {
+	struct arena *arena;
 	int r = pointer && buffer ? device_check(device) : error_null_argument();
 
 	if (r == 0)
 		r = error_check_allocation(size, 0);
 	if (r == 0)
 		r = BACKEND(device, memory_check, pointer, size);
-	return r != 0 ? r : arena_wrap(device->pools->on_device->shared, pointer, size, buffer);
+	if (r == 0)
+		r = pool_get_arena(pools_of(device)->on_device, &arena);
+	return r != 0 ? r : arena_wrap(arena, pointer, size, buffer);
 }
 
 int buffer_check(const struct gputopo_buffer *buffer)
@@ -91,25 +89,63 @@ int buffer_check(const struct gputopo_buffer *buffer)
 	return device_check(buffer->device);
 }
 
-int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use)
+static inline int free_buffer(struct gputopo_buffer *buffer, struct gputopo_queue *const *last_uses,
+			      size_t count)
 {
+	CLEANUP(last_uses_clear) struct last_uses uses = { false };
 	int r = buffer ? buffer_check(buffer) : 0;
 
 	if (!buffer || r != 0)
 		return r;
-	r = arena_give_back(buffer->arena, buffer, NULL, last_use);
-	if (r <= 0)
-		return r < 0 ? r : error_set(-EINVAL, "the buffer was freed already");
-	pool_keep_within_max(pool_of(buffer->arena));
-	pools_tend_if_due(buffer->device->pools);
+	if (buffer->block.map)
+		r = last_uses_mark(buffer->device, buffer->stash, last_uses, count, &uses);
+	if (r != 0)
+		return r;
+	if (!arena_give_back(buffer->arena, buffer, NULL, &uses))
+		return error_set(-EINVAL, "the buffer was freed already");
+	pools_tend_if_due(pools_of(buffer->device));
 	return 0;
+}
+
+int gputopo_buffer_free(struct gputopo_buffer *buffer, struct gputopo_queue *last_use)
+{
+	return free_buffer(buffer, &last_use, 1);
+}
+
+int gputopo_buffer_free_after(struct gputopo_buffer *buffer, struct gputopo_queue *const *last_uses,
+			      size_t count)
+{
+	return free_buffer(buffer, last_uses, count);
+}
+
+int gputopo_buffer_free_at(struct gputopo_device *device, void *pointer,
+			   struct gputopo_queue *const *last_uses, size_t count)
+{
+	struct gputopo_pointer_info info;
+	int r = device_check(device);
+
+	if (r != 0 || !pointer)
+		return r;
+	if (device->backend->part_new)
+		return error_set(-ENOTSUP, "a cl_mem is no address; use gputopo_buffer_free()");
+	pool_foreach (pool, pools_of(device)) {
+		struct gputopo_buffer *buffer =
+			pool_is_for_buffers(pool) ? pool_find(pool, pointer, &info) : NULL;
+
+		if (buffer && info.base == pointer)
+			return free_buffer(buffer, last_uses, count);
+	}
+	return error_set(
+		-EINVAL,
+		"%p is not the start of a buffer from gputopo_buffer_new() on %s, or that was freed",
+		pointer, device->id);
 }
 
 static void *make_part(struct gputopo_buffer *buffer)
 {
 	void *part, *other = NULL;
 
-	if (BACKEND(buffer->device, part_new, buffer->block.slab->memory, buffer->block.offset,
+	if (BACKEND(buffer->device, part_new, buffer_slab(buffer)->memory, buffer->block.offset,
 		    buffer->size, &part) < 0)
 		return NULL;
 	if (atomic_compare_exchange_strong(&buffer->memory, &other, part))
@@ -135,7 +171,7 @@ void *gputopo_buffer_get_pointer(struct gputopo_buffer *buffer)
 		return buffer->memory;
 	return buffer->device->backend->part_new ?
 		       make_part(buffer) :
-		       (char *)buffer->block.slab->memory + buffer->block.offset;
+		       (char *)buffer_slab(buffer)->memory + buffer->block.offset;
 }
 
 void *gputopo_buffer_get_host_pointer(const struct gputopo_buffer *buffer)
@@ -147,7 +183,7 @@ int gputopo_buffer_get_kind(const struct gputopo_buffer *buffer)
 {
 	if (!is_usable(buffer))
 		return -EINVAL;
-	return buffer->block.slab ? (int)buffer->block.slab->kind : GPUTOPO_KIND_DEVICE;
+	return buffer->block.map ? (int)buffer_slab(buffer)->kind : GPUTOPO_KIND_DEVICE;
 }
 
 size_t gputopo_buffer_get_size(const struct gputopo_buffer *buffer)

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/memory/heap.h"
 
+#include "lib/base/error.h"
+
 #define STEP_BITS 5
+#define STRETCH_BITS 12
+#define STRETCHES_MAX 65536
+#define LARGEST_SAMPLES 16
 
 struct bin {
 	unsigned int level, step;
@@ -18,32 +23,59 @@ static struct bin bin_of(size_t size)
 			     (unsigned int)(size >> (top - STEP_BITS)) - HEAP_STEPS };
 }
 
-static struct block *block_of(struct list *link)
+static struct block *block_of(struct list *entry)
 {
-	return list_entry(link, struct block, link);
+	return container_of(entry, struct block, entry);
 }
 
-void heap_init(struct heap *heap)
+int block_map_init(struct block_map *map, size_t end)
 {
-	*heap = (struct heap){ 0 };
-	list_init(&heap->spares);
+	for (map->shift = STRETCH_BITS; end >> map->shift > STRETCHES_MAX;)
+		map->shift++;
+	map->starts = calloc((end >> map->shift) + 1, sizeof(void *));
+	return map->starts ? 0 : error_no_memory();
+}
+
+static size_t stretch_of(const struct block *block)
+{
+	return block->offset >> block->map->shift;
+}
+
+void block_map_start(struct block_map *map, struct block *block, size_t offset, size_t size)
+{
+	*block = (struct block){ .offset = offset, .size = size, .map = map };
+	map->starts[stretch_of(block)] = block;
+}
+
+struct block *block_map_find(const struct block_map *map, size_t offset)
+{
+	for (size_t stretch = (offset >> map->shift) + 1; stretch-- > 0;) {
+		struct block *block = map->starts[stretch];
+
+		if (!block)
+			continue;
+		if (block->offset > offset)
+			return block->before;
+		while (block && offset - block->offset >= block->size)
+			block = block->after;
+		return block;
+	}
+	return NULL;
+}
+
+void heap_init(struct heap *heap, struct list *spares)
+{
+	*heap = (struct heap){ .spares = spares };
 	for (size_t level = 0; level < HEAP_LEVELS; level++)
 		for (size_t step = 0; step < HEAP_STEPS; step++)
 			list_init(&heap->bins[level][step]);
 }
 
-void heap_add_spare(struct heap *heap, struct block *block)
+struct block *spare_take(struct list *spares)
 {
-	block->state = BLOCK_SPARE;
-	list_append(&heap->spares, &block->link);
-}
+	struct block *block = block_of(spares->next);
 
-struct block *heap_take_spare(struct heap *heap)
-{
-	struct block *block = block_of(heap->spares.next);
-
-	list_remove(&block->link);
-	block->state = BLOCK_TAKEN;
+	list_remove(&block->entry);
 	return block;
 }
 
@@ -51,18 +83,21 @@ static void insert(struct heap *heap, struct block *block)
 {
 	struct bin bin = bin_of(block->size);
 
-	block->state = BLOCK_FREE;
-	list_prepend(&heap->bins[bin.level][bin.step], &block->link);
+	block->heap = heap;
+	heap->free_bytes += block->size;
+	list_prepend(&heap->bins[bin.level][bin.step], &block->entry);
 	heap->steps[bin.level] |= 1U << bin.step;
 	heap->levels |= 1ULL << bin.level;
 }
 
-void heap_withdraw(struct heap *heap, struct block *block)
+void heap_withdraw(struct block *block)
 {
-	bool was_last = block->link.prev == block->link.next;
+	struct heap *heap = block->heap;
+	bool was_last = block->entry.prev == block->entry.next;
 
-	block->state = BLOCK_TAKEN;
-	list_remove(&block->link);
+	block->heap = NULL;
+	heap->free_bytes -= block->size;
+	list_remove(&block->entry);
 	if (was_last) {
 		struct bin bin = bin_of(block->size);
 
@@ -73,7 +108,7 @@ void heap_withdraw(struct heap *heap, struct block *block)
 }
 
 /* Its own bin may have both smaller and larger blocks, so that is searched last. */
-static struct block *find(struct heap *heap, size_t size)
+struct block *heap_find(struct heap *heap, size_t size)
 {
 	struct bin bin = bin_of(size);
 	struct list *own = &heap->bins[bin.level][bin.step];
@@ -88,9 +123,9 @@ static struct block *find(struct heap *heap, size_t size)
 	}
 	if (steps)
 		return block_of(heap->bins[bin.level][__builtin_ctz(steps)].next);
-	list_foreach (link, own)
-		if (block_of(link)->size >= size)
-			return block_of(link);
+	list_foreach (entry, own)
+		if (block_of(entry)->size >= size)
+			return block_of(entry);
 	return NULL;
 }
 
@@ -100,52 +135,137 @@ void heap_cut(struct heap *heap, struct block *block, size_t size)
 
 	if (block->size == size)
 		return;
-	rest = heap_take_spare(heap);
+	rest = spare_take(heap->spares);
 	rest->offset = block->offset + size;
 	rest->size = block->size - size;
-	rest->slab = block->slab;
+	rest->map = block->map;
+	rest->epoch = block->epoch;
 	rest->before = block;
 	rest->after = block->after;
 	if (rest->after)
 		rest->after->before = rest;
 	block->after = rest;
 	block->size = size;
+	if (stretch_of(rest) != stretch_of(block))
+		rest->map->starts[stretch_of(rest)] = rest;
 	insert(heap, rest);
-}
-
-struct block *heap_take(struct heap *heap, size_t size)
-{
-	struct block *block = find(heap, size);
-
-	if (block) {
-		heap_withdraw(heap, block);
-		heap_cut(heap, block, size);
-	}
-	return block;
 }
 
 static void absorb_next(struct heap *heap, struct block *block)
 {
-	struct block *next = block->after;
+	struct block *next = block->after, *after = next->after;
+	const size_t stretch = stretch_of(next);
 
 	block->size += next->size;
-	block->after = next->after;
-	if (block->after)
-		block->after->before = block;
-	heap_add_spare(heap, next);
+	block->epoch = block->epoch > next->epoch ? block->epoch : next->epoch;
+	block->after = after;
+	if (after)
+		after->before = block;
+	if (stretch != stretch_of(block))
+		block->map->starts[stretch] = after && stretch_of(after) == stretch ? after : NULL;
+	list_append(heap->spares, &next->entry);
 }
 
 struct block *heap_put(struct heap *heap, struct block *block)
 {
-	if (block->after && block->after->state == BLOCK_FREE) {
-		heap_withdraw(heap, block->after);
+	if (block->after && block->after->heap == heap) {
+		heap_withdraw(block->after);
 		absorb_next(heap, block);
 	}
-	if (block->before && block->before->state == BLOCK_FREE) {
+	if (block->before && block->before->heap == heap) {
 		block = block->before;
-		heap_withdraw(heap, block);
+		heap_withdraw(block);
 		absorb_next(heap, block);
 	}
 	insert(heap, block);
 	return block;
+}
+
+/* The next bin that has a block, from that one on, which is counted through all levels. */
+static struct list *next_bin(struct heap *heap, unsigned int *index)
+{
+	for (unsigned int level = *index / HEAP_STEPS; heap->levels >> level; level++) {
+		uint32_t steps = heap->steps[level] & ~0U << *index % HEAP_STEPS;
+
+		*index = steps ? level * HEAP_STEPS + (unsigned int)__builtin_ctz(steps) :
+				 (level + 1) * HEAP_STEPS;
+		if (steps)
+			return &heap->bins[level][(*index)++ % HEAP_STEPS];
+	}
+	return NULL;
+}
+
+void heap_move(struct heap *from, struct heap *to, uint64_t epoch)
+{
+	unsigned int index = 0;
+
+	for (struct list *bin; (bin = next_bin(from, &index));) {
+		list_foreach (entry, bin) {
+			struct block *block = block_of(entry);
+
+			if (block->epoch > epoch)
+				continue;
+			heap_withdraw(block);
+			block->epoch = 0;
+			heap_put(to, block);
+		}
+	}
+}
+
+static bool is_in_either(const struct block *block, const struct heap *a, const struct heap *b)
+{
+	return block && (block->heap == a || block->heap == b);
+}
+
+static struct block *merge_run(struct heap *heap, struct heap *other, struct block *block,
+			       size_t size)
+{
+	size_t sum = 0;
+
+	while (is_in_either(block->before, heap, other))
+		block = block->before;
+	for (const struct block *next = block; is_in_either(next, heap, other); next = next->after)
+		sum += next->size;
+	if (sum < size)
+		return NULL;
+	heap_withdraw(block);
+	while (is_in_either(block->after, heap, other)) {
+		heap_withdraw(block->after);
+		absorb_next(heap, block);
+	}
+	insert(heap, block);
+	return block;
+}
+
+struct block *heap_borrow(struct heap *heap, struct heap *other, size_t size)
+{
+	unsigned int index = 0;
+
+	if (!other->free_bytes || heap->free_bytes + other->free_bytes < size)
+		return NULL;
+	for (struct list *bin; (bin = next_bin(heap, &index));) {
+		list_foreach (entry, bin) {
+			struct block *merged = merge_run(heap, other, block_of(entry), size);
+
+			if (merged)
+				return merged;
+		}
+	}
+	return NULL;
+}
+
+size_t heap_largest(const struct heap *heap)
+{
+	const struct list *bin;
+	size_t largest = 0, samples = 0;
+	int level;
+
+	if (!heap->levels)
+		return 0;
+	level = 63 - __builtin_clzll(heap->levels);
+	bin = &heap->bins[level][31 - __builtin_clz(heap->steps[level])];
+	for (struct list *entry = bin->next; entry != bin && samples++ < LARGEST_SAMPLES;
+	     entry = entry->next)
+		largest = max_size(largest, block_of(entry)->size);
+	return largest;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
+#include "lib/mover/memory/last-uses.h"
 #include "lib/mover/memory/placement.h"
 #include "lib/mover/memory/pools.h"
 
@@ -15,7 +16,7 @@ static int allocate(struct pool *pool, size_t size, unsigned int flags, void **p
 			  error_set(-EINVAL, "the place for the pointer is NULL");
 
 	if (r == 0)
-		r = pool_take(pool, pool->shared, size, wants_strict(device, flags), &block);
+		r = pool_take(pool, NULL, size, wants_strict(device, flags), &block);
 	if (r == 0)
 		*pointer = buffer_host_address(block);
 	return r;
@@ -26,7 +27,7 @@ int gputopo_host_alloc(struct gputopo_device *device, size_t size, unsigned int 
 {
 	int r = device_check(device);
 
-	return r != 0 ? r : allocate(device->pools->pinned, size, flags, pointer);
+	return r != 0 ? r : allocate(pools_of(device)->pinned, size, flags, pointer);
 }
 
 int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
@@ -35,7 +36,7 @@ int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kin
 	struct pool *pool;
 	int r = pools_get(device, kind, node, &pool);
 
-	if (r == 0 && !pool->group.by_address)
+	if (r == 0 && pool_is_for_buffers(pool))
 		r = error_set(-EINVAL, "%s memory is a buffer; use gputopo_buffer_new()",
 			      kind_name(kind));
 	return r != 0 ? r : allocate(pool, size, flags, pointer);
@@ -43,18 +44,23 @@ int gputopo_host_alloc_on(struct gputopo_device *device, enum gputopo_memory_kin
 
 int gputopo_host_free(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use)
 {
+	return gputopo_host_free_after(device, pointer, &last_use, last_use != NULL);
+}
+
+int gputopo_host_free_after(struct gputopo_device *device, void *pointer,
+			    struct gputopo_queue *const *last_uses, size_t count)
+{
+	CLEANUP(last_uses_clear) struct last_uses uses = { false };
 	int r = device_check(device);
 
+	if (r == 0 && pointer && count)
+		r = last_uses_mark(device, NULL, last_uses, count, &uses);
 	if (r != 0 || !pointer)
 		return r;
-	pool_foreach (pool, device->pools) {
-		r = pool->group.by_address ?
-			    arena_give_back(pool->shared, NULL, pointer, last_use) :
-			    0;
-		if (r != 0) {
-			pool_keep_within_max(pool);
-			pools_tend_if_due(device->pools);
-			return r < 0 ? r : 0;
+	pool_foreach (pool, pools_of(device)) {
+		if (!pool_is_for_buffers(pool) && pool_give_back(pool, pointer, &uses)) {
+			pools_tend_if_due(pools_of(device));
+			return 0;
 		}
 	}
 	return error_set(-EINVAL, "%p is not from gputopo_host_alloc() for %s, or was freed",
@@ -80,11 +86,13 @@ int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, 
 				 GPUTOPO_KIND_PINNED,
 				 device->node,
 				 .device = device,
-				 .owner = OWNER_APPLICATION };
+				 .owner = OWNER_APPLICATION,
+				 .is_read_only = !page_is_writable(pointer) ||
+						 !page_is_writable((char *)pointer + size - 1) };
 	r = pinned_adopt(pages, wants_strict(device, flags) ? GPUTOPO_STRICT : 0);
 	if (r < 0)
 		return r;
-	device->pools->pinned->fallbacks += pages->fell_back;
+	pools_of(device)->pinned->fallbacks += pages->fell_back;
 	steal(&pages);
 	return 0;
 }
@@ -116,10 +124,9 @@ int gputopo_host_unpin(struct gputopo_device *device, void *pointer, struct gput
 static bool find_in_pools(const struct gputopo_device *device, const void *pointer,
 			  struct gputopo_pointer_info *info)
 {
-	pool_foreach (pool, device->pools)
-		arena_foreach (arena, pool)
-			if (arena_find(arena, pointer, info))
-				return true;
+	pool_foreach (pool, pools_of(device))
+		if (pool_find(pool, pointer, info))
+			return true;
 	return false;
 }
 

@@ -11,15 +11,15 @@ static struct headroom plus(struct headroom room, size_t idle)
 }
 
 /* What every pool would give back to the host; for UNKNOWN, on any node. */
-static size_t idle_on_host(const struct registry *registry, int node)
+static size_t idle_on_host(const struct environment *environment, int node)
 {
 	size_t idle = 0;
 
-	for (struct pools *pools = registry->first_pools; pools; pools = pools->next)
-		pool_foreach (pool, pools)
-			if ((pool != pools->on_device || pools->device->traits.is_unified) &&
+	device_foreach (device, environment)
+		pool_foreach (pool, pools_of(device))
+			if ((pool->kind != GPUTOPO_KIND_DEVICE || device->traits.is_unified) &&
 			    (node == UNKNOWN || pool->node == node))
-				idle += pool->group.idle;
+				idle += pool_idle_bytes(pool);
 	return idle;
 }
 
@@ -27,7 +27,7 @@ static struct headroom room_on_host(const struct gputopo_device *device,
 				    enum gputopo_memory_kind kind, int node)
 {
 	const struct registry *registry = device->environment->registry;
-	size_t idle = idle_on_host(registry, UNKNOWN), charged = registry->charged;
+	size_t idle = idle_on_host(device->environment, UNKNOWN), charged = registry->charged;
 	struct headroom room = { 0 };
 
 	if (pinned_check_kind(device, kind, &room.bound) < 0)
@@ -36,15 +36,15 @@ static struct headroom room_on_host(const struct gputopo_device *device,
 				  GPUTOPO_BOUND_CAP };
 	room = headroom_lesser(room, plus(headroom_now(), idle));
 	if (node >= 0 && device->environment->topology->nodes.count > 1)
-		room = headroom_lesser(room,
-				       plus(headroom_of_node(node), idle_on_host(registry, node)));
+		room = headroom_lesser(room, plus(headroom_of_node(node),
+						  idle_on_host(device->environment, node)));
 	return room;
 }
 
 static int room_on_device(struct gputopo_device *device, enum gputopo_memory_kind kind,
 			  struct headroom *room)
 {
-	size_t idle = device->pools->on_device->group.idle;
+	size_t idle = pool_idle_bytes(pools_of(device)->on_device);
 	int r = BACKEND(device, free_memory, &room->bytes);
 	int64_t number;
 
@@ -78,7 +78,8 @@ int gputopo_device_get_limit(struct gputopo_device *device, enum gputopo_memory_
 
 	if (r != 0)
 		return r;
-	pools_tend(device->pools);
+	pools_tend(pools_of(device));
+	backlog_finish(pools_of(device)->reaper.backlog);
 	if (kind < GPUTOPO_KIND_DEVICE)
 		room = room_on_host(device, kind, node);
 	else

@@ -16,8 +16,8 @@ void fallback_log(struct gputopo_device *device, enum fallback fallback)
 						"it is plain pinned memory",
 						"it is device memory" };
 
-	log_fallback(&device->environment->log, &device->warned[fallback], "%s; %s",
-		     error_message(), outcomes[fallback]);
+	log_fallback(&device->environment->log, &device->environment->registry->warned[fallback],
+		     "%s; %s", error_message(), outcomes[fallback]);
 }
 
 int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,
@@ -102,12 +102,12 @@ static int claim(struct pages *pages)
 /* What the pools hold idle counts as room. */
 static int with_relief(struct pages *pages, unsigned int flags, int (*attempt)(struct pages *))
 {
-	struct registry *registry = pages->device->environment->registry;
+	const struct environment *environment = pages->device->environment;
 	int r = attempt(pages);
 
 	if (r == 0 || flags & (PINNED_IF_ROOM | PINNED_FOR_STAGING) || pages->owner == OWNER_REGION)
 		return r;
-	registry->relieve(registry);
+	environment->registry->relieve(environment);
 	return attempt(pages);
 }
 
@@ -129,13 +129,15 @@ static void refund(struct pages *pages)
 static int pin(struct pages *pages, unsigned int flags)
 {
 	struct gputopo_device *device = pages->device;
+	const enum pinning pinning = pages->kind == GPUTOPO_KIND_ZERO_COPY ? PIN_IN_PLACE :
+				     pages->is_read_only		   ? PIN_READ_ONLY :
+									     PIN_FOR_COPIES;
 	int r;
 
 	pages->memory = pages->base;
 	if (pages->kind == GPUTOPO_KIND_PAGEABLE || !device->backend->pin)
 		return 0;
-	if (BACKEND(device, pin, pages->base, pages->size, pages->kind == GPUTOPO_KIND_ZERO_COPY,
-		    &pages->memory) == 0)
+	if (BACKEND(device, pin, pages->base, pages->size, pinning, &pages->memory) == 0)
 		return 0;
 	r = error_set(-EIO, "the driver would not pin %s for %s: %s", SIZE_TEXT(pages->size),
 		      device->id, error_message());
@@ -166,9 +168,9 @@ static int make_plain(struct pages *pages, unsigned int flags)
 	/* Copy-on-write could part this process from the pages that the device reads. */
 	madvise(base, pages->size, MADV_DONTFORK);
 	/* One huge page cannot be on several nodes. */
-	if (pages->node == GPUTOPO_NODE_INTERLEAVED && pages->size < 16 * HUGE_PAGE)
+	if (pages->node == GPUTOPO_NODE_INTERLEAVED && pages->size < 16 * huge_page_size())
 		madvise(base, pages->size, MADV_NOHUGEPAGE);
-	r = placement_touch(pages, flags & PINNED_FOR_STAGING);
+	r = placement_touch(pages);
 	if (r == 0)
 		r = judge_placement(pages, flags);
 	if (r == 0)

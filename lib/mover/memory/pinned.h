@@ -5,9 +5,7 @@
 #include "lib/mover/memory/registry.h"
 
 /* Flags beside GPUTOPO_STRICT, which are not public. */
-#define PINNED_FOR_STAGING                                                    \
-	(1U << 31) /* touched by the caller, who is a worker; outside the cap \
-		    */
+#define PINNED_FOR_STAGING (1U << 31) /* outside the cap, and with no relief from the pools */
 #define PINNED_IF_ROOM (1U << 30) /* for want of room, fail with -ENOMEM before trying anything */
 
 /*

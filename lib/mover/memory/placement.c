@@ -10,6 +10,7 @@ struct placing {
 	char *base;
 	size_t size;
 	int node;
+	size_t unit;
 	atomic_bool elsewhere, unverified;
 };
 
@@ -37,8 +38,8 @@ static int touch(struct job *job, void *data)
 	size_t piece;
 
 	while (job_next(job, &piece)) {
-		char *start = placing->base + piece * HUGE_PAGE;
-		size_t size = min_size(HUGE_PAGE, placing->size - piece * HUGE_PAGE);
+		char *start = placing->base + piece * placing->unit;
+		size_t size = min_size(placing->unit, placing->size - piece * placing->unit);
 		size_t granule = pages_touch(start, size);
 
 		if (placing->node >= 0)
@@ -71,18 +72,19 @@ void placement_move(struct pages *pages)
 	placement_locate(pages);
 }
 
-int placement_touch(struct pages *pages, bool by_caller)
+int placement_touch(struct pages *pages)
 {
 	struct gputopo_device *device = pages->device;
-	struct placing placing = { pages->base, round_up(pages->size, page_size()), pages->node };
+	struct placing placing = { pages->base, round_up(pages->size, page_size()), pages->node,
+				   pages_touch_unit(pages->size, huge_page_size()) };
 	struct cpuset near = device->near;
 	int r;
 
 	/* Where mbind() is forbidden, the thread that first touches a page decides its node. */
 	if (pages->node != device->node)
 		locality_nearest_cpus(device->environment->topology, pages->node, &near);
-	r = workers_run(device->workers, &near, divide_up(placing.size, HUGE_PAGE),
-			by_caller ? 0 : SIZE_MAX, touch, &placing);
+	r = workers_run(device->workers, &near, divide_up(placing.size, placing.unit), SIZE_MAX,
+			touch, &placing);
 	if (r < 0 || pages->node == UNKNOWN)
 		return r;
 	if (placing.unverified || pages->node == GPUTOPO_NODE_INTERLEAVED)

@@ -4,8 +4,8 @@
 
 #include "lib/mover/memory/registry.h"
 
-/* Touches the pages from threads near their node, or with the caller alone, and sets placement. */
-int placement_touch(struct pages *pages, bool by_caller);
+/* Touches the pages from threads near their node, and sets placement. */
+int placement_touch(struct pages *pages);
 
 /* Sets placement for pages that are there already. */
 void placement_locate(struct pages *pages);

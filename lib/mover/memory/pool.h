@@ -8,47 +8,47 @@ struct pool {
 	struct arena_group group;
 	enum gputopo_memory_kind kind;
 	int node;
-	size_t alignment, pooled_max, idle_max;
-	struct arena *shared; /* which has no owner */
-	_Atomic(struct arena *) arenas; /* all of them; the list only grows */
-	atomic_size_t held, peak_held, steals, misses, fallbacks;
+	size_t alignment, pooled_max;
+	_Atomic(struct arena *) arenas[ARENAS_MAX]; /* each made when a thread first needs it */
+	struct reaper *reaper;
 	struct pool *next; /* the device's */
+	atomic_size_t held, peak_held, peak_live, steals, misses, fallbacks;
 
-	pthread_mutex_t lock;
-	struct list retiring; /* slabs that wait for their last use */
+	atomic_bool has_retired; /* slabs that the reaper has not been started on */
+	pthread_mutex_t lock; /* for choosing what to give back */
 };
 
 int pool_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
-	     _Atomic(uint64_t) *due, struct pool **pool);
+	     _Atomic(uint64_t) *due, struct reaper *reaper, struct pool **pool);
 
-/* No queue may be using its memory. */
+/* No queue may be left. */
 void pool_free(struct pool *pool);
 
-/* The queue's own arena, which it is given the first time. */
-int pool_arena_for(struct pool *pool, struct gputopo_queue *queue, struct arena **arena);
+/* The calling thread's. */
+int pool_get_arena(struct pool *pool, struct arena **arena);
 
-int pool_take(struct pool *pool, struct arena *arena, size_t size, bool strict,
+/* The queue is as in a request. */
+int pool_take(struct pool *pool, struct gputopo_queue *queue, size_t size, bool strict,
 	      struct gputopo_buffer **buffer);
 int pool_reserve(struct pool *pool, size_t size, bool strict);
 
-/* Gives back what is idle for too long, or over the maximum, without waiting. */
+/* Frees the block that starts at the address, and says whether there was one. */
+bool pool_give_back(struct pool *pool, const void *address, struct last_uses *uses);
+
+/* As arena_find(). */
+struct gputopo_buffer *pool_find(struct pool *pool, const void *address,
+				 struct gputopo_pointer_info *info);
+
+/* Has the reaper give back what is idle for too long, or over the maximum, at an idle moment. */
 void pool_tend(struct pool *pool);
 
 /* Gives back all that is idle, and waits for that. */
 int pool_trim(struct pool *pool);
 
+size_t pool_idle_bytes(const struct pool *pool);
 struct gputopo_pool_stats pool_stats(struct pool *pool);
 
-static inline struct pool *pool_of(const struct arena *arena)
+static inline bool pool_is_for_buffers(const struct pool *pool)
 {
-	return list_entry(arena->group, struct pool, group);
+	return pool->kind == GPUTOPO_KIND_DEVICE || pool->kind == GPUTOPO_KIND_ZERO_COPY;
 }
-
-/* After a free. */
-static inline void pool_keep_within_max(struct pool *pool)
-{
-	if (atomic_load_explicit(&pool->group.idle, memory_order_relaxed) > pool->idle_max)
-		pool_tend(pool);
-}
-
-#define arena_foreach(each, pool) for (struct arena *each = (pool)->arenas; each; each = each->next)

@@ -24,17 +24,12 @@ static int find_or_add(struct pools *pools, enum gputopo_memory_kind kind, int n
 			return 0;
 		}
 	}
-	r = pool_new(pools->device, kind, node, &pools->due, found);
+	r = pool_new(&pools->device, kind, node, &pools->due, &pools->reaper, found);
 	if (r < 0)
 		return r;
 	(*found)->next = pools->all;
 	pools->all = *found;
 	return 0;
-}
-
-static void let_go_of_arena(struct gputopo_queue *queue)
-{
-	arena_set_owner(queue->arena, NULL);
 }
 
 /* With one node to use, interleaving is that node. */
@@ -50,54 +45,41 @@ static int resolve_interleaved(const struct gputopo_topology *topology)
 	return only;
 }
 
-int pools_new(struct gputopo_device *device, struct pools **pools)
+int pools_start(struct pools *pools)
 {
-	struct pools *made = calloc(1, sizeof(*made));
-	int r;
+	struct gputopo_device *device = &pools->device;
+	int r = reaper_init(&pools->reaper, device);
 
-	if (!made)
-		return error_no_memory();
-	made->device = device;
-	made->interleaved = resolve_interleaved(device->environment->topology);
-	made->due = UINT64_MAX;
-	pthread_mutex_init(&made->lock, NULL);
-	device->queue_leaving = let_go_of_arena;
-	r = find_or_add(made, GPUTOPO_KIND_DEVICE, device->node, &made->on_device);
+	pools->interleaved = resolve_interleaved(device->environment->topology);
+	pools->due = UINT64_MAX;
+	pthread_mutex_init(&pools->lock, NULL);
 	if (r == 0)
-		r = find_or_add(made, GPUTOPO_KIND_PINNED, device->node, &made->pinned);
-	if (r < 0)
-		pools_free(made);
-	else
-		*pools = made;
-	return r;
+		r = find_or_add(pools, GPUTOPO_KIND_DEVICE, device->node, &pools->on_device);
+	return r < 0 ? r : find_or_add(pools, GPUTOPO_KIND_PINNED, device->node, &pools->pinned);
 }
 
-/* A device's own memory is no help to the host, unless it is the host's. */
-static void relieve(struct registry *registry)
+void pools_stop(struct pools *pools)
 {
-	for (struct pools *pools = registry->first_pools; pools; pools = pools->next)
-		pool_foreach (pool, pools)
-			if (pool != pools->on_device || pools->device->traits.is_unified)
-				device_report(pools->device, pool_trim(pool));
-}
-
-void pools_publish(struct pools *pools)
-{
-	struct registry *registry = pools->device->environment->registry;
-
-	if (!registry->relieve)
-		registry->relieve = relieve;
-	pools->next = registry->first_pools;
-	registry->first_pools = pools;
-}
-
-void pools_free(struct pools *pools)
-{
-	for (struct pool *pool = pools ? pools->all : NULL, *next; pool; pool = next) {
+	reaper_clear(&pools->reaper);
+	for (struct pool *pool = pools->all, *next; pool; pool = next) {
 		next = pool->next;
 		pool_free(pool);
 	}
-	free(pools);
+}
+
+/* A device's own memory is no help to the host, unless it is the host's. */
+void pools_relieve(const struct environment *environment)
+{
+	device_foreach (device, environment)
+		pool_foreach (pool, pools_of(device))
+			if (pool->kind != GPUTOPO_KIND_DEVICE || device->traits.is_unified)
+				device_report(device, pool_trim(pool));
+}
+
+void pools_release(struct gputopo_device *device, struct release *release)
+{
+	reaper_add(&pools_of(device)->reaper, release);
+	pools_of(device)->due = 0;
 }
 
 int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node)
@@ -115,7 +97,7 @@ int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, 
 	if (*node == GPUTOPO_NODE_NEAR)
 		*node = device->node;
 	else if (*node == GPUTOPO_NODE_INTERLEAVED)
-		*node = device->pools->interleaved;
+		*node = pools_of(device)->interleaved;
 	else if (!topology_find_node(device->environment->topology, *node))
 		return error_set(-EINVAL, "there is no NUMA node %d; gpu-topo show lists them",
 				 *node);
@@ -131,7 +113,7 @@ int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int 
 		r = error_set(
 			-EINVAL,
 			"cpu-visible memory has a limit, but no pool; use GPUTOPO_KIND_DEVICE");
-	return r != 0 ? r : find_or_add(device->pools, kind, node, pool);
+	return r != 0 ? r : find_or_add(pools_of(device), kind, node, pool);
 }
 
 void pools_tend(struct pools *pools)
@@ -139,6 +121,11 @@ void pools_tend(struct pools *pools)
 	pools->due = UINT64_MAX;
 	pool_foreach (pool, pools)
 		pool_tend(pool);
+	if (!reaper_has_work(&pools->reaper))
+		return;
+	if (backlog_is_empty(pools->reaper.backlog) && reaper_has_idle_moment(&pools->reaper))
+		reaper_start(&pools->reaper, false);
+	arena_lower_due(&pools->pinned->group, arena_clock() + 1);
 }
 
 int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
@@ -150,7 +137,7 @@ int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsign
 		.size = size, .kind = GPUTOPO_KIND_PINNED, .node = node, .device = device
 	};
 	r = pinned_new(pages, flags);
-	device->pools->pinned->fallbacks += r == 0 && pages->fell_back;
+	pools_of(device)->pinned->fallbacks += r == 0 && pages->fell_back;
 	return r;
 }
 
@@ -171,7 +158,7 @@ int gputopo_pool_trim(struct gputopo_device *device)
 
 	if (r != 0)
 		return r;
-	pool_foreach (pool, device->pools)
+	pool_foreach (pool, pools_of(device))
 		if (r == 0)
 			r = pool_trim(pool);
 	return r;

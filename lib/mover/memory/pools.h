@@ -4,21 +4,30 @@
 
 #include "lib/mover/memory/pool.h"
 
+/* A device, with this layer's state. */
 struct pools {
-	struct gputopo_device *device;
+	struct gputopo_device device;
 	struct pool *pinned, *on_device; /* near it, and its own */
 	_Atomic(struct pool *) all; /* the list only grows, under the lock */
 	int interleaved; /* the node that GPUTOPO_NODE_INTERLEAVED comes to */
 	pthread_mutex_t lock;
 	_Atomic(uint64_t) due;
-	struct pools *next; /* the context's */
+	struct reaper reaper;
+	/* Has a cache free about that much of the device, and says whether it freed any. */
+	bool (*shrinker)(struct gputopo_device *device, size_t bytes);
 };
 
-int pools_new(struct gputopo_device *device, struct pools **pools);
+static inline struct pools *pools_of(const struct gputopo_device *device)
+{
+	return container_of(device, struct pools, device);
+}
 
-/* Lets others relieve them. They must then last as long as the context. */
-void pools_publish(struct pools *pools);
-void pools_free(struct pools *pools);
+/* Stop them even after a failure. No queue may be left by then, on any device. */
+int pools_start(struct pools *pools);
+void pools_stop(struct pools *pools);
+
+/* Has every pool of the context give back the host memory that it holds idle. */
+void pools_relieve(const struct environment *environment);
 
 /* Checks the kind and the node, and gives the node's id, UNKNOWN or GPUTOPO_NODE_INTERLEAVED. */
 int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node);
@@ -29,7 +38,7 @@ int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int 
 
 void pools_tend(struct pools *pools);
 
-/* No thread of ours may free a driver's memory, so expiry happens in the application's calls. */
+/* Expiry begins in the application's calls, so an idle library never calls a driver. */
 static inline void pools_tend_if_due(struct pools *pools)
 {
 	uint64_t due = atomic_load_explicit(&pools->due, memory_order_relaxed);
@@ -46,6 +55,9 @@ static inline bool wants_strict(const struct gputopo_device *device, unsigned in
 /* As pinned_new(), for pages outside the pools, whose fallback is still counted. */
 int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
 		    struct pages *pages);
+
+/* Has the reaper run it, at an idle moment. */
+void pools_release(struct gputopo_device *device, struct release *release);
 
 #define pool_foreach(each, pools) for (struct pool *each = (pools)->all; each; each = each->next)
 

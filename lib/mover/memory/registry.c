@@ -17,14 +17,17 @@ static int by_range(const void *a, const void *b)
 	return first_base - second_base < second->size ? 0 : 1;
 }
 
-int registry_new(const struct settings *settings, size_t ranks, struct registry **registry)
+int registry_new(const struct environment *environment,
+		 void (*relieve)(const struct environment *environment), struct registry **registry)
 {
+	const size_t cap = environment->settings.pinned_max;
+
 	*registry = calloc(1, sizeof(**registry));
 	if (!*registry)
 		return error_no_memory();
 	pthread_mutex_init(&(*registry)->lock, NULL);
-	(*registry)->cap =
-		settings->pinned_max ? settings->pinned_max : headroom_job_total() / 2 / ranks;
+	(*registry)->cap = cap ? cap : headroom_job_total() / 2 / environment->ranks;
+	(*registry)->relieve = relieve;
 	return 0;
 }
 

@@ -15,6 +15,7 @@ struct pages {
 	struct gputopo_device *device;
 	enum pages_owner owner;
 	void *memory; /* the back end's handle for the pinning */
+	bool is_read_only;
 	bool fell_back; /* they are not what was asked for */
 	bool by_chance; /* and that was for want of room, or a refusal, which may pass */
 	size_t charged; /* against the cap */
@@ -25,12 +26,14 @@ struct registry {
 	void *tree;
 	size_t cap;
 	atomic_size_t charged;
-	/* Has every pool give back what is idle. It is called with no lock held. */
-	void (*relieve)(struct registry *registry);
-	_Atomic(struct pools *) first_pools;
+	void (*relieve)(const struct environment *environment); /* with no lock held */
+	atomic_bool warned[4]; /* of each fallback */
 };
 
-int registry_new(const struct settings *settings, size_t ranks, struct registry **registry);
+/* relieve has the pools give back what is idle. */
+int registry_new(const struct environment *environment,
+		 void (*relieve)(const struct environment *environment),
+		 struct registry **registry);
 
 /* Calls the function for the pages that are left, which frees them. */
 void registry_free(struct registry *registry, void (*free_pages)(void *pages));

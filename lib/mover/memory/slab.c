@@ -73,9 +73,14 @@ int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int n
 		made->start = -(uintptr_t)(made->pages.base ? made->pages.base : made->memory) %
 			      alignment;
 	made->usable = size;
-	list_init(&made->idle_link);
-	*slab = steal(&made);
-	return 0;
+	made->is_unused = true;
+	list_init(&made->idle_entry);
+	r = block_map_init(&made->map, made->size);
+	if (r < 0)
+		slab_free(steal(&made));
+	else
+		*slab = steal(&made);
+	return r;
 }
 
 void slab_free(struct slab *slab)
@@ -85,6 +90,6 @@ void slab_free(struct slab *slab)
 			      BACKEND(slab->device, memory_free, slab->memory, slab->size));
 	else
 		pinned_free(&slab->pages);
-	event_drop(&slab->last_use);
+	free(slab->map.starts);
 	free(slab);
 }

@@ -2,8 +2,9 @@
 /* One piece of memory from the kernel or the driver, which a pool cuts into blocks. */
 #pragma once
 
-#include "lib/mover/device/event.h"
+#include "lib/mover/memory/heap.h"
 #include "lib/mover/memory/pinned.h"
+#include "lib/mover/memory/reaper.h"
 
 struct slab {
 	struct gputopo_device *device;
@@ -16,15 +17,20 @@ struct slab {
 
 	/* Its arena's. */
 	bool single_use; /* it holds one block, and goes when that is freed */
+	struct block_map map;
 	struct block *first;
-	struct list link, idle_link;
+	size_t taken; /* blocks */
+	struct list entry, idle_entry;
 	uint64_t idle_since;
-	struct gputopo_event *last_use; /* once it has left its arena */
+	struct release release;
+	bool is_unused; /* so far, as a reserve is */
 };
 
 /* flags are as for pinned_new(). */
 int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
 	     unsigned int flags, struct slab **slab);
+
+/* The driver may wait for all of the device's work first. */
 void slab_free(struct slab *slab);
 
 /* What every block of the device's pools is a multiple of, and starts at one of. */

@@ -3,8 +3,8 @@
 
 #include "lib/mover/region/cache.h"
 #include "lib/mover/region/chunk.h"
+#include "lib/mover/region/fetch.h"
 #include "lib/mover/region/image.h"
-#include "lib/mover/region/link.h"
 #include "lib/mover/region/managed.h"
 
 /* In accesses: enough for that many streams to be swept side by side. */
@@ -21,16 +21,16 @@ static bool is_alone(const struct prefetcher *prefetcher, const struct gputopo_d
 const struct predictor *ahead_predictor(const struct prefetcher *prefetcher,
 					const struct gputopo_device *device)
 {
-	if (!device || !device->cache->predictor ||
+	if (!device || !cache_of(device)->predictor ||
 	    (!is_alone(prefetcher, device) && predictor_knows_order(prefetcher->order)))
 		return prefetcher->order;
-	return device->cache->predictor;
+	return cache_of(device)->predictor;
 }
 
 static size_t adaptive_distance(const struct prefetcher *prefetcher,
 				const struct gputopo_device *device)
 {
-	return distance_choose(device ? &device->cache->distance : &(struct distance){ 0 },
+	return distance_choose(device ? &cache_of(device)->distance : &(struct distance){ 0 },
 			       &prefetcher->environment->settings);
 }
 
@@ -46,7 +46,7 @@ size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_
 /* Guesses get half the budget at most, so that wrong ones cannot push out all that is in use. */
 static bool has_room_to_expect(const struct replica *replica)
 {
-	return replica->rank == RANK_EXPECTED ||
+	return replica->tier == TIER_EXPECTED ||
 	       range_fits(replica->cache->expected_bytes, replica->span.size,
 			  replica->cache->budget / 2);
 }
@@ -54,35 +54,35 @@ static bool has_room_to_expect(const struct replica *replica)
 /* Guesses that lie further ahead give up their share to a nearer one. */
 static bool make_room_to_expect(const struct replica *replica, size_t steps)
 {
-	const struct list *expected = &replica->cache->ranks[RANK_EXPECTED];
+	const struct list *expected = &replica->cache->tiers[TIER_EXPECTED];
 
-	for (struct list *link = expected->prev;
-	     link != expected && !has_room_to_expect(replica);) {
-		struct replica *other = list_entry(link, struct replica, link);
+	for (struct list *entry = expected->prev;
+	     steps && entry != expected && !has_room_to_expect(replica);) {
+		struct replica *other = container_of(entry, struct replica, entry);
 
-		link = link->prev;
-		if (steps && eviction_is_used_after(other, steps))
+		entry = entry->prev;
+		if (eviction_is_used_after(other, steps))
 			cache_unprotect(other);
 	}
 	return has_room_to_expect(replica);
 }
 
-int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
+int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
-	AUTO_EVENT struct gputopo_event *obstacle = NULL;
+	AUTO_EVENT struct gputopo_event *blocking_event = NULL;
 	int r;
 
 	if (replica->views)
 		return 0;
-	if (rank == RANK_EXPECTED && !make_room_to_expect(replica, claim.steps))
+	if (tier == TIER_EXPECTED && !make_room_to_expect(replica, claim.steps))
 		return -ENOSPC;
-	r = cache_give_memory(replica, claim, &obstacle);
+	r = cache_give_memory(replica, claim, &blocking_event);
 	if (r < 0)
 		return r;
-	cache_protect(replica, rank, accesses);
+	cache_protect(replica, tier, accesses);
 	if (fetches && replica->state == REPLICA_STALE)
-		link_wish(replica, priority);
+		fetch_later(replica, priority);
 	return 0;
 }
 
@@ -108,10 +108,10 @@ static void follow_sequence(struct gputopo_region *region, struct gputopo_device
 		r = region_is_managed(region) ?
 			    managed_prefetch(chunk, device) :
 			    ahead_prepare(
-				    image_replica(image, chunk), (struct claim){ RANK_REQUESTED },
-				    RANK_REQUESTED, EXPECTATION_LIFETIME,
+				    image_replica(image, chunk), (struct claim){ TIER_REQUESTED },
+				    TIER_REQUESTED, EXPECTATION_LIFETIME,
 				    chunk->hint != GPUTOPO_HINT_WRITE_MOSTLY, PRIORITY_NORMAL);
-	prefetcher_excuse(region->prefetcher, r);
+	prefetcher_log_failed_guess(region->prefetcher, r);
 }
 
 void ahead_observe(struct gputopo_region *region, struct gputopo_device *device, struct range range,
@@ -126,7 +126,7 @@ void ahead_observe(struct gputopo_region *region, struct gputopo_device *device,
 	prefetcher->views_at_once =
 		max_size(1, min_size(prefetcher->views_held, VIEWS_AT_ONCE_MAX));
 	if (device)
-		cache_expire(device->cache);
+		cache_expire(cache_of(device));
 	if (region->mode != GPUTOPO_PREFETCH_MODE_OFF) {
 		prefetcher->accesses_by_last_side =
 			device == prefetcher->last_side ? prefetcher->accesses_by_last_side + 1 : 1;
@@ -134,13 +134,13 @@ void ahead_observe(struct gputopo_region *region, struct gputopo_device *device,
 		if (!is_alone(prefetcher, device))
 			predictor_observe(prefetcher->order, &access);
 		if (device)
-			predictor_observe(device->cache->predictor, &access);
+			predictor_observe(cache_of(device)->predictor, &access);
 	}
 	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_MODE_OFF ?
 					 0 :
 					 predictor_patterns(ahead_predictor(prefetcher, device));
 	region->stats.distance = ahead_distance(region, device);
-	if (device && region->sequence_cache == device->cache)
+	if (device && region->sequence_cache == cache_of(device))
 		follow_sequence(region, device, range);
 }
 
@@ -156,9 +156,9 @@ struct guess {
 
 static int save_for_host(struct chunk *chunk)
 {
-	AUTO_EVENT struct gputopo_event *obstacle = NULL;
+	AUTO_EVENT struct gputopo_event *blocking_event = NULL;
 
-	return chunk_is_being_written(chunk) ? 0 : chunk_save(chunk, &obstacle);
+	return chunk_is_being_written(chunk) ? 0 : chunk_save(chunk, &blocking_event);
 }
 
 static int act_on_chunk(const struct guess *guess, struct image *image, struct chunk *chunk)
@@ -178,7 +178,7 @@ static int act_on_chunk(const struct guess *guess, struct image *image, struct c
 	if (!image)
 		return fetches ? save_for_host(chunk) : 0;
 	return ahead_prepare(image_replica(image, chunk),
-			     (struct claim){ RANK_REQUESTED, guess->steps }, RANK_EXPECTED,
+			     (struct claim){ TIER_REQUESTED, guess->steps }, TIER_EXPECTED,
 			     EXPECTATION_LIFETIME + guess->steps, fetches, PRIORITY_NORMAL);
 }
 
@@ -207,7 +207,7 @@ static bool mark(const struct guess *guess)
 			continue;
 		eviction_note_next_use(replica, guess->steps);
 		if (has_room_to_expect(replica))
-			cache_protect(replica, RANK_EXPECTED, EXPECTATION_LIFETIME + guess->steps);
+			cache_protect(replica, TIER_EXPECTED, EXPECTATION_LIFETIME + guess->steps);
 	}
 	return is_all;
 }
@@ -223,7 +223,7 @@ static int act(const struct guess *guess)
 	     chunk < end && (r == 0 || r == -EAGAIN); chunk++) {
 		r = act_on_chunk(guess, image, chunk);
 		if (image && r == 0)
-			link_serve(image->cache);
+			fetch_start_waiting(image->cache);
 	}
 	return r;
 }
@@ -277,7 +277,7 @@ void ahead_look(struct prefetcher *prefetcher, struct gputopo_device *device, bo
 		prefetcher->content_at = prefetcher->clock;
 	for (size_t i = 0; i < count && !is_all_in_place; i++)
 		if (all_the_way || !guesses[i].is_last_step)
-			prefetcher_excuse(prefetcher, act(&guesses[i]));
+			prefetcher_log_failed_guess(prefetcher, act(&guesses[i]));
 	if (device)
-		link_serve(device->cache);
+		fetch_start_waiting(cache_of(device));
 }

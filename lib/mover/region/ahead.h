@@ -18,6 +18,6 @@ const struct predictor *ahead_predictor(const struct prefetcher *prefetcher,
 /* In accesses, for that region. */
 size_t ahead_distance(const struct gputopo_region *region, const struct gputopo_device *device);
 
-/* Gives it memory and protects it for that many accesses; with fetch, wishes for its data. */
-int ahead_prepare(struct replica *replica, struct claim claim, enum rank rank, uint64_t accesses,
+/* Gives it memory and protects it for that many accesses; with fetches, asks for its data. */
+int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, uint64_t accesses,
 		  bool fetches, enum priority priority);

@@ -12,22 +12,23 @@
 static int touch(struct job *job, void *data)
 {
 	const struct gputopo_region *region = data;
+	const size_t unit = pages_touch_unit(region->size, huge_page_size());
 	size_t piece;
 
 	while (job_next(job, &piece))
-		pages_touch(region->host + piece * HUGE_PAGE,
-			    round_up(min_size(HUGE_PAGE, region->size - piece * HUGE_PAGE),
-				     page_size()));
+		pages_touch(region->host + piece * unit,
+			    round_up(min_size(unit, region->size - piece * unit), page_size()));
 	return 0;
 }
 
 /* What the pools hold idle counts as room. */
-static int claim(struct registry *registry, size_t size)
+static int claim_memory(const struct environment *environment, size_t size)
 {
+	const struct registry *registry = environment->registry;
 	int r = headroom_claim(size);
 
-	if (registry->relieve && (r < 0 || !range_fits(registry->charged, size, registry->cap))) {
-		registry->relieve(registry);
+	if (r < 0 || !range_fits(registry->charged, size, registry->cap)) {
+		pools_relieve(environment);
 		return r < 0 ? headroom_claim(size) : 0;
 	}
 	return r;
@@ -38,7 +39,7 @@ int backing_new(struct gputopo_region *region)
 	const struct environment *environment = region->prefetcher->environment;
 	/* With one device open, that is where they will stay. */
 	const struct gputopo_device *likeliest = environment->devices;
-	int r = claim(environment->registry, region->size);
+	int r = claim_memory(environment, region->size);
 	void *host;
 
 	if (r < 0)
@@ -47,8 +48,10 @@ int backing_new(struct gputopo_region *region)
 	if (r == 0) {
 		region->host = host;
 		madvise(host, region->size, MADV_DONTFORK);
-		r = workers_run(region->prefetcher->workers, likeliest ? &likeliest->near : NULL,
-				divide_up(region->size, HUGE_PAGE), SIZE_MAX, touch, region);
+		r = workers_run(
+			region->prefetcher->workers, likeliest ? &likeliest->near : NULL,
+			divide_up(region->size, pages_touch_unit(region->size, huge_page_size())),
+			SIZE_MAX, touch, region);
 	}
 	headroom_settle(region->size);
 	return r;
@@ -65,15 +68,12 @@ void backing_free(struct gputopo_region *region)
 		pages_unmap(region->host, region->size);
 }
 
-int backing_settle(struct chunk *chunk, struct gputopo_device *device)
+int backing_pin(const struct chunk *chunk, struct gputopo_device *device, struct pages **pinning)
 {
 	const struct gputopo_region *region = chunk->region;
 	AUTO_FREE struct pages *pages = NULL;
-	int node = region->node, r;
+	int node = region->node, r = pools_resolve(device, GPUTOPO_KIND_PINNED, &node);
 
-	if (chunk->pinning || region->is_wrapped)
-		return 0;
-	r = pools_resolve(device, GPUTOPO_KIND_PINNED, &node);
 	if (r < 0)
 		return r;
 	pages = malloc(sizeof(*pages));
@@ -84,7 +84,7 @@ int backing_settle(struct chunk *chunk, struct gputopo_device *device)
 	r = pinned_adopt(pages, wants_strict(device, region->flags) ? GPUTOPO_STRICT : 0);
 	if (r < 0)
 		return r;
-	device->pools->pinned->fallbacks += pages->fell_back;
-	chunk->pinning = steal(&pages);
+	pools_of(device)->pinned->fallbacks += pages->fell_back;
+	*pinning = steal(&pages);
 	return 0;
 }

@@ -8,5 +8,11 @@
 int backing_new(struct gputopo_region *region);
 void backing_free(struct gputopo_region *region);
 
-/* The first time, moves the chunk's pages to their node and pins them for the device. */
-int backing_settle(struct chunk *chunk, struct gputopo_device *device);
+/* The library's own pages are moved to their node and pinned when a device first uses them. */
+static inline bool backing_needs_pinning(const struct chunk *chunk)
+{
+	return !chunk->pinning && !chunk->region->is_wrapped;
+}
+
+/* It takes milliseconds, so the chunk is in transit, and the lock is not held. */
+int backing_pin(const struct chunk *chunk, struct gputopo_device *device, struct pages **pinning);

@@ -8,19 +8,13 @@
 
 bool budget_give_way(struct gputopo_device *device, size_t bytes)
 {
-	struct cache *cache = device->cache;
-	size_t before, target;
+	struct cache *cache = cache_of(device);
+	PREFETCHER_LOCKED(cache->prefetcher);
+	const size_t before = cache->resident_bytes, target = before - min_size(before, bytes);
 	int r;
 
-	/* A copy for a region may allocate, and then has another way. */
-	if (pthread_mutex_lock(&cache->prefetcher->lock) != 0)
-		return false;
-	before = cache->resident_bytes;
-	target = before - min_size(before, bytes);
-	RETRY(cache->prefetcher, r, cache_shrink(cache, target, &obstacle));
-	before -= min_size(before, cache->resident_bytes);
-	pthread_mutex_unlock(&cache->prefetcher->lock);
-	return before;
+	RETRY(cache->prefetcher, r, cache_shrink(cache, target, &blocking_event));
+	return cache->resident_bytes < before;
 }
 
 static int set_budget(struct cache *cache, size_t budget)
@@ -38,7 +32,7 @@ static int set_budget(struct cache *cache, size_t budget)
 	cache->budget = budget;
 	r = -ENOSPC;
 	if (budget >= cache->held_bytes)
-		RETRY(cache->prefetcher, r, cache_shrink(cache, cache->budget, &obstacle));
+		RETRY(cache->prefetcher, r, cache_shrink(cache, cache->budget, &blocking_event));
 	if (r < 0)
 		cache->budget = max_size(before, cache->budget);
 	if (r == -ENOSPC)
@@ -52,7 +46,7 @@ int gputopo_device_set_budget(struct gputopo_device *device, size_t bytes)
 {
 	int r = device_check(device);
 
-	return r < 0 ? r : set_budget(device->cache, bytes);
+	return r < 0 ? r : set_budget(cache_of(device), bytes);
 }
 
 int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes)
@@ -60,11 +54,11 @@ int gputopo_device_get_budget(struct gputopo_device *device, size_t *bytes)
 	int r = bytes ? device_check(device) : error_null_argument();
 
 	if (r == 0) {
-		PREFETCHER_LOCKED(device->cache->prefetcher);
+		PREFETCHER_LOCKED(cache_of(device)->prefetcher);
 
-		r = cache_start(device->cache);
+		r = cache_start(cache_of(device));
 		if (r == 0)
-			*bytes = device->cache->budget;
+			*bytes = cache_of(device)->budget;
 	}
 	return r;
 }

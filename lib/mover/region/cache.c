@@ -2,30 +2,26 @@
 #include "lib/mover/region/cache.h"
 
 #include "lib/base/error.h"
-#include "lib/mover/region/backing.h"
 #include "lib/mover/region/chunk.h"
 
-int cache_new(struct prefetcher *prefetcher, struct gputopo_device *device, struct cache **cache)
-{
-	struct cache *made = calloc(1, sizeof(*made));
+/* No guess is protected for more accesses than this. */
+#define SHORT_PROTECTION (2 * PREFETCH_DISTANCE_MAX)
 
-	if (!made)
-		return error_no_memory();
-	made->prefetcher = prefetcher;
-	made->device = device;
-	made->budget = device->environment->settings.region_budget;
-	for (size_t i = 0; i < RANKS; i++)
-		list_init(&made->ranks[i]);
+void cache_init(struct cache *cache, struct prefetcher *prefetcher)
+{
+	cache->prefetcher = prefetcher;
+	cache->device = &cache->engine.pools.device;
+	cache->budget = prefetcher->environment->settings.region_budget;
+	for (size_t i = 0; i < TIERS; i++)
+		list_init(&cache->tiers[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(cache->expiring); i++)
+		list_init(&cache->expiring[i]);
 	for (size_t i = 0; i < PRIORITIES; i++)
-		list_init(&made->wishes[i]);
-	*cache = made;
-	return 0;
+		list_init(&cache->waiting[i]);
 }
 
-void cache_free(struct cache *cache)
+void cache_stop(struct cache *cache)
 {
-	if (!cache)
-		return;
 	queue_free(cache->demands);
 	queue_free(cache->guesses);
 	queue_free(cache->saves);
@@ -34,7 +30,6 @@ void cache_free(struct cache *cache)
 	stopwatch_clear(&cache->copy_time);
 	stopwatch_clear(&cache->compute_time);
 	free(cache->predictor);
-	free(cache);
 }
 
 int cache_start(struct cache *cache)
@@ -61,44 +56,45 @@ int cache_start(struct cache *cache)
 	return 0;
 }
 
-static void set_rank(struct replica *replica, enum rank rank)
+static void set_tier(struct replica *replica, enum tier tier)
 {
 	struct cache *cache = replica->cache;
 
-	cache->expected_bytes -= replica->rank == RANK_EXPECTED ? replica->span.size : 0;
-	cache->expected_bytes += rank == RANK_EXPECTED ? replica->span.size : 0;
-	replica->rank = rank;
-	list_remove(&replica->link);
-	if (rank != RANKS)
-		list_append(&cache->ranks[rank], &replica->link);
+	cache->expected_bytes -= replica->tier == TIER_EXPECTED ? replica->span.size : 0;
+	cache->expected_bytes += tier == TIER_EXPECTED ? replica->span.size : 0;
+	replica->tier = tier;
+	list_remove(&replica->expiring_entry);
+	list_remove(&replica->entry);
+	if (tier != TIERS)
+		list_append(&cache->tiers[tier], &replica->entry);
 }
 
-static void rank_as_unprotected(struct replica *replica, bool was_used)
+static void put_in_unprotected_tier(struct replica *replica, bool was_used)
 {
 	unsigned int hint = replica->chunk->hint;
 
-	list_remove(&replica->wish);
+	list_remove(&replica->waiting_entry);
 	if (replica->state == REPLICA_ABSENT)
 		return;
 	if (replica->state == REPLICA_STALE || (was_used && hint == GPUTOPO_HINT_READ_ONCE))
-		set_rank(replica, RANK_SPENT);
+		set_tier(replica, TIER_SPENT);
 	else
-		set_rank(replica, hint == GPUTOPO_HINT_READ_MOSTLY ? RANK_KEPT : RANK_IDLE);
+		set_tier(replica, hint == GPUTOPO_HINT_READ_MOSTLY ? TIER_KEPT : TIER_IDLE);
 }
 
 void cache_hold(struct replica *replica)
 {
 	if (replica->views++ == 0)
 		replica->cache->held_bytes += replica->span.size;
-	list_remove(&replica->wish);
-	set_rank(replica, RANKS);
+	list_remove(&replica->waiting_entry);
+	set_tier(replica, TIERS);
 }
 
 void cache_touch(struct replica *replica)
 {
 	replica->used_at = replica->cache->prefetcher->clock;
 	if (!replica->views)
-		rank_as_unprotected(replica, true);
+		put_in_unprotected_tier(replica, true);
 }
 
 void cache_let_go(struct replica *replica)
@@ -114,24 +110,39 @@ void cache_count_extra(struct cache *cache, size_t bytes, bool held)
 	cache->resident_bytes += held ? bytes : -bytes;
 }
 
-void cache_protect(struct replica *replica, enum rank rank, uint64_t accesses)
+static struct replica *expiring_replica(struct list *entry)
 {
-	if (replica->views || (replica->rank == RANK_REQUESTED && rank == RANK_EXPECTED))
+	return container_of(entry, struct replica, expiring_entry);
+}
+
+/* Protections of about one length end in about the order that they began, so the walk is short. */
+void cache_protect(struct replica *replica, enum tier tier, uint64_t accesses)
+{
+	struct list *expiring = &replica->cache->expiring[accesses > SHORT_PROTECTION], *before;
+	const uint64_t until = replica->cache->prefetcher->clock + accesses;
+
+	if (replica->views || (replica->tier == TIER_REQUESTED && tier == TIER_EXPECTED))
 		return;
-	set_rank(replica, rank);
-	replica->protected_until = replica->cache->prefetcher->clock + accesses;
+	set_tier(replica, tier);
+	replica->protected_until = until;
+	before = expiring->prev;
+	if (before != expiring && expiring_replica(expiring->next)->protected_until >= until)
+		before = expiring;
+	while (before != expiring && expiring_replica(before)->protected_until > until)
+		before = before->prev;
+	list_prepend(before, &replica->expiring_entry);
 }
 
 void cache_unprotect(struct replica *replica)
 {
-	rank_as_unprotected(replica, false);
+	put_in_unprotected_tier(replica, false);
 }
 
 void cache_expire(struct cache *cache)
 {
-	for (enum rank rank = RANK_REQUESTED; rank < RANKS; rank++) {
-		list_foreach (link, &cache->ranks[rank]) {
-			struct replica *replica = list_entry(link, struct replica, link);
+	for (size_t i = 0; i < ARRAY_SIZE(cache->expiring); i++) {
+		list_foreach (entry, &cache->expiring[i]) {
+			struct replica *replica = expiring_replica(entry);
 
 			if (replica->protected_until > cache->prefetcher->clock)
 				break;
@@ -157,8 +168,8 @@ void cache_invalidate_others(struct chunk *chunk, struct replica *writer)
 static void forget(struct replica *replica)
 {
 	replica_write_off(replica);
-	set_rank(replica, RANKS);
-	list_remove(&replica->wish);
+	set_tier(replica, TIERS);
+	list_remove(&replica->waiting_entry);
 	replica->cache->resident_bytes -= replica->span.size;
 	replica->state = REPLICA_ABSENT;
 	event_drop(&replica->arrival);
@@ -182,7 +193,7 @@ static void count_as_resident(struct replica *replica)
 	replica->used_at = replica->cache->prefetcher->clock;
 	replica->cache->resident_bytes += replica->span.size;
 	if (!replica->views)
-		set_rank(replica, RANK_SPENT);
+		set_tier(replica, TIER_SPENT);
 }
 
 /* Hands the victim's memory straight to the heir, which may be NULL, where that will do. */
@@ -203,11 +214,11 @@ static int evict(struct replica *victim, struct replica *heir)
 }
 
 /* The device may run out before the budget does; either way the remedy is to evict. */
-int cache_give_memory(struct replica *replica, struct claim claim, struct gputopo_event **obstacle)
+int cache_give_memory(struct replica *replica, struct claim claim,
+		      struct gputopo_event **blocking_event)
 {
 	struct cache *cache = replica->cache;
-	int r = replica->state == REPLICA_ABSENT ? backing_settle(replica->chunk, cache->device) :
-						   0;
+	int r = 0;
 
 	while (r == 0 && replica->state == REPLICA_ABSENT) {
 		struct replica *victim;
@@ -219,20 +230,20 @@ int cache_give_memory(struct replica *replica, struct claim claim, struct gputop
 			count_as_resident(replica);
 		if (lack != -ENOSPC && lack != -ENOMEM)
 			return lack;
-		r = eviction_choose(cache, claim, &victim, obstacle);
+		r = eviction_choose(cache, claim, &victim, blocking_event);
 		r = r == 0 ? evict(victim, replica) : r == -ENOSPC ? lack : r;
 	}
 	return r;
 }
 
-int cache_shrink(struct cache *cache, size_t bytes, struct gputopo_event **obstacle)
+int cache_shrink(struct cache *cache, size_t bytes, struct gputopo_event **blocking_event)
 {
 	int r = 0;
 
 	while (r == 0 && cache->resident_bytes > bytes) {
 		struct replica *victim;
 
-		r = eviction_choose(cache, CLAIM_DEMAND, &victim, obstacle);
+		r = eviction_choose(cache, CLAIM_DEMAND(0), &victim, blocking_event);
 		if (r == 0)
 			r = evict(victim, NULL);
 	}

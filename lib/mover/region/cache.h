@@ -4,10 +4,10 @@
 
 #include "lib/mover/region/eviction.h"
 
-int cache_new(struct prefetcher *prefetcher, struct gputopo_device *device, struct cache **cache);
+void cache_init(struct cache *cache, struct prefetcher *prefetcher);
 
 /* Its regions must be gone. */
-void cache_free(struct cache *cache);
+void cache_stop(struct cache *cache);
 
 /* Makes the queues and settles the budget, the first time. */
 int cache_start(struct cache *cache);
@@ -19,8 +19,8 @@ void cache_let_go(struct replica *replica);
 /* Counts memory that a view holds beside its chunks, or counts it off. */
 void cache_count_extra(struct cache *cache, size_t bytes, bool held);
 
-/* Gives it that rank for a number of accesses, unless it is held. */
-void cache_protect(struct replica *replica, enum rank rank, uint64_t accesses);
+/* Gives it that tier for a number of accesses, unless it is held. */
+void cache_protect(struct replica *replica, enum tier tier, uint64_t accesses);
 void cache_unprotect(struct replica *replica);
 
 /* Notes a use of one that is not held. */
@@ -30,10 +30,11 @@ void cache_touch(struct replica *replica);
 void cache_expire(struct cache *cache);
 
 /* One that is absent becomes stale, evicting others as needed. */
-int cache_give_memory(struct replica *replica, struct claim claim, struct gputopo_event **obstacle);
+int cache_give_memory(struct replica *replica, struct claim claim,
+		      struct gputopo_event **blocking_event);
 
 /* Evicts until at most that much is resident. -ENOSPC if views hold more. */
-int cache_shrink(struct cache *cache, size_t bytes, struct gputopo_event **obstacle);
+int cache_shrink(struct cache *cache, size_t bytes, struct gputopo_event **blocking_event);
 
 /* Makes the writer's the only good copy; with NULL, the host's. */
 void cache_invalidate_others(struct chunk *chunk, struct replica *writer);

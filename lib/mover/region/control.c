@@ -5,9 +5,9 @@
 #include "lib/base/error.h"
 #include "lib/mover/region/ahead.h"
 #include "lib/mover/region/cache.h"
+#include "lib/mover/region/fetch.h"
 #include "lib/mover/region/image.h"
 #include "lib/mover/region/levels.h"
-#include "lib/mover/region/link.h"
 #include "lib/mover/region/managed.h"
 #include "lib/mover/region/region.h"
 #include "lib/mover/region/view.h"
@@ -36,7 +36,7 @@ static int record(struct gputopo_region *region, struct gputopo_device *device, 
 	int r = region_start(region);
 
 	if (r == 0 && device)
-		r = cache_start(device->cache);
+		r = cache_start(cache_of(device));
 	if (r < 0)
 		return r;
 	for (struct chunk *chunk = range_first(region, range); chunk < range_end(region, range);
@@ -71,9 +71,9 @@ void prefetcher_review(struct prefetcher *prefetcher)
 		return;
 	predictor_reconsider(prefetcher->order);
 	device_foreach (device, prefetcher->environment) {
-		if (!device->cache->predictor)
+		if (!cache_of(device)->predictor)
 			continue;
-		predictor_reconsider(device->cache->predictor);
+		predictor_reconsider(cache_of(device)->predictor);
 		ahead_look(prefetcher, device, true);
 	}
 }
@@ -88,7 +88,8 @@ struct request {
 /* A low priority evicts only what is spent, and a high one even other prefetches. */
 static int request_chunk(const struct request *request, struct chunk *chunk)
 {
-	static const enum rank outranks[PRIORITIES] = { RANK_EXPECTED, RANK_REQUESTED, RANK_IDLE };
+	static const enum tier displaces_below[PRIORITIES] = { TIER_EXPECTED, TIER_REQUESTED,
+							       TIER_IDLE };
 	enum priority priority = request->flags & GPUTOPO_PRIORITY_HIGH ? PRIORITY_HIGH :
 				 request->flags & GPUTOPO_PRIORITY_LOW	? PRIORITY_LOW :
 									  PRIORITY_NORMAL;
@@ -98,8 +99,8 @@ static int request_chunk(const struct request *request, struct chunk *chunk)
 		return managed_prefetch(chunk, request->device);
 	/* As expected ones, those of a high priority are safe from each other. */
 	return ahead_prepare(image_replica(request->image, chunk),
-			     (struct claim){ outranks[priority] },
-			     priority == PRIORITY_HIGH ? RANK_EXPECTED : RANK_REQUESTED,
+			     (struct claim){ displaces_below[priority] },
+			     priority == PRIORITY_HIGH ? TIER_EXPECTED : TIER_REQUESTED,
 			     REQUEST_LIFETIME + 2 * chunk->region->chunk_count, fetches, priority);
 }
 
@@ -141,7 +142,7 @@ static int request_predicted(const struct request *request, struct range range)
 static int request_by_strategy(const struct request *request, struct range range)
 {
 	struct gputopo_region *region = request->region;
-	struct cache *cache = request->device->cache;
+	struct cache *cache = cache_of(request->device);
 	unsigned int strategy = request->flags & STRATEGY_FLAGS;
 	size_t window = region->chunk_size *
 			region->prefetcher->environment->settings.prefetch_max_distance;
@@ -164,7 +165,7 @@ static int prefetch(struct gputopo_region *region, struct gputopo_device *device
 	int r = region_start(region);
 
 	if (r == 0)
-		r = cache_start(device->cache);
+		r = cache_start(cache_of(device));
 	if (r == 0)
 		r = region_is_managed(region) ?
 			    managed_advise(region, range, device, flags & HINT_FLAGS) :
@@ -176,7 +177,7 @@ static int prefetch(struct gputopo_region *region, struct gputopo_device *device
 		chunk->hint = flags & HINT_FLAGS;
 	region->prefetcher->round++;
 	r = request_by_strategy(&request, range);
-	link_serve(device->cache);
+	fetch_start_waiting(cache_of(device));
 	return r;
 }
 

@@ -44,22 +44,33 @@ void fences_add(struct fences *fences, struct gputopo_event *event)
 	fences->events[i] = event_ref(event);
 }
 
-int fence_passed(struct gputopo_event *event, struct gputopo_event **obstacle)
+int fence_passed(struct gputopo_event *event, struct gputopo_event **blocking_event)
 {
 	int r = event_poll(event);
 
 	if (r != 0)
 		return r < 0 ? r : 0;
-	*obstacle = event_ref(event);
+	*blocking_event = event_ref(event);
 	return -EAGAIN;
 }
 
-int fences_passed(const struct fences *fences, struct gputopo_event **obstacle)
+int fences_passed(const struct fences *fences, struct gputopo_event **blocking_event)
 {
 	int r = 0;
 
 	for (size_t i = 0; i < fences->count && r == 0; i++)
-		r = fence_passed(fences->events[i], obstacle);
+		r = fence_passed(fences->events[i], blocking_event);
+	return r;
+}
+
+int fences_can_precede(const struct fences *fences, const struct gputopo_queue *queue,
+		       struct gputopo_event **blocking_event)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < fences->count && r == 0; i++)
+		if (!queue_can_wait(queue, fences->events[i]))
+			r = fence_passed(fences->events[i], blocking_event);
 	return r;
 }
 

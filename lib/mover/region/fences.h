@@ -16,8 +16,12 @@ int fences_reserve(struct fences *fences);
 void fences_add(struct fences *fences, struct gputopo_event *event);
 
 /* 0 if they have completed; else -EAGAIN, with a reference to one that has not. */
-int fence_passed(struct gputopo_event *event, struct gputopo_event **obstacle);
-int fences_passed(const struct fences *fences, struct gputopo_event **obstacle);
+int fence_passed(struct gputopo_event *event, struct gputopo_event **blocking_event);
+int fences_passed(const struct fences *fences, struct gputopo_event **blocking_event);
+
+/* The same for those that the queue's stream cannot wait for by itself. */
+int fences_can_precede(const struct fences *fences, const struct gputopo_queue *queue,
+		       struct gputopo_event **blocking_event);
 
 /* Holds the queue's later work back until they have all completed. */
 int fences_precede(const struct fences *fences, struct gputopo_queue *queue);

@@ -34,7 +34,7 @@ size_t region_chunk_size(const struct gputopo_region *region)
 	if (region->chunks)
 		return region->chunk_size;
 	device_foreach (device, environment)
-		whole = min_size(whole, device->cache->budget - 1);
+		whole = min_size(whole, cache_of(device)->budget - 1);
 	if (!chunk)
 		for (chunk = AUTO_CHUNK_MAX; chunk > (whole + 1) / CHUNKS_IN_WHOLE;)
 			chunk /= 2;
@@ -72,10 +72,11 @@ static void link_replicas(struct gputopo_region *region, struct image *image)
 			chunk->replicas,
 			{ image->space ? image->space + i * region->chunk_size : NULL,
 			  round_up(chunk->size, image->cache->granule) },
-			.rank = RANKS
+			.tier = TIERS
 		};
-		list_init(&replica->link);
-		list_init(&replica->wish);
+		list_init(&replica->entry);
+		list_init(&replica->waiting_entry);
+		list_init(&replica->expiring_entry);
 		chunk->replicas = replica;
 	}
 	image->next = region->images;
@@ -85,7 +86,7 @@ static void link_replicas(struct gputopo_region *region, struct image *image)
 int image_get(struct gputopo_region *region, struct gputopo_device *device, struct image **image)
 {
 	AUTO_FREE struct image *made = NULL;
-	struct cache *cache = device->cache;
+	struct cache *cache = cache_of(device);
 	void *space = NULL;
 	int r;
 
@@ -106,7 +107,7 @@ int image_get(struct gputopo_region *region, struct gputopo_device *device, stru
 	made->cache = cache;
 	made->space_size = round_up(region->size, cache->granule);
 	r = device->backend->space_reserve ?
-		    BACKEND(device, space_reserve, made->space_size, &space) :
+		    BACKEND(device, space_reserve, made->space_size, region->chunk_size, &space) :
 		    0;
 	if (r < 0)
 		return r;

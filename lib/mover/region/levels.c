@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/mover/memory/pools.h"
+#include "lib/mover/region/model.h"
 #include "lib/mover/transfer/place.h"
 
 /* The present error says what cannot be had. */
@@ -10,8 +11,8 @@ static int settle(struct gputopo_device *device, unsigned int flags, const char 
 {
 	if (wants_strict(device, flags))
 		return -ENOTSUP;
-	log_fallback(&device->environment->log, &device->warned_of_level, "%s; %s", error_message(),
-		     outcome);
+	log_fallback(&device->environment->log, &cache_of(device)->warned_of_level, "%s; %s",
+		     error_message(), outcome);
 	return 0;
 }
 
@@ -49,7 +50,7 @@ int level_load(struct gputopo_queue *queue, const char *address, size_t size, un
 	int r = 0;
 
 	if (persists) {
-		LOCKED(&device->lock);
+		LOCKED(&device->l2_lock);
 
 		r = BACKEND(device, l2_hold, queue->stream, address, size, &queue->l2_window);
 	}

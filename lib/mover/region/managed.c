@@ -5,11 +5,11 @@
 #include "lib/mover/region/cache.h"
 
 int managed_at_rest(const struct gputopo_region *region, bool writing,
-		    struct gputopo_event **obstacle)
+		    struct gputopo_event **blocking_event)
 {
-	int r = fences_passed(&region->writes, obstacle);
+	int r = fences_passed(&region->writes, blocking_event);
 
-	return r == 0 && writing ? fences_passed(&region->reads, obstacle) : r;
+	return r == 0 && writing ? fences_passed(&region->reads, blocking_event) : r;
 }
 
 /* The driver does not say when pages have arrived, so none counts as in time. */
@@ -25,6 +25,15 @@ bool managed_count_use(struct chunk *chunk, const struct gputopo_device *device)
 	return was_sent;
 }
 
+static int can_precede(const struct gputopo_view *view, struct gputopo_event **blocking_event)
+{
+	int r = fences_can_precede(&view->region->writes, view->queue, blocking_event);
+
+	if (r == 0 && view->flags & GPUTOPO_WRITE)
+		r = fences_can_precede(&view->region->reads, view->queue, blocking_event);
+	return r;
+}
+
 int managed_acquire(const struct gputopo_view *view)
 {
 	struct gputopo_region *region = view->region;
@@ -33,9 +42,11 @@ int managed_acquire(const struct gputopo_view *view)
 	int r = queue ? device_check_backend(queue->device, "cuda") : 0;
 
 	if (!queue)
-		RETRY(region->prefetcher, r, managed_at_rest(region, writing, &obstacle));
+		RETRY(region->prefetcher, r, managed_at_rest(region, writing, &blocking_event));
 	if (r == 0 && queue)
-		r = cache_start(queue->device->cache);
+		r = cache_start(cache_of(queue->device));
+	if (r == 0 && queue)
+		RETRY(region->prefetcher, r, can_precede(view, &blocking_event));
 	if (r == 0 && queue)
 		r = fences_precede(&region->writes, queue);
 	if (r == 0 && queue && writing)
@@ -58,7 +69,7 @@ int managed_release(const struct gputopo_view *view)
 	int r = fences_reserve(fences);
 
 	if (r == 0)
-		r = queue_record(view->queue, &used);
+		r = queue_record_all(view->queue, &used);
 	if (r == 0)
 		fences_add(fences, used);
 	return r;
@@ -71,15 +82,15 @@ int managed_prefetch(struct chunk *chunk, struct gputopo_device *device)
 	int r = device_check_backend(device, "cuda");
 
 	if (r == 0)
-		r = cache_start(device->cache);
+		r = cache_start(cache_of(device));
 	if (r < 0 || chunk->sent_to == device)
 		return r;
 	r = fences_reserve(&region->reads);
 	if (r == 0)
-		r = BACKEND(device, managed_prefetch, device->cache->guesses->stream, chunk->host,
-			    chunk->size);
-	if (r == 0 && (r = queue_record(device->cache->guesses, &sent)) < 0)
-		queue_abandon(device->cache->guesses, r);
+		r = BACKEND(device, managed_prefetch, cache_of(device)->guesses->stream,
+			    chunk->host, chunk->size);
+	if (r == 0 && (r = queue_record(cache_of(device)->guesses, &sent)) < 0)
+		queue_abandon(cache_of(device)->guesses, r);
 	if (r != 0)
 		return r;
 	fences_add(&region->reads, sent);

@@ -23,4 +23,4 @@ int managed_advise(struct gputopo_region *region, struct range range, struct gpu
 		   unsigned int hint);
 
 int managed_at_rest(const struct gputopo_region *region, bool writing,
-		    struct gputopo_event **obstacle);
+		    struct gputopo_event **blocking_event);

@@ -1,38 +1,38 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Regions, their chunks, and each chunk's replica on each device. All of it is under the
- * prefetcher's lock, which is never held while waiting for the application's work.
+ * prefetcher's lock, which is never held while waiting.
  *
- * So a function that takes an obstacle does not wait. It returns -EAGAIN, with a reference to the
- * event that is in its way, or with NULL if that is a chunk in transit. The library's queues never
- * wait for the application's either, which would hold up every other region.
+ * So a function that takes a blocking_event does not wait. It returns -EAGAIN, with a reference to
+ * the event that is in its way, or with NULL if there is no one event to wait for. The library's
+ * queues never wait for the application's either, which would hold up every other region.
  */
 #pragma once
 
 #include "lib/mover/device/stopwatch.h"
-#include "lib/mover/memory/registry.h"
 #include "lib/mover/predict/distance.h"
 #include "lib/mover/predict/predictor.h"
 #include "lib/mover/region/fences.h"
+#include "lib/mover/transfer/engine.h"
 
 #define FLIGHTS_MAX 16
 
 enum priority { PRIORITY_HIGH, PRIORITY_NORMAL, PRIORITY_LOW, PRIORITIES };
 
 /* The order in which replicas give way. */
-enum rank {
-	RANK_SPENT, /* stale, or read once */
-	RANK_IDLE,
-	RANK_KEPT, /* read mostly */
-	RANK_REQUESTED, /* by the application, and not yet used */
-	RANK_EXPECTED,
-	RANKS /* it is held, or has no memory */
+enum tier {
+	TIER_SPENT, /* stale, or read once */
+	TIER_IDLE,
+	TIER_KEPT, /* read mostly */
+	TIER_REQUESTED, /* by the application, and not yet used */
+	TIER_EXPECTED,
+	TIERS /* it is held, or has no memory */
 };
 
 struct prefetcher {
 	const struct environment *environment;
 	pthread_mutex_t lock;
-	pthread_cond_t transit_ended, wished;
+	pthread_cond_t transit_ended, fetch_waits;
 	struct list regions;
 	struct workers *workers;
 	struct predictor *order; /* of every side's accesses; made with the first region */
@@ -42,13 +42,14 @@ struct prefetcher {
 	const struct gputopo_device *last_side;
 	uint64_t accesses_by_last_side; /* in a row */
 	size_t views_held, views_at_once;
-	pthread_t pump;
-	bool has_pump, is_stopping;
+	pthread_t thread;
+	bool has_thread, is_stopping;
 	atomic_bool warned;
 };
 
-/* The memory that a device's regions share. */
+/* A device with the state of all layers. This one's is the memory that its regions share. */
 struct cache {
+	struct engine engine;
 	struct prefetcher *prefetcher;
 	struct gputopo_device *device;
 
@@ -57,11 +58,15 @@ struct cache {
 	struct predictor *predictor; /* of this device's accesses alone */
 	size_t granule, budget;
 
-	struct list ranks[RANKS]; /* each oldest first */
+	struct list tiers[TIERS]; /* each oldest first */
 	size_t resident_bytes, held_bytes, expected_bytes;
+	/* The protected ones, soonest to expire first: guesses, and requests, which last longer. */
+	struct list expiring[2];
+	uint64_t last_queue; /* the serial number of the latest to acquire */
+	atomic_bool warned_of_level;
 	uint64_t marked_at; /* the clock when the next uses were last worked out */
 
-	struct list wishes[PRIORITIES]; /* replicas that have memory, and wait for the link */
+	struct list waiting[PRIORITIES]; /* replicas that have memory, and wait for the link */
 	struct flight {
 		struct gputopo_event *arrival;
 		size_t bytes;
@@ -81,7 +86,8 @@ struct chunk {
 	size_t size;
 	struct pages *pinning; /* once a device has used it, if the pages are the library's */
 	bool host_is_stale; /* else it is good once the saving has completed */
-	bool in_transit; /* a thread is copying it to a device, without the lock */
+	bool in_transit; /* a thread is pinning or copying it, without the lock */
+	struct gputopo_event *transit; /* which ends with that, if the thread is a queue's */
 	unsigned int hint; /* a public flag, or 0 */
 	unsigned int views, writers; /* on the host */
 	struct gputopo_event *saving;
@@ -111,9 +117,10 @@ struct replica {
 	struct fences reads, writes;
 	bool is_prefetched; /* and not used since */
 
-	enum rank rank;
-	struct list link, wish;
-	uint64_t used_at, protected_until, passed_over_in;
+	enum tier tier;
+	struct list entry, waiting_entry, expiring_entry;
+	uint64_t used_at, protected_until;
+	uint64_t passed_over_in, busy_elsewhere_in; /* rounds */
 	uint64_t marked_at;
 	size_t next_use; /* in accesses, if it is marked as of the cache's time */
 };
@@ -147,7 +154,7 @@ struct gputopo_region {
 	size_t sequence_end;
 
 	struct fences reads, writes; /* for managed memory */
-	struct list link, views;
+	struct list entry, views;
 	struct gputopo_region_stats stats;
 };
 
@@ -166,8 +173,13 @@ struct gputopo_view {
 	size_t offset;
 	struct gputopo_buffer *assembled; /* a copy of chunks that are not contiguous */
 	bool is_timed;
-	struct list link;
+	struct list entry;
 };
+
+static inline struct cache *cache_of(const struct gputopo_device *device)
+{
+	return container_of(engine_of(device), struct cache, engine);
+}
 
 /* Adds to a statistic of the replica's region and device. */
 #define COUNT(replica, field, amount)                       \
@@ -205,20 +217,25 @@ static inline bool range_overwrites(struct range range, unsigned int flags,
 #define view_foreach(chunk, view) \
 	for (struct chunk *chunk = (view)->first; (chunk) < (view)->end; (chunk)++)
 
-/* Waits for an obstacle with the lock let go. -EAGAIN if that went well. */
-int prefetcher_await(struct prefetcher *prefetcher, struct gputopo_event **obstacle);
+/* Its data is no longer wanted. If that was prefetched, it counts as unused. */
+void replica_write_off(struct replica *replica);
 
-/* Makes a call that takes &obstacle until nothing is in its way, and leaves its result in r. */
-#define RETRY(prefetcher, r, call)                                     \
-	do {                                                           \
-		struct gputopo_event *obstacle = NULL;                 \
-                                                                       \
-		(r) = (call);                                          \
-		if ((r) == -EAGAIN)                                    \
-			(r) = prefetcher_await(prefetcher, &obstacle); \
+/* Waits for the event, or with NULL for a moment, with the lock let go. -EAGAIN if that went well.
+ */
+int prefetcher_await(struct prefetcher *prefetcher, struct gputopo_event **blocking_event);
+
+/* Makes a call that takes &blocking_event until nothing is in its way, and leaves its result in r.
+ */
+#define RETRY(prefetcher, r, call)                                           \
+	do {                                                                 \
+		struct gputopo_event *blocking_event = NULL;                 \
+                                                                             \
+		(r) = (call);                                                \
+		if ((r) == -EAGAIN)                                          \
+			(r) = prefetcher_await(prefetcher, &blocking_event); \
 	} while ((r) == -EAGAIN)
 
 #define PREFETCHER_LOCKED(prefetcher) LOCKED(&(prefetcher)->lock)
 
 /* A guess that fails loses nothing, so it is logged and fails no call. */
-void prefetcher_excuse(struct prefetcher *prefetcher, int result);
+void prefetcher_log_failed_guess(struct prefetcher *prefetcher, int result);

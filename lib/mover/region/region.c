@@ -5,26 +5,23 @@
 #include "lib/base/fork.h"
 #include "lib/mover/region/backing.h"
 #include "lib/mover/region/chunk.h"
+#include "lib/mover/region/fetch.h"
 #include "lib/mover/region/image.h"
-#include "lib/mover/region/link.h"
 #include "lib/mover/region/managed.h"
+#include "lib/mover/transfer/peers.h"
 
 int prefetcher_new(const struct environment *environment, struct prefetcher **prefetcher)
 {
 	AUTO_FREE struct prefetcher *made = calloc(1, sizeof(*made));
 	int r = made ? workers_new(environment->settings.threads, &made->workers) :
 		       error_no_memory();
-	pthread_mutexattr_t attributes;
 
 	if (r != 0)
 		return r;
 	made->environment = environment;
-	/* So that a thread which has it already can tell. */
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
-	pthread_mutex_init(&made->lock, &attributes);
+	pthread_mutex_init(&made->lock, NULL);
 	pthread_cond_init(&made->transit_ended, NULL);
-	pthread_cond_init(&made->wished, NULL);
+	pthread_cond_init(&made->fetch_waits, NULL);
 	list_init(&made->regions);
 	made->clock = made->round = 1;
 	*prefetcher = steal(&made);
@@ -58,7 +55,7 @@ static int enlist(struct gputopo_region *region)
 			return error_no_memory();
 		predictor_reconsider(prefetcher->order);
 	}
-	list_append(&prefetcher->regions, &region->link);
+	list_append(&prefetcher->regions, &region->entry);
 	return 0;
 }
 
@@ -91,19 +88,19 @@ int region_new(struct prefetcher *prefetcher, void *memory, size_t size, unsigne
 }
 
 /* The application's memory gets back all that was written. */
-static int all_at_rest(struct gputopo_region *region, struct gputopo_event **obstacle)
+static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
-	int r = managed_at_rest(region, true, obstacle);
+	int r = managed_at_rest(region, true, blocking_event);
 
 	for (size_t i = 0; region->chunks && i < region->chunk_count && r == 0; i++) {
 		struct chunk *chunk = &region->chunks[i];
 
-		r = region->is_wrapped ? chunk_save(chunk, obstacle) : 0;
+		r = region->is_wrapped ? chunk_save(chunk, blocking_event) : 0;
 		replica_foreach (replica, chunk)
 			if (r == 0)
-				r = replica_at_rest(replica, obstacle);
+				r = replica_at_rest(replica, blocking_event);
 		if (r == 0)
-			r = chunk_ready_for_host(chunk, true, obstacle);
+			r = chunk_ready_for_host(chunk, true, blocking_event);
 	}
 	return r;
 }
@@ -113,11 +110,11 @@ static void stop_predicting(struct gputopo_region *region)
 {
 	predictor_forget(region->prefetcher->order, region);
 	device_foreach (device, region->prefetcher->environment)
-		if (device->cache->predictor)
-			predictor_forget(device->cache->predictor, region);
+		if (cache_of(device)->predictor)
+			predictor_forget(cache_of(device)->predictor, region);
 	for (struct image *image = region->images; image; image = image->next)
 		for (size_t i = 0; i < region->chunk_count; i++)
-			list_remove(&image->replicas[i].wish);
+			list_remove(&image->replicas[i].waiting_entry);
 }
 
 /* With force, even if views are held or the driver has failed. */
@@ -129,15 +126,19 @@ static int retire(struct gputopo_region *region, bool force)
 	if (!force && !list_empty(&region->views))
 		return error_set(-EBUSY, "views of the region are held; release them first");
 	stop_predicting(region);
-	RETRY(region->prefetcher, r, all_at_rest(region, &obstacle));
+	RETRY(region->prefetcher, r, all_at_rest(region, &blocking_event));
 	if (r < 0 && !force)
 		return r;
-	list_foreach (link, &region->views)
-		free(list_entry(link, struct gputopo_view, link));
+	for (size_t i = 0; region->chunks && i < region->chunk_count; i++)
+		for (struct gputopo_event *event = NULL;
+		     chunk_not_in_transit(&region->chunks[i], &event) < 0;)
+			prefetcher_await(region->prefetcher, &event);
+	list_foreach (entry, &region->views)
+		free(container_of(entry, struct gputopo_view, entry));
 	images_free(region);
 	fences_clear(&region->reads);
 	fences_clear(&region->writes);
-	list_remove(&region->link);
+	list_remove(&region->entry);
 	return r;
 }
 
@@ -145,9 +146,9 @@ void prefetcher_empty(struct prefetcher *prefetcher)
 {
 	if (!prefetcher)
 		return;
-	link_stop(prefetcher);
-	list_foreach (link, &prefetcher->regions) {
-		struct gputopo_region *region = list_entry(link, struct gputopo_region, link);
+	fetch_stop_thread(prefetcher);
+	list_foreach (entry, &prefetcher->regions) {
+		struct gputopo_region *region = container_of(entry, struct gputopo_region, entry);
 
 		if (retire(region, true) < 0)
 			log_warning(&prefetcher->environment->log, "while freeing a region: %s",
@@ -162,7 +163,7 @@ int region_check(const struct gputopo_region *region)
 			error_set(-EINVAL, "the region is NULL");
 }
 
-int region_check_access(const struct gputopo_region *region, const struct gputopo_device *device,
+int region_check_access(const struct gputopo_region *region, struct gputopo_device *device,
 			struct range range, unsigned int flags)
 {
 	int r = region_check(region);
@@ -187,6 +188,9 @@ int region_check_access(const struct gputopo_region *region, const struct gputop
 	if (device && device->environment != region->prefetcher->environment)
 		return error_set(-EINVAL,
 				 "the region and the device are of different contexts; use one");
+	/* Choosing between the host and a peer needs them, and happens under the lock. */
+	if (device && device->environment->devices->next)
+		peers_learn_links(device);
 	return 0;
 }
 

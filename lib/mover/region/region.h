@@ -18,5 +18,5 @@ int region_new(struct prefetcher *prefetcher, void *memory, size_t size, unsigne
 int region_check(const struct gputopo_region *region);
 
 /* The device is NULL for the host. flags must have GPUTOPO_READ or GPUTOPO_WRITE. */
-int region_check_access(const struct gputopo_region *region, const struct gputopo_device *device,
+int region_check_access(const struct gputopo_region *region, struct gputopo_device *device,
 			struct range range, unsigned int flags);

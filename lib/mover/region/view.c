@@ -9,8 +9,8 @@
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/cache.h"
 #include "lib/mover/region/chunk.h"
+#include "lib/mover/region/fetch.h"
 #include "lib/mover/region/image.h"
-#include "lib/mover/region/link.h"
 #include "lib/mover/region/managed.h"
 #include "lib/mover/region/region.h"
 
@@ -71,9 +71,9 @@ static void count_view(struct gputopo_view *view, bool held)
 		view->region->prefetcher->views_held += held ? 1 : SIZE_MAX;
 	}
 	if (held)
-		list_append(&view->region->views, &view->link);
+		list_append(&view->region->views, &view->entry);
 	else
-		list_remove(&view->link);
+		list_remove(&view->entry);
 }
 
 /* Every write-back is started before the first is waited for. */
@@ -82,15 +82,23 @@ static int bring_to_host(const struct gputopo_view *view)
 	struct prefetcher *prefetcher = view->region->prefetcher;
 	int r = 0;
 
+	view_foreach (chunk, view) {
+		AUTO_EVENT struct gputopo_event *blocking_event = NULL;
+
+		if (r == 0 && !range_overwrites(view->range, view->flags, chunk))
+			r = chunk_save(chunk, &blocking_event);
+		r = r == -EAGAIN ? 0 : r;
+	}
 	view_foreach (chunk, view)
 		if (r == 0 && !range_overwrites(view->range, view->flags, chunk))
-			RETRY(prefetcher, r, chunk_save(chunk, &obstacle));
+			RETRY(prefetcher, r, chunk_save(chunk, &blocking_event));
 	/* Again until none is in the way, since an eviction may start to save one meanwhile. */
 	for (const struct chunk *chunk = view->first; r == 0 && chunk < view->end;) {
-		struct gputopo_event *obstacle = NULL;
+		struct gputopo_event *blocking_event = NULL;
 
-		r = chunk_ready_for_host(chunk++, is_writing(view), &obstacle);
-		if (r == -EAGAIN && (r = prefetcher_await(prefetcher, &obstacle)) == -EAGAIN) {
+		r = chunk_ready_for_host(chunk++, is_writing(view), &blocking_event);
+		if (r == -EAGAIN &&
+		    (r = prefetcher_await(prefetcher, &blocking_event)) == -EAGAIN) {
 			chunk = is_writing(view) ? view->first : chunk - 1;
 			r = 0;
 		}
@@ -110,7 +118,7 @@ static int unlocked(struct gputopo_view *view, int (*function)(struct gputopo_vi
 
 static int trim_pools(struct gputopo_view *view)
 {
-	return pool_trim(view->queue->device->pools->on_device);
+	return pool_trim(pools_of(view->queue->device)->on_device);
 }
 
 static int demand_all(struct gputopo_view *view)
@@ -120,9 +128,20 @@ static int demand_all(struct gputopo_view *view)
 	view_foreach (chunk, view)
 		if (r == 0)
 			RETRY(view->region->prefetcher, r,
-			      link_demand(image_replica(view->image, chunk),
-					  range_overwrites(view->range, view->flags, chunk),
-					  &obstacle));
+			      fetch_on_demand(image_replica(view->image, chunk), view->queue,
+					      range_overwrites(view->range, view->flags, chunk),
+					      &blocking_event));
+	return r;
+}
+
+static int can_precede(const struct gputopo_view *view, struct gputopo_event **blocking_event)
+{
+	int r = 0;
+
+	view_foreach (chunk, view)
+		if (r == 0)
+			r = replica_can_precede(image_replica(view->image, chunk), view->queue,
+						is_writing(view), blocking_event);
 	return r;
 }
 
@@ -131,6 +150,7 @@ static int bring_to_device(struct gputopo_view *view)
 	struct cache *cache = view->image->cache;
 	int r = 0;
 
+	cache->last_queue = view->queue->serial;
 	if (cache->held_bytes > cache->budget)
 		return error_set(
 			-ENOSPC,
@@ -140,11 +160,14 @@ static int bring_to_device(struct gputopo_view *view)
 			SIZE_TEXT(cache->budget));
 	if (view_needs_assembly(view)) {
 		RETRY(cache->prefetcher, r,
-		      cache_shrink(cache, max_size(cache->budget, cache->held_bytes), &obstacle));
+		      cache_shrink(cache, max_size(cache->budget, cache->held_bytes),
+				   &blocking_event));
 		r = r < 0 ? r : unlocked(view, view_allocate);
 	}
 	if (r == 0 && (r = demand_all(view)) == -ENOMEM && unlocked(view, trim_pools) == 0)
 		r = demand_all(view);
+	if (r == 0)
+		RETRY(cache->prefetcher, r, can_precede(view, &blocking_event));
 	view_foreach (chunk, view)
 		if (r == 0)
 			r = replica_precede(image_replica(view->image, chunk), view->queue,
@@ -154,15 +177,10 @@ static int bring_to_device(struct gputopo_view *view)
 
 static int bring(struct gputopo_view *view)
 {
-	struct prefetcher *prefetcher = view->region->prefetcher;
 	int r;
 
 	if (region_is_managed(view->region))
 		return managed_acquire(view);
-	/* No new transit begins of a chunk that is held for writing. */
-	view_foreach (chunk, view)
-		while (is_writing(view) && chunk->in_transit)
-			pthread_cond_wait(&prefetcher->transit_ended, &prefetcher->lock);
 	r = view->queue ? bring_to_device(view) : bring_to_host(view);
 	/* Last, so that a view which fails has changed nothing. */
 	view_foreach (chunk, view)
@@ -270,7 +288,7 @@ static int fence(struct gputopo_view *view)
 	view->is_timed = false;
 	r = view_put_back(view);
 	if (r == 0)
-		r = queue_record(view->queue, &used);
+		r = queue_record_all(view->queue, &used);
 	view_foreach (chunk, view)
 		if (r == 0)
 			r = fences_reserve(fences_of(view, chunk));
@@ -300,6 +318,9 @@ int gputopo_view_release(struct gputopo_view *view)
 	if (!view)
 		return 0;
 	r = view->queue ? queue_check(view->queue) : region_check(view->region);
+	/* What is put back must have been written. */
+	if (r == 0 && view->assembled)
+		queue_catch_up(view->queue);
 	if (r == 0)
 		r = release(view);
 	if (r != 0)

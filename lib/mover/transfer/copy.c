@@ -3,12 +3,12 @@
 #include "lib/mover/transfer/copy.h"
 
 #include "lib/mover/memory/buffer.h"
-#include "lib/mover/transfer/bridge.h"
+#include "lib/mover/transfer/helpers.h"
 #include "lib/mover/transfer/local.h"
-#include "lib/mover/transfer/routed.h"
+#include "lib/mover/transfer/route.h"
 
 struct leg_request {
-	const struct leg *leg;
+	struct leg leg;
 	unsigned int flags;
 };
 
@@ -16,30 +16,30 @@ static int run_local(struct gputopo_queue *queue, const void *data)
 {
 	const struct leg_request *request = data;
 
-	return local_copy(queue, request->leg, request->flags);
+	return local_copy(queue, &request->leg, request->flags);
 }
 
 int copy_leg(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags)
 {
 	if (leg_joins_devices(leg) ||
 	    (flags & GPUTOPO_STAGED && leg->to.device && leg->from.device))
-		return routed_copy(queue, leg, flags);
-	return bridge_run_on(queue, leg_device(leg), run_local,
-			     &(struct leg_request){ leg, flags });
+		return route_copy(queue, leg, flags);
+	return helpers_run_on(queue, leg_device(leg), run_local,
+			      &(struct leg_request){ *leg, flags });
 }
 
 static int run_leg(struct gputopo_queue *queue, const void *data)
 {
 	const struct leg_request *request = data;
 
-	return copy_leg(queue, request->leg, request->flags);
+	return request->leg.size ? copy_leg(queue, &request->leg, request->flags) : 0;
 }
 
 static int copy_small(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags)
 {
 	if (!leg->to.device != !leg->from.device && leg_device(leg) == queue->device)
-		return local_copy(queue, leg, flags | LOCAL_COMPLETES_IF_IDLE);
-	return queue_complete_if_idle(queue, run_leg, &(struct leg_request){ leg, flags });
+		return local_copy(queue, leg, flags | COPY_COMPLETES_IF_IDLE);
+	return queue_complete_if_idle(queue, run_leg, &(struct leg_request){ *leg, flags });
 }
 
 /*
@@ -74,14 +74,18 @@ static int copy_piece(struct gputopo_queue *queue, const struct gputopo_piece *p
 
 	if (r != 0)
 		return r;
-	r = flags & GPUTOPO_STRICT ? 0 : upload_at_once(queue, piece);
+	r = flags & (GPUTOPO_STRICT | GPUTOPO_ASYNC) ? 0 : upload_at_once(queue, piece);
 	if (r != 0)
 		return copy_conclude(queue, r, event);
 	r = leg_resolve(queue, piece, &leg);
-	if (r == 0 && event)
+	if (r == 0 && (event || flags & GPUTOPO_ASYNC))
 		r = queue_check(queue);
 	if (r != 0)
 		return r;
+	if (flags & GPUTOPO_ASYNC)
+		return copy_defer(queue, (struct deferred_work){ run_leg },
+				  &(struct leg_request){ leg, flags }, sizeof(struct leg_request),
+				  event);
 	if (leg.size)
 		r = (leg.size < queue->device->environment->settings.async_threshold ?
 			     copy_small :

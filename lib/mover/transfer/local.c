@@ -3,11 +3,11 @@
 
 #include "lib/base/error.h"
 #include "lib/mover/memory/registry.h"
-#include "lib/mover/transfer/staging.h"
+#include "lib/mover/transfer/pipeline.h"
 
 /* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
 #define CACHED_BELOW (128 * KIB)
-#define THREADS_PAY_FROM (3 * MIB)
+#define THREADS_PAY_FROM (2 * MIB)
 #define ONE_THREAD_UPLOADS_FROM (16 * MIB)
 
 int local_refuse_pageable(void)
@@ -31,6 +31,14 @@ static int measure_pinned(struct gputopo_device *device, const char *host, size_
 		*first = *first ? *first : kind.extent;
 	}
 	return 0;
+}
+
+int local_is_pinned(struct gputopo_device *device, const char *host, size_t size)
+{
+	size_t pinned, first;
+	int r = measure_pinned(device, host, size, &pinned, &first);
+
+	return r < 0 ? r : pinned == size;
 }
 
 struct pinned_copy {
@@ -70,23 +78,39 @@ static bool is_better_staged(const struct gputopo_device *device, const struct c
 	return copy->size >= THREADS_PAY_FROM && workers_count_cpus(&device->near) > 1;
 }
 
-static int copy_pageable(struct gputopo_queue *queue, const struct copy *copy, bool starts_pinned)
+/* The CPU touches the host memory, which earlier work on the queue may use as well. */
+static int make_way_for_cpu(struct gputopo_queue *queue, unsigned int flags)
 {
-	/* The CPU touches the host memory, which earlier work on the queue may use as well. */
-	int r = gputopo_queue_finish(queue);
+	int r = flags & GPUTOPO_STRICT ? local_refuse_pageable() : queue_check(queue);
+
+	return r < 0 ? r : queue_finish(queue);
+}
+
+int local_run_pageable(struct gputopo_queue *queue, const struct transfer *transfer)
+{
+	int r = make_way_for_cpu(queue, transfer->flags);
+
+	return r < 0 ? r : pipeline_run(transfer);
+}
+
+static int copy_pageable(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags,
+			 bool starts_pinned)
+{
+	const struct copy copy = leg_as_copy(leg);
+	int r = make_way_for_cpu(queue, flags);
 
 	if (r < 0)
 		return r;
 	/* The driver may refuse one that runs into pinned memory. */
-	if (!starts_pinned && !is_better_staged(queue->device, copy)) {
-		const bool is_refused = queue_copy(queue, copy) < 0;
+	if (!starts_pinned && !is_better_staged(queue->device, &copy)) {
+		const bool is_refused = queue_copy(queue, &copy) < 0;
 
 		/* Even a refused one may have begun. */
 		r = queue_finish(queue);
 		if (r < 0 || !is_refused)
 			return r;
 	}
-	return staging_copy(queue->device, copy, false);
+	return pipeline_run(&(struct transfer){ queue->device, leg, 1, flags });
 }
 
 static void copy_and_free(void *copy)
@@ -99,21 +123,17 @@ static int copy_on_host(struct gputopo_queue *queue, const struct leg *leg, unsi
 {
 	const struct copy copy = { UPLOAD, leg->to.memory, leg->to.offset,
 				   place_address(&leg->from), leg->size };
-	size_t to_pinned = 0, from_pinned = 0, first;
 	struct copy *kept;
 	int r = queue_check(queue);
 
 	if (r == 0)
-		r = measure_pinned(queue->device, place_address(&leg->to), leg->size, &to_pinned,
-				   &first);
-	if (r == 0)
-		r = measure_pinned(queue->device, copy.host, leg->size, &from_pinned, &first);
-	if (r < 0)
-		return r;
-	if (min_size(to_pinned, from_pinned) < leg->size) {
-		r = flags & GPUTOPO_STRICT ? local_refuse_pageable() : queue_finish(queue);
-		return r < 0 ? r : staging_copy(queue->device, &copy, true);
-	}
+		r = local_is_pinned(queue->device, place_address(&leg->to), leg->size);
+	if (r > 0)
+		r = local_is_pinned(queue->device, copy.host, leg->size);
+	if (r <= 0)
+		return r < 0 ? r :
+			       local_run_pageable(
+				       queue, &(struct transfer){ queue->device, leg, 1, flags });
 	kept = malloc(sizeof(*kept));
 	if (!kept)
 		return error_no_memory();
@@ -137,10 +157,9 @@ int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int 
 	if (r < 0)
 		return r;
 	if (pinned == copy.size)
-		return flags & LOCAL_COMPLETES_IF_IDLE ?
+		return flags & COPY_COMPLETES_IF_IDLE ?
 			       queue_complete_if_idle(queue, copy_pinned,
 						      &(struct pinned_copy){ copy, first }) :
 			       copy_pinned(queue, &(struct pinned_copy){ copy, first });
-	return flags & GPUTOPO_STRICT ? local_refuse_pageable() :
-					copy_pageable(queue, &copy, pinned);
+	return copy_pageable(queue, leg, flags, pinned);
 }

@@ -2,15 +2,18 @@
 /* Copies that need one device: inside it, or with the host's memory at either end or both. */
 #pragma once
 
-#include "lib/mover/transfer/place.h"
+#include "lib/mover/transfer/transfer.h"
 
 #define DRIVER_INLINES_UP_TO (32 * KIB) /* an upload goes inside the command */
 
-/* As queue_complete_if_idle(), which a pageable copy is spared since it completes anyway. */
-#define LOCAL_COMPLETES_IF_IDLE (1U << 30)
-
-/* The queue is that device's. It takes that and GPUTOPO_STRICT. */
+/* The queue is that device's. It takes a copy's flags. */
 int local_copy(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags);
+
+/* Waits for the queue, and has the engine do a transfer that has pageable memory at an end. */
+int local_run_pageable(struct gputopo_queue *queue, const struct transfer *transfer);
+
+/* 1 if host memory is pinned all the way, so that a copy of it only needs to be queued. */
+int local_is_pinned(struct gputopo_device *device, const char *host, size_t size);
 
 /* For GPUTOPO_STRICT. */
 int local_refuse_pageable(void);

@@ -5,11 +5,12 @@
 
 #include "lib/base/error.h"
 #include "lib/map/topology/route.h"
+#include "lib/mover/transfer/engine.h"
 #include "lib/mover/transfer/proof.h"
 
 struct pair {
 	struct gputopo_device *from, *to;
-	bool is_proved;
+	bool is_proved, is_being_proved;
 	int failure; /* for good, unless it is a lack of memory */
 	char reason[ROUTE_REASON_MAX];
 	struct routes routes;
@@ -23,7 +24,8 @@ struct hidden {
 };
 
 struct peers {
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* which is let go for a proof, and to open a relay */
+	pthread_cond_t proof_ended;
 	struct peer_hooks hooks;
 	struct vector pairs, hidden;
 	uint64_t lessons;
@@ -36,6 +38,7 @@ int peers_new(const struct peer_hooks *hooks, struct peers **peers)
 	if (!*peers)
 		return error_no_memory();
 	pthread_mutex_init(&(*peers)->lock, NULL);
+	pthread_cond_init(&(*peers)->proof_ended, NULL);
 	(*peers)->hooks = *hooks;
 	(*peers)->lessons = 1;
 	return 0;
@@ -129,8 +132,6 @@ static void update(struct peers *peers, struct pair *pair)
 {
 	const struct route_facts facts = { why_not, peers_of, pair };
 
-	if (!pair->as_of && pair->from->accel && pair->from->backend == pair->to->backend)
-		peers->hooks.learn_links(pair->from->accel);
 	if (pair->as_of != peers->lessons)
 		pair->routes =
 			routes_between(pair->from->environment->topology, end_of_device(pair->from),
@@ -153,22 +154,35 @@ static void note_failure(struct pair *pair, int failure)
 			     pair->from->id, pair->to->id, pair->reason);
 }
 
-/* These two give 1 if the way is open, and 0 if they have learnt that it is not. */
+/*
+ * These two let go of the lock. They give 1 if the way was known to be open, and 0 if they have
+ * learnt something, after which the route is to be chosen again.
+ */
 static int prove(struct gputopo_device *from, struct gputopo_device *to)
 {
+	struct peers *peers = from->environment->peers;
 	struct pair *pair = get_pair(from, to);
 	int r;
 
 	if (!pair)
 		return -ENOMEM;
-	if (!pair->is_proved && !pair->failure) {
-		r = peer_prove(from, to);
-		if (r < 0)
-			note_failure(pair, r);
-		pair->is_proved = r == 0;
-		from->environment->peers->lessons++;
+	if (pair->is_proved || pair->failure)
+		return !pair->failure;
+	if (pair->is_being_proved) {
+		pthread_cond_wait(&peers->proof_ended, &peers->lock);
+		return 0;
 	}
-	return !pair->failure;
+	pair->is_being_proved = true;
+	pthread_mutex_unlock(&peers->lock);
+	r = peer_prove(from, to);
+	pthread_mutex_lock(&peers->lock);
+	pair->is_being_proved = false;
+	if (r < 0)
+		note_failure(pair, r);
+	pair->is_proved = r == 0;
+	peers->lessons++;
+	pthread_cond_broadcast(&peers->proof_ended);
+	return 0;
 }
 
 static int open_relay(struct peers *peers, const struct pair *pair, struct gputopo_device **via)
@@ -177,7 +191,10 @@ static int open_relay(struct peers *peers, const struct pair *pair, struct gputo
 	struct hidden *hidden;
 	int r;
 
-	if (peers->hooks.open_sibling(peers->hooks.context, pair->from, accel, via) == 0) {
+	pthread_mutex_unlock(&peers->lock);
+	r = peers->hooks.open_sibling(peers->hooks.context, pair->from, accel, via);
+	pthread_mutex_lock(&peers->lock);
+	if (r == 0) {
 		r = prove(pair->from, *via);
 		return r > 0 ? prove(*via, pair->to) : r;
 	}
@@ -241,11 +258,39 @@ static int settle_route(struct gputopo_device *from, struct gputopo_device *to, 
 	return r < 0 ? r : 0;
 }
 
+void peers_learn_links(struct gputopo_device *device)
+{
+	struct peers *peers = device->environment->peers;
+
+	if (!device->accel || engine_of(device)->knows_links)
+		return;
+	peers->hooks.learn_links(device->accel);
+	pthread_mutex_lock(&peers->lock);
+	peers->lessons++;
+	pthread_mutex_unlock(&peers->lock);
+	engine_of(device)->knows_links = true;
+}
+
+int peers_expect_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+		       struct gputopo_route *route)
+{
+	LOCKED(&from->environment->peers->lock);
+	struct pair *pair = get_pair(from, to);
+
+	if (!pair)
+		return -ENOMEM;
+	update(from->environment->peers, pair);
+	*route = describe(&pair->routes, routes_choose(&pair->routes, size), size);
+	return 0;
+}
+
 int peers_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
 		unsigned int flags, struct gputopo_route *route, struct gputopo_device **via)
 {
 	bool is_staged = flags & GPUTOPO_STAGED;
 
+	if (from != to && from->backend == to->backend)
+		peers_learn_links(from);
 	if (from != to)
 		return settle_route(from, to, size, flags, route, via);
 	*route = (struct gputopo_route){ is_staged ? GPUTOPO_ROUTE_STAGED : GPUTOPO_ROUTE_DIRECT,
@@ -287,10 +332,12 @@ int gputopo_device_get_route(struct gputopo_device *from, struct gputopo_device 
 
 static struct gputopo_copy_stats stats_of(const struct gputopo_device *device)
 {
-	struct gputopo_copy_stats stats = { device->bytes_by_route[GPUTOPO_ROUTE_DIRECT],
-					    device->bytes_by_route[GPUTOPO_ROUTE_RELAYED],
-					    device->bytes_by_route[GPUTOPO_ROUTE_STAGED],
-					    .batch_fallbacks = device->batch_fallbacks };
+	struct gputopo_copy_stats stats = {
+		engine_of(device)->bytes_by_route[GPUTOPO_ROUTE_DIRECT],
+		engine_of(device)->bytes_by_route[GPUTOPO_ROUTE_RELAYED],
+		engine_of(device)->bytes_by_route[GPUTOPO_ROUTE_STAGED],
+		.batch_fallbacks = engine_of(device)->batch_fallbacks
+	};
 	LOCKED(&device->environment->peers->lock);
 	const struct pair *pair;
 

@@ -19,6 +19,13 @@ void peers_free(struct peers *peers);
 int peers_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
 		unsigned int flags, struct gputopo_route *route, struct gputopo_device **via);
 
+/* Starts the driver that knows the device's links, the first time. No lock may be held. */
+void peers_learn_links(struct gputopo_device *device);
+
+/* The route by what is known so far, which may yet fail its proof. It never waits. */
+int peers_expect_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
+		       struct gputopo_route *route);
+
 /* Takes the present error as the driver's refusal of a pair that was proved. */
 void peers_note_refusal(struct gputopo_device *from, struct gputopo_device *to);
 

@@ -46,7 +46,7 @@ int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place 
 		return error_set(-ERANGE, "%zu bytes at offset %zu do not fit in a buffer of %zu",
 				 size, given->offset, buffer->size);
 	backend = buffer->device->backend;
-	place->is_wrapped = !buffer->block.slab;
+	place->is_wrapped = !buffer->block.map;
 	if (buffer->device == queue->device || backend->part_new ||
 	    (!backend->is_cpu && !buffer_host_address(buffer)))
 		place->device = buffer->device;
@@ -102,6 +102,7 @@ static inline void move(struct place *place, const struct place *before,
 	place->offset = given->offset;
 	place->span_size = 0;
 	place->is_wrapped = before->is_wrapped;
+	place->is_file = false;
 }
 
 int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
@@ -129,12 +130,12 @@ int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *
 	return 0;
 }
 
-int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed)
+int copy_check(struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed)
 {
-	int r = queue ? device_check(queue->device) : error_set(-EINVAL, "the queue is NULL");
+	int r = queue_check_handle(queue);
 
 	if (r == 0)
-		r = error_check_flags(*flags, allowed);
+		r = error_check_flags(*flags, allowed | GPUTOPO_ASYNC);
 	if (r != 0)
 		return r;
 	if (*flags & GPUTOPO_STRICT && *flags & GPUTOPO_STAGED)
@@ -142,7 +143,24 @@ int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned 
 				 "GPUTOPO_STRICT forbids what GPUTOPO_STAGED asks for; give one");
 	if (wants_strict(queue->device, *flags))
 		*flags |= COPY_ONLY_DIRECT;
-	pools_tend_if_due(queue->device->pools);
+	pools_tend_if_due(pools_of(queue->device));
+	if (!(*flags & GPUTOPO_ASYNC))
+		queue_catch_up(queue);
+	return 0;
+}
+
+int copy_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
+	       size_t size, struct gputopo_event **event)
+{
+	struct gputopo_event *made = NULL;
+	int r = queue_defer(queue, work, data, size, &made);
+
+	if (r != 0 || !event) {
+		event_drop(&made);
+		return r;
+	}
+	device_track(queue->device, &queue->device->events, &made->entry);
+	*event = made;
 	return 0;
 }
 

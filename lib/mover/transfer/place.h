@@ -4,15 +4,19 @@
 
 #include "lib/mover/device/queue.h"
 
-/* Beside the public flags: refuse a route that is not direct, or a batch that is not one. */
-#define COPY_ONLY_DIRECT (1U << 31)
+/* Flags beside the public ones. */
+#define COPY_ONLY_DIRECT \
+	(1U << 31) /* refuse a route that is not direct, or a batch that is not one */
+#define COPY_COMPLETES_IF_IDLE (1U << 30) /* as queue_complete_if_idle() */
+#define COPY_WRITE_BACK (1U << 29) /* these two give way to other copies */
+#define COPY_GUESS (1U << 28)
 
 struct place {
-	struct gputopo_device *device; /* NULL for host memory */
-	void *memory;
+	struct gputopo_device *device; /* NULL for host memory, and for a file */
+	void *memory; /* an address, a back end's handle, or a struct file_access */
 	size_t offset;
 	size_t span_size; /* of a span, which peers cannot reach unless it is shared; or 0 */
-	bool is_wrapped;
+	bool is_wrapped, is_file;
 };
 
 struct leg {
@@ -32,8 +36,15 @@ int leg_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *g
 int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given, size_t first,
 		 size_t count, struct leg *legs);
 
-/* Checks what every copy is given, and adds COPY_ONLY_DIRECT to the flags where it applies. */
-int copy_check(const struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
+/*
+ * Checks what every copy is given, and adds COPY_ONLY_DIRECT to the flags where it applies. Without
+ * GPUTOPO_ASYNC, it waits for the queue's backlog.
+ */
+int copy_check(struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
+
+/* For GPUTOPO_ASYNC: as queue_defer(), and the application gets the event if it asked. */
+int copy_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
+	       size_t size, struct gputopo_event **event);
 
 /* Records the event that was asked for. After a failure it leaves nothing in flight. */
 int copy_conclude(struct gputopo_queue *queue, int result, struct gputopo_event **event);

@@ -46,7 +46,7 @@ static int try_copy(struct side *from, struct side *to, struct side *runner)
 	if (r == 0) {
 		/* Freeing them now would hang, so they are left to the context. */
 		device_track(runner->place.device, &runner->place.device->queues,
-			     &runner->queue->link);
+			     &runner->queue->entry);
 		runner->queue = NULL;
 		from->buffer = to->buffer = NULL;
 		return error_set(-EBADMSG, "a test copy did not arrive in %d seconds",

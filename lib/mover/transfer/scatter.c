@@ -3,10 +3,10 @@
 
 #include "lib/base/error.h"
 #include "lib/mover/memory/registry.h"
-#include "lib/mover/transfer/bridge.h"
+#include "lib/mover/transfer/engine.h"
+#include "lib/mover/transfer/helpers.h"
 #include "lib/mover/transfer/local.h"
 
-#define PIECE_MAX (16 * KIB) /* for one warp */
 #define KERNEL_LEG_MAX (256 * KIB) /* a larger one is worth a command of its own */
 
 /* The last registration that was looked up, since the next piece is likely to be in it. */
@@ -18,13 +18,12 @@ struct window {
 
 struct round {
 	struct gputopo_queue *queue;
-	struct bridge *bridge;
+	struct helpers *helpers;
 	unsigned int flags;
 	struct window windows[2];
-	struct mapped packing; /* which stands in for pageable memory */
-	size_t packed, count;
+	size_t count, pageable_count;
 	struct piece table[PIECES_MAX];
-	char *unpack_to[PIECES_MAX]; /* or NULL */
+	struct leg pageable[PIECES_MAX]; /* which are left to the engine */
 };
 
 /* Gives NULL for pageable memory, and may cut the size short at the end of a registration. */
@@ -68,67 +67,61 @@ static int flush(struct round *round)
 	struct gputopo_queue *queue = round->queue;
 	size_t count = round->count, size = count * sizeof(struct piece);
 	struct mapped table;
-	int r = count ? bridge_table(round->bridge, size, &table) : 0;
+	int r = count ? helpers_table(round->helpers, size, &table) : 0;
 
 	if (r != 0 || !count)
 		return r;
 	memcpy(table.host, round->table, size);
 	round->count = 0;
-	r = BACKEND(queue->device, stream_pieces, queue->stream, (void *)table.on_device, count);
-	if (r < 0 || !round->packed)
-		return r;
-	round->packed = 0;
-	r = queue_finish(queue);
-	for (size_t i = 0; i < count && r == 0; i++)
-		if (round->unpack_to[i])
-			memcpy(round->unpack_to[i],
-			       round->packing.host +
-				       (round->table[i].to - (uintptr_t)round->packing.on_device),
-			       round->table[i].size);
+	return BACKEND(queue->device, stream_pieces, queue->stream, (void *)table.on_device, count);
+}
+
+/* The legs that go the same way as the first are one transfer. */
+static int run_pageable(struct round *round)
+{
+	struct leg *legs = round->pageable, *end = legs + round->pageable_count;
+	int r = 0;
+
+	while (legs < end && r == 0) {
+		struct transfer transfer = { round->queue->device, legs, 0, round->flags };
+
+		for (struct leg *leg = legs; leg < end; leg++) {
+			const struct leg own = *leg;
+
+			if (own.to.device != legs->to.device ||
+			    own.from.device != legs->from.device)
+				continue;
+			*leg = legs[transfer.count];
+			legs[transfer.count++] = own;
+		}
+		r = local_run_pageable(round->queue, &transfer);
+		legs += transfer.count;
+	}
 	return r;
 }
 
-/* Fills in the end that is pageable. */
-static int pack(struct round *round, const struct leg *part, char **to, char **from)
-{
-	int r = round->flags & GPUTOPO_STRICT ? local_refuse_pageable() : 0;
-	size_t at;
-
-	if (r == 0 && round->packed + part->size > BRIDGE_PACKING_SIZE)
-		r = flush(round);
-	/* The CPU reads the source now, which earlier work on the queue may write. */
-	if (r == 0 && !round->packed)
-		r = queue_finish(round->queue);
-	if (r < 0)
-		return r;
-	at = round->packed;
-	round->packed += round_up(part->size, 16);
-	if (*to)
-		memcpy(round->packing.host + at, place_address(&part->from), part->size);
-	*(*to ? from : to) = round->packing.on_device + at;
-	return 0;
-}
-
-/* Adds the start of the leg, and cuts its size to what that was. */
-static int add_part(struct round *round, struct leg *part)
+/* Adds the start of the leg, or deals with all of it, and cuts its size to what that was. */
+static int add_part(struct round *round, struct leg *leg)
 {
 	struct gputopo_device *device = round->queue->device;
-	char *to = NULL, *from = NULL, *unpack_to;
+	size_t size = min_size(leg->size, TABLE_ENTRY_MAX);
+	char *to = NULL, *from = NULL;
 	int r = round->count == PIECES_MAX ? flush(round) : 0;
 
 	if (r == 0)
-		r = reach(device, &round->windows[0], &part->to, &part->size, &to);
+		r = reach(device, &round->windows[0], &leg->to, &size, &to);
 	if (r == 0)
-		r = reach(device, &round->windows[1], &part->from, &part->size, &from);
-	if (r < 0 || (!to && !from))
-		return r < 0 ? r : local_copy(round->queue, part, round->flags);
-	unpack_to = to ? NULL : place_address(&part->to);
-	if (!to || !from)
-		r = pack(round, part, &to, &from);
+		r = reach(device, &round->windows[1], &leg->from, &size, &from);
 	if (r < 0)
 		return r;
-	round->unpack_to[round->count] = unpack_to;
-	round->table[round->count++] = (struct piece){ (uintptr_t)to, (uintptr_t)from, part->size };
+	if (!to || !from) {
+		round->pageable[round->pageable_count++] = *leg;
+		return round->flags & GPUTOPO_STRICT ? local_refuse_pageable() : 0;
+	}
+	if (leg->size > KERNEL_LEG_MAX)
+		return local_copy(round->queue, leg, round->flags);
+	leg->size = size;
+	round->table[round->count++] = (struct piece){ (uintptr_t)to, (uintptr_t)from, size };
 	return 0;
 }
 
@@ -152,16 +145,13 @@ static int add_leg(struct round *round, const struct leg *leg)
 				     leg->size };
 	int r = 0;
 
-	if (piece.to && piece.from && piece.size && piece.size <= PIECE_MAX &&
+	if (piece.to && piece.from && piece.size && piece.size <= TABLE_ENTRY_MAX &&
 	    round->count < PIECES_MAX) {
-		round->unpack_to[round->count] = NULL;
 		round->table[round->count++] = piece;
 		return 0;
 	}
-	if (leg->size > KERNEL_LEG_MAX)
-		return local_copy(round->queue, leg, round->flags);
 	for (size_t at = 0; at < leg->size && r == 0;) {
-		struct leg part = leg_part(leg, at, PIECE_MAX);
+		struct leg part = leg_part(leg, at, SIZE_MAX);
 
 		r = add_part(round, &part);
 		at += part.size;
@@ -180,9 +170,9 @@ static int one_by_one(struct gputopo_queue *queue, const struct leg *legs, size_
 
 	if (flags & COPY_ONLY_DIRECT)
 		return r;
-	log_fallback(&device->environment->log, &device->warned_of_batch,
+	log_fallback(&device->environment->log, &engine_of(device)->warned_of_batch,
 		     "%s; it goes piece by piece", error_message());
-	device->batch_fallbacks++;
+	engine_of(device)->batch_fallbacks++;
 	r = 0;
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = legs[i].size ? local_copy(queue, &legs[i], flags) : 0;
@@ -191,27 +181,25 @@ static int one_by_one(struct gputopo_queue *queue, const struct leg *legs, size_
 
 int scatter(struct gputopo_queue *queue, const struct leg *legs, size_t count, unsigned int flags)
 {
-	AUTO_BRIDGE struct bridge *bridge = NULL;
+	AUTO_HELPERS struct helpers *helpers = NULL;
 	struct round *round;
-	struct mapped packing = { NULL };
-	int r = bridge_enter(queue, &bridge);
+	int r = helpers_enter(queue, &helpers);
 
 	if (r == 0 && queue->device->backend->stream_pieces)
-		r = bridge_packing(bridge, &packing);
-	if (r != 0 || !packing.on_device)
+		r = helpers_have_tables(helpers);
+	if (r <= 0)
 		return r < 0 ? r : one_by_one(queue, legs, count, flags);
-	round = bridge_workspace(bridge, WORKSPACE_ROUND, sizeof(*round));
+	round = helpers_workspace(helpers, WORKSPACE_ROUND, sizeof(*round));
 	if (!round)
 		return -ENOMEM;
 	memset(round, 0, offsetof(struct round, table));
 	round->queue = queue;
-	round->bridge = bridge;
+	round->helpers = helpers;
 	round->flags = flags;
-	round->packing = packing;
+	r = 0;
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = add_leg(round, &legs[i]);
 	if (r == 0)
 		r = flush(round);
-	/* Under the lock, or another thread could pack over what is still to be read. */
-	return r < 0 ? queue_abandon(queue, r) : 0;
+	return r < 0 ? r : run_pageable(round);
 }

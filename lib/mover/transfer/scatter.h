@@ -4,7 +4,7 @@
 
 #include "lib/mover/transfer/place.h"
 
-/* Each is as for local_copy(), on the queue's device. */
+/* Each is as for local_copy(), on the queue's device. There are at most PIECES_MAX. */
 int scatter(struct gputopo_queue *queue, const struct leg *legs, size_t count, unsigned int flags);
 
 /* The address that the device's kernels know all that much of the place by; or NULL. */

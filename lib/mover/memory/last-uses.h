@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* The queues that may still be using memory which is freed. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/mover/memory/arena.h"
+
+int last_uses_add_event(const struct gputopo_device *device, struct gputopo_queue *queue,
+			struct last_uses *uses);
+
+/*
+ * Checks them, and marks how far each has got. NULL ones are skipped. The stash is the block's, or
+ * NULL. Drop the events afterwards, even after a failure.
+ */
+static inline int last_uses_mark(const struct gputopo_device *device, const struct stash *stash,
+				 struct gputopo_queue *const *queues, size_t count,
+				 struct last_uses *uses)
+{
+	int r = queues || !count ? 0 : error_set(-EINVAL, "the array of last uses is NULL");
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		if (!queues[i])
+			continue;
+		/* The stream's later work does not follow a backlog, so that needs an event. */
+		if (stash && stash->owner == queues[i] &&
+		    (!queues[i]->backlog || backlog_is_empty(queues[i]->backlog)))
+			uses->own_queue = true;
+		else
+			r = last_uses_add_event(device, queues[i], uses);
+	}
+	return r;
+}
+
+static inline void last_uses_clear(struct last_uses *uses)
+{
+	if (uses->events)
+		event_chain_drop(&uses->events);
+}

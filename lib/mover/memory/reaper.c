@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/memory/reaper.h"
+
+#include "lib/mover/device/queue.h"
+
+/* So that a program which has freed memory can allocate it by other means straight away. */
+#define GRACE_SECONDS 0.02
+
+int reaper_init(struct reaper *reaper, struct gputopo_device *device)
+{
+	reaper->device = device;
+	pthread_mutex_init(&reaper->lock, NULL);
+	list_init(&reaper->waiting);
+	return backlog_new("gputopo-free", &device->environment->log, &reaper->backlog);
+}
+
+void reaper_clear(struct reaper *reaper)
+{
+	if (reaper->backlog)
+		reaper_finish(reaper);
+	backlog_free(reaper->backlog);
+}
+
+bool reaper_has_idle_moment(struct reaper *reaper)
+{
+	return !reaper->device->backend->frees_when_idle || queues_are_idle(reaper->device);
+}
+
+void reaper_add(struct reaper *reaper, struct release *release)
+{
+	LOCKED(&reaper->lock);
+
+	list_append(&reaper->waiting, &release->entry);
+}
+
+bool reaper_has_work(struct reaper *reaper)
+{
+	LOCKED(&reaper->lock);
+
+	return !list_empty(&reaper->waiting);
+}
+
+static struct list *take(struct reaper *reaper)
+{
+	LOCKED(&reaper->lock);
+
+	return list_pop(&reaper->waiting);
+}
+
+static int release_all(void *reaper)
+{
+	for (struct list *entry; (entry = take(reaper));) {
+		struct release *release = container_of(entry, struct release, entry);
+
+		release->run(release);
+	}
+	return 0;
+}
+
+/* Without memory or a thread for that, they wait for the next time. */
+void reaper_start(struct reaper *reaper, bool gives_grace)
+{
+	struct task *task;
+
+	/* A reaper that is still busy is held up by the device. */
+	gives_grace &= backlog_is_empty(reaper->backlog);
+	if (!reaper_has_work(reaper) ||
+	    backlog_add(reaper->backlog, release_all, reaper, &task) < 0)
+		return;
+	if (gives_grace)
+		task_wait_briefly(task, GRACE_SECONDS);
+	task_drop(task);
+}
+
+void reaper_finish(struct reaper *reaper)
+{
+	release_all(reaper);
+	backlog_finish(reaper->backlog);
+}

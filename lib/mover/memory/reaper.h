@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Gives memory back to a driver, on a thread of its own. CUDA does that only when the device has no
+ * work left, and holds up every other thread's calls meanwhile. So it waits for an idle moment.
+ */
+#pragma once
+
+#include "lib/base/backlog.h"
+#include "lib/mover/device/device.h"
+
+/* Part of the thing that is to go. */
+struct release {
+	void (*run)(struct release *release);
+	struct list entry;
+};
+
+struct reaper {
+	struct gputopo_device *device;
+	pthread_mutex_t lock;
+	struct list waiting;
+	struct backlog *backlog;
+};
+
+int reaper_init(struct reaper *reaper, struct gputopo_device *device);
+
+/* Finishes first. It may have failed to start. */
+void reaper_clear(struct reaper *reaper);
+
+/* Whether to give memory back now would hold nobody up, as far as the library's queues tell. */
+bool reaper_has_idle_moment(struct reaper *reaper);
+
+void reaper_add(struct reaper *reaper, struct release *release);
+bool reaper_has_work(struct reaper *reaper);
+
+/* Starts on all that was added. With grace it waits briefly, which is enough on an idle device. */
+void reaper_start(struct reaper *reaper, bool gives_grace);
+
+/* Does it all, and waits for that. */
+void reaper_finish(struct reaper *reaper);

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/region/fetch.h"
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/base/thread.h"
+#include "lib/mover/region/backing.h"
+#include "lib/mover/region/cache.h"
+#include "lib/mover/region/chunk.h"
+#include "lib/mover/region/flights.h"
+#include "lib/mover/region/transit.h"
+
+#define TRIES_AT_ONCE 16
+#define PAUSE_LEAST_MICROSECONDS 50
+#define PAUSE_MOST_MICROSECONDS 2000
+
+/* Only a copy that has the link to itself, as far as the library goes, says how busy that is. */
+static bool may_time(struct cache *cache, const struct transit *transit)
+{
+	const struct chunk *chunk = transit->replica->chunk;
+	double seconds;
+
+	if (stopwatch_read(&cache->copy_time, &seconds))
+		distance_note_copy(&cache->distance, seconds, cache->copy_bytes);
+	if (cache->copy_time.start || transit->kind != TRANSIT_GUESS ||
+	    chunk->size != chunk->region->chunk_size || transit->peer)
+		return false;
+	for (size_t i = 0; i < cache->flight_count; i++)
+		if (cache->flights[i].arrival->queue != cache->guesses->serial)
+			return false;
+	return true;
+}
+
+static int fetch(struct transit *transit)
+{
+	struct cache *cache = transit->replica->cache;
+	int r;
+
+	transit->is_timed = may_time(cache, transit);
+	r = transit_start(transit);
+	if (r == 0)
+		cache->fetched_at = cache->prefetcher->clock + 1;
+	return r;
+}
+
+void fetch_count_use(struct replica *replica)
+{
+	bool is_here;
+
+	if (!replica->is_prefetched)
+		return;
+	is_here = replica->state == REPLICA_VALID && event_poll(replica->arrival) > 0;
+	COUNT(replica, prefetches_in_time, is_here);
+	COUNT(replica, prefetches_late, !is_here);
+	COUNT(replica, prefetches_pending, UINT64_MAX);
+	replica->is_prefetched = false;
+}
+
+int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, bool overwrites,
+		    struct gputopo_event **blocking_event)
+{
+	struct cache *cache = replica->cache;
+	struct transit transit = { overwrites ? TRANSIT_PIN : TRANSIT_DEMAND, replica };
+	int r = cache_give_memory(replica, CLAIM_DEMAND(queue->serial), blocking_event);
+
+	if (r == -ENOSPC)
+		return error_set(r, "views hold %s of %s, which is all of its budget; release one",
+				 SIZE_TEXT(cache->held_bytes), cache->device->id);
+	if (r == -ENOMEM)
+		return error_set(r, "%s is full, with %s held by views: %s", cache->device->id,
+				 SIZE_TEXT(cache->held_bytes), error_message());
+	if (r == 0 && overwrites)
+		replica_write_off(replica);
+	if (r == 0)
+		fetch_count_use(replica);
+	if (r < 0 || replica->state == REPLICA_VALID ||
+	    (overwrites && !backing_needs_pinning(replica->chunk)))
+		return r;
+	if (overwrites) {
+		r = chunk_not_in_transit(replica->chunk, blocking_event);
+		return r < 0 ? r : transit_start(&transit);
+	}
+	r = replica_find_source(replica, &transit.peer, blocking_event);
+	if (r == 0)
+		r = fetch(&transit);
+	COUNT(replica, misses, r == 0);
+	return r;
+}
+
+void fetch_later(struct replica *replica, enum priority priority)
+{
+	if (priority == PRIORITY_HIGH)
+		list_remove(&replica->waiting_entry);
+	if (list_empty(&replica->waiting_entry) && !replica->views)
+		list_append(&replica->cache->waiting[priority], &replica->waiting_entry);
+}
+
+/* -EAGAIN if it has to wait. */
+static int start_guess(struct replica *replica)
+{
+	AUTO_EVENT struct gputopo_event *blocking_event = NULL;
+	struct transit transit = { TRANSIT_GUESS, replica };
+	int r = -EAGAIN;
+
+	if (replica->state != REPLICA_STALE || replica->is_prefetched)
+		r = -ENOSPC;
+	else if (!chunk_is_being_written(replica->chunk))
+		r = replica_find_source(replica, &transit.peer, &blocking_event);
+	if (r == -EAGAIN)
+		return r;
+	list_remove(&replica->waiting_entry);
+	if (r == 0)
+		r = fetch(&transit);
+	if (r != 0)
+		return r;
+	replica->is_prefetched = true;
+	COUNT(replica, prefetches_issued, 1);
+	COUNT(replica, prefetches_pending, 1);
+	return 0;
+}
+
+static bool has_waiting(const struct cache *cache)
+{
+	for (size_t i = 0; i < PRIORITIES; i++)
+		if (!list_empty(&cache->waiting[i]))
+			return true;
+	return false;
+}
+
+static bool start_next_guess(struct cache *cache)
+{
+	if (!has_waiting(cache) || !flights_have_room(cache))
+		return false;
+	for (size_t priority = 0; priority < PRIORITIES; priority++) {
+		size_t tries = 0;
+
+		list_foreach (entry, &cache->waiting[priority]) {
+			int r = start_guess(container_of(entry, struct replica, waiting_entry));
+
+			prefetcher_log_failed_guess(cache->prefetcher, r);
+			if (r != -EAGAIN)
+				return true;
+			if (++tries == TRIES_AT_ONCE)
+				break;
+		}
+	}
+	return false;
+}
+
+/* It polls, since no driver can wait for the first of several events. */
+static void *fetch_in_background(void *data)
+{
+	struct prefetcher *prefetcher = data;
+	unsigned int pause = PAUSE_LEAST_MICROSECONDS;
+	PREFETCHER_LOCKED(prefetcher);
+
+	while (!prefetcher->is_stopping && background_enter()) {
+		bool has_started = false, is_wanted = false, is_flying = false;
+
+		device_foreach (device, prefetcher->environment) {
+			has_started |= start_next_guess(cache_of(device));
+			is_wanted |= has_waiting(cache_of(device));
+			is_flying |=
+				has_waiting(cache_of(device)) && cache_of(device)->flight_count;
+		}
+		background_leave();
+		pause = has_started || is_flying || !is_wanted ?
+				PAUSE_LEAST_MICROSECONDS :
+				(unsigned int)min_size(pause + pause / 8, PAUSE_MOST_MICROSECONDS);
+		if (!is_wanted && !prefetcher->is_stopping) {
+			pthread_cond_wait(&prefetcher->fetch_waits, &prefetcher->lock);
+		} else if (!has_started) {
+			pthread_mutex_unlock(&prefetcher->lock);
+			usleep(pause);
+			pthread_mutex_lock(&prefetcher->lock);
+		}
+	}
+	return NULL;
+}
+
+void fetch_start_waiting(struct cache *cache)
+{
+	struct prefetcher *prefetcher = cache->prefetcher;
+	int r = 0;
+
+	while (has_waiting(cache) && start_next_guess(cache))
+		continue;
+	if (!has_waiting(cache))
+		return;
+	if (!prefetcher->has_thread)
+		r = thread_start(&prefetcher->thread, "gputopo-fetch", fetch_in_background,
+				 prefetcher);
+	prefetcher->has_thread = r == 0;
+	prefetcher_log_failed_guess(prefetcher, r < 0 ? -EIO : 0);
+	pthread_cond_signal(&prefetcher->fetch_waits);
+}
+
+void fetch_stop_thread(struct prefetcher *prefetcher)
+{
+	pthread_mutex_lock(&prefetcher->lock);
+	prefetcher->is_stopping = true;
+	pthread_cond_signal(&prefetcher->fetch_waits);
+	pthread_mutex_unlock(&prefetcher->lock);
+	if (prefetcher->has_thread)
+		pthread_join(prefetcher->thread, NULL);
+}

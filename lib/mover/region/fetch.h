@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What goes to a device when. A demand starts at once. A guess waits until little is in flight,
+ * so that a demand never finds many ahead of it. They want the lock.
+ */
+#pragma once
+
+#include "lib/mover/region/model.h"
+
+/* Gets a held replica's data on its way; if it is to be overwritten, only its memory. */
+int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, bool overwrites,
+		    struct gputopo_event **blocking_event);
+
+/* Counts the use of a replica that may have been prefetched. */
+void fetch_count_use(struct replica *replica);
+
+/* Puts a stale replica among the guesses that wait. */
+void fetch_later(struct replica *replica, enum priority priority);
+
+/* Starts the guesses that can go now, and leaves the rest to a thread. */
+void fetch_start_waiting(struct cache *cache);
+
+/* Ends that thread. The lock must not be held. */
+void fetch_stop_thread(struct prefetcher *prefetcher);

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/region/transit.h"
+
+#include "lib/mover/region/backing.h"
+#include "lib/mover/region/flights.h"
+#include "lib/mover/transfer/copy.h"
+#include "lib/mover/transfer/local.h"
+
+/* What the part without the lock has made. */
+struct outcome {
+	struct pages *pinning;
+	struct gputopo_event *done;
+	struct stopwatch time;
+};
+
+/* The CPU's memory is just host memory to any other device. */
+static struct place place_of(const struct replica *replica, const struct gputopo_device *other)
+{
+	struct gputopo_device *device = replica->cache->device;
+
+	return (struct place){ device->backend->is_cpu && other ? NULL : device,
+			       replica->span.address, 0, replica->span.size };
+}
+
+static struct leg leg_of(const struct transit *transit)
+{
+	const struct replica *replica = transit->replica, *peer = transit->peer;
+	const struct place host = { NULL, replica->chunk->host };
+
+	if (transit->kind == TRANSIT_SAVE)
+		return (struct leg){ host, place_of(replica, NULL), replica->chunk->size };
+	return (struct leg){ place_of(replica, peer ? peer->cache->device : NULL),
+			     peer ? place_of(peer, replica->cache->device) : host,
+			     replica->chunk->size };
+}
+
+static struct gputopo_queue *queue_of(const struct transit *transit)
+{
+	const struct cache *cache = transit->replica->cache;
+
+	return transit->kind == TRANSIT_SAVE  ? cache->saves :
+	       transit->kind == TRANSIT_GUESS ? cache->guesses :
+						cache->demands;
+}
+
+static struct fences *readers_of(const struct transit *transit)
+{
+	if (transit->kind == TRANSIT_SAVE)
+		return &transit->replica->reads;
+	return transit->peer ? &transit->peer->reads : &transit->replica->chunk->host_reads;
+}
+
+/* 1 if it must be done without the lock. A peer may need its proof, or a way through the host. */
+static int blocks(const struct transit *transit)
+{
+	const struct chunk *chunk = transit->replica->chunk;
+	int r;
+
+	if (transit->peer || backing_needs_pinning(chunk))
+		return 1;
+	r = local_is_pinned(transit->replica->cache->device, chunk->host, chunk->size);
+	return r < 0 ? r : !r;
+}
+
+/* After a failure nothing is in flight. */
+static int move(const struct transit *transit, struct outcome *outcome)
+{
+	static const unsigned int flags[] = {
+		[TRANSIT_GUESS] = COPY_GUESS, [TRANSIT_SAVE] = COPY_WRITE_BACK
+	};
+	const struct chunk *chunk = transit->replica->chunk;
+	struct gputopo_queue *queue = queue_of(transit);
+	const struct leg leg = leg_of(transit);
+	int r = backing_needs_pinning(chunk) ?
+			backing_pin(chunk, queue->device, &outcome->pinning) :
+			0;
+
+	if (r < 0 || transit->kind == TRANSIT_PIN)
+		return r;
+	if (transit->is_timed && local_is_pinned(queue->device, chunk->host, chunk->size) > 0)
+		stopwatch_start(&outcome->time, queue);
+	r = copy_leg(queue, &leg, flags[transit->kind]);
+	stopwatch_stop(&outcome->time, queue);
+	if (r == 0)
+		r = queue_record(queue, &outcome->done);
+	return r < 0 ? queue_abandon(queue, r) : 0;
+}
+
+/* Takes what the outcome has. The readers' fences have room. */
+static void conclude(const struct transit *transit, struct outcome *outcome)
+{
+	struct replica *replica = transit->replica;
+	struct chunk *chunk = replica->chunk;
+	struct gputopo_event **kept =
+		transit->kind == TRANSIT_SAVE ? &chunk->saving : &replica->arrival;
+
+	if (outcome->pinning)
+		chunk->pinning = outcome->pinning;
+	if (outcome->done && outcome->time.start && !replica->cache->copy_time.start) {
+		replica->cache->copy_time = outcome->time;
+		replica->cache->copy_bytes = chunk->size;
+	} else {
+		stopwatch_clear(&outcome->time);
+	}
+	if (!outcome->done)
+		return;
+	fences_add(readers_of(transit), outcome->done);
+	event_drop(kept);
+	*kept = outcome->done;
+	if (transit->kind == TRANSIT_SAVE) {
+		chunk->host_is_stale = false;
+		COUNT(replica, bytes_downloaded, chunk->size);
+		return;
+	}
+	replica->state = REPLICA_VALID;
+	flights_add(replica->cache, replica->arrival, chunk->size);
+	COUNT(replica, bytes_uploaded, transit->peer ? 0 : chunk->size);
+	COUNT(replica, bytes_from_peers, transit->peer ? chunk->size : 0);
+}
+
+/* Called without the lock, and left with it. */
+static int run_unlocked(const struct transit *transit)
+{
+	struct chunk *chunk = transit->replica->chunk;
+	struct prefetcher *prefetcher = chunk->region->prefetcher;
+	struct outcome outcome = { NULL };
+	int r = move(transit, &outcome);
+
+	pthread_mutex_lock(&prefetcher->lock);
+	if (outcome.done && fences_reserve(readers_of(transit)) < 0) {
+		pthread_mutex_unlock(&prefetcher->lock);
+		r = queue_abandon(queue_of(transit), -ENOMEM);
+		event_drop(&outcome.done);
+		pthread_mutex_lock(&prefetcher->lock);
+	}
+	conclude(transit, &outcome);
+	chunk->in_transit = false;
+	event_drop(&chunk->transit);
+	pthread_cond_broadcast(&prefetcher->transit_ended);
+	return r;
+}
+
+static int run_task(void *data)
+{
+	AUTO_FREE struct transit *transit = data;
+	struct prefetcher *prefetcher = transit->replica->cache->prefetcher;
+	int r = run_unlocked(transit);
+
+	if (r < 0 && transit->kind == TRANSIT_GUESS) {
+		replica_write_off(transit->replica);
+		prefetcher_log_failed_guess(prefetcher, r);
+		r = 0;
+	}
+	pthread_mutex_unlock(&prefetcher->lock);
+	return r;
+}
+
+static int start_task(const struct transit *transit)
+{
+	struct chunk *chunk = transit->replica->chunk;
+	struct transit *kept = malloc(sizeof(*kept));
+	int r;
+
+	if (!kept)
+		return error_no_memory();
+	*kept = *transit;
+	r = queue_add_task(queue_of(transit), run_task, kept, &chunk->transit);
+	if (r < 0) {
+		free(kept);
+		return r;
+	}
+	chunk->in_transit = true;
+	if (transit->kind == TRANSIT_GUESS)
+		flights_add(transit->replica->cache, chunk->transit, chunk->size);
+	return 0;
+}
+
+int transit_start(const struct transit *transit)
+{
+	struct chunk *chunk = transit->replica->chunk;
+	struct outcome outcome = { NULL };
+	int r = blocks(transit);
+
+	if (r > 0 && transit->kind >= TRANSIT_GUESS)
+		return start_task(transit);
+	if (r > 0) {
+		chunk->in_transit = true;
+		pthread_mutex_unlock(&chunk->region->prefetcher->lock);
+		return run_unlocked(transit);
+	}
+	if (r == 0)
+		r = fences_reserve(readers_of(transit));
+	if (r == 0)
+		r = move(transit, &outcome);
+	conclude(transit, &outcome);
+	return r;
+}

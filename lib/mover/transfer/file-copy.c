@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* Requests with a file at one end or both. */
+#include "lib/mover/transfer/file-copy.h"
+
+#include "lib/mover/memory/pools.h"
+#include "lib/mover/transfer/file-io.h"
+#include "lib/mover/transfer/in-place.h"
+#include "lib/mover/transfer/pipeline.h"
+#include "lib/mover/transfer/stages.h"
+
+/* A shorter run is one write or two, which need not go side by side. */
+#define ALLOCATE_FROM (4 * MIB)
+
+static uint64_t end_of(const struct file_request *request, bool of_source)
+{
+	uint64_t end = 0;
+
+	for (const struct leg *leg = request->legs; leg < request->legs + request->count; leg++)
+		if (leg->size)
+			end = max_size(end, (of_source ? leg->from : leg->to).offset + leg->size);
+	return end;
+}
+
+static int allocate_runs(const struct file_request *request, const struct file_access *access)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < request->count && r == 0;) {
+		const uint64_t offset = request->legs[i].to.offset;
+		size_t size = 0;
+
+		while (i < request->count && request->legs[i].to.offset == offset + size)
+			size += request->legs[i++].size;
+		r = size >= ALLOCATE_FROM ? file_allocate(access, offset, size) : 0;
+	}
+	return r;
+}
+
+/* NULL for one that the CPU can reach. */
+static struct gputopo_device *device_needed(const struct leg *leg)
+{
+	return place_needs_device(&leg->to) || place_needs_device(&leg->from) ? leg_device(leg) :
+										NULL;
+}
+
+/* One transfer for each run of legs on one device. */
+static int run_by_device(const struct file_request *request)
+{
+	int r = 0;
+
+	for (size_t first = 0, end; first < request->count && r == 0; first = end) {
+		struct gputopo_device *device = device_needed(&request->legs[first]);
+		struct transfer transfer = { device ? device : request->device,
+					     request->legs + first, .flags = request->flags };
+
+		for (end = first;
+		     end < request->count && device_needed(&request->legs[end]) == device;)
+			end++;
+		transfer.count = end - first;
+		r = (in_place_suits(&transfer) ? in_place_run : pipeline_run)(&transfer);
+	}
+	return r;
+}
+
+int file_request_run(const struct file_request *request)
+{
+	const bool is_strict = wants_strict(request->device, request->flags);
+	CLEANUP(file_end_access) struct file_access source = { request->from, is_strict };
+	struct file_access sink = { request->to, is_strict, request->flags & GPUTOPO_DURABLE };
+	int r = source.file ? file_begin_reading(&source, end_of(request, true)) : 0;
+
+	if (r == 0 && sink.file)
+		r = file_begin_writing(&sink, end_of(request, false));
+	if (r == 0 && sink.is_durable)
+		r = allocate_runs(request, &sink);
+	for (struct leg *leg = request->legs; leg < request->legs + request->count; leg++) {
+		leg->from.memory = source.file ? &source : leg->from.memory;
+		leg->to.memory = sink.file ? &sink : leg->to.memory;
+	}
+	if (r == 0)
+		r = run_by_device(request);
+	return r == 0 && sink.is_durable ? file_make_durable(sink.file) : r;
+}
+
+static int run_deferred(struct gputopo_queue *proxy, const void *request)
+{
+	return file_request_run(request);
+}
+
+static void release(const void *data)
+{
+	const struct file_request *request = data;
+
+	file_drop(request->to);
+	file_drop(request->from);
+	free(request->legs);
+}
+
+/* It takes the legs. */
+static int submit(struct gputopo_queue *queue, const struct file_request *request,
+		  struct gputopo_event **event)
+{
+	int r;
+
+	if (request->to)
+		request->to->references++;
+	if (request->from)
+		request->from->references++;
+	if (request->flags & GPUTOPO_ASYNC)
+		return copy_defer(queue, (struct deferred_work){ run_deferred, release }, request,
+				  sizeof(*request), event);
+	r = queue_finish(queue);
+	if (r == 0)
+		r = file_request_run(request);
+	release(request);
+	return copy_conclude(queue, r, event);
+}
+
+static int check_file(const struct gputopo_queue *queue, const struct gputopo_file *file,
+		      unsigned int need)
+{
+	int r = file_check(file);
+
+	if (r != 0)
+		return r;
+	if (file->environment != queue->device->environment)
+		return error_set(-EINVAL,
+				 "the file and the queue are of different contexts; use one");
+	if (!(file->flags & need))
+		return error_set(-EINVAL, "%.400s is not open for %s", file->name,
+				 need == GPUTOPO_READ ? "reading; open it with GPUTOPO_READ" :
+							"writing; open it with GPUTOPO_WRITE");
+	return 0;
+}
+
+static int check_offset(uint64_t offset, size_t size)
+{
+	if (!range_fits(offset, size, INT64_MAX))
+		return error_set(-ERANGE, "%zu bytes at offset %zu pass the end of any file", size,
+				 (size_t)offset);
+	return 0;
+}
+
+static int request_begin(struct gputopo_queue *queue, struct file_request *request, bool writes)
+{
+	int r = copy_check(queue, &request->flags, GPUTOPO_STRICT | (writes ? GPUTOPO_DURABLE : 0));
+
+	if (r == 0)
+		r = queue_check(queue);
+	if (r != 0)
+		return r;
+	request->device = queue->device;
+	request->legs = calloc(max_size(request->count, 1), sizeof(*request->legs));
+	return request->legs ? 0 : error_no_memory();
+}
+
+static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, bool writes,
+		       const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
+		       struct gputopo_event **event)
+{
+	struct file_request request = { NULL, writes ? file : NULL, writes ? NULL : file, flags,
+					count };
+	int r = ranges || !count ? request_begin(queue, &request, writes) :
+				   error_set(-EINVAL, "the array of ranges is NULL");
+
+	if (r == 0)
+		r = check_file(queue, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
+	for (size_t i = 0; i < count && r == 0; i++) {
+		struct leg *leg = &request.legs[i];
+
+		leg->size = ranges[i].size;
+		*(writes ? &leg->to : &leg->from) = place_in_file(ranges[i].offset);
+		r = place_resolve(queue, &ranges[i].memory, leg->size,
+				  writes ? &leg->from : &leg->to);
+		if (r == 0)
+			r = check_offset(ranges[i].offset, leg->size);
+		if (r != 0)
+			r = error_set(r, "range %zu: %s", i, error_message());
+	}
+	if (r == 0)
+		return submit(queue, &request, event);
+	free(request.legs);
+	return r;
+}
+
+int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
+		      const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
+		      struct gputopo_event **event)
+{
+	return move_ranges(queue, file, false, ranges, count, flags, event);
+}
+
+int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
+		       const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
+		       struct gputopo_event **event)
+{
+	return move_ranges(queue, file, true, ranges, count, flags, event);
+}
+
+int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint64_t to_offset,
+		      struct gputopo_file *from, uint64_t from_offset, size_t size,
+		      unsigned int flags, struct gputopo_event **event)
+{
+	struct file_request request = { NULL, to, from, flags, 1 };
+	int r = request_begin(queue, &request, true);
+
+	if (r == 0)
+		r = check_file(queue, to, GPUTOPO_WRITE);
+	if (r == 0)
+		r = check_file(queue, from, GPUTOPO_READ);
+	if (r == 0)
+		r = check_offset(max_size(to_offset, from_offset), size);
+	if (r == 0 && ranges_overlap(to_offset, from_offset, size) && files_are_same(to, from))
+		r = error_set(-EINVAL,
+			      "the source and the destination overlap; copy through a third place");
+	if (r != 0) {
+		free(request.legs);
+		return r;
+	}
+	*request.legs = (struct leg){ place_in_file(to_offset), place_in_file(from_offset), size };
+	return submit(queue, &request, event);
+}

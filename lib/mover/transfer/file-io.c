@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/transfer/file-io.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+
+#include "lib/mover/transfer/transfer.h"
+
+#define PAGES_AT_ONCE 1024
+/* Fewer cached bytes than this among cold ones are not worth a read of their own. */
+#define CACHED_RUN_LEAST (64 * KIB)
+
+static int ends_early(const struct gputopo_file *file, uint64_t size, uint64_t wanted)
+{
+	return error_set(-ERANGE,
+			 "%.400s ends after %" PRIu64
+			 " bytes, but is to be read up to byte %" PRIu64
+			 "; it may have been cut short",
+			 file->name, size, wanted);
+}
+
+/* For a file that is not ours, the kernel says that every page is cached, even past its end. */
+static void map_for_asking(struct file_access *access)
+{
+	const size_t past_end = round_up(access->size, page_size()) + GIB;
+	unsigned char state = 1;
+	char *map = mmap(NULL, past_end + page_size(), PROT_NONE, MAP_SHARED, access->file->fd, 0);
+
+	if (map == MAP_FAILED)
+		return;
+	access->map = map;
+	access->map_size = past_end + page_size();
+	if (mincore(map + past_end, 1, &state) < 0 || state & 1)
+		file_end_access(access);
+}
+
+int file_begin_reading(struct file_access *access, uint64_t end)
+{
+	const int64_t size = file_size(access->file);
+
+	if (size < 0)
+		return (int)size;
+	access->size = (uint64_t)size;
+	if (end > access->size)
+		return ends_early(access->file, access->size, end);
+	if (!access->file->is_in_memory)
+		map_for_asking(access);
+	return 0;
+}
+
+/* The kernel would send SIGXFSZ. */
+int file_begin_writing(struct file_access *access, uint64_t end)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY ||
+	    end <= limit.rlim_cur)
+		return 0;
+	errno = EFBIG;
+	return file_fail(access->file, "write");
+}
+
+void file_end_access(struct file_access *access)
+{
+	if (access->map)
+		munmap(steal(&access->map), access->map_size);
+}
+
+/* Not every file system can, and then the writes find out about the room. */
+int file_allocate(const struct file_access *access, uint64_t offset, size_t size)
+{
+	if (fallocate(access->file->fd, 0, (off_t)offset, (off_t)size) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT))
+		return file_fail(access->file, "write");
+	return 0;
+}
+
+int file_make_durable(struct gputopo_file *file)
+{
+	if (fdatasync(file->fd) < 0)
+		return file_fail(file, "write");
+	if (file->folder_fd < 0 || file->name_is_durable)
+		return 0;
+	if (fsync(file->folder_fd) < 0 && errno != EINVAL)
+		return file_fail(file, "write the folder of");
+	file->name_is_durable = true;
+	return 0;
+}
+
+/* Where the kernel will not say, a read that refuses to wait shows it for the first page. */
+static bool first_page_is_cached(const struct gputopo_file *file, uint64_t offset)
+{
+	char byte;
+
+	return preadv2(file->fd, &(struct iovec){ &byte, 1 }, 1, (off_t)offset, RWF_NOWAIT) >= 0 ||
+	       errno != EAGAIN;
+}
+
+/* How many of the bytes, from the first on, are alike in being cached or not. */
+static size_t measure_run(const struct file_access *access, uint64_t offset, size_t size,
+			  bool *is_cached)
+{
+	const size_t page = page_size(), lead = offset % page;
+	const size_t pages = min_size(divide_up(lead + size, page), PAGES_AT_ONCE);
+	unsigned char states[PAGES_AT_ONCE];
+	size_t run = 1;
+
+	if (!access->map || mincore(access->map + offset - lead, pages * page, states) < 0) {
+		*is_cached =
+			access->file->is_in_memory || first_page_is_cached(access->file, offset);
+		return size;
+	}
+	*is_cached = *states & 1;
+	for (size_t cached = 0, i = 1; i < pages && cached * page < CACHED_RUN_LEAST; i++) {
+		if ((states[i] & 1) == *is_cached) {
+			run = i + 1;
+			cached = 0;
+		} else if (*is_cached) {
+			break;
+		} else {
+			cached++;
+		}
+	}
+	return min_size(size, run * page - lead);
+}
+
+bool file_is_cached(const struct file_access *access, uint64_t offset, size_t size)
+{
+	bool is_cached;
+
+	return measure_run(access, offset, size, &is_cached) == size && is_cached;
+}
+
+/* At least that much must come, of the size that is asked for. */
+static int read_fully(const struct gputopo_file *file, int fd, uint64_t offset, size_t least,
+		      size_t size, char *to)
+{
+	for (size_t done = 0; done < least;) {
+		ssize_t count = pread(fd, to + done, size - done, (off_t)(offset + done));
+
+		if (count < 0 && errno != EINTR)
+			return file_fail(file, "read");
+		if (count == 0)
+			return ends_early(file, offset + done, offset + least);
+		done += count < 0 ? 0 : (size_t)count;
+	}
+	return 0;
+}
+
+static int write_fully(const struct gputopo_file *file, int fd, uint64_t offset, size_t size,
+		       const char *from)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = pwrite(fd, from + done, size - done, (off_t)(offset + done));
+
+		if (count == 0)
+			errno = ENOSPC;
+		if (count <= 0 && errno != EINTR)
+			return file_fail(file, "write");
+		done += count < 0 ? 0 : (size_t)count;
+	}
+	return 0;
+}
+
+int file_read_cached(const struct file_access *access, uint64_t offset, size_t size, char *to)
+{
+	int r = read_fully(access->file, access->file->fd, offset, size, size, to);
+
+	access->file->bytes.read_cached += r == 0 ? size : 0;
+	return r;
+}
+
+/* Some file systems open a file with O_DIRECT, and refuse only its use. */
+static bool is_refusal(struct gputopo_file *file, int result)
+{
+	if (result != -EINVAL && result != -EFAULT && result != -ENOTSUP)
+		return false;
+	file->refusal = -result;
+	return true;
+}
+
+static int fall_back(const struct file_access *access, size_t size)
+{
+	struct gputopo_file *file = access->file;
+	int r = error_set(-ENOTSUP, "%.400s cannot be used with O_DIRECT: %s", file->name,
+			  strerror(file->refusal));
+
+	if (access->is_strict)
+		return r;
+	if (!atomic_exchange(&file->warned, true))
+		log_warning(&file->environment->log, "%s; it goes through the page cache",
+			    error_message());
+	file->bytes.fallback += size;
+	return 0;
+}
+
+static bool is_aligned_alike(const char *address, uint64_t offset)
+{
+	return ((uintptr_t)address - offset) % FILE_ALIGNMENT == 0;
+}
+
+static int read_cold(const struct file_access *access, uint64_t offset, size_t size, char *to)
+{
+	struct gputopo_file *file = access->file;
+	const size_t lead = offset % FILE_ALIGNMENT;
+	int r;
+
+	if (!file->refusal) {
+		r = read_fully(file, file->direct_fd, offset - lead, lead + size,
+			       round_up(lead + size, FILE_ALIGNMENT), to - lead);
+		/* Asking has brought the first page in, which would make it all seem cached. */
+		if (!access->map)
+			posix_fadvise(file->fd, (off_t)(offset - offset % page_size()),
+				      (off_t)page_size(), POSIX_FADV_DONTNEED);
+		file->bytes.read_direct += r == 0 ? size : 0;
+		if (!is_refusal(file, r))
+			return r;
+	}
+	r = fall_back(access, size);
+	return r < 0 ? r : read_fully(file, file->fd, offset, size, size, to);
+}
+
+int file_read(const struct file_access *access, uint64_t offset, size_t size, char *to)
+{
+	int r = 0;
+
+	if (!is_aligned_alike(to, offset))
+		return file_read_cached(access, offset, size, to);
+	for (size_t at = 0, run; at < size && r == 0; at += run) {
+		bool is_cached;
+
+		run = measure_run(access, offset + at, size - at, &is_cached);
+		r = (is_cached ? file_read_cached : read_cold)(access, offset + at, run, to + at);
+	}
+	return r;
+}
+
+static int write_cached(const struct file_access *access, uint64_t offset, size_t size,
+			const char *from)
+{
+	struct gputopo_file *file = access->file;
+	const bool excludes = access->is_durable && size;
+	int r;
+
+	if (excludes)
+		pthread_rwlock_wrlock(&file->direct_writes);
+	r = write_fully(file, file->fd, offset, size, from);
+	if (excludes)
+		pthread_rwlock_unlock(&file->direct_writes);
+	file->bytes.written_cached += r == 0 ? size : 0;
+	return r;
+}
+
+static int write_direct(const struct file_access *access, uint64_t offset, size_t size,
+			const char *from)
+{
+	struct gputopo_file *file = access->file;
+	int r;
+
+	if (!file->refusal) {
+		pthread_rwlock_rdlock(&file->direct_writes);
+		r = write_fully(file, file->direct_fd, offset, size, from);
+		pthread_rwlock_unlock(&file->direct_writes);
+		file->bytes.written_direct += r == 0 ? size : 0;
+		if (!is_refusal(file, r))
+			return r;
+	}
+	r = fall_back(access, size);
+	return r < 0 ? r : write_cached(access, offset, size, from);
+}
+
+/* What must reach the disk anyway gains nothing from the cache, but for its ragged ends. */
+int file_write(const struct file_access *access, uint64_t offset, size_t size, const char *from)
+{
+	const size_t head = min_size(size, -offset % FILE_ALIGNMENT);
+	const size_t body = (size - head) / FILE_ALIGNMENT * FILE_ALIGNMENT, tail = head + body;
+	int r;
+
+	if (!access->is_durable || access->file->is_in_memory || !body ||
+	    !is_aligned_alike(from, offset))
+		return write_cached(access, offset, size, from);
+	r = write_direct(access, offset + head, body, from + head);
+	if (r == 0)
+		r = write_cached(access, offset, head, from);
+	return r < 0 ? r : write_cached(access, offset + tail, size - tail, from + tail);
+}

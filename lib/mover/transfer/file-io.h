@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading and writing a file, through the page cache or around it. */
+#pragma once
+
+#include "lib/mover/transfer/file.h"
+
+/* One transfer's use of a file. */
+struct file_access {
+	struct gputopo_file *file;
+	bool is_strict, is_durable;
+	uint64_t size; /* as it began */
+	char *map; /* never touched, and only for asking what is cached; NULL if that is no use */
+	size_t map_size;
+};
+
+/* For bytes before that end. The caller fills in the first three members. */
+int file_begin_reading(struct file_access *access, uint64_t end);
+int file_begin_writing(struct file_access *access, uint64_t end);
+void file_end_access(struct file_access *access);
+
+/* Has the disk set a range aside, so that writes to it can go side by side. */
+int file_allocate(const struct file_access *access, uint64_t offset, size_t size);
+
+/* Waits until all that was written is on the disk, with the name of a file that is new. */
+int file_make_durable(struct gputopo_file *file);
+
+bool file_is_cached(const struct file_access *access, uint64_t offset, size_t size);
+int file_read_cached(const struct file_access *access, uint64_t offset, size_t size, char *to);
+
+/*
+ * These two go around the cache only if the address is aligned as the offset is. A read may then
+ * overwrite the rest of its first and last blocks.
+ */
+int file_read(const struct file_access *access, uint64_t offset, size_t size, char *to);
+int file_write(const struct file_access *access, uint64_t offset, size_t size, const char *from);

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/mover/transfer/file.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "lib/base/fork.h"
+
+#define NEW_FILE_MODE 0666
+
+static const char *advice_for(int code)
+{
+	switch (code) {
+	case ENOSPC:
+	case EDQUOT:
+		return "; make room there, or write elsewhere";
+	case EFBIG:
+		return "; check ulimit -f, and the largest file that its file system allows";
+	case EIO:
+		return "; see the kernel's log for the disk";
+	default:
+		return "";
+	}
+}
+
+int file_fail(const struct gputopo_file *file, const char *verb)
+{
+	const int code = errno ? errno : EIO;
+
+	return error_set(-code, "cannot %s %.400s: %s%s", verb, file->name, strerror(code),
+			 advice_for(code));
+}
+
+static int file_new(const struct environment *environment, const char *name,
+		    struct gputopo_file **file)
+{
+	AUTO_FREE struct gputopo_file *made = calloc(1, sizeof(*made));
+
+	if (!made || !(made->name = strdup(name)))
+		return error_no_memory();
+	made->environment = environment;
+	made->references = 1;
+	made->fd = made->direct_fd = made->folder_fd = -1;
+	pthread_rwlock_init(&made->direct_writes, NULL);
+	*file = steal(&made);
+	return 0;
+}
+
+void file_drop(struct gputopo_file *file)
+{
+	if (!file || atomic_fetch_sub(&file->references, 1) > 1)
+		return;
+	close_at(&file->fd);
+	close_at(&file->direct_fd);
+	close_at(&file->folder_fd);
+	free(file->name);
+	free(file);
+}
+
+/* With flags and read-ahead of its own, which a duplicate would share. */
+static int reopen(int fd, int flags)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static int check_type(const struct gputopo_file *file, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return file_fail(file, "examine");
+	if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
+		return error_set(
+			-EINVAL, "%.400s is %s; give a regular file or a block device", file->name,
+			S_ISDIR(status.st_mode) ? "a folder" : "a pipe, socket or terminal");
+	return 0;
+}
+
+static unsigned int flags_of_mode(int mode)
+{
+	return (mode == O_WRONLY ? 0 : GPUTOPO_READ) | (mode == O_RDONLY ? 0 : GPUTOPO_WRITE);
+}
+
+static void open_direct(struct gputopo_file *file, int mode)
+{
+	struct statfs system;
+	struct stat status;
+
+	file->flags = flags_of_mode(mode);
+	/* The nodes of block devices are on a tmpfs too. */
+	file->is_in_memory = fstatfs(file->fd, &system) == 0 &&
+			     (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC) &&
+			     fstat(file->fd, &status) == 0 && S_ISREG(status.st_mode);
+	if (file->is_in_memory)
+		return;
+	file->direct_fd = reopen(file->fd, mode | O_DIRECT);
+	if (file->direct_fd < 0)
+		file->refusal = errno;
+	else
+		posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+}
+
+/* Without blocking, which a named pipe would. */
+static int open_or_create(struct gputopo_file *file, int mode, bool empties)
+{
+	const int flags = mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+	AUTO_FREE char *copy = strdup(file->name);
+
+	if (!copy)
+		return error_no_memory();
+	file->fd = open(file->name, flags | (empties ? O_TRUNC : 0));
+	if (file->fd < 0 && errno == ENOENT && mode != O_RDONLY) {
+		file->fd = open(file->name, flags | O_CREAT, NEW_FILE_MODE);
+		if (file->fd >= 0)
+			file->folder_fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	}
+	return file->fd < 0 || fcntl(file->fd, F_SETFL, 0) < 0 ? file_fail(file, "open") : 0;
+}
+
+int file_open(const struct environment *environment, const char *path, unsigned int flags,
+	      struct gputopo_file **file)
+{
+	const int mode = !(flags & GPUTOPO_WRITE) ? O_RDONLY :
+			 flags & GPUTOPO_READ	  ? O_RDWR :
+						    O_WRONLY;
+	struct gputopo_file *made;
+	int r = file_new(environment, path, &made);
+
+	if (r != 0)
+		return r;
+	r = open_or_create(made, mode, flags & GPUTOPO_DISCARD);
+	if (r == 0)
+		r = check_type(made, made->fd);
+	if (r < 0) {
+		file_drop(made);
+		return r;
+	}
+	open_direct(made, mode);
+	*file = made;
+	return 0;
+}
+
+/* Its descriptor serves if the file cannot be opened again, as when its permissions have changed.
+ */
+static int adopt(struct gputopo_file *file, int fd, int flags)
+{
+	const int mode = flags & O_ACCMODE;
+
+	file->fd = reopen(fd, mode);
+	if (file->fd >= 0) {
+		open_direct(file, mode);
+		return 0;
+	}
+	if (flags & (O_DIRECT | O_APPEND))
+		return error_set(-EINVAL,
+				 "%.400s is open with O_DIRECT or O_APPEND; open it without",
+				 file->name);
+	file->refusal = errno;
+	file->flags = flags_of_mode(mode);
+	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return file->fd < 0 ? file_fail(file, "open") : 0;
+}
+
+int file_wrap(const struct environment *environment, int fd, struct gputopo_file **file)
+{
+	const int flags = fcntl(fd, F_GETFL);
+	char path[32], name[PATH_MAX] = "";
+	struct gputopo_file *made;
+	int r;
+
+	if (flags < 0 || flags & O_PATH)
+		return error_set(-EINVAL,
+				 "%d is not a descriptor that is open for reading or writing", fd);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	r = file_new(environment, readlink(path, name, sizeof(name) - 1) > 0 ? name : path, &made);
+	if (r != 0)
+		return r;
+	r = check_type(made, fd);
+	if (r == 0)
+		r = adopt(made, fd, flags);
+	if (r < 0)
+		file_drop(made);
+	else
+		*file = made;
+	return r;
+}
+
+int file_check(const struct gputopo_file *file)
+{
+	return file ? fork_check(file->environment->generation) :
+		      error_set(-EINVAL, "the file is NULL");
+}
+
+bool files_are_same(const struct gputopo_file *a, const struct gputopo_file *b)
+{
+	struct stat first, second;
+
+	return fstat(a->fd, &first) == 0 && fstat(b->fd, &second) == 0 &&
+	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+int64_t file_size(const struct gputopo_file *file)
+{
+	struct stat status;
+	uint64_t size;
+
+	if (fstat(file->fd, &status) < 0)
+		return file_fail(file, "examine");
+	if (!S_ISBLK(status.st_mode))
+		return status.st_size;
+	return ioctl(file->fd, BLKGETSIZE64, &size) < 0 ? file_fail(file, "examine") :
+							  (int64_t)size;
+}
+
+int64_t gputopo_file_get_size(const struct gputopo_file *file)
+{
+	int r = file_check(file);
+
+	return r != 0 ? r : file_size(file);
+}
+
+int gputopo_file_get_stats(const struct gputopo_file *file, struct gputopo_file_stats *stats,
+			   size_t stats_size)
+{
+	struct gputopo_file_stats own;
+	int r = stats ? file_check(file) : error_null_argument();
+
+	if (r != 0)
+		return r;
+	own = (struct gputopo_file_stats){ file->bytes.read_cached,    file->bytes.read_in_place,
+					   file->bytes.read_direct,    file->bytes.written_cached,
+					   file->bytes.written_direct, file->bytes.fallback };
+	fill_sized(stats, stats_size, &own, sizeof(own));
+	return 0;
+}

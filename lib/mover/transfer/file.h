@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* An open file. */
+#pragma once
+
+#include "lib/mover/device/device.h"
+
+struct gputopo_file {
+	const struct environment *environment;
+	atomic_uint references; /* the application's, and one for each transfer that has not run */
+	unsigned int flags; /* GPUTOPO_READ and GPUTOPO_WRITE */
+	char *name; /* for messages */
+	int fd;
+	int direct_fd; /* with O_DIRECT; or -1 */
+	bool is_in_memory; /* as on tmpfs, so that no page is ever cold */
+	atomic_int refusal; /* the errno with which O_DIRECT was refused; or 0 */
+	atomic_bool warned;
+	int folder_fd; /* if we created it; or -1 */
+	atomic_bool name_is_durable;
+	/* A write around the cache shares it. Beside one, a write through the cache can be lost. */
+	pthread_rwlock_t direct_writes;
+	struct {
+		_Atomic(uint64_t) read_cached, read_in_place, read_direct, written_cached,
+			written_direct, fallback;
+	} bytes;
+	struct list entry; /* in the context */
+};
+
+int file_open(const struct environment *environment, const char *path, unsigned int flags,
+	      struct gputopo_file **file);
+int file_wrap(const struct environment *environment, int fd, struct gputopo_file **file);
+void file_drop(struct gputopo_file *file);
+
+/* Fails for NULL, and in a child of fork(). */
+int file_check(const struct gputopo_file *file);
+
+bool files_are_same(const struct gputopo_file *a, const struct gputopo_file *b);
+int64_t file_size(const struct gputopo_file *file);
+
+/* The failure of a system call on it, from errno. verb is such as "read". */
+int file_fail(const struct gputopo_file *file, const char *verb);

@@ -1,0 +1,356 @@
+/* SPDX-License-Identifier: MIT */
+/* Files, in $TMPDIR or else the working folder. FULL_FOLDER names one with under 8 MiB of room. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+
+#include "tests/conformance/file-faults.h"
+#include "tests/conformance/suites.h"
+
+#define SIZE (9 * MIB + 1234)
+#define RANGES 300
+#define NOBODY 65534
+
+static char path[PATH_MAX];
+static int fd;
+static struct gputopo_file *file;
+static bool is_on_disk;
+static char *pageable;
+
+static void open_in(const char *folder)
+{
+	struct statfs system;
+
+	snprintf(path, sizeof(path), "%s/file-XXXXXX", folder ? folder : ".");
+	fd = mkstemp(path);
+	ck_assert(fd >= 0 && fstatfs(fd, &system) == 0 && unlink(path) == 0);
+	is_on_disk = system.f_type != TMPFS_MAGIC;
+	OK(gputopo_file_wrap(rig.context, fd, &file));
+}
+
+static void drop_cache(size_t offset, size_t size)
+{
+	ck_assert_int_eq(fsync(fd), 0);
+	ck_assert_int_eq(posix_fadvise(fd, (off_t)offset, (off_t)size, POSIX_FADV_DONTNEED), 0);
+}
+
+static void start(const char *settings)
+{
+	rig_start(settings);
+	open_in(getenv("TMPDIR"));
+	pageable = realloc(pageable, SIZE);
+	fill(pageable, 0, SIZE, 1);
+	ck_assert_int_eq(write(fd, pageable, SIZE), SIZE);
+	memset(pageable, 0, SIZE);
+}
+
+static void set_up(void)
+{
+	start("");
+}
+
+static struct gputopo_file_stats file_stats(void)
+{
+	struct gputopo_file_stats stats;
+
+	OK(gputopo_file_get_stats(file, &stats, sizeof(stats)));
+	return stats;
+}
+
+static size_t cached_bytes(void)
+{
+	static unsigned char states[SIZE / 4096 + 1];
+	void *map = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, fd, 0);
+	size_t pages = 0;
+
+	ck_assert_int_eq(mincore(map, SIZE, states), 0);
+	for (size_t i = 0; i < divide_up(SIZE, page_size()); i++)
+		pages += states[i] & 1;
+	munmap(map, SIZE);
+	return pages * page_size();
+}
+
+static int read_whole(struct gputopo_place to, unsigned int flags)
+{
+	return gputopo_file_read(file, rig.queue, &(struct gputopo_file_range){ to, 0, SIZE }, 1,
+				 flags, NULL);
+}
+
+static int write_whole(struct gputopo_place from, unsigned int flags)
+{
+	return gputopo_file_write(file, rig.queue, &(struct gputopo_file_range){ from, 0, SIZE }, 1,
+				  flags, NULL);
+}
+
+static void copy_whole(struct gputopo_place to, struct gputopo_place from)
+{
+	OK(gputopo_copy(rig.queue, to, from, SIZE, 0, NULL));
+	OK(gputopo_queue_finish(rig.queue));
+}
+
+/* Of every size, some side by side in the file or in memory, and some not. */
+static size_t choose_ranges(struct gputopo_file_range *ranges, struct gputopo_place memory,
+			    unsigned int state)
+{
+	size_t count = 0, offset = state, at = 3;
+
+	for (; count < RANGES; count++) {
+		const size_t size = (size_t)rand_r(&state) % ((size_t)8 << rand_r(&state) % 16) +
+				    (count == 100 ? 5 * MIB : 0);
+
+		offset += rand_r(&state) % 8 ? 0 : (size_t)rand_r(&state) % 9000;
+		at += rand_r(&state) % 2 ? 0 : (size_t)rand_r(&state) % 99;
+		if (max_size(offset, at) + size > SIZE)
+			break;
+		ranges[count] = (struct gputopo_file_range){ memory, offset, size };
+		ranges[count].memory.offset = at;
+		offset += size;
+		at += size;
+	}
+	ck_assert_uint_gt(count, 100);
+	return count;
+}
+
+static struct gputopo_place place_of_kind(unsigned int kind)
+{
+	static char other[SIZE];
+
+	return kind == 0 ? gputopo_place_in(new_buffer(SIZE), 0) :
+			   gputopo_place_at(kind == 1 ? new_pinned(SIZE) : other);
+}
+
+START_TEST(many_ranges_are_read_at_any_alignment_and_nothing_else)
+{
+	AUTO_FREE char *expected = malloc(SIZE);
+	struct gputopo_file_range ranges[RANGES];
+
+	for (unsigned int mix = 0; mix < 6; mix++) {
+		const struct gputopo_place memory = place_of_kind(mix % 3);
+		const size_t count = choose_ranges(ranges, memory, mix + 1);
+
+		fill(expected, 0, SIZE, 9);
+		copy_whole(memory, gputopo_place_at(expected));
+		for (size_t i = 0; i < count; i++)
+			fill(expected + ranges[i].memory.offset, ranges[i].offset, ranges[i].size,
+			     1);
+		if (mix >= 3)
+			drop_cache(0, mix == 4 ? SIZE / 2 : 0);
+		OK(gputopo_file_read(file, rig.queue, ranges, count, 0, NULL));
+		copy_whole(gputopo_place_at(pageable), memory);
+		ck_assert_msg(memcmp(pageable, expected, SIZE) == 0, "mix %u", mix);
+	}
+}
+
+START_TEST(many_ranges_are_written_at_any_alignment_and_nothing_else)
+{
+	AUTO_FREE char *expected = malloc(SIZE);
+	struct gputopo_file_range ranges[RANGES];
+
+	fill(expected, 0, SIZE, 1);
+	for (unsigned int mix = 0; mix < 6; mix++) {
+		const struct gputopo_place memory = place_of_kind(mix % 3);
+		const size_t count = choose_ranges(ranges, memory, mix + 1);
+
+		fill(pageable, 0, SIZE, mix + 2);
+		copy_whole(memory, gputopo_place_at(pageable));
+		for (size_t i = 0; i < count; i++)
+			fill(expected + ranges[i].offset, ranges[i].memory.offset, ranges[i].size,
+			     mix + 2);
+		OK(gputopo_file_write(file, rig.queue, ranges, count, mix < 3 ? 0 : GPUTOPO_DURABLE,
+				      NULL));
+		ck_assert_int_eq(pread(fd, pageable, SIZE, 0), SIZE);
+		ck_assert_msg(memcmp(pageable, expected, SIZE) == 0, "mix %u", mix);
+		ck_assert((file_stats().written_direct > 0) == (mix >= 3 && is_on_disk));
+	}
+	ck_assert_int_eq(gputopo_file_get_size(file), SIZE);
+}
+
+START_TEST(cached_pages_come_from_the_cache_and_cold_ones_stay_out_of_it)
+{
+	const struct gputopo_place buffer = gputopo_place_in(new_buffer(SIZE), 0);
+	size_t cached;
+
+	drop_cache(4 * MIB, 0);
+	cached = min_size(cached_bytes(), SIZE);
+	ck_assert(is_on_disk ? cached <= 4 * MIB : cached == SIZE);
+	OK(read_whole(buffer, GPUTOPO_STRICT));
+	ck_assert_uint_eq(file_stats().read_cached + file_stats().read_in_place, cached);
+	ck_assert_uint_eq(file_stats().read_direct, SIZE - cached);
+	ck_assert_uint_eq(min_size(cached_bytes(), SIZE), cached);
+	copy_whole(gputopo_place_at(pageable), buffer);
+	ck_assert(matches(pageable, 0, SIZE, 1));
+}
+
+/* The kernel tells only a file's owner and its writers what is cached. */
+START_TEST(another_users_cold_file_stays_out_of_the_cache_too)
+{
+	if (!is_on_disk || geteuid() != 0) {
+		puts("not tried: it needs root, and a disk");
+		return;
+	}
+	drop_cache(0, 0);
+	ck_assert_int_eq(seteuid(NOBODY), 0);
+	OK(read_whole(gputopo_place_at(pageable), 0));
+	ck_assert_int_eq(seteuid(0), 0);
+	ck_assert(matches(pageable, 0, SIZE, 1));
+	ck_assert_uint_gt(file_stats().read_direct, SIZE / 2);
+	ck_assert_uint_lt(cached_bytes(), SIZE / 2);
+}
+
+START_TEST(with_few_cpus_the_device_fetches_cached_pages_itself)
+{
+	struct gputopo_place buffer;
+
+	start("threads=1");
+	buffer = gputopo_place_in(new_buffer(SIZE), 0);
+	OK(read_whole(buffer, 0));
+	ck_assert_uint_eq(file_stats().read_in_place, is_backend("cuda") ? SIZE : 0);
+	copy_whole(gputopo_place_at(pageable), buffer);
+	ck_assert(matches(pageable, 0, SIZE, 1));
+}
+
+START_TEST(where_o_direct_is_refused_the_cache_is_a_counted_fallback)
+{
+	drop_cache(0, 0);
+	file_faults_fail_direct(EINVAL);
+	if (is_on_disk)
+		FAILS(read_whole(gputopo_place_at(pageable), GPUTOPO_STRICT), -ENOTSUP, "O_DIRECT");
+	OK(read_whole(gputopo_place_at(pageable), 0));
+	ck_assert(matches(pageable, 0, SIZE, 1));
+	fill(pageable, 0, SIZE, 2);
+	OK(write_whole(gputopo_place_at(pageable), GPUTOPO_DURABLE));
+	ck_assert(pread(fd, memset(pageable, 0, SIZE), SIZE, 0) == SIZE);
+	ck_assert(matches(pageable, 0, SIZE, 2));
+	ck_assert((file_stats().fallback > SIZE) == is_on_disk);
+	if (is_on_disk)
+		expect_warnings(1, "through the page cache");
+}
+
+START_TEST(short_and_interrupted_calls_are_taken_up_again)
+{
+	file_faults_hinder(100 * KIB);
+	drop_cache(0, SIZE / 2);
+	OK(read_whole(gputopo_place_at(pageable), 0));
+	ck_assert(matches(pageable, 0, SIZE, 1));
+	fill(pageable, 0, SIZE, 2);
+	OK(write_whole(gputopo_place_at(pageable), GPUTOPO_DURABLE));
+	OK(read_whole(gputopo_place_at(memset(pageable, 0, SIZE)), 0));
+	ck_assert(matches(pageable, 0, SIZE, 2));
+}
+
+START_TEST(a_failure_names_its_cause_and_is_no_signal)
+{
+	const struct gputopo_place buffer = gputopo_place_in(new_buffer(SIZE), 0);
+	struct rlimit limit;
+
+	file_faults_fail_all(EIO);
+	FAILS(read_whole(gputopo_place_at(pageable), 0), -EIO, "Input/output error");
+	FAILS(write_whole(buffer, 0), -EIO, "file-");
+	file_faults_fail_all(ENOSPC);
+	FAILS(write_whole(buffer, GPUTOPO_DURABLE), -ENOSPC, "make room");
+	file_faults_fail_all(0);
+
+	ck_assert_int_eq(ftruncate(fd, SIZE - 1), 0);
+	FAILS(read_whole(buffer, 0), -ERANGE, "ends after 9438417 bytes");
+	getrlimit(RLIMIT_FSIZE, &limit);
+	limit.rlim_cur = SIZE - 1;
+	ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
+	FAILS(write_whole(buffer, 0), -EFBIG, "ulimit -f");
+}
+
+START_TEST(a_full_disk_is_an_error)
+{
+	open_in(getenv("FULL_FOLDER"));
+	FAILS(write_whole(gputopo_place_in(new_buffer(SIZE), 0), 0), -ENOSPC, "No space left");
+	FAILS(write_whole(gputopo_place_at(pageable), GPUTOPO_DURABLE), -ENOSPC, "No space left");
+}
+
+START_TEST(a_read_that_does_not_block_outlives_its_file_handle)
+{
+	struct gputopo_buffer *buffer = new_buffer(SIZE);
+	atomic_bool go = false;
+
+	hold_until(rig.queue, &go);
+	OK(read_whole(gputopo_place_in(buffer, 0), GPUTOPO_ASYNC));
+	gputopo_file_free(file);
+	close(fd);
+	go = true;
+	OK(gputopo_download(rig.queue, pageable, buffer, 0, SIZE, 0, NULL));
+	ck_assert(matches(pageable, 0, SIZE, 1));
+}
+
+START_TEST(a_late_failure_is_returned_once_by_the_event_or_else_by_the_queue)
+{
+	const struct gputopo_file_range past = { gputopo_place_at(pageable), 1, SIZE };
+	struct gputopo_event *event;
+
+	OK(gputopo_file_read(file, rig.queue, &past, 1, GPUTOPO_ASYNC, &event));
+	FAILS(gputopo_event_wait(event), -ERANGE, "ends after");
+	OK(gputopo_queue_finish(rig.queue));
+	OK(gputopo_file_read(file, rig.queue, &past, 1, GPUTOPO_ASYNC, NULL));
+	FAILS(gputopo_queue_finish(rig.queue), -ERANGE, "ends after");
+	OK(gputopo_queue_finish(rig.queue));
+}
+
+START_TEST(a_file_is_created_copied_into_and_emptied)
+{
+	struct gputopo_file *source = file;
+
+	drop_cache(0, SIZE / 2);
+	for (size_t shift = 0; shift < 2; shift++) {
+		OK(gputopo_file_open(rig.context, path,
+				     GPUTOPO_READ | GPUTOPO_WRITE | GPUTOPO_DISCARD, &file));
+		ck_assert_int_eq(gputopo_file_get_size(file), 0);
+		OK(gputopo_file_copy(rig.queue, file, 0, source, 0, 7, 0, NULL));
+		OK(gputopo_file_copy(rig.queue, file, 7, source, 7 - shift, SIZE - 7,
+				     GPUTOPO_DURABLE, NULL));
+		OK(read_whole(gputopo_place_at(pageable), 0));
+		ck_assert(matches(pageable, 0, 7, 1) &&
+			  matches(pageable + 7, 7 - shift, SIZE - 7, 1));
+	}
+	unlink(path);
+	FAILS(gputopo_file_copy(rig.queue, file, 1, file, 0, 2, 0, NULL), -EINVAL, "overlap");
+}
+
+START_TEST(bad_requests_are_refused)
+{
+	struct gputopo_file_range range = { gputopo_place_in(new_buffer(8), 0), 0, 9 };
+	struct gputopo_file *other;
+	int ends[2];
+
+	FAILS(gputopo_file_open(rig.context, path, GPUTOPO_READ, &other), -ENOENT, "No such file");
+	FAILS(gputopo_file_open(rig.context, "/", GPUTOPO_READ, &other), -EINVAL, "a folder");
+	FAILS(gputopo_file_open(rig.context, path, GPUTOPO_DISCARD, &other), -EINVAL, "needs");
+	FAILS(gputopo_file_wrap(rig.context, -1, &other), -EINVAL, "not a descriptor");
+	ck_assert_int_eq(pipe(ends), 0);
+	FAILS(gputopo_file_wrap(rig.context, ends[0], &other), -EINVAL, "a pipe");
+	FAILS(gputopo_file_read(file, rig.queue, &range, 1, 0, NULL), -ERANGE, "range 0");
+	range = (struct gputopo_file_range){ gputopo_place_at(pageable), UINT64_MAX, 1 };
+	FAILS(gputopo_file_write(file, rig.queue, &range, 1, 0, NULL), -ERANGE, "any file");
+	FAILS(read_whole(range.memory, GPUTOPO_DURABLE), -EINVAL, "flags");
+	OK(gputopo_file_read(file, rig.queue, NULL, 0, 0, NULL));
+	range.size = range.offset = 0;
+	OK(gputopo_file_read(file, rig.queue, &range, 1, 0, NULL));
+	OK(gputopo_file_open(rig.context, "/proc/self/exe", GPUTOPO_READ, &file));
+	FAILS(write_whole(range.memory, 0), -EINVAL, "not open for writing");
+}
+
+Suite *file_suite(void)
+{
+	return SUITE("file", set_up, many_ranges_are_read_at_any_alignment_and_nothing_else,
+		     many_ranges_are_written_at_any_alignment_and_nothing_else,
+		     cached_pages_come_from_the_cache_and_cold_ones_stay_out_of_it,
+		     another_users_cold_file_stays_out_of_the_cache_too,
+		     with_few_cpus_the_device_fetches_cached_pages_itself,
+		     where_o_direct_is_refused_the_cache_is_a_counted_fallback,
+		     short_and_interrupted_calls_are_taken_up_again,
+		     a_failure_names_its_cause_and_is_no_signal,
+		     a_read_that_does_not_block_outlives_its_file_handle,
+		     a_late_failure_is_returned_once_by_the_event_or_else_by_the_queue,
+		     a_file_is_created_copied_into_and_emptied, bad_requests_are_refused,
+		     getenv("FULL_FOLDER") ? a_full_disk_is_an_error : NULL);
+}
