@@ -12,7 +12,10 @@ for name in $(jq -r '.cases[] | select(.device) | .name' "$scratch/json"); do
 	exits 1 "wrong data" env FAKE_CUDA_CORRUPT=1 ./gpu-topo bench --size 16M "$name"
 done
 
-check_bench cuda "prefetch-l2 scatter copy-small" --size 16M
+check_bench cuda "prefetch-l2 scatter copy-small upload-link copy-overlap read-file read-file-one-cpu" --size 16M
+for name in download-fresh copy-overlap read-file read-file-one-cpu; do
+	exits 1 "wrong data" env FAKE_CUDA_CORRUPT=1 ./gpu-topo bench --size 16M $name
+done
 
 export FAKE_CUDA_GPUS=0000:06:00.0,0000:07:00.0,0000:86:00.0
 GPUTOPO_CONFIG=topology=$srcdir/tests/fixtures/dgx1.xml,log-level=none ./gpu-topo bench -J --size 16M links >"$scratch/json"

@@ -16,7 +16,7 @@
 #define THREADS 8
 #define SMALLEST 256
 
-enum variant { ON_DEVICE, ON_HOST, IN_THREADS, ACROSS_QUEUES, WITH_UPLOAD };
+enum variant { ON_DEVICE, ON_HOST, IN_THREADS, ON_HOST_IN_THREADS, ACROSS_QUEUES, WITH_UPLOAD };
 
 struct held {
 	void *handle;
@@ -42,25 +42,36 @@ struct player {
 struct game {
 	bool pool_is_open;
 	atomic_size_t ready;
-	size_t count;
+	size_t count, playing;
 	struct player players[];
 };
 
+#define IS_ON_HOST(variant) ((variant) == ON_HOST || (variant) == ON_HOST_IN_THREADS)
+
+/* One case's baseline is the library itself, on one thread. That player comes last. */
+static bool uses_vendor(enum variant variant, enum contender contender)
+{
+	return contender == BASELINE && variant != ON_HOST_IN_THREADS;
+}
+
+/* The vendor's pools free in stream order, so ours is given a last use too. */
 static int release(const struct player *player, enum variant variant, void *handle)
 {
-	if (player->contender == BASELINE)
+	if (uses_vendor(variant, player->contender))
 		return handle ? player->trial->vendor->pool_free(player->streams[1], handle) : 0;
-	return variant == ON_HOST ? gputopo_host_free(player->trial->device, handle, NULL) :
-				    gputopo_buffer_free(handle, player->queues[1]);
+	if (IS_ON_HOST(variant))
+		return gputopo_host_free(player->trial->device, handle,
+					 variant == ON_HOST ? player->queues[1] : NULL);
+	return gputopo_buffer_free(handle, player->queues[1]);
 }
 
 static int obtain(const struct player *player, enum variant variant, size_t size, void **handle)
 {
-	if (player->contender == BASELINE)
+	if (uses_vendor(variant, player->contender))
 		return player->trial->vendor->pool_alloc(player->streams[0], size, handle);
-	return variant == ON_HOST ? gputopo_host_alloc(player->trial->device, size, 0, handle) :
-				    gputopo_buffer_new(player->queues[0], size, 0,
-						       (struct gputopo_buffer **)handle);
+	return IS_ON_HOST(variant) ? gputopo_host_alloc(player->trial->device, size, 0, handle) :
+				     gputopo_buffer_new(player->queues[0], size, 0,
+							(struct gputopo_buffer **)handle);
 }
 
 /* To completion, on both sides. */
@@ -92,7 +103,7 @@ static void *play(void *data)
 
 	for (size_t i = 0; i < 2 && r == 0; i++)
 		r = player->trial->vendor->pool_stream(player->queues[i], &player->streams[i]);
-	for (game->ready++; game->ready < game->count;)
+	for (game->ready++; game->ready < game->playing;)
 		sched_yield();
 	player->start = seconds_now();
 	for (size_t i = 0; i < steps_of(variant) && r == 0; i++) {
@@ -130,8 +141,8 @@ static int check_apart(const struct trial *trial, enum contender contender)
 		for (size_t i = 0; i < player->blocks; i++)
 			if (player->held[contender][i].handle)
 				all[count++] = player->held[contender][i];
-	for (size_t i = 0; i < count && contender == OURS && trial->bench_case->variant != ON_HOST;
-	     i++)
+	for (size_t i = 0;
+	     i < count && contender == OURS && !IS_ON_HOST(trial->bench_case->variant); i++)
 		all[i].handle = gputopo_buffer_get_pointer(all[i].handle);
 	qsort(all, count, sizeof(*all), by_handle);
 	for (size_t i = 1; i < count; i++)
@@ -176,34 +187,38 @@ static int note_holding(struct trial *trial)
 static int run(struct trial *trial, enum contender contender, double *seconds)
 {
 	struct game *game = trial->allocated;
+	const bool has_solo = trial->bench_case->variant == ON_HOST_IN_THREADS,
+		   is_alone = has_solo && contender == BASELINE;
+	struct player *players = game->players + (is_alone ? THREADS : 0);
 	double start = INFINITY, end = 0;
 	pthread_t threads[THREADS];
 	size_t started = 1;
 	int r = 0;
 
 	game->ready = 0;
-	for (size_t i = 0; i < game->count; i++)
-		game->players[i].contender = contender;
-	while (started < game->count &&
-	       (r = thread_start(&threads[started], "player", play, &game->players[started])) == 0)
+	game->playing = is_alone ? 1 : game->count - has_solo;
+	for (size_t i = 0; i < game->playing; i++)
+		players[i].contender = contender;
+	while (started < game->playing &&
+	       (r = thread_start(&threads[started], "player", play, &players[started])) == 0)
 		started++;
-	game->ready += game->count - started;
-	play(game->players);
+	game->ready += game->playing - started;
+	play(players);
 	for (size_t i = 0; i < started; i++) {
 		if (i)
 			pthread_join(threads[i], NULL);
-		if (game->players[i].result < 0)
-			r = error_set(game->players[i].result, "%s", game->players[i].message);
-		start = fmin(start, game->players[i].start);
-		end = fmax(end, game->players[i].end);
+		if (players[i].result < 0)
+			r = error_set(players[i].result, "%s", players[i].message);
+		start = fmin(start, players[i].start);
+		end = fmax(end, players[i].end);
 	}
-	*seconds = (end - start) / (double)(game->count * steps_of(trial->bench_case->variant));
+	*seconds = (end - start) / (double)(game->playing * steps_of(trial->bench_case->variant));
 	if (r == 0)
 		r = check_apart(trial, contender);
 	return r == 0 && contender == OURS ? note_holding(trial) : r;
 }
 
-static int seat(struct trial *trial, struct player *player, unsigned int seed)
+static int set_up_player(struct trial *trial, struct player *player, unsigned int seed)
 {
 	const struct game *game = trial->allocated;
 	const double span = log((double)trial->size / 64 / SMALLEST);
@@ -215,7 +230,8 @@ static int seat(struct trial *trial, struct player *player, unsigned int seed)
 	if (r == 0 && trial->bench_case->variant == ACROSS_QUEUES)
 		r = gputopo_queue_new(trial->device, 0, &player->queues[1]);
 	player->trial = trial;
-	player->blocks = BLOCKS / game->count;
+	player->blocks =
+		game->count > 1 && player < game->players + THREADS ? BLOCKS / THREADS : BLOCKS;
 	for (size_t i = 0; i < STEPS; i++) {
 		player->steps[i].slot = (uint32_t)((size_t)rand_r(&seed) % player->blocks);
 		player->steps[i].size = (uint32_t)(SMALLEST * exp(span * rand_r(&seed) / RAND_MAX));
@@ -226,20 +242,25 @@ static int seat(struct trial *trial, struct player *player, unsigned int seed)
 static int prepare(struct trial *trial)
 {
 	enum variant variant = trial->bench_case->variant;
-	size_t count = variant == IN_THREADS ? THREADS : 1;
+	size_t count = variant == IN_THREADS	     ? THREADS :
+		       variant == ON_HOST_IN_THREADS ? THREADS + 1 :
+						       1;
 	struct game *game = trial->allocated =
 		calloc(1, sizeof(*game) + count * sizeof(struct player));
-	int r = game ? trial->vendor->pool_open(trial->device->index, variant == ON_HOST,
-						trial->device->node) :
-		       error_no_memory();
+	int r = game ? 0 : error_no_memory();
 
+	trial->baseline_name = "one thread";
+	if (r == 0 && uses_vendor(variant, BASELINE)) {
+		r = trial->vendor->pool_open(trial->device->index, variant == ON_HOST,
+					     trial->device->node);
+		game->pool_is_open = r == 0;
+		trial->baseline_name = trial->vendor->pool_names[variant == ON_HOST];
+	}
 	if (r != 0)
 		return r;
-	game->pool_is_open = true;
 	game->count = count;
-	trial->baseline_name = trial->vendor->pool_names[variant == ON_HOST];
 	for (size_t i = 0; i < count && r == 0; i++)
-		r = seat(trial, &game->players[i], (unsigned int)i + 1);
+		r = set_up_player(trial, &game->players[i], (unsigned int)i + 1);
 	return r == 0 && variant == WITH_UPLOAD ?
 		       gputopo_host_alloc(trial->device, SMALLEST, 0, &trial->scratch) :
 		       r;
@@ -253,7 +274,8 @@ static void clean_up(struct trial *trial)
 	     player < game->players + game->count && player->trial; player++) {
 		player->contender = BASELINE;
 		for (size_t i = 0; i < player->blocks; i++)
-			release(player, ON_DEVICE, player->held[BASELINE][i].handle);
+			release(player, trial->bench_case->variant,
+				player->held[BASELINE][i].handle);
 		gputopo_queue_finish(player->queues[1]);
 	}
 	if (game->pool_is_open)
@@ -261,12 +283,12 @@ static void clean_up(struct trial *trial)
 }
 
 /* Each side's live blocks come to about one and a half times the trial's size. */
-#define ALLOC_CASE(case_name, case_variant)                                                       \
-	{                                                                                         \
-		.name = (case_name), .variant = (case_variant), .rounds = 9,                      \
-		.host_need = (case_variant) == ON_HOST ? 5 : 1,                                   \
-		.device_need = (case_variant) == ON_HOST ? 1 : 6, .prepare = prepare, .run = run, \
-		.clean_up = clean_up                                                              \
+#define ALLOC_CASE(case_name, case_variant)                                                      \
+	{                                                                                        \
+		.name = (case_name), .variant = (case_variant), .rounds = 9,                     \
+		.host_need = IS_ON_HOST(case_variant) ? 6 : 1,                                   \
+		.device_need = IS_ON_HOST(case_variant) ? 1 : 6, .prepare = prepare, .run = run, \
+		.clean_up = clean_up                                                             \
 	}
 
 const struct bench_case alloc_device = ALLOC_CASE("alloc-device", ON_DEVICE);
@@ -274,3 +296,5 @@ const struct bench_case alloc_pinned = ALLOC_CASE("alloc-pinned", ON_HOST);
 const struct bench_case alloc_threads = ALLOC_CASE("alloc-threads", IN_THREADS);
 const struct bench_case alloc_across_queues = ALLOC_CASE("alloc-across-queues", ACROSS_QUEUES);
 const struct bench_case alloc_upload = ALLOC_CASE("alloc-upload", WITH_UPLOAD);
+const struct bench_case alloc_pinned_threads =
+	ALLOC_CASE("alloc-pinned-threads", ON_HOST_IN_THREADS);

@@ -7,32 +7,62 @@
 #include "tools/bench/report.h"
 
 static const struct bench_case *const cases[] = {
-	&pin_cold,	   &upload_pageable,	 &download_pageable,
-	&upload_pinned,	   &download_pinned,	 &prefetch_stream,
-	&prefetch_ideal,   &prefetch_stride,	 &prefetch_repeat,
-	&prefetch_random,  &oversubscribe,	 &prefetch_l2,
-	&acquire_resident, &alloc_device,	 &alloc_pinned,
-	&alloc_threads,	   &alloc_across_queues, &alloc_upload,
-	&alloc_opencl,	   &pin_waste,		 &statistics_case,
-	&scatter_case,	   &staged_peer,	 &upload_pageable_opencl,
-	&copy_small_case,  &copy_sweep,		 &load_topology_case,
-	&matrix_case,	   &run_start_case,
+	&pin_cold,
+	&upload_pageable,
+	&download_pageable,
+	&upload_pinned,
+	&download_pinned,
+	&prefetch_stream,
+	&prefetch_ideal,
+	&prefetch_stride,
+	&prefetch_repeat,
+	&prefetch_random,
+	&oversubscribe,
+	&prefetch_l2,
+	&acquire_resident,
+	&alloc_device,
+	&alloc_pinned,
+	&alloc_pinned_threads,
+	&alloc_threads,
+	&alloc_across_queues,
+	&alloc_upload,
+	&alloc_opencl,
+	&pin_waste,
+	&statistics_case,
+	&scatter_case,
+	&staged_peer,
+	&upload_pageable_opencl,
+	&copy_small_case,
+	&copy_sweep,
+	&upload_link,
+	&download_link,
+	&upload_pageable_4m,
+	&upload_pageable_16m,
+	&download_fresh,
+	&copy_overlap,
+	&read_file,
+	&read_file_one_cpu,
+	&read_file_cold,
+	&write_file,
+	&load_topology_case,
+	&matrix_case,
+	&run_start_case,
 };
 
+/* The cases are too many for one message. */
 static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])
 {
-	char names[ERROR_MAX];
-	size_t used = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases) && used < sizeof(names); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		if (strcasecmp(name, cases[i]->name) == 0) {
 			chosen[i] = true;
 			return 0;
 		}
-		used += (size_t)snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
-					 cases[i]->name);
 	}
-	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use %s, links", name, names);
+	fputs("The cases:", stderr);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		fprintf(stderr, " %s", cases[i]->name);
+	fputs(" links\n", stderr);
+	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use one of those", name);
 }
 
 static int report(const struct options *options, const struct result *results, size_t count,

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Plain copies, up or down, from pageable or pinned memory. Both sides use the same. */
+/* Plain copies, up or down, from pageable or pinned memory. */
 #include <sched.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -13,19 +14,36 @@
 /* A turn repeats a smaller copy until it has moved this much. */
 #define TURN_BYTES MIB
 
-enum variant { PAGEABLE, PINNED };
+#define NAP_MICROSECONDS 20000
+
+enum variant {
+	PAGEABLE,
+	PINNED,
+	AGAINST_PINNED, /* ours is pageable, and the baseline is not */
+	AFTER_NAP, /* long enough for every thread to fall asleep */
+	INTO_FRESH /* memory that has no pages yet */
+};
 
 /* The process's, while a sweep has it bound to one. */
 static struct cpuset all_cpus;
 
+static bool is_pinned(const struct trial *trial, enum contender contender)
+{
+	return trial->bench_case->variant == PINNED ||
+	       (trial->bench_case->variant == AGAINST_PINNED && contender == BASELINE);
+}
+
 /* Touched once here, so that no download pays for page faults. */
 static int prepare(struct trial *trial)
 {
+	const enum variant variant = trial->bench_case->variant;
 	int r = trial_prepare_buffer(trial);
 
 	trial->direction = trial->bench_case->direction;
-	if (r < 0 || trial->bench_case->variant == PINNED)
-		return r < 0 ? r : gputopo_host_alloc(trial->device, trial->size, 0, &trial->host);
+	if (r == 0 && is_pinned(trial, BASELINE))
+		r = gputopo_host_alloc(trial->device, trial->size, 0, &trial->pinned);
+	if (r < 0 || variant == PINNED || variant == INTO_FRESH)
+		return r;
 	trial->allocated = trial->host = malloc(trial->size);
 	if (!trial->allocated)
 		return error_no_memory();
@@ -35,6 +53,18 @@ static int prepare(struct trial *trial)
 static int prepare_small(struct trial *trial)
 {
 	trial->size = SMALLEST;
+	return prepare(trial);
+}
+
+static int prepare_4m(struct trial *trial)
+{
+	trial->size = 4 * MIB;
+	return prepare(trial);
+}
+
+static int prepare_16m(struct trial *trial)
+{
+	trial->size = 16 * MIB;
 	return prepare(trial);
 }
 
@@ -73,12 +103,12 @@ static void unbind(struct trial *trial)
 	cpuset_bind_thread(&all_cpus);
 }
 
-static int copy_once(struct trial *trial, enum contender contender)
+static int copy_once(struct trial *trial, enum contender contender, void *host)
 {
-	struct copy copy = { trial->direction, NULL, 0, trial->host, trial->bytes };
+	struct copy copy = { trial->direction, NULL, 0, host, trial->bytes };
 	int r;
 
-	if (contender == BASELINE && trial->bench_case->variant == PINNED)
+	if (contender == BASELINE && is_pinned(trial, contender))
 		return trial_vendor_copy(trial, copy.direction, copy.host, copy.size);
 	if (contender == BASELINE) {
 		copy.memory = gputopo_buffer_get_pointer(trial->buffer);
@@ -88,38 +118,58 @@ static int copy_once(struct trial *trial, enum contender contender)
 		    gputopo_upload(trial->queue, trial->buffer, 0, copy.host, copy.size, 0, NULL) :
 		    gputopo_download(trial->queue, copy.host, trial->buffer, 0, copy.size, 0, NULL);
 	/* A pageable copy is complete on return, and so is a small one on an idle queue. */
-	if (r < 0 || trial->bench_case->variant == PAGEABLE ||
+	if (r < 0 || !is_pinned(trial, contender) ||
 	    copy.size < trial->device->environment->settings.async_threshold)
 		return r;
 	return gputopo_queue_finish(trial->queue);
 }
 
-static int run(struct trial *trial, enum contender contender, double *seconds)
+static int run_with(struct trial *trial, enum contender contender, void *host, double *seconds)
 {
 	const size_t repeats = max_size(TURN_BYTES / trial->bytes / 4, 1);
-	const struct vendor *vendor = trial->vendor;
 	uint64_t seed = ++trial->seeds;
 	int r = trial->direction == UPLOAD ?
-			pattern_fill(trial->workers, trial->host, trial->bytes, seed, NULL) :
+			pattern_fill(trial->workers, host, trial->bytes, seed, NULL) :
 			trial_fill_buffer(trial, seed);
-	double start = seconds_now();
+	double start;
 
+	if (trial->bench_case->variant == AFTER_NAP)
+		usleep(NAP_MICROSECONDS);
+	start = seconds_now();
 	for (size_t i = 0; i < repeats && r == 0; i++)
-		r = copy_once(trial, contender);
+		r = copy_once(trial, contender, host);
 	*seconds = (seconds_now() - start) / (double)repeats;
-	trial->baseline_name =
-		(trial->bench_case->variant == PINNED ? vendor->pinned_names :
-							vendor->pageable_names)[trial->direction];
 	if (r < 0)
 		return r;
-	return trial->direction == UPLOAD ?
-		       trial_check_buffer(trial, seed) :
-		       pattern_check(trial->workers, trial->host, trial->bytes, seed);
+	return trial->direction == UPLOAD ? trial_check_buffer(trial, seed) :
+					    pattern_check(trial->workers, host, trial->bytes, seed);
+}
+
+static int run(struct trial *trial, enum contender contender, double *seconds)
+{
+	const struct vendor *vendor = trial->vendor;
+	void *fresh;
+	int r;
+
+	trial->baseline_name =
+		(is_pinned(trial, BASELINE) ? vendor->pinned_names :
+					      vendor->pageable_names)[trial->direction];
+	if (trial->bench_case->variant != INTO_FRESH)
+		return run_with(trial, contender,
+				is_pinned(trial, contender) ? trial->pinned : trial->host, seconds);
+	/* As malloc() does for a large block. */
+	fresh = mmap(NULL, trial->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+		     0);
+	if (fresh == MAP_FAILED)
+		return error_no_memory();
+	r = run_with(trial, contender, fresh, seconds);
+	munmap(fresh, trial->bytes);
+	return r;
 }
 
 #define COPY_CASE(case_name, ...)                                                              \
 	{                                                                                      \
-		.name = (case_name), .host_need = 2, .device_need = 1, .run = run, __VA_ARGS__ \
+		.name = (case_name), .host_need = 3, .device_need = 1, .run = run, __VA_ARGS__ \
 	}
 #define LARGE_CASE(case_name, ...) \
 	COPY_CASE(case_name, .unit = UNIT_RATE, .prepare = prepare, __VA_ARGS__)
@@ -140,3 +190,16 @@ const struct bench_case copy_small_case =
 const struct bench_case copy_sweep =
 	COPY_CASE("copy-sweep", .unit = UNIT_RATE, .prepare = prepare_sweep, .go_to = go_to,
 		  .clean_up = unbind);
+
+const struct bench_case upload_link =
+	LARGE_CASE("upload-link", .variant = AGAINST_PINNED, .rounds = 15);
+const struct bench_case download_link =
+	LARGE_CASE("download-link", .variant = AGAINST_PINNED, .direction = DOWNLOAD, .rounds = 15);
+const struct bench_case download_fresh =
+	LARGE_CASE("download-fresh", .variant = INTO_FRESH, .direction = DOWNLOAD, .rounds = 5);
+const struct bench_case upload_pageable_4m =
+	COPY_CASE("upload-pageable-4m", .unit = UNIT_RATE, .variant = AFTER_NAP, .rounds = 41,
+		  .prepare = prepare_4m);
+const struct bench_case upload_pageable_16m =
+	COPY_CASE("upload-pageable-16m", .unit = UNIT_RATE, .variant = AFTER_NAP, .rounds = 41,
+		  .prepare = prepare_16m);

@@ -29,7 +29,7 @@ struct trial {
 	enum direction direction;
 	char note[128];
 	struct gputopo_buffer *buffer;
-	void *host, *scratch;
+	void *host, *pinned, *scratch;
 	void *allocated; /* by malloc() */
 };
 
@@ -60,7 +60,9 @@ extern const struct bench_case pin_cold, upload_pageable, download_pageable, upl
 	prefetch_random, oversubscribe, prefetch_l2, acquire_resident, load_topology_case,
 	matrix_case, run_start_case, alloc_device, alloc_pinned, alloc_threads, alloc_across_queues,
 	alloc_upload, alloc_opencl, pin_waste, statistics_case, scatter_case, staged_peer,
-	upload_pageable_opencl, copy_small_case, copy_sweep;
+	upload_pageable_opencl, copy_small_case, copy_sweep, upload_link, download_link,
+	upload_pageable_4m, upload_pageable_16m, download_fresh, copy_overlap, read_file,
+	read_file_one_cpu, read_file_cold, write_file, alloc_pinned_threads;
 
 int context_with(const char *settings, struct gputopo **context);
 

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+#include "tools/bench/scratch-file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "lib/base/text.h"
+
+static int unfit(const char *folder, const char *why)
+{
+	return error_set(-ENOENT, "%.200s will not do: %s; set TMPDIR to a folder on a disk",
+			 folder, why);
+}
+
+int scratch_file_open(struct trial *trial, bool on_disk, struct scratch_file *scratch)
+{
+	const char *folder = getenv("TMPDIR");
+	char path[PATH_MAX];
+	struct statfs system;
+	int r;
+
+	*scratch = (struct scratch_file){ .loop = { trial->workers, -1, false, trial->scratch,
+						    trial->size } };
+	folder = folder && *folder ? folder : "/var/tmp";
+	snprintf(path, sizeof(path), "%s/gpu-topo-bench-XXXXXX", folder);
+	scratch->fd = mkostemp(path, O_CLOEXEC);
+	if (scratch->fd < 0)
+		return unfit(folder, strerror(errno));
+	if (on_disk)
+		scratch->loop.fd = open(path, O_RDWR | O_DIRECT | O_CLOEXEC);
+	r = gputopo_file_open(trial->context, path, GPUTOPO_READ | GPUTOPO_WRITE, &scratch->file);
+	unlink(path);
+	if (r < 0 || fstatfs(scratch->fd, &system) < 0)
+		return r < 0 ? r : unfit(folder, strerror(errno));
+	if (on_disk && (scratch->loop.fd < 0 || system.f_type == TMPFS_MAGIC))
+		return unfit(folder, "it has no O_DIRECT to a disk");
+	if (system.f_bavail * (size_t)system.f_bsize / 2 < trial->size)
+		return unfit(folder, "the file would take more than half of its room");
+	return 0;
+}
+
+void scratch_file_close(struct scratch_file *scratch)
+{
+	close_at(&scratch->fd);
+	close_at(&scratch->loop.fd);
+}
+
+int scratch_file_fill(struct trial *trial, const struct scratch_file *scratch, uint64_t seed,
+		      bool cached)
+{
+	struct direct_loop loop = scratch->loop;
+	int r = pattern_fill(trial->workers, trial->scratch, trial->size, seed, NULL);
+
+	loop.fd = cached ? scratch->fd : loop.fd;
+	loop.writes = true;
+	loop.threads = 1;
+	loop.block = 64 * MIB;
+	return r < 0 ? r : direct_loop_run(&loop);
+}

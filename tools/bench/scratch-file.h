@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* A file for a case to measure, in $TMPDIR or else /var/tmp. It has no name, so it cannot be left.
+ */
+#pragma once
+
+#include "tools/bench/direct-loop.h"
+#include "tools/bench/trial.h"
+
+struct scratch_file {
+	int fd;
+	struct gputopo_file *file;
+	struct direct_loop loop; /* over the trial's scratch memory; its fd is -1 unless on_disk */
+};
+
+/* Empty, with room for the trial's size. -ENOENT if there is none, or no disk where one is needed.
+ */
+int scratch_file_open(struct trial *trial, bool on_disk, struct scratch_file *scratch);
+void scratch_file_close(struct scratch_file *scratch);
+
+/* Writes the pattern to the disk, and leaves it in the page cache or not. */
+int scratch_file_fill(struct trial *trial, const struct scratch_file *scratch, uint64_t seed,
+		      bool cached);
