@@ -5,18 +5,16 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define DEFAULT_DIMENSIONS 8
 #define COORDINATE_MAX 1e18F /* whose squares still add up to a float */
 
-struct input input_open(int argc, char **argv, size_t made_up)
+struct input input_open(struct gputopo *context, int argc, char **argv, size_t made_up)
 {
 	char *rest = NULL;
 	long dimensions = argc > 2 ? strtol(argv[2], &rest, 10) : DEFAULT_DIMENSIONS;
 	struct input input = { .dimensions = (uint32_t)dimensions, .bytes = made_up };
 	size_t point_size = input.dimensions * sizeof(float);
-	struct stat file;
 
 	if (argc > 3 || (argc > 1 && *argv[1] == '-') || (rest && *rest) || dimensions < 1 ||
 	    dimensions > DIMENSIONS_MAX)
@@ -25,10 +23,11 @@ struct input input_open(int argc, char **argv, size_t made_up)
 		     "1 to %d to a point (%d by default)",
 		     DIMENSIONS_MAX, DEFAULT_DIMENSIONS);
 	if (argc > 1) {
-		input.file = fopen(argv[1], "rb");
-		if (!input.file || fstat(fileno(input.file), &file) < 0)
-			err(EXIT_FAILURE, "cannot read the file");
-		input.bytes = S_ISREG(file.st_mode) ? (size_t)file.st_size : 0;
+		int64_t size = gputopo_file_open(context, argv[1], GPUTOPO_READ, &input.file);
+
+		if (size < 0 || (size = gputopo_file_get_size(input.file)) < 0)
+			errx(EXIT_FAILURE, "%s", gputopo_error_message());
+		input.bytes = (size_t)size;
 	}
 	input.count = input.bytes / point_size;
 	if (input.bytes % point_size || input.count < CLUSTERS)
@@ -53,15 +52,16 @@ static void generate(const struct input *input, float *points)
 	}
 }
 
-struct model input_read(const struct input *input, float *points)
+struct model input_read(const struct input *input, struct gputopo_queue *queue, float *points)
 {
+	const struct gputopo_file_range all = { gputopo_place_at(points), 0, input->bytes };
 	struct model model = { .dimensions = input->dimensions };
 	float largest = 0x1p-64F;
 
 	if (!input->file)
 		generate(input, points);
-	else if (fread(points, input->bytes, 1, input->file) != 1 || fclose(input->file) != 0)
-		errx(EXIT_FAILURE, "cannot read the whole file");
+	else if (gputopo_file_read(input->file, queue, &all, 1, 0, NULL) < 0)
+		errx(EXIT_FAILURE, "%s", gputopo_error_message());
 	for (size_t i = 0; i < input->count * input->dimensions; i++) {
 		if (!(fabsf(points[i]) <= COORDINATE_MAX))
 			errx(EXIT_FAILURE, "float %zu of the file is %g; they must lie within %g",

@@ -111,7 +111,7 @@ static struct model set_up(struct gputopo *context, const struct input *input)
 
 	check(gputopo_region_acquire(region, NULL, 0, input->bytes, GPUTOPO_WRITE | GPUTOPO_DISCARD,
 				     &view));
-	start = input_read(input, gputopo_view_get_pointer(view));
+	start = input_read(input, queue, gputopo_view_get_pointer(view));
 	check(gputopo_view_release(view));
 	return start;
 }
@@ -131,7 +131,7 @@ int main(int argc, char **argv)
 		check(gputopo_device_open_index(context, "host", 0, &device));
 	}
 	is_cpu = gputopo_accel_get_type(gputopo_device_get_accel(device)) == GPUTOPO_ACCEL_CPU;
-	input = input_open(argc, argv, is_cpu ? 256 << 20 : 1 << 30);
+	input = input_open(context, argc, argv, is_cpu ? 256 << 20 : 1 << 30);
 	start = set_up(context, &input);
 	sweep(&input, &start, &expected, step_in_plain_loop);
 

@@ -4,7 +4,9 @@
 
 from __future__ import annotations
 
+import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -18,6 +20,10 @@ from pinned import Pinned
 MIB = 1 << 20
 SIZE = 1025 * MIB
 COUNT = SIZE // 4  # of 32-bit integers
+THREADS = 1 << min(len(os.sched_getaffinity(0)), 16).bit_length() - 1  # a power of two
+
+# PyTorch's fastest way to pin. It reads this once, so that runs in a process of its own.
+TUNED = f"pinned_use_cuda_host_register:True,pinned_num_register_threads:{THREADS}"
 
 # Nothing is freed, so that no allocator is timed on memory that it already has.
 kept: list[Any] = []
@@ -41,10 +47,17 @@ def holds(claim: str, truth: bool) -> bool:
     return truth
 
 
-def with_torch(pinned: Pinned) -> bool:
+def time_torchs_own(name: str) -> None:
     torch = import_module("torch")
     torch.cuda.init()
-    timed("torch, pin_memory=True", lambda n: torch.empty(n, dtype=torch.int32, pin_memory=True))
+    timed(name, lambda n: torch.empty(n, dtype=torch.int32, pin_memory=True))
+
+
+def with_torch(pinned: Pinned) -> bool:
+    torch = import_module("torch")
+    tuned = {**os.environ, "PYTORCH_CUDA_ALLOC_CONF": TUNED}
+    subprocess.run([sys.executable, __file__, "--tuned-torch"], env=tuned, check=True)
+    time_torchs_own("torch, pin_memory=True")
     host = timed("torch, from libgputopo", lambda n: pinned.tensor((n,), torch.int32))
     is_pinned = holds("torch sees it as pinned", host.is_pinned())
 
@@ -77,6 +90,9 @@ def with_cupy(pinned: Pinned) -> bool:
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--tuned-torch"]:
+        time_torchs_own("torch, with its tuned option")
+        return
     trials = [run for name, run in [("torch", with_torch), ("cupy", with_cupy)] if find_spec(name)]
     if not trials:
         sys.exit("compare.py: it needs PyTorch or CuPy")
