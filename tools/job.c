@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "lib/map/discovery/load.h"
 #include "tools/snapshot/read.h"
 
@@ -58,11 +58,10 @@ int job_load(const struct options *options, unsigned int flags, struct job_view 
 	return job_load_topology(options, &job->settings, flags, &job->topology);
 }
 
-int job_imagine(const struct options *options, struct job_view *job)
+int job_read_inputs(const struct options *options, struct job_view *job)
 {
-	struct cpuset *cpus = &job->situation.cpus;
-	int r = situation_of_job(job->topology, &job->settings, 1, !options->input,
-				 &job->situation);
+	struct cpuset *cpus = &job->inputs.cpus;
+	int r = plan_inputs_of_job(job->topology, &job->settings, 1, !options->input, &job->inputs);
 
 	if (r < 0 || !options->cpus)
 		return r;
@@ -79,6 +78,6 @@ int job_imagine(const struct options *options, struct job_view *job)
 
 void job_clear(struct job_view *job)
 {
-	situation_clear(&job->situation);
+	plan_inputs_clear(&job->inputs);
 	gputopo_topology_free(job->topology);
 }

@@ -9,7 +9,7 @@ struct job_view {
 	struct gputopo_topology *topology;
 	struct settings settings;
 	struct log log;
-	struct situation situation; /* from job_imagine() on */
+	struct plan_inputs inputs; /* from job_read_inputs() on */
 };
 
 /* From all their sources, and then the command line. */
@@ -19,7 +19,7 @@ int job_settings(const struct options *options, struct settings *settings);
 int job_load(const struct options *options, unsigned int flags, struct job_view *job);
 
 /* For ranks that would be started from here, or on the recording. */
-int job_imagine(const struct options *options, struct job_view *job);
+int job_read_inputs(const struct options *options, struct job_view *job);
 
 void job_clear(struct job_view *job);
 

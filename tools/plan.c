@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "lib/map/binding/binding.h"
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "lib/map/discovery/load.h"
 #include "tools/commands.h"
 #include "tools/job.h"
@@ -96,11 +96,11 @@ static int print_plan(const struct options *options, const struct gputopo_bindin
 	return table_print(&table, "");
 }
 
-static size_t count_visible(const struct sight *sight)
+static size_t count_visible(const struct visible_gpus *visible)
 {
 	size_t count = 0;
 
-	gpu_foreach (gpu, sight)
+	gpu_foreach (gpu, visible)
 		count += gpu->position >= 0;
 	return count;
 }
@@ -109,23 +109,23 @@ int command_plan(const struct options *options)
 {
 	CLEANUP(job_clear) struct job_view job = { NULL };
 	AUTO_FREE struct gputopo_binding *bindings = NULL;
-	struct launch *launch = &job.situation.launch;
+	struct launch *launch = &job.inputs.launch;
 	int r = job_load(options, 0, &job);
 
 	if (r == 0)
-		r = job_imagine(options, &job);
+		r = job_read_inputs(options, &job);
 	if (r < 0)
 		return r;
 	launch->ranks = options->ranks ? options->ranks :
-					 max_size(count_visible(&job.situation.sight) /
+					 max_size(count_visible(&job.inputs.visible) /
 							  max_size(job.settings.gpus_per_rank, 1),
 						  1);
 	bindings = calloc(launch->ranks, sizeof(*bindings));
 	if (!bindings)
 		return error_no_memory();
-	r = plan_ranks(&job.situation, 0, launch->ranks, bindings);
-	if (r == 0 && *job.situation.sight.complaint)
-		log_warning(&job.log, "%s", job.situation.sight.complaint);
+	r = plan_ranks(&job.inputs, 0, launch->ranks, bindings);
+	if (r == 0 && *job.inputs.visible.mask_error)
+		log_warning(&job.log, "%s", job.inputs.visible.mask_error);
 	if (r == 0)
 		r = print_plan(options, bindings, launch->ranks);
 	for (size_t i = 0; i < launch->ranks; i++)

@@ -4,7 +4,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fork.h"
 #include "lib/context/report.h"
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "lib/map/cluster/variables.h"
 #include "lib/map/discovery/sources.h"
 #include "lib/mover/memory/host.h"

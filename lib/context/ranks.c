@@ -2,7 +2,7 @@
 /* The calls on bindings. */
 #include "lib/context/context.h"
 #include "lib/map/binding/binding.h"
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 
 static void binding_free_at(struct gputopo_binding **binding)
 {
@@ -58,7 +58,7 @@ const struct gputopo_binding *gputopo_get_binding(const struct gputopo *context)
 int gputopo_binding_new(struct gputopo *context, int rank, int ranks,
 			struct gputopo_binding **binding)
 {
-	CLEANUP(situation_clear) struct situation situation = { NULL };
+	CLEANUP(plan_inputs_clear) struct plan_inputs inputs = { NULL };
 	CLEANUP(binding_free_at) struct gputopo_binding *made = NULL;
 	int r = binding ? context_check(context) : error_null_argument();
 
@@ -72,10 +72,10 @@ int gputopo_binding_new(struct gputopo *context, int rank, int ranks,
 	made = calloc(1, sizeof(*made));
 	if (!made)
 		return error_no_memory();
-	r = situation_of_job(context->environment.topology, &context->environment.settings,
-			     (size_t)ranks, true, &situation);
+	r = plan_inputs_of_job(context->environment.topology, &context->environment.settings,
+			       (size_t)ranks, true, &inputs);
 	if (r == 0)
-		r = plan_ranks(&situation, (size_t)rank, 1, made);
+		r = plan_ranks(&inputs, (size_t)rank, 1, made);
 	if (r == 0)
 		*binding = steal(&made);
 	return r;

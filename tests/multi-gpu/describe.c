@@ -66,8 +66,8 @@ START_TEST(a_driver_starts_only_for_a_field_of_its_own)
 static void expect_finding(const char *text)
 {
 	struct gpu gpu = { gputopo_topology_get_accel(topology, 2), RUNTIME_CUDA };
-	const struct situation situation = { topology, .sight = { &gpu, 1 } };
-	struct exam exam = { topology, &situation, .check = "no-driver", .findings = json_array() };
+	const struct plan_inputs inputs = { topology, .visible = { &gpu, 1 } };
+	struct exam exam = { topology, &inputs, .check = "no-driver", .findings = json_array() };
 	AUTO_FREE char *found = NULL;
 
 	topology->drivers_known = true;

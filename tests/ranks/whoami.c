@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "lib/base/pages.h"
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 
 static void check(int result)
 {

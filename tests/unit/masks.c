@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/map/cluster/sight.h"
+#include "lib/map/cluster/visible-gpus.h"
 #include "tests/unit/suites.h"
 
 #define AMD(node, location, unique) \
@@ -16,7 +16,7 @@
 static struct gputopo_topology *topology;
 static const char *forbidden = "";
 
-static void forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
+static void check_access(const struct gputopo_accel *accel, char why[REASON_MAX])
 {
 	*why = strcmp(accel->id, forbidden) == 0 ? '!' : '\0';
 }
@@ -26,19 +26,21 @@ static void set(const char *name, const char *value)
 	ck_assert_int_eq(value ? setenv(name, value, 1) : unsetenv(name), 0);
 }
 
-/* Each GPU's position in its runtime, with - for one that is hidden, and then ! for a complaint. */
+/* Each GPU's position in its runtime, with - for one that is hidden, and then ! for a mask_error.
+ */
 static void expect(const char *name, const char *value, const char *expected)
 {
 	char positions[8] = "";
-	struct sight sight;
+	struct visible_gpus visible;
 
 	set(name, value);
-	OK(sight_take(topology, sight_variable, forbid, &sight));
-	for (size_t i = 0; i < sight.count; i++)
-		positions[i] = "-0123"[sight.gpus[i].position < 0 ? 0 : sight.gpus[i].position + 1];
-	positions[sight.count] = *sight.complaint ? '!' : '\0';
+	OK(visible_gpus_find(topology, mask_variable, check_access, &visible));
+	for (size_t i = 0; i < visible.count; i++)
+		positions[i] =
+			"-0123"[visible.gpus[i].position < 0 ? 0 : visible.gpus[i].position + 1];
+	positions[visible.count] = *visible.mask_error ? '!' : '\0';
 	ck_assert_msg(strcmp(positions, expected) == 0, "%s=%s gave %s", name, value, positions);
-	sight_clear(&sight);
+	visible_gpus_clear(&visible);
 }
 
 START_TEST(rocms_masks_stack)

@@ -2,7 +2,7 @@
 /* The rules that every plan keeps, on the machine in PLAN_INPUT, or else on the fixtures. */
 #include <stdio.h>
 
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "lib/map/cluster/nics.h"
 #include "lib/map/topology/cores.h"
 #include "tests/unit/suites.h"
@@ -10,7 +10,7 @@
 #define RULE(holds) \
 	ck_assert_msg(holds, "with %zu ranks, for rank %zu: not %s", ranks, rank, #holds)
 
-static struct situation situation;
+static struct plan_inputs inputs;
 static struct gputopo_binding *bindings;
 static size_t ranks;
 
@@ -29,14 +29,14 @@ static void check_gpus(size_t gpus)
 		if (ranks > gpus && rank && own->accels.items[0] == own[-1].accels.items[0])
 			continue;
 		vector_foreach (accel, &own->accels)
-			RULE(accel == situation.topology->accels.items[next++]);
+			RULE(accel == inputs.topology->accels.items[next++]);
 	}
 	ck_assert_uint_eq(next, gpus);
 }
 
 static struct cpuset near_cpus(size_t rank)
 {
-	struct cpuset all = bindings[rank].accels.count ? (struct cpuset){ 0 } : situation.cpus;
+	struct cpuset all = bindings[rank].accels.count ? (struct cpuset){ 0 } : inputs.cpus;
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &bindings[rank].accels) {
@@ -44,15 +44,14 @@ static struct cpuset near_cpus(size_t rank)
 
 		cpuset_unite(&all, &near);
 	}
-	cpuset_intersect(&all, &situation.cpus);
+	cpuset_intersect(&all, &inputs.cpus);
 	return all;
 }
 
 /* If it has more than one L3 group, then all of each. */
 static bool follows_l3(const struct cpuset *cpus)
 {
-	struct core_walk own = { situation.topology, *cpus },
-			 all = { situation.topology, situation.cpus };
+	struct core_walk own = { inputs.topology, *cpus }, all = { inputs.topology, inputs.cpus };
 	struct cpuset groups = { 0 };
 
 	while (core_walk_next(&own))
@@ -67,7 +66,7 @@ static bool follows_l3(const struct cpuset *cpus)
 
 static void check_cores(void)
 {
-	const size_t cores = cores_count(situation.topology, &situation.cpus);
+	const size_t cores = cores_count(inputs.topology, &inputs.cpus);
 	AUTO_FREE struct cpuset *near = calloc(ranks, sizeof(*near));
 	struct cpuset taken = { 0 };
 
@@ -81,18 +80,17 @@ static void check_cores(void)
 		for (size_t other = 0; other < ranks; other++)
 			rivals += !cpuset_count(&near[other]) ||
 				  cpuset_first_shared(&near[other], &near[rank]) >= 0;
-		cores_complete(situation.topology, &whole);
-		cpuset_intersect(&whole, &situation.cpus);
-		RULE(cpuset_count(own) && cpuset_contains(&situation.cpus, own) &&
+		cores_complete(inputs.topology, &whole);
+		cpuset_intersect(&whole, &inputs.cpus);
+		RULE(cpuset_count(own) && cpuset_contains(&inputs.cpus, own) &&
 		     cpuset_contains(own, &whole));
 		RULE(cores < ranks || cpuset_first_shared(&taken, own) < 0);
-		RULE(rivals > cores_count(situation.topology, &near[rank]) ||
+		RULE(rivals > cores_count(inputs.topology, &near[rank]) ||
 		     !cpuset_count(&near[rank]) || cpuset_contains(&near[rank], own));
 		RULE(bindings[0].accels.count > 1 || bindings[ranks - 1].accels.count > 1 ||
-		     !cpuset_contains(&situation.cpus, &situation.topology->cpus) ||
-		     follows_l3(own));
+		     !cpuset_contains(&inputs.cpus, &inputs.topology->cpus) || follows_l3(own));
 		cpuset_foreach (node, &bindings[rank].nodes)
-			RULE(topology_find_node(situation.topology, node)->memory);
+			RULE(topology_find_node(inputs.topology, node)->memory);
 		cpuset_unite(&taken, own);
 	}
 }
@@ -114,8 +112,8 @@ static void check_nics(const struct vector *fast)
 		vector_foreach (nic, fast)
 			own_uses += nic == own ? uses[nic_index] : 0;
 		vector_foreach (nic, fast) {
-			int farther = path_rank(situation.topology, gpu, end_of_nic(nic)) -
-				      path_rank(situation.topology, gpu, end_of_nic(own));
+			int farther = path_distance(inputs.topology, gpu, end_of_nic(nic)) -
+				      path_distance(inputs.topology, gpu, end_of_nic(own));
 
 			RULE(farther > 0 || (farther == 0 && own_uses <= uses[nic_index] + 1));
 		}
@@ -127,13 +125,13 @@ static void check_plan(const struct vector *fast)
 	struct gputopo_binding alone = { 0 };
 	const size_t rank = ranks / 2;
 
-	situation.launch.ranks = ranks;
+	inputs.launch.ranks = ranks;
 	bindings = calloc(ranks, sizeof(*bindings));
-	OK(plan_ranks(&situation, 0, ranks, bindings));
-	check_gpus(situation.sight.count);
+	OK(plan_ranks(&inputs, 0, ranks, bindings));
+	check_gpus(inputs.visible.count);
 	check_cores();
 	check_nics(fast);
-	OK(plan_ranks(&situation, rank, 1, &alone));
+	OK(plan_ranks(&inputs, rank, 1, &alone));
 	RULE(memcmp(&alone.cpus, &bindings[rank].cpus, sizeof(alone.cpus)) == 0 &&
 	     vector_at(&alone.nics, 0) == vector_at(&bindings[rank].nics, 0));
 	binding_clear(&alone);
@@ -152,19 +150,19 @@ static void check_machine(const char *input)
 
 	settings_init(&settings);
 	OK(gputopo_topology_load(input, NULL, 0, &topology));
-	OK(situation_of_job(topology, &settings, 1, false, &situation));
+	OK(plan_inputs_of_job(topology, &settings, 1, false, &inputs));
 	OK(nics_find_fast(topology, "", &fast));
-	for (ranks = 1; ranks <= 4 * max_size(situation.sight.count, 1); ranks++) {
-		situation.cpus = topology->cpus;
+	for (ranks = 1; ranks <= 4 * max_size(inputs.visible.count, 1); ranks++) {
+		inputs.cpus = topology->cpus;
 		check_plan(&fast);
-		situation.cpus = (struct cpuset){ 0 };
+		inputs.cpus = (struct cpuset){ 0 };
 		cpuset_foreach (cpu, &topology->cpus)
 			if (rand_r(&seed) % 8 == 0)
-				cpuset_add(&situation.cpus, cpu);
+				cpuset_add(&inputs.cpus, cpu);
 		check_plan(&fast);
 	}
 	free(fast.items);
-	situation_clear(&situation);
+	plan_inputs_clear(&inputs);
 	gputopo_topology_free(topology);
 }
 

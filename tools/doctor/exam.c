@@ -49,12 +49,11 @@ int exam_check_names(const char *names)
 static int prepare(struct exam *exam)
 {
 	const struct gputopo_nic *nic;
-	int r = nics_find_fast(exam->topology, exam->situation->settings->excluded_nics,
-			       &exam->nics);
+	int r = nics_find_fast(exam->topology, exam->inputs->settings->excluded_nics, &exam->nics);
 
 	vector_foreach (nic, &exam->nics)
 		exam->has_rdma |= nic_is_rdma(nic);
-	gpu_foreach (gpu, &exam->situation->sight) {
+	gpu_foreach (gpu, &exam->inputs->visible) {
 		source_ask(gpu->accel, SOURCE_NVML);
 		if (r == 0 && gpu->accel->partition <= 0)
 			r = vector_add(&exam->cards, gpu->accel);
@@ -71,10 +70,10 @@ int exam_run(const struct options *options, bool with_drivers, json_t **findings
 	if (r == 0 && !with_drivers)
 		job.topology->may_start &= 1U << SOURCE_ACCESS;
 	if (r == 0)
-		r = job_imagine(options, &job);
+		r = job_read_inputs(options, &job);
 	if (r < 0)
 		return r;
-	exam = (struct exam){ job.topology, &job.situation, .is_live = !options->input,
+	exam = (struct exam){ job.topology, &job.inputs, .is_live = !options->input,
 			      .findings = json_array() };
 	r = prepare(&exam);
 	for (size_t i = 0; i < ARRAY_SIZE(checks) && r == 0; i++) {

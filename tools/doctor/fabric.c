@@ -94,7 +94,7 @@ void check_acs_unknown(struct exam *exam)
 /* A virtual machine, and an Arm machine with coherent GPUs, are meant to translate. */
 void check_iommu(struct exam *exam)
 {
-	const char *architecture = accel_text_so_far(
+	const char *architecture = accel_known_text(
 		topology_find_accel(exam->topology, PCI_ADDRESS_NONE), GPUTOPO_FIELD_ARCHITECTURE);
 	const bool matters = exam_has_peers(exam) && !exam->topology->is_virtual &&
 			     !(architecture && strcmp(architecture, "aarch64") == 0);
@@ -229,7 +229,7 @@ static bool has_inactive_nvlinks(const struct gputopo_accel *card)
 	return false;
 }
 
-/* A card need not use all its links, so its like are the measure. A module uses some. */
+/* A card may leave links unused, so compare it with GPUs of its model. A module uses some. */
 void check_nvlinks(struct exam *exam)
 {
 	static const char fix[] =
@@ -237,7 +237,7 @@ void check_nvlinks(struct exam *exam)
 	const struct gputopo_accel *card, *other;
 
 	vector_foreach (card, &exam->cards) {
-		const char *name = accel_text_so_far(card, GPUTOPO_FIELD_NAME);
+		const char *name = accel_known_text(card, GPUTOPO_FIELD_NAME);
 		const bool is_module = name && (strstr(name, "SXM") || strstr(name, "HBM3"));
 		int own = count_nvlinks(card->pci), most = 0;
 		bool has_switch = false;

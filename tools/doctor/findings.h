@@ -11,7 +11,7 @@ extern const char *const severity_words[SEVERITIES];
 
 struct exam {
 	const struct gputopo_topology *topology;
-	const struct situation *situation;
+	const struct plan_inputs *inputs;
 	struct vector cards; /* the first accelerator of each */
 	struct vector nics; /* those that carry a job's traffic */
 	bool has_rdma;

@@ -61,7 +61,7 @@ static void check_nvml(struct exam *exam, const struct gpu *gpu)
 
 void check_drivers(struct exam *exam)
 {
-	gpu_foreach (gpu, &exam->situation->sight) {
+	gpu_foreach (gpu, &exam->inputs->visible) {
 		const struct gputopo_pci *pci = gpu->accel->pci;
 
 		if (gpu->accel->partition > 0 || !exam->topology->drivers_known)
@@ -107,25 +107,25 @@ void check_peer_memory(struct exam *exam)
 
 void check_masks(struct exam *exam)
 {
-	const struct sight *sight = &exam->situation->sight;
+	const struct visible_gpus *visible = &exam->inputs->visible;
 	const struct gpu *hidden = NULL;
 	bool any_visible = false;
 
-	gpu_foreach (gpu, sight) {
+	gpu_foreach (gpu, visible) {
 		any_visible |= gpu->position >= 0;
 		hidden = gpu->index >= 0 && gpu->position < 0 ? gpu : hidden;
 	}
-	if (*sight->complaint)
+	if (*visible->mask_error)
 		exam_find(exam, any_visible ? SEVERITY_WARNING : SEVERITY_ERROR, NULL,
 			  "set one visibility variable, and name GPUs in it by UUID", "%s: %s",
 			  any_visible ? "a job would get other GPUs than were meant" :
 					"no GPU is left",
-			  sight->complaint);
+			  visible->mask_error);
 	else if (hidden && !any_visible)
 		exam_find(exam, SEVERITY_NOTE, NULL, "unset it, unless the job is to have none",
-			  "no GPU is left: for %s, %s", hidden->accel->id, hidden->why_not);
-	else if (sight->is_masked[RUNTIME_CUDA] && !strchr(exam->situation->get(CUDA_MASK), 'G') &&
-		 sight_needs_cuda(exam->topology, exam->situation->get))
+			  "no GPU is left: for %s, %s", hidden->accel->id, hidden->unusable_reason);
+	else if (visible->is_masked[RUNTIME_CUDA] && !strchr(exam->inputs->get(CUDA_MASK), 'G') &&
+		 visible_gpus_need_cuda(exam->topology, exam->inputs->get))
 		exam_find(exam, SEVERITY_NOTE, NULL, "set " CUDA_ORDER "=PCI_BUS_ID",
 			  "the GPUs are not alike, so " CUDA_MASK
 			  " may count them in another order than nvidia-smi");
@@ -133,15 +133,15 @@ void check_masks(struct exam *exam)
 
 void check_binding(struct exam *exam)
 {
-	bool is_near = !cpuset_count(&exam->situation->cpus);
+	bool is_near = !cpuset_count(&exam->inputs->cpus);
 
-	gpu_foreach (gpu, &exam->situation->sight) {
+	gpu_foreach (gpu, &exam->inputs->visible) {
 		const struct cpuset near = accel_near_cpus(gpu->accel);
 
-		is_near |= gpu->position >= 0 &&
-			   cpuset_first_shared(&near, &exam->situation->cpus) >= 0;
+		is_near |=
+			gpu->position >= 0 && cpuset_first_shared(&near, &exam->inputs->cpus) >= 0;
 	}
-	gpu_foreach (gpu, &exam->situation->sight)
+	gpu_foreach (gpu, &exam->inputs->visible)
 		if (!is_near && gpu->position >= 0 && gpu->accel->partition <= 0)
 			exam_find(
 				exam, SEVERITY_WARNING, gpu->accel->pci,

@@ -5,7 +5,7 @@
 
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "sysfs-probe/sysfs.h"
 
 /* Every thread, since MPI may have started some already. */
@@ -45,25 +45,25 @@ static int check_nearness(const struct gputopo_binding *binding)
 			"ask for cores near that GPU");
 }
 
-static int apply(const struct situation *situation, const struct log *log,
+static int apply(const struct plan_inputs *inputs, const struct log *log,
 		 const struct gputopo_binding *binding)
 {
-	const struct settings *settings = situation->settings;
+	const struct settings *settings = inputs->settings;
 	int r = fall_back(settings, log, check_nearness(binding));
 
-	if (r == 0 && *situation->sight.complaint && binding->accels.count)
-		r = fall_back(settings, log, error_set(-EINVAL, "%s", situation->sight.complaint));
-	if (r == 0 && !binding->accels.count && situation->sight.count &&
+	if (r == 0 && *inputs->visible.mask_error && binding->accels.count)
+		r = fall_back(settings, log, error_set(-EINVAL, "%s", inputs->visible.mask_error));
+	if (r == 0 && !binding->accels.count && inputs->visible.count &&
 	    settings->backend != BACKEND_HOST)
 		log_warning(log, "the display GPU %s cannot be used, so this rank has none",
-			    situation->sight.gpus->accel->id);
-	if (r == 0 && binding->cpu_list && !cpuset_contains(&binding->cpus, &situation->cpus))
+			    inputs->visible.gpus->accel->id);
+	if (r == 0 && binding->cpu_list && !cpuset_contains(&binding->cpus, &inputs->cpus))
 		r = move_threads(&binding->cpus);
 	if (r < 0 || !cpuset_count(&binding->nodes))
 		return r;
 	if (settings->bind_memory)
 		return pages_settle_on(&binding->nodes, true);
-	return situation->topology->nodes.count > 1 ?
+	return inputs->topology->nodes.count > 1 ?
 		       fall_back(settings, log, pages_settle_on(&binding->nodes, false)) :
 		       0;
 }
@@ -71,17 +71,17 @@ static int apply(const struct situation *situation, const struct log *log,
 int binding_enter(const struct gputopo_topology *topology, const struct settings *settings,
 		  const struct log *log, struct gputopo_binding *binding)
 {
-	CLEANUP(situation_clear) struct situation situation = { NULL };
-	int r = situation_of_process(topology, settings, &situation);
+	CLEANUP(plan_inputs_clear) struct plan_inputs inputs = { NULL };
+	int r = plan_inputs_of_process(topology, settings, &inputs);
 
 	if (r == 0)
-		r = plan_ranks(&situation, situation.launch.rank, 1, binding);
+		r = plan_ranks(&inputs, inputs.launch.rank, 1, binding);
 	if (r < 0)
 		return r;
-	/* gpu-topo run has moved it, and has said what there was to say. */
-	if (binding->is_recalled)
+	/* gpu-topo run has already bound the process and logged any warnings. */
+	if (binding->is_inherited)
 		return settings->strict ? check_nearness(binding) : 0;
-	return apply(&situation, log, binding);
+	return apply(&inputs, log, binding);
 }
 
 void gputopo_binding_free(struct gputopo_binding *binding)

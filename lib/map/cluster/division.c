@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Cores that the same claimants want form a zone. Each zone is first shared out by number, and then
+ * Cores that the same requests want form a zone. Each zone is first shared out by number, and then
  * cut along its L3 groups.
  */
 #include "lib/map/cluster/division.h"
@@ -20,20 +20,20 @@ struct zone {
 	struct core *cores;
 	size_t count, wanted_by;
 	int cpu, node; /* of one of its cores */
-	size_t *quotas; /* for each claimant */
+	size_t *quotas; /* for each request */
 	bool joins_nodes; /* a group is a whole L3, even where that spans nodes */
 };
 
 struct division {
 	const struct gputopo_topology *topology;
 	const struct cpuset *pool;
-	struct claimant *claimants;
+	struct core_request *requests;
 	size_t count;
 	struct core *cores;
 	struct zone *zones;
 	size_t core_count, zone_count;
-	size_t *totals; /* of each claimant's quotas */
-	size_t *members; /* room for a list of claimants */
+	size_t *totals; /* of each request's quotas */
+	size_t *members; /* room for a list of requests */
 };
 
 #define zone_foreach(each, division)                \
@@ -71,9 +71,9 @@ static int by_place(const void *a, const void *b)
 					 first->cpu - second->cpu;
 }
 
-static bool wants(const struct division *division, size_t claimant, int cpu)
+static bool wants(const struct division *division, size_t request, int cpu)
 {
-	return cpuset_has(&division->claimants[claimant].near, cpu);
+	return cpuset_has(&division->requests[request].near, cpu);
 }
 
 static bool belongs_in(const struct division *division, const struct core *core,
@@ -107,7 +107,7 @@ static int by_demand(const void *a, const void *b)
 	return first->cpu - second->cpu;
 }
 
-/* Nearness goes by whole nodes, so a node's first core speaks for the rest. */
+/* Locality is per NUMA node, so only a node's first core is tested. */
 static int find_zones(struct division *division)
 {
 	struct core *cores = division->cores;
@@ -132,58 +132,56 @@ static int find_zones(struct division *division)
 	return 0;
 }
 
-static void grant(struct division *division, struct zone *zone, size_t claimant)
+static void grant(struct division *division, struct zone *zone, size_t request)
 {
-	zone->quotas[claimant]++;
-	division->totals[claimant]++;
+	zone->quotas[request]++;
+	division->totals[request]++;
 }
 
 static void share_out(struct division *division, struct zone *zone)
 {
 	for (size_t core = 0; core < zone->count && zone->wanted_by; core++) {
-		size_t poorest = SIZE_MAX;
+		size_t fewest = SIZE_MAX;
 
 		for (size_t i = 0; i < division->count; i++)
 			if (wants(division, i, zone->cpu) &&
-			    (poorest == SIZE_MAX ||
-			     division->totals[i] < division->totals[poorest]))
-				poorest = i;
-		grant(division, zone, poorest);
+			    (fewest == SIZE_MAX || division->totals[i] < division->totals[fewest]))
+				fewest = i;
+		grant(division, zone, fewest);
 	}
 }
 
-/* A claimant that can spare one of the zone's cores, the count for a free one, or SIZE_MAX. */
+/* A request that can spare one of the zone's cores, the count for a free one, or SIZE_MAX. */
 static size_t find_donor(const struct division *division, const struct zone *zone)
 {
-	size_t richest = SIZE_MAX, granted = 0;
+	size_t donor = SIZE_MAX, granted = 0;
 
 	for (size_t i = 0; i < division->count; i++) {
 		granted += zone->quotas[i];
 		if (zone->quotas[i] &&
-		    division->totals[i] > (richest == SIZE_MAX ? 1 : division->totals[richest]))
-			richest = i;
+		    division->totals[i] > (donor == SIZE_MAX ? 1 : division->totals[donor]))
+			donor = i;
 	}
-	return granted < zone->count ? division->count : richest;
+	return granted < zone->count ? division->count : donor;
 }
 
-static int remoteness(const struct division *division, size_t claimant, const struct zone *zone)
+static int zone_distance(const struct division *division, size_t request, const struct zone *zone)
 {
-	if (wants(division, claimant, zone->cpu))
+	if (wants(division, request, zone->cpu))
 		return -1;
-	return locality_distance(division->topology, division->claimants[claimant].node,
-				 zone->node);
+	return locality_distance(division->topology, division->requests[request].node, zone->node);
 }
 
 /* A far core of its own is better than half of a near one. */
-static void provide_for(struct division *division, size_t claimant)
+static void grant_first_core(struct division *division, size_t request)
 {
 	bool are_enough = division->core_count >= division->count;
 	struct zone *best = NULL;
 	size_t donor;
 
 	zone_foreach (zone, division)
-		if ((!best ||
-		     remoteness(division, claimant, zone) < remoteness(division, claimant, best)) &&
+		if ((!best || zone_distance(division, request, zone) <
+				      zone_distance(division, request, best)) &&
 		    (!are_enough || find_donor(division, zone) != SIZE_MAX))
 			best = zone;
 	if (!best)
@@ -193,13 +191,13 @@ static void provide_for(struct division *division, size_t claimant)
 		best->quotas[donor]--;
 		division->totals[donor]--;
 	}
-	grant(division, best, claimant);
+	grant(division, best, request);
 }
 
-static void give(const struct division *division, size_t claimant, const struct core *first,
+static void give(const struct division *division, size_t request, const struct core *first,
 		 size_t count)
 {
-	struct cpuset *cpus = &division->claimants[claimant].cpus;
+	struct cpuset *cpus = &division->requests[request].cpus;
 
 	for (const struct core *core = first; core < first + count; core++)
 		cpuset_unite(cpus, &core->threads);
@@ -213,7 +211,7 @@ static void cut_evenly(const struct division *division, const size_t *members, s
 		size_t first = i * core_count / count, end = (i + 1) * core_count / count;
 
 		give(division, members[i], cores + first, max_size(end - first, 1));
-		division->claimants[members[i]].shares = count > core_count;
+		division->requests[members[i]].is_oversubscribed = count > core_count;
 	}
 }
 
@@ -314,15 +312,15 @@ static int cut(const struct division *division, struct zone *zone)
 	return 0;
 }
 
-/* One whose own cores are all outside the pool wants the nearest that are in it. */
-static void adjust_wishes(const struct division *division)
+/* A request with no preferred core in the pool prefers the nearest ones that are in it. */
+static void redirect_to_pool(const struct division *division)
 {
 	for (size_t i = 0; i < division->count; i++) {
-		struct claimant *claimant = &division->claimants[i];
+		struct core_request *request = &division->requests[i];
 
-		if (cpuset_first_shared(&claimant->near, division->pool) < 0)
-			locality_nearest_among(division->topology, claimant->node, division->pool,
-					       &claimant->near);
+		if (cpuset_first_shared(&request->near, division->pool) < 0)
+			locality_nearest_among(division->topology, request->node, division->pool,
+					       &request->near);
 	}
 }
 
@@ -330,7 +328,7 @@ static int divide(struct division *division)
 {
 	int r;
 
-	adjust_wishes(division);
+	redirect_to_pool(division);
 	list_cores(division);
 	r = find_zones(division);
 	if (r < 0)
@@ -339,7 +337,7 @@ static int divide(struct division *division)
 		share_out(division, zone);
 	for (size_t i = 0; i < division->count; i++)
 		if (!division->totals[i])
-			provide_for(division, i);
+			grant_first_core(division, i);
 	zone_foreach (zone, division)
 		if (r == 0)
 			r = cut(division, zone);
@@ -347,12 +345,12 @@ static int divide(struct division *division)
 }
 
 int cores_divide(const struct gputopo_topology *topology, const struct cpuset *pool,
-		 struct claimant *claimants, size_t count)
+		 struct core_request *requests, size_t count)
 {
 	AUTO_FREE struct core *cores = calloc(cpuset_count(pool) + 1, sizeof(*cores));
 	AUTO_FREE struct zone *zones = calloc(topology->nodes.count + 1, sizeof(*zones));
 	AUTO_FREE size_t *numbers = calloc(2 * count, sizeof(*numbers));
-	struct division division = { topology, pool,  claimants,	count,
+	struct division division = { topology, pool,  requests,		count,
 				     cores,    zones, .totals = numbers };
 	int r;
 

@@ -11,16 +11,16 @@
 /* What an entry that names a GPU for the second time does. */
 enum repeat { REPEAT_SKIPPED, REPEAT_ENDS_LIST, REPEAT_EMPTIES_LIST };
 
-struct dialect {
+struct mask_syntax {
 	const char *variable;
 	int base; /* of an index, as for strtoul() */
 	enum repeat repeat;
 };
 
-static const struct dialect cuda_dialect = { CUDA_MASK, 10, REPEAT_EMPTIES_LIST },
-			    rocr_dialect = { ROCR_MASK, 0, REPEAT_ENDS_LIST },
-			    hip_dialect = { HIP_MASK, 10, REPEAT_SKIPPED },
-			    hip_as_cuda_dialect = { CUDA_MASK, 10, REPEAT_SKIPPED };
+static const struct mask_syntax cuda_syntax = { CUDA_MASK, 10, REPEAT_EMPTIES_LIST },
+				rocr_syntax = { ROCR_MASK, 0, REPEAT_ENDS_LIST },
+				hip_syntax = { HIP_MASK, 10, REPEAT_SKIPPED },
+				hip_as_cuda_syntax = { CUDA_MASK, 10, REPEAT_SKIPPED };
 
 static bool has(const struct gpu_list *list, const struct gpu *gpu)
 {
@@ -46,7 +46,7 @@ static bool next_entry(const char **mask, char entry[ENTRY_MAX])
 }
 
 /* A MIG instance also goes by "MIG-GPU-uuid/gi/ci", and the first by its card's UUID. */
-static bool answers_to(const struct gpu *gpu, const char *entry)
+static bool matches_uuid(const struct gpu *gpu, const char *entry)
 {
 	const struct descriptor *own = &gpu->accel->descriptors[SOURCE_LOADED],
 				*card = gpu->accel->pci->card;
@@ -89,7 +89,7 @@ static struct gpu *find(const struct gpu_list *list, const char *entry, int base
 	if (*entry >= '0' && *entry <= '9')
 		return *end ? NULL : at_index(list, index);
 	for (size_t i = 0; strlen(entry) > strlen("GPU-") && i < list->count; i++) {
-		if (!answers_to(list->gpus[i], entry))
+		if (!matches_uuid(list->gpus[i], entry))
 			continue;
 		if (found)
 			return NULL;
@@ -104,76 +104,77 @@ static bool is_word_for_none(const char *mask)
 	       strcasecmp(mask, "none") == 0;
 }
 
-#define COMPLAIN(sight, ...)   \
-	(*(sight)->complaint ? \
-		 0 :           \
-		 snprintf((sight)->complaint, sizeof((sight)->complaint), __VA_ARGS__))
+#define MASK_ERROR(visible, ...)  \
+	(*(visible)->mask_error ? \
+		 0 :              \
+		 snprintf((visible)->mask_error, sizeof((visible)->mask_error), __VA_ARGS__))
 
-static void explain_losses(const struct gpu_list *before, const struct gpu_list *after,
-			   const char *variable)
+static void note_masked_out(const struct gpu_list *before, const struct gpu_list *after,
+			    const char *variable)
 {
 	for (size_t i = 0; i < before->count; i++)
 		if (!has(after, before->gpus[i]))
-			snprintf(before->gpus[i]->why_not, WHY_MAX, "%s leaves it out", variable);
+			snprintf(before->gpus[i]->unusable_reason, REASON_MAX, "%s leaves it out",
+				 variable);
 }
 
 /* outer is what a mask that was applied first says, or NULL. */
-static void apply(struct sight *sight, struct gpu_list *list, const struct dialect *dialect,
-		  const char *mask, const char *outer)
+static void apply(struct visible_gpus *visible, struct gpu_list *list,
+		  const struct mask_syntax *syntax, const char *mask, const char *outer)
 {
 	const struct gpu_list before = *list;
 	char entry[ENTRY_MAX];
 
 	list->count = 0;
 	for (const char *rest = is_word_for_none(mask) ? "" : mask; next_entry(&rest, entry);) {
-		struct gpu *gpu = find(&before, entry, dialect->base);
+		struct gpu *gpu = find(&before, entry, syntax->base);
 
 		if (gpu && !has(list, gpu)) {
 			list->gpus[list->count++] = gpu;
 		} else if (!gpu && outer) {
-			COMPLAIN(sight,
-				 "%s=%.80s counts from 0 among the %zu that " ROCR_MASK
-				 "=%.80s leaves, so \"%s\" names no GPU",
-				 dialect->variable, mask, before.count, outer, entry);
+			MASK_ERROR(visible,
+				   "%s=%.80s counts from 0 among the %zu that " ROCR_MASK
+				   "=%.80s leaves, so \"%s\" names no GPU",
+				   syntax->variable, mask, before.count, outer, entry);
 			break;
 		} else if (!gpu) {
-			COMPLAIN(
-				sight,
+			MASK_ERROR(
+				visible,
 				"in %s=%.160s, \"%s\" is not one of the %zu GPUs that this process may open, so the list ends there",
-				dialect->variable, mask, entry, before.count);
+				syntax->variable, mask, entry, before.count);
 			break;
-		} else if (dialect->repeat != REPEAT_SKIPPED) {
-			COMPLAIN(sight, "%s=%.160s names %s twice, %s", dialect->variable, mask,
-				 gpu->accel->id,
-				 dialect->repeat == REPEAT_ENDS_LIST ? "so the list ends there" :
-								       "which CUDA refuses");
-			list->count = dialect->repeat == REPEAT_ENDS_LIST ? list->count : 0;
+		} else if (syntax->repeat != REPEAT_SKIPPED) {
+			MASK_ERROR(visible, "%s=%.160s names %s twice, %s", syntax->variable, mask,
+				   gpu->accel->id,
+				   syntax->repeat == REPEAT_ENDS_LIST ? "so the list ends there" :
+									"which CUDA refuses");
+			list->count = syntax->repeat == REPEAT_ENDS_LIST ? list->count : 0;
 			break;
 		}
 	}
-	explain_losses(&before, list, dialect->variable);
+	note_masked_out(&before, list, syntax->variable);
 }
 
 /* HIP's mask, or failing that CUDA's, counts in what ROCr's has left. */
-static void apply_rocm(struct sight *sight, variable_fn get, struct gpu_list *list)
+static void apply_rocm(struct visible_gpus *visible, variable_fn get, struct gpu_list *list)
 {
 	const char *rocr = get(ROCR_MASK), *hip = get(HIP_MASK), *cuda = get(CUDA_MASK);
 	bool has_cuda_gpus = false;
 
-	gpu_foreach (gpu, sight)
+	gpu_foreach (gpu, visible)
 		has_cuda_gpus |= gpu->runtime == RUNTIME_CUDA;
-	sight->is_masked[RUNTIME_ROCM] = rocr || (hip && *hip) || (cuda && *cuda);
+	visible->is_masked[RUNTIME_ROCM] = rocr || (hip && *hip) || (cuda && *cuda);
 	if (rocr)
-		apply(sight, list, &rocr_dialect, rocr, NULL);
+		apply(visible, list, &rocr_syntax, rocr, NULL);
 	if (list->count && hip && *hip)
-		apply(sight, list, &hip_dialect, hip, rocr);
+		apply(visible, list, &hip_syntax, hip, rocr);
 	else if (list->count && cuda && *cuda)
-		apply(sight, list, &hip_as_cuda_dialect, cuda, rocr);
+		apply(visible, list, &hip_as_cuda_syntax, cuda, rocr);
 	if (hip && *hip && cuda && strcmp(hip, cuda) != 0 && !has_cuda_gpus)
-		COMPLAIN(sight,
-			 HIP_MASK "=%.80s and " CUDA_MASK
-				  "=%.80s differ, and HIP obeys only the first",
-			 hip, cuda);
+		MASK_ERROR(visible,
+			   HIP_MASK "=%.80s and " CUDA_MASK
+				    "=%.80s differ, and HIP obeys only the first",
+			   hip, cuda);
 }
 
 bool masks_count_tiles(variable_fn get)
@@ -214,38 +215,40 @@ static bool open_tiles(const struct gpu_list *list, const char *entry, bool coun
 }
 
 /* It filters, and never reorders. */
-static void apply_level_zero(struct sight *sight, variable_fn get, struct gpu_list *list)
+static void apply_level_zero(struct visible_gpus *visible, variable_fn get, struct gpu_list *list)
 {
 	const char *mask = get(ZE_MASK) ? get(ZE_MASK) : "";
 	const struct gpu_list before = *list;
 	char entry[ENTRY_MAX];
 
-	sight->is_masked[RUNTIME_LEVEL_ZERO] = *mask;
+	visible->is_masked[RUNTIME_LEVEL_ZERO] = *mask;
 	for (size_t i = 0; i < list->count; i++) {
 		list->gpus[i]->tiles = tiles_of(list->gpus[i]);
 		list->gpus[i]->open_tiles = *mask ? 0 : (1U << list->gpus[i]->tiles) - 1;
 	}
 	for (const char *rest = mask; next_entry(&rest, entry);)
 		if (!open_tiles(list, entry, masks_count_tiles(get)))
-			COMPLAIN(sight, "in " ZE_MASK "=%.160s, \"%s\" names no %s", mask, entry,
-				 masks_count_tiles(get) ? "tile; card.tile needs " ZE_HIERARCHY
-							  "=COMPOSITE" :
-							  "card or tile");
+			MASK_ERROR(visible, "in " ZE_MASK "=%.160s, \"%s\" names no %s", mask,
+				   entry,
+				   masks_count_tiles(get) ? "tile; card.tile needs " ZE_HIERARCHY
+							    "=COMPOSITE" :
+							    "card or tile");
 	list->count = 0;
 	for (size_t i = 0; i < before.count; i++)
 		if (before.gpus[i]->open_tiles)
 			list->gpus[list->count++] = before.gpus[i];
-	explain_losses(&before, list, ZE_MASK);
+	note_masked_out(&before, list, ZE_MASK);
 }
 
-void masks_apply(struct sight *sight, enum runtime runtime, variable_fn get, struct gpu_list *list)
+void masks_apply(struct visible_gpus *visible, enum runtime runtime, variable_fn get,
+		 struct gpu_list *list)
 {
 	if (runtime == RUNTIME_ROCM)
-		apply_rocm(sight, get, list);
+		apply_rocm(visible, get, list);
 	if (runtime == RUNTIME_LEVEL_ZERO)
-		apply_level_zero(sight, get, list);
+		apply_level_zero(visible, get, list);
 	if (runtime == RUNTIME_CUDA && get(CUDA_MASK)) {
-		sight->is_masked[runtime] = true;
-		apply(sight, list, &cuda_dialect, get(CUDA_MASK), NULL);
+		visible->is_masked[runtime] = true;
+		apply(visible, list, &cuda_syntax, get(CUDA_MASK), NULL);
 	}
 }

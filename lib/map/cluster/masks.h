@@ -11,7 +11,8 @@ struct gpu_list {
 };
 
 /* Leaves in the list those that are visible, in the runtime's order, and tells the rest why not. */
-void masks_apply(struct sight *sight, enum runtime runtime, variable_fn get, struct gpu_list *list);
+void masks_apply(struct visible_gpus *visible, enum runtime runtime, variable_fn get,
+		 struct gpu_list *list);
 
 /* Whether Level Zero counts tiles, and not cards. */
 bool masks_count_tiles(variable_fn get);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/map/cluster/model.h"
 
-bool situation_keeps_mask(const struct situation *situation)
+bool plan_keeps_mask(const struct plan_inputs *inputs)
 {
-	return situation->settings->keep_mask == KEEP_MASK_AUTO ?
-		       situation->launch.launcher == LAUNCHER_TORCHRUN :
-		       situation->settings->keep_mask == KEEP_MASK_ON;
+	return inputs->settings->keep_mask == KEEP_MASK_AUTO ?
+		       inputs->launch.launcher == LAUNCHER_TORCHRUN :
+		       inputs->settings->keep_mask == KEEP_MASK_ON;
 }
 
 struct cpuset accel_near_cpus(const struct gputopo_accel *accel)
@@ -16,7 +16,7 @@ struct cpuset accel_near_cpus(const struct gputopo_accel *accel)
 	return cpus;
 }
 
-const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_field field)
+const char *accel_known_text(const struct gputopo_accel *accel, enum gputopo_field field)
 {
 	for (enum source source = SOURCE_LOADED; source < SOURCES; source++)
 		if (accel->descriptors[source].values[field].known)

@@ -13,7 +13,7 @@
 #define HIP_MASK "HIP_VISIBLE_DEVICES"
 #define ZE_MASK "ZE_AFFINITY_MASK"
 #define ZE_HIERARCHY "ZE_FLAT_DEVICE_HIERARCHY"
-#define WHY_MAX 200
+#define REASON_MAX 200
 
 enum runtime { RUNTIME_NONE, RUNTIME_CUDA, RUNTIME_ROCM, RUNTIME_LEVEL_ZERO, RUNTIMES };
 
@@ -22,29 +22,29 @@ struct gpu {
 	enum runtime runtime;
 	const char *uuid; /* or NULL */
 	int index; /* in its runtime without a mask; UNKNOWN if it cannot be opened */
-	int position; /* there with the masks; UNKNOWN if it is hidden */
+	int position; /* its index with the masks applied; UNKNOWN if hidden */
 	unsigned int tiles, open_tiles; /* how many Level Zero has, and as bits those in the mask */
-	char why_not[WHY_MAX]; /* empty if it is visible */
+	char unusable_reason[REASON_MAX]; /* empty if it is visible */
 };
 
-struct sight {
+struct visible_gpus {
 	struct gpu *gpus; /* all of them, in PCI order */
 	size_t count;
 	bool is_masked[RUNTIMES];
 	bool cuda_in_pci_order;
-	char complaint[ERROR_MAX]; /* of the first mask with a bad entry; or empty */
+	char mask_error[ERROR_MAX]; /* of the first mask with a bad entry; or empty */
 };
 
-/* All that a plan depends on. */
-struct situation {
+/* Everything that a plan depends on. */
+struct plan_inputs {
 	const struct gputopo_topology *topology;
 	const struct settings *settings;
 	variable_fn get;
 	struct launch launch;
-	struct sight sight;
-	struct cpuset cpus, memory_nodes; /* that it may use */
-	bool cpus_are_own; /* the launcher gave them to this rank, and others to the rest */
-	size_t launchers_cores; /* then, those that it had to give */
+	struct visible_gpus visible;
+	struct cpuset cpus, memory_nodes; /* that the process may use */
+	bool bound_by_launcher; /* the launcher gave each rank its own CPUs */
+	size_t launcher_cores; /* if so, the cores in the launcher's own affinity */
 };
 
 struct gputopo_binding {
@@ -55,18 +55,19 @@ struct gputopo_binding {
 	size_t threads;
 	size_t sharers; /* the ranks on its GPU, itself among them */
 	bool shares_cores, keeps_cpus;
-	bool is_recalled; /* from the environment that gpu-topo run left */
+	bool is_inherited; /* from the environment that gpu-topo run left */
 	bool is_far; /* none of its CPUs is near any of its GPUs */
 	struct vector variables; /* names and values in turn */
 };
 
-bool situation_keeps_mask(const struct situation *situation);
+bool plan_keeps_mask(const struct plan_inputs *inputs);
 
 /* The CPUs near the accelerator: all of them, if its place is unknown. */
 struct cpuset accel_near_cpus(const struct gputopo_accel *accel);
 
-/* What a source has said so far; NULL if none has. */
-const char *accel_text_so_far(const struct gputopo_accel *accel, enum gputopo_field field);
+/* The field from the sources that have started, without starting more; or NULL. */
+const char *accel_known_text(const struct gputopo_accel *accel, enum gputopo_field field);
 
-#define gpu_foreach(each, sight) \
-	for (struct gpu *each = (sight)->gpus; (each) < (sight)->gpus + (sight)->count; (each)++)
+#define gpu_foreach(each, visible)                                                            \
+	for (struct gpu *each = (visible)->gpus; (each) < (visible)->gpus + (visible)->count; \
+	     (each)++)

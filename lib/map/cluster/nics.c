@@ -65,14 +65,14 @@ static size_t choose(const struct gputopo_topology *topology, const struct vecto
 	int nearest = INT_MAX;
 
 	vector_foreach (nic, fast) {
-		int rank = path_rank(topology, end, end_of_nic(nic));
+		int distance = path_distance(topology, end, end_of_nic(nic));
 
-		if (rank < nearest)
+		if (distance < nearest)
 			*equals = 0;
-		if (rank < nearest || (rank == nearest && uses[nic_index] < uses[best]))
+		if (distance < nearest || (distance == nearest && uses[nic_index] < uses[best]))
 			best = nic_index;
-		nearest = rank < nearest ? rank : nearest;
-		*equals += rank == nearest;
+		nearest = distance < nearest ? distance : nearest;
+		*equals += distance == nearest;
 	}
 	return best;
 }
@@ -90,7 +90,7 @@ int nics_spread(const struct gputopo_topology *topology, const struct vector *fa
 		chosen[i] = NULL;
 		choose(topology, fast, uses, ends[i], &equals[i]);
 	}
-	/* Those with the least choice go first. */
+	/* Ends with the fewest candidates choose first. */
 	for (size_t choices = 1; choices <= fast->count; choices++) {
 		for (size_t i = 0; i < count; i++) {
 			size_t best;

@@ -13,7 +13,7 @@
 #define SHARERS_VARIABLE "GPUTOPO_RANK_SHARERS"
 
 struct writer {
-	const struct situation *situation;
+	const struct plan_inputs *inputs;
 	struct gputopo_binding *binding;
 	bool out_of_memory;
 };
@@ -45,7 +45,7 @@ PRINTF(3, 4) static void put(struct writer *writer, const char *name, const char
 }
 
 #define PUT_UNLESS_SET(writer, name, ...) \
-	((writer)->situation->get(name) ? (void)0 : put(writer, name, __VA_ARGS__))
+	((writer)->inputs->get(name) ? (void)0 : put(writer, name, __VA_ARGS__))
 
 static bool has_put(const struct writer *writer, const char *name)
 {
@@ -56,29 +56,30 @@ static bool has_put(const struct writer *writer, const char *name)
 }
 
 /* The partitions of one of AMD's cards share a UUID. */
-static bool has_own_uuid(const struct sight *sight, const struct gpu *own)
+static bool has_own_uuid(const struct visible_gpus *visible, const struct gpu *own)
 {
-	gpu_foreach (gpu, sight)
+	gpu_foreach (gpu, visible)
 		if (!own->uuid || (gpu != own && gpu->uuid && strcmp(gpu->uuid, own->uuid) == 0))
 			return false;
 	return text_starts_with(own->uuid, "GPU-") || text_starts_with(own->uuid, "MIG-");
 }
 
-static const struct gpu *gpu_of(const struct sight *sight, const struct gputopo_accel *accel)
+static const struct gpu *gpu_of(const struct visible_gpus *visible,
+				const struct gputopo_accel *accel)
 {
 	/* Those that have a PCI function come first, in the same order. */
-	return &sight->gpus[strtoul(accel->id + strlen("gpu"), NULL, 10)];
+	return &visible->gpus[strtoul(accel->id + strlen("gpu"), NULL, 10)];
 }
 
 /* A list does not mix UUIDs and indices. */
-static bool goes_by_uuid(const struct writer *writer, enum runtime runtime)
+static bool can_use_uuids(const struct writer *writer, enum runtime runtime)
 {
-	const struct sight *sight = &writer->situation->sight;
+	const struct visible_gpus *visible = &writer->inputs->visible;
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &writer->binding->accels)
-		if (gpu_of(sight, accel)->runtime == runtime &&
-		    !has_own_uuid(sight, gpu_of(sight, accel)))
+		if (gpu_of(visible, accel)->runtime == runtime &&
+		    !has_own_uuid(visible, gpu_of(visible, accel)))
 			return false;
 	return true;
 }
@@ -87,22 +88,22 @@ static void put_cuda(struct writer *writer, const struct gpu *own)
 {
 	const struct descriptor *loaded = &own->accel->descriptors[SOURCE_LOADED],
 				*card = own->accel->pci->card;
-	const struct sight *sight = &writer->situation->sight;
+	const struct visible_gpus *visible = &writer->inputs->visible;
 	int index = 0;
 
-	if (goes_by_uuid(writer, RUNTIME_CUDA)) {
+	if (can_use_uuids(writer, RUNTIME_CUDA)) {
 		put(writer, CUDA_MASK, "%s", own->uuid);
 	} else if (own->accel->partition >= 0 && card && card->values[GPUTOPO_FIELD_UUID].known) {
 		put(writer, CUDA_MASK, "MIG-%s/%d/%d", card->values[GPUTOPO_FIELD_UUID].text,
 		    (int)descriptor_number(loaded, GPUTOPO_FIELD_MIG_GPU_INSTANCE),
 		    (int)descriptor_number(loaded, GPUTOPO_FIELD_MIG_COMPUTE_INSTANCE));
 	} else {
-		gpu_foreach (gpu, sight)
+		gpu_foreach (gpu, visible)
 			index += gpu->runtime == RUNTIME_CUDA && gpu->index >= 0 &&
 				 gpu->index < own->index && gpu->accel->partition <= 0 &&
 				 gpu->accel->pci != own->accel->pci;
 		put(writer, CUDA_MASK, "%d", index);
-		if (sight->cuda_in_pci_order && !has_put(writer, CUDA_ORDER))
+		if (visible->cuda_in_pci_order && !has_put(writer, CUDA_ORDER))
 			PUT_UNLESS_SET(writer, CUDA_ORDER, "PCI_BUS_ID");
 	}
 }
@@ -111,9 +112,9 @@ static void put_cuda(struct writer *writer, const struct gpu *own)
 static void put_rocm(struct writer *writer, const struct gpu *own, size_t position,
 		     bool has_cuda_gpu)
 {
-	const variable_fn get = writer->situation->get;
+	const variable_fn get = writer->inputs->get;
 
-	if (goes_by_uuid(writer, RUNTIME_ROCM))
+	if (can_use_uuids(writer, RUNTIME_ROCM))
 		put(writer, ROCR_MASK, "%s", own->uuid);
 	else
 		put(writer, ROCR_MASK, "%d", own->index);
@@ -127,10 +128,10 @@ static void put_rocm(struct writer *writer, const struct gpu *own, size_t positi
 
 static void put_level_zero(struct writer *writer, const struct gpu *own)
 {
-	const bool counts_tiles = masks_count_tiles(writer->situation->get);
+	const bool counts_tiles = masks_count_tiles(writer->inputs->get);
 	unsigned int before = 0;
 
-	gpu_foreach (gpu, &writer->situation->sight)
+	gpu_foreach (gpu, &writer->inputs->visible)
 		before += gpu < own ? gpu->tiles : 0;
 	if (!counts_tiles && own->open_tiles == (1U << own->tiles) - 1) {
 		put(writer, ZE_MASK, "%d", own->index);
@@ -146,15 +147,15 @@ static void put_level_zero(struct writer *writer, const struct gpu *own)
 
 static void put_masks(struct writer *writer)
 {
-	const struct sight *sight = &writer->situation->sight;
+	const struct visible_gpus *visible = &writer->inputs->visible;
 	const struct gputopo_accel *accel;
 	size_t rocm_gpus = 0;
 	bool has_cuda_gpu = false;
 
 	vector_foreach (accel, &writer->binding->accels)
-		has_cuda_gpu |= gpu_of(sight, accel)->runtime == RUNTIME_CUDA;
+		has_cuda_gpu |= gpu_of(visible, accel)->runtime == RUNTIME_CUDA;
 	vector_foreach (accel, &writer->binding->accels) {
-		const struct gpu *gpu = gpu_of(sight, accel);
+		const struct gpu *gpu = gpu_of(visible, accel);
 
 		if (gpu->runtime == RUNTIME_CUDA)
 			put_cuda(writer, gpu);
@@ -216,12 +217,12 @@ static void put_record(struct writer *writer)
 		put(writer, DEVICES_VARIABLE, "%s", "");
 }
 
-int variables_choose(const struct situation *situation, struct gputopo_binding *binding)
+int variables_choose(const struct plan_inputs *inputs, struct gputopo_binding *binding)
 {
-	struct writer writer = { situation, binding };
+	struct writer writer = { inputs, binding };
 	const struct gputopo_nic *nic;
 
-	if (!situation_keeps_mask(situation))
+	if (!plan_keeps_mask(inputs))
 		put_masks(&writer);
 	if (binding->threads)
 		PUT_UNLESS_SET(&writer, "OMP_NUM_THREADS", "%zu", binding->threads);
@@ -232,7 +233,7 @@ int variables_choose(const struct situation *situation, struct gputopo_binding *
 	if (binding->launch.launcher == LAUNCHER_TORCHRUN && has_put(&writer, "OMP_PLACES"))
 		PUT_UNLESS_SET(&writer, "OMP_PROC_BIND", "false");
 	vector_foreach (nic, &binding->nics)
-		if (situation->settings->nic_variables && nic->name)
+		if (inputs->settings->nic_variables && nic->name)
 			put_nic(&writer, nic);
 	put_record(&writer);
 	return writer.out_of_memory ? error_no_memory() : 0;
@@ -249,34 +250,34 @@ size_t variables_sharers(variable_fn get, const struct launch *launch)
 		       0;
 }
 
-int variables_recall(const struct situation *situation, struct gputopo_binding *binding)
+int variables_read_binding(const struct plan_inputs *inputs, struct gputopo_binding *binding)
 {
-	const char *devices = situation->get(DEVICES_VARIABLE),
-		   *cpus = situation->get(RANK_CPUS_VARIABLE);
+	const char *devices = inputs->get(DEVICES_VARIABLE),
+		   *cpus = inputs->get(RANK_CPUS_VARIABLE);
 	const struct gputopo_nic *nic;
 	int r = 0;
 
-	binding->sharers = variables_sharers(situation->get, &situation->launch);
+	binding->sharers = variables_sharers(inputs->get, &inputs->launch);
 	if (!binding->sharers || !devices || !cpus)
 		return 0;
-	/* What the program has hidden or given up since is no longer its own. */
-	gpu_foreach (gpu, &situation->sight)
+	/* The record is stale if the program has since narrowed its mask or affinity. */
+	gpu_foreach (gpu, &inputs->visible)
 		if (text_lists(devices, gpu->accel->id) && gpu->position < 0)
 			return 0;
 	if (!cpuset_parse_list(cpus, &binding->cpus) ||
-	    !cpuset_contains(&situation->cpus, &binding->cpus)) {
-		binding->cpus = situation->cpus;
-		cpuset_intersect(&binding->cpus, &situation->topology->cpus);
+	    !cpuset_contains(&inputs->cpus, &binding->cpus)) {
+		binding->cpus = inputs->cpus;
+		cpuset_intersect(&binding->cpus, &inputs->topology->cpus);
 	}
-	for (int position = 0; position < (int)situation->sight.count; position++)
-		gpu_foreach (gpu, &situation->sight)
+	for (int position = 0; position < (int)inputs->visible.count; position++)
+		gpu_foreach (gpu, &inputs->visible)
 			if (r == 0 && gpu->position == position &&
 			    text_lists(devices, gpu->accel->id))
 				r = vector_add(&binding->accels, gpu->accel);
-	vector_foreach (nic, &situation->topology->nics)
+	vector_foreach (nic, &inputs->topology->nics)
 		if (r == 0 && text_lists(devices, nic->id))
 			r = vector_add(&binding->nics, nic);
-	binding->launch = situation->launch;
-	binding->is_recalled = true;
+	binding->launch = inputs->launch;
+	binding->is_inherited = true;
 	return r < 0 ? r : 1;
 }

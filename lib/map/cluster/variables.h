@@ -4,10 +4,10 @@
 
 #include "lib/map/cluster/model.h"
 
-int variables_choose(const struct situation *situation, struct gputopo_binding *binding);
+int variables_choose(const struct plan_inputs *inputs, struct gputopo_binding *binding);
 
-/* 1 if gpu-topo run has bound this very rank already, with what it chose. */
-int variables_recall(const struct situation *situation, struct gputopo_binding *binding);
+/* Reads the binding that gpu-topo run recorded for this rank. 1 if there is one. */
+int variables_read_binding(const struct plan_inputs *inputs, struct gputopo_binding *binding);
 
-/* The ranks on this one's GPU, as run has said; or 0. */
+/* The number of ranks on this rank's GPU, as run recorded it; or 0. */
 size_t variables_sharers(variable_fn get, const struct launch *launch);

@@ -6,7 +6,7 @@
 
 #include "lib/base/text.h"
 
-#define REFUSE(why, ...) snprintf(why, WHY_MAX, __VA_ARGS__)
+#define REFUSE(why, ...) snprintf(why, REASON_MAX, __VA_ARGS__)
 
 /* A card's files under /dev/dri are for its screen, but for the render node of one not NVIDIA's. */
 static bool is_needed(const struct gputopo_accel *accel, const char *file)
@@ -17,7 +17,7 @@ static bool is_needed(const struct gputopo_accel *accel, const char *file)
 }
 
 /* Not open(), which would start the card. The device cgroup answers this too, with EPERM. */
-static void check_file(const char *file, char why[WHY_MAX])
+static void check_file(const char *file, char why[REASON_MAX])
 {
 	/* MIG's files are only read, and are made on demand. */
 	bool is_migs = text_starts_with(file, MIG_FILES);
@@ -33,7 +33,7 @@ static void check_file(const char *file, char why[WHY_MAX])
 		REFUSE(why, "%s does not exist; pass it to the container", file);
 }
 
-void access_forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
+void access_check(const struct gputopo_accel *accel, char why[REASON_MAX])
 {
 	const char *file;
 	bool any = false;
@@ -54,19 +54,21 @@ void access_forbid(const struct gputopo_accel *accel, char why[WHY_MAX])
 
 int access_describe(struct gputopo_topology *topology)
 {
-	CLEANUP(sight_clear) struct sight sight = { NULL };
+	CLEANUP(visible_gpus_clear) struct visible_gpus visible = { NULL };
 	struct gputopo_accel *accel;
-	int r = sight_take(topology, sight_variable, access_forbid, &sight);
+	int r = visible_gpus_find(topology, mask_variable, access_check, &visible);
 
 	vector_foreach (accel, &topology->accels) {
 		struct descriptor *verdict = &accel->descriptors[SOURCE_ACCESS];
-		const struct gpu *gpu = accel_index < sight.count ? &sight.gpus[accel_index] : NULL;
+		const struct gpu *gpu =
+			accel_index < visible.count ? &visible.gpus[accel_index] : NULL;
 
 		if (r < 0)
 			break;
 		descriptor_set_number(verdict, GPUTOPO_FIELD_USABLE, !gpu || gpu->position >= 0);
 		if (gpu)
-			descriptor_set_text(verdict, GPUTOPO_FIELD_UNUSABLE_REASON, gpu->why_not);
+			descriptor_set_text(verdict, GPUTOPO_FIELD_UNUSABLE_REASON,
+					    gpu->unusable_reason);
 		if (gpu && accel->descriptors[SOURCE_LOADED].values[GPUTOPO_FIELD_ROCM_INDEX].known)
 			descriptor_set_number(verdict, GPUTOPO_FIELD_HIP_INDEX, gpu->position);
 	}

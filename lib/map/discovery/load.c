@@ -140,7 +140,7 @@ static int name_the_input(int result, const char *name)
 	return error_set(result, "%.200s: %s", name ? name : "this machine", error_message());
 }
 
-static int lay_hint(const struct load *load, struct gputopo_topology *topology)
+static int apply_hint(const struct load *load, struct gputopo_topology *topology)
 {
 	struct gputopo_topology *hint;
 	int r = builder_new(&hint);
@@ -169,7 +169,7 @@ static int fill(const struct load *load, struct gputopo_topology *topology)
 			       load->input);
 
 	if (r == 0 && load->hint)
-		r = lay_hint(load, topology);
+		r = apply_hint(load, topology);
 	if (r == 0)
 		r = name_the_input(builder_finish(topology), load->input);
 	if (r < 0 || load->input)

@@ -75,19 +75,19 @@ static void run_nvml_for_mig(struct gputopo_topology *topology)
 }
 
 /* With the lock held. */
-static void run_for_sight(struct gputopo_topology *topology, bool order_matters)
+static void run_for_visible_gpus(struct gputopo_topology *topology, bool order_matters)
 {
-	if (sight_needs_nvml(topology, sight_variable))
+	if (visible_gpus_need_nvml(topology, mask_variable))
 		run(topology, SOURCE_NVML, sources[SOURCE_NVML].describe);
-	if (order_matters && sight_needs_cuda(topology, sight_variable))
+	if (order_matters && visible_gpus_need_cuda(topology, mask_variable))
 		run(topology, SOURCE_CUDA, sources[SOURCE_CUDA].describe);
 }
 
-void sources_start_for_sight(struct gputopo_topology *topology, bool order_matters)
+void sources_start_for_visible_gpus(struct gputopo_topology *topology, bool order_matters)
 {
 	FORK_SAFE_LOCKED(&topology->lock);
 
-	run_for_sight(topology, order_matters);
+	run_for_visible_gpus(topology, order_matters);
 }
 
 static void start(struct gputopo_topology *topology, enum source source)
@@ -97,7 +97,7 @@ static void start(struct gputopo_topology *topology, enum source source)
 	if (source == SOURCE_CUDA || source == SOURCE_OPENCL)
 		run_nvml_for_mig(topology);
 	if (source == SOURCE_ACCESS)
-		run_for_sight(topology, getenv(CUDA_MASK));
+		run_for_visible_gpus(topology, getenv(CUDA_MASK));
 	run(topology, source, sources[source].describe);
 }
 

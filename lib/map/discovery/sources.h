@@ -11,7 +11,7 @@ bool source_is_built(enum source source);
 const struct descriptor *source_ask(const struct gputopo_accel *accel, enum source source);
 
 /* Starts the drivers needed to know the visible GPUs, and with order_matters their order. */
-void sources_start_for_sight(struct gputopo_topology *topology, bool order_matters);
+void sources_start_for_visible_gpus(struct gputopo_topology *topology, bool order_matters);
 
 /* Starts OpenCL on a topology that nobody else has yet, and lets it add accelerators. */
 void source_add_opencl_devices(struct gputopo_topology *topology);

@@ -41,7 +41,7 @@ static int check(const struct gputopo_topology *topology, const struct gputopo_p
 	return 0;
 }
 
-/* What the machine itself says of a link stands. */
+/* The machine's own link values override the hint's. */
 static int place(struct gputopo_pci *own, const struct gputopo_pci *hinted)
 {
 	const struct link *link;
@@ -100,7 +100,7 @@ int hint_apply(const struct gputopo_topology *hint, struct gputopo_topology *top
 		matches += device != NULL;
 		gpus += pci_is_accelerator(hinted);
 		gpus_absent += pci_is_accelerator(hinted) && !device;
-		/* Below a root port and a switch's two ports, the machine's own word stands. */
+		/* A device that the machine already shows below a switch is not moved. */
 		if (!device || device->depth > 2)
 			continue;
 		r = place(device, hinted);

@@ -45,7 +45,7 @@ static void fold_card(struct gputopo_pci *gpu)
 		return;
 	if (top->devices_below > 1 || !could_be_on_card(top, gpu))
 		return;
-	/* A whole switch stays one for a snapshot to say, and is told apart by the GPU's slot. */
+	/* ROLE_SWITCH is kept for snapshots; the GPU's slot shows that it is on the card. */
 	if (top->role != ROLE_SWITCH)
 		top->role = gpu->parent->role = ROLE_ON_CARD;
 	gpu->slot = top;
@@ -78,7 +78,7 @@ void bridges_mark_hidden(struct gputopo_topology *topology)
 		has_bridges |= pci->class_code == CLASS_BRIDGE;
 		has_switches |= pci->depth > 2;
 	}
-	/* A hypervisor that only gives each device a root port says no more by that. */
+	/* A virtual root port per device tells nothing about the real tree. */
 	vector_foreach (pci, &topology->functions)
 		pci->tree_hidden =
 			pci->class_code != CLASS_BRIDGE &&

@@ -123,13 +123,13 @@ static int find_nearest_nics(const struct gputopo_topology *topology, struct gpu
 	int best = INT_MAX, r = 0;
 
 	vector_foreach (nic, &topology->nics) {
-		int rank = path_rank(topology, end_of_accel(accel), end_of_nic(nic));
+		int distance = path_distance(topology, end_of_accel(accel), end_of_nic(nic));
 
-		if (rank < best) {
-			best = rank;
+		if (distance < best) {
+			best = distance;
 			accel->nics.count = 0;
 		}
-		if (rank == best && r == 0)
+		if (distance == best && r == 0)
 			r = vector_push(&accel->nics, nic);
 	}
 	return r;

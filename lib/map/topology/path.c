@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/map/topology/bridges.h"
 
-/* Two ends, and where their ways up the tree meet. */
+/* Two ends and their lowest common ancestor. */
 struct walk {
 	const struct gputopo_topology *topology;
 	struct end ends[2];
@@ -164,7 +164,7 @@ static enum gputopo_pcie class_of(const struct walk *walk)
 }
 
 /* Without distances, a node in the same socket is still the nearer. */
-static int remoteness(const struct walk *walk)
+static int numa_distance(const struct walk *walk)
 {
 	const struct gputopo_node *a = topology_find_node(walk->topology, walk->ends[0].node);
 	const struct gputopo_node *b = topology_find_node(walk->topology, walk->ends[1].node);
@@ -175,13 +175,13 @@ static int remoteness(const struct walk *walk)
 	return a && b && a->package == b->package ? 1001 : 1002;
 }
 
-int path_rank(const struct gputopo_topology *topology, struct end a, struct end b)
+int path_distance(const struct gputopo_topology *topology, struct end a, struct end b)
 {
 	struct walk walk = walk_of(topology, a, b);
 	enum gputopo_pcie pcie = class_of(&walk);
 
 	if (pcie != GPUTOPO_PCIE_UNKNOWN)
-		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? remoteness(&walk) : 0);
+		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? numa_distance(&walk) : 0);
 	return share_root(&walk) ? 2 * GPUTOPO_PCIE_PHB : 2 * GPUTOPO_PCIE_NODE + 1;
 }
 

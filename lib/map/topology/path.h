@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The way between two places in a topology. */
+/* The path between two devices or NUMA nodes. */
 #pragma once
 
 #include "lib/map/topology/topology.h"
@@ -29,7 +29,7 @@ void path_visit_ports(const struct gputopo_topology *topology, struct end a, str
 		      void (*visit)(const struct gputopo_pci *port, void *data), void *data);
 
 /* Lower is nearer by PCIe. It also orders paths whose label is unknown. */
-int path_rank(const struct gputopo_topology *topology, struct end a, struct end b);
+int path_distance(const struct gputopo_topology *topology, struct end a, struct end b);
 
 /* "PIX" and so on; NULL if it is unknown. */
 const char *pcie_label(enum gputopo_pcie pcie);

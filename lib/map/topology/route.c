@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/map/topology/locality.h"
 
-/* Planning figures. They rank the routes, and promise nothing. */
+/* Estimates, used only to compare routes. */
 #define UNKNOWN_LINK 16000000000
 #define BETWEEN_NODES 20000000000
 #define PEERS_MAX 8

@@ -59,7 +59,7 @@ enum link_type {
 	LINK_NVSWITCH,
 	LINK_NVLINK_TO_CPU,
 	LINK_XGMI,
-	LINK_PEER_ALLOWED, /* these two are a driver's word on PCIe peer access */
+	LINK_PEER_ALLOWED, /* these two: the driver's verdict on PCIe peer access */
 	LINK_PEER_REFUSED,
 	LINK_TYPES
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/map/binding/situation.h"
+#include "lib/map/binding/plan-inputs.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -66,80 +66,81 @@ static bool slurm_gave_all_the_same(void)
 	return length && text_starts_with(masks, "0x");
 }
 
-/* A set narrower than the launcher's own is one that it has chosen for this rank. */
-static void judge_cpus(struct situation *situation)
+/* An affinity narrower than the launcher's means that the launcher bound this rank. */
+static void detect_launcher_binding(struct plan_inputs *inputs)
 {
-	const struct launch *launch = &situation->launch;
-	struct cpuset launchers = situation->topology->cpus;
+	const struct launch *launch = &inputs->launch;
+	struct cpuset launchers = inputs->topology->cpus;
 	pid_t launcher;
 
 	if (!launch->launcher || (launch->launcher == LAUNCHER_SLURM && slurm_gave_all_the_same()))
 		return;
 	launcher = find_launcher(launch->launcher);
 	if (launcher && cpuset_of_task(launcher, &launchers) == 0)
-		situation->cpus_are_own = !cpuset_contains(&situation->cpus, &launchers);
+		inputs->bound_by_launcher = !cpuset_contains(&inputs->cpus, &launchers);
 	else
-		situation->cpus_are_own = cpuset_count(&situation->cpus) * launch->ranks <=
-						  cpuset_count(&launchers) &&
-					  launch->ranks > 1;
-	situation->launchers_cores = cores_count(situation->topology, &launchers);
+		inputs->bound_by_launcher =
+			cpuset_count(&inputs->cpus) * launch->ranks <= cpuset_count(&launchers) &&
+			launch->ranks > 1;
+	inputs->launcher_cores = cores_count(inputs->topology, &launchers);
 }
 
-static int take_sight(struct situation *situation)
+static int find_visible_gpus(struct plan_inputs *inputs)
 {
-	const struct gputopo_topology *topology = situation->topology;
-	/* There is always the CPU, by way of which the topology can be locked. */
+	const struct gputopo_topology *topology = inputs->topology;
+	/* The CPU accelerator always exists, and has a non-const pointer for locking. */
 	struct gputopo_topology *own =
 		((struct gputopo_accel *)topology->accels.items[0])->topology;
 
-	if (situation->settings->backend != BACKEND_HOST)
-		sources_start_for_sight(own, situation->get(CUDA_MASK) ||
-						     situation_keeps_mask(situation));
+	if (inputs->settings->backend != BACKEND_HOST)
+		sources_start_for_visible_gpus(own,
+					       inputs->get(CUDA_MASK) || plan_keeps_mask(inputs));
 	{
 		FORK_SAFE_LOCKED(&own->lock);
 
-		return sight_take(topology, situation->get,
-				  topology->may_start ? access_forbid : NULL, &situation->sight);
+		return visible_gpus_find(topology, inputs->get,
+					 topology->may_start ? access_check : NULL,
+					 &inputs->visible);
 	}
 }
 
-static int fill(struct situation *situation, bool is_live)
+static int fill(struct plan_inputs *inputs, bool is_live)
 {
 	int r = 0;
 
-	situation->get = is_live ? process_variable : sight_variable;
-	situation->cpus = situation->topology->cpus;
-	memset(&situation->memory_nodes, 0xff, sizeof(situation->memory_nodes));
+	inputs->get = is_live ? process_variable : mask_variable;
+	inputs->cpus = inputs->topology->cpus;
+	memset(&inputs->memory_nodes, 0xff, sizeof(inputs->memory_nodes));
 	if (is_live) {
-		situation->memory_nodes = headroom_allowed_nodes();
-		r = cpuset_of_process(&situation->cpus);
+		inputs->memory_nodes = headroom_allowed_nodes();
+		r = cpuset_of_process(&inputs->cpus);
 	}
-	return r < 0 ? r : take_sight(situation);
+	return r < 0 ? r : find_visible_gpus(inputs);
 }
 
-int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings,
-			 struct situation *situation)
+int plan_inputs_of_process(const struct gputopo_topology *topology, const struct settings *settings,
+			   struct plan_inputs *inputs)
 {
 	int r;
 
-	*situation = (struct situation){ topology, settings };
-	r = launch_read(process_variable, &situation->launch);
+	*inputs = (struct plan_inputs){ topology, settings };
+	r = launch_read(process_variable, &inputs->launch);
 	if (r == 0)
-		r = fill(situation, true);
+		r = fill(inputs, true);
 	if (r == 0)
-		judge_cpus(situation);
+		detect_launcher_binding(inputs);
 	return r;
 }
 
-int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings,
-		     size_t ranks, bool is_live, struct situation *situation)
+int plan_inputs_of_job(const struct gputopo_topology *topology, const struct settings *settings,
+		       size_t ranks, bool is_live, struct plan_inputs *inputs)
 {
-	*situation = (struct situation){ topology, settings,
-					 .launch = { LAUNCHER_NONE, SIZE_MAX, ranks } };
-	return fill(situation, is_live);
+	*inputs = (struct plan_inputs){ topology, settings,
+					.launch = { LAUNCHER_NONE, SIZE_MAX, ranks } };
+	return fill(inputs, is_live);
 }
 
-void situation_clear(struct situation *situation)
+void plan_inputs_clear(struct plan_inputs *inputs)
 {
-	sight_clear(&situation->sight);
+	visible_gpus_clear(&inputs->visible);
 }

@@ -5,15 +5,15 @@
 #include "lib/map/cluster/plan.h"
 
 /* This process's launcher, CPUs, device files and variables. A driver starts only if needed. */
-int situation_of_process(const struct gputopo_topology *topology, const struct settings *settings,
-			 struct situation *situation);
+int plan_inputs_of_process(const struct gputopo_topology *topology, const struct settings *settings,
+			   struct plan_inputs *inputs);
 
 /* As if that many ranks were started from here. Unless it is live, only the masks are this
  * process's. */
-int situation_of_job(const struct gputopo_topology *topology, const struct settings *settings,
-		     size_t ranks, bool is_live, struct situation *situation);
+int plan_inputs_of_job(const struct gputopo_topology *topology, const struct settings *settings,
+		       size_t ranks, bool is_live, struct plan_inputs *inputs);
 
-void situation_clear(struct situation *situation);
+void plan_inputs_clear(struct plan_inputs *inputs);
 
 /* getenv(), as a variable_fn. */
 const char *process_variable(const char *name);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/map/cluster/sight.h"
+#include "lib/map/cluster/visible-gpus.h"
 
 #include <stdio.h>
 
 #include "lib/map/cluster/masks.h"
 
-const char *sight_variable(const char *name)
+const char *mask_variable(const char *name)
 {
 	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK,
 					     HIP_MASK,	ZE_MASK,    ZE_HIERARCHY };
@@ -28,7 +28,7 @@ static enum runtime runtime_of(const struct gputopo_accel *accel)
 }
 
 /* CUDA puts the fastest first, which among like cards is PCI order. */
-bool sight_needs_cuda(const struct gputopo_topology *topology, variable_fn get)
+bool visible_gpus_need_cuda(const struct gputopo_topology *topology, variable_fn get)
 {
 	const struct gputopo_accel *accel, *first = NULL;
 
@@ -44,7 +44,7 @@ bool sight_needs_cuda(const struct gputopo_topology *topology, variable_fn get)
 	return false;
 }
 
-bool sight_needs_nvml(const struct gputopo_topology *topology, variable_fn get)
+bool visible_gpus_need_nvml(const struct gputopo_topology *topology, variable_fn get)
 {
 	const struct gputopo_accel *accel;
 
@@ -56,7 +56,7 @@ bool sight_needs_nvml(const struct gputopo_topology *topology, variable_fn get)
 	return false;
 }
 
-/* Where the runtime lists it, if a source has said. */
+/* The runtime's index of the GPU; INT64_MAX if unknown. */
 static int64_t order_of(const struct gpu *gpu, bool by_cuda)
 {
 	const struct descriptor *descriptors = gpu->accel->descriptors;
@@ -71,14 +71,14 @@ static int64_t order_of(const struct gpu *gpu, bool by_cuda)
 	return index < 0 ? INT64_MAX : index;
 }
 
-static void list_runtime(const struct sight *sight, enum runtime runtime, bool by_cuda,
+static void list_runtime(const struct visible_gpus *visible, enum runtime runtime, bool by_cuda,
 			 struct gpu_list *list)
 {
 	list->count = 0;
-	gpu_foreach (gpu, sight) {
+	gpu_foreach (gpu, visible) {
 		size_t at = list->count;
 
-		if (gpu->runtime != runtime || *gpu->why_not)
+		if (gpu->runtime != runtime || *gpu->unusable_reason)
 			continue;
 		for (; at && order_of(list->gpus[at - 1], by_cuda) > order_of(gpu, by_cuda); at--)
 			list->gpus[at] = list->gpus[at - 1];
@@ -90,60 +90,62 @@ static void list_runtime(const struct sight *sight, enum runtime runtime, bool b
 }
 
 /* A CUDA that has started has applied its mask itself. */
-static void take_cudas_word(struct gpu_list *list)
+static void drop_hidden_by_cuda(struct gpu_list *list)
 {
 	while (order_of(list->gpus[list->count - 1], true) == INT64_MAX)
-		snprintf(list->gpus[--list->count]->why_not, WHY_MAX,
+		snprintf(list->gpus[--list->count]->unusable_reason, REASON_MAX,
 			 "CUDA does not offer it; check " CUDA_MASK);
 }
 
-static void look_through(struct sight *sight, enum runtime runtime, bool by_cuda, variable_fn get)
+static void apply_runtime_order(struct visible_gpus *visible, enum runtime runtime, bool by_cuda,
+				variable_fn get)
 {
 	struct gpu_list list;
 
-	list_runtime(sight, runtime, by_cuda, &list);
+	list_runtime(visible, runtime, by_cuda, &list);
 	if (!list.count)
 		return;
 	if (by_cuda && order_of(list.gpus[0], true) != INT64_MAX)
-		sight->cuda_in_pci_order = false;
-	if (by_cuda && !sight->cuda_in_pci_order && list.gpus[0]->accel->topology->may_start) {
-		sight->is_masked[runtime] = get(CUDA_MASK);
-		take_cudas_word(&list);
+		visible->cuda_in_pci_order = false;
+	if (by_cuda && !visible->cuda_in_pci_order && list.gpus[0]->accel->topology->may_start) {
+		visible->is_masked[runtime] = get(CUDA_MASK);
+		drop_hidden_by_cuda(&list);
 	} else {
-		masks_apply(sight, runtime, get, &list);
+		masks_apply(visible, runtime, get, &list);
 	}
 	for (size_t i = 0; i < list.count; i++)
 		list.gpus[i]->position = (int)i;
 }
 
-int sight_take(const struct gputopo_topology *topology, variable_fn get, forbid_fn forbid,
-	       struct sight *sight)
+int visible_gpus_find(const struct gputopo_topology *topology, variable_fn get,
+		      access_check_fn check_access, struct visible_gpus *visible)
 {
 	const struct gputopo_accel *accel;
 
-	*sight = (struct sight){ calloc(topology->accels.count, sizeof(struct gpu)),
-				 .cuda_in_pci_order = true };
-	if (!sight->gpus)
+	*visible = (struct visible_gpus){ calloc(topology->accels.count, sizeof(struct gpu)),
+					  .cuda_in_pci_order = true };
+	if (!visible->gpus)
 		return error_no_memory();
 	vector_foreach (accel, &topology->accels) {
-		struct gpu *gpu = &sight->gpus[sight->count];
+		struct gpu *gpu = &visible->gpus[visible->count];
 
 		if (!accel->pci)
 			continue;
 		*gpu = (struct gpu){ accel, runtime_of(accel),
-				     accel_text_so_far(accel, GPUTOPO_FIELD_UUID), UNKNOWN,
+				     accel_known_text(accel, GPUTOPO_FIELD_UUID), UNKNOWN,
 				     UNKNOWN };
-		if (forbid)
-			forbid(accel, gpu->why_not);
-		sight->count++;
+		if (check_access)
+			check_access(accel, gpu->unusable_reason);
+		visible->count++;
 	}
 	for (enum runtime runtime = 0; runtime < RUNTIMES; runtime++)
-		look_through(sight, runtime,
-			     runtime == RUNTIME_CUDA && sight_needs_cuda(topology, get), get);
+		apply_runtime_order(
+			visible, runtime,
+			runtime == RUNTIME_CUDA && visible_gpus_need_cuda(topology, get), get);
 	return 0;
 }
 
-void sight_clear(struct sight *sight)
+void visible_gpus_clear(struct visible_gpus *visible)
 {
-	free(steal(&sight->gpus));
+	free(steal(&visible->gpus));
 }
