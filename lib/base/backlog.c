@@ -15,7 +15,8 @@ struct backlog {
 	struct list tasks;
 	_Atomic(uint64_t) added, completed;
 	struct task *failed; /* the first whose failure may not have been returned */
-	bool is_running, has_thread, stopping;
+	_Atomic(uint64_t) runner; /* the thread that is in one of its tasks; or 0 */
+	bool has_thread, stopping;
 	pthread_t thread;
 };
 
@@ -69,11 +70,11 @@ static void run_next(struct backlog *backlog)
 	struct task *task = container_of(backlog->tasks.next, struct task, entry);
 
 	list_remove(&task->entry);
-	backlog->is_running = true;
+	backlog->runner = thread_serial();
 	pthread_mutex_unlock(&backlog->lock);
 	failure_keep(&task->failure, task->function(task->data));
 	pthread_mutex_lock(&backlog->lock);
-	backlog->is_running = false;
+	backlog->runner = 0;
 	backlog->completed++;
 	pthread_cond_broadcast(&backlog->changed);
 	if (task->failure.code && (!backlog->failed || backlog->failed->was_returned)) {
@@ -90,7 +91,7 @@ static void *work(void *data)
 	LOCKED(&backlog->lock);
 
 	while (!backlog->stopping) {
-		if (backlog->is_running || list_empty(&backlog->tasks) || !background_enter()) {
+		if (backlog->runner || list_empty(&backlog->tasks) || !background_enter()) {
 			pthread_cond_wait(&backlog->changed, &backlog->lock);
 			continue;
 		}
@@ -128,7 +129,7 @@ static void complete(struct backlog *backlog, uint64_t number)
 	LOCKED(&backlog->lock);
 
 	while (backlog->completed < number) {
-		if (backlog->is_running)
+		if (backlog->runner)
 			pthread_cond_wait(&backlog->changed, &backlog->lock);
 		else
 			run_next(backlog);
@@ -187,8 +188,10 @@ int task_poll(struct task *task)
 
 int task_wait(struct task *task)
 {
-	int r;
+	int r = task_poll(task);
 
+	if (r == 0 && task->backlog->runner == thread_serial())
+		return error_set(-EDEADLK, "it is in use by work that follows this copy");
 	complete(task->backlog, task->number);
 	r = task_poll(task);
 	return r < 0 ? r : 0;

@@ -33,6 +33,8 @@ int backlog_take_failure(struct backlog *backlog);
 
 /* 1 if it has succeeded, 0 if it is not done, or its failure. */
 int task_poll(struct task *task);
+
+/* Fails with -EDEADLK from inside an earlier task of its backlog. */
 int task_wait(struct task *task);
 
 /* Whether it is done within that time. */

@@ -116,6 +116,25 @@ START_TEST(staging_memory_is_bounded)
 	ck_assert_uint_le(fake_cuda_registered_bytes(), 4 * MIB);
 }
 
+START_TEST(a_copy_that_does_not_block_never_waits_for_a_free_behind_it)
+{
+	struct gputopo_buffer *from = new_buffer(60 * MIB), *rest = new_buffer(4 * MIB), *to;
+	struct gputopo_queue *far;
+	atomic_bool go = false;
+
+	OK(gputopo_queue_new(gpu(1), 0, &far));
+	OK(gputopo_buffer_new(far, MIB, 0, &to));
+	hold_until(rig.queue, &go);
+	/* A batch between GPUs needs memory on both. */
+	OK(gputopo_copy_pieces(
+		rig.queue,
+		&(struct gputopo_piece){ gputopo_place_in(to, 0), gputopo_place_in(from, 0), MIB },
+		1, GPUTOPO_ASYNC, NULL));
+	OK(gputopo_buffer_free(rest, rig.queue));
+	go = true;
+	FAILS(gputopo_queue_finish(rig.queue), -ENOMEM, "out of memory");
+}
+
 #define PART 4096
 
 START_TEST(a_failed_unmap_loses_nothing)
@@ -164,5 +183,6 @@ Suite *fault_suite(void)
 		     the_default_budget_is_half_of_what_is_free,
 		     a_region_makes_do_when_the_device_fills_before_its_budget,
 		     staging_memory_is_bounded, a_failed_unmap_loses_nothing,
-		     a_failed_copy_writes_nothing_after_it_returns);
+		     a_failed_copy_writes_nothing_after_it_returns,
+		     a_copy_that_does_not_block_never_waits_for_a_free_behind_it);
 }

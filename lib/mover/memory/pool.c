@@ -317,7 +317,8 @@ static int take_when_short(struct pool *pool, struct arena *own,
 		r = take_from_any(pool, NULL, request, true, buffer);
 	if (r == 0)
 		r = pool_trim(pool);
-	return r == 0 ? grow(pool, own, request, request->rounded, 0, buffer) : r;
+	/* A copy in a backlog cannot wait for what was freed behind it. */
+	return r == 0 || r == -EDEADLK ? grow(pool, own, request, request->rounded, 0, buffer) : r;
 }
 
 static int take_slowly(struct pool *pool, struct arena *arena, const struct block_request *request,

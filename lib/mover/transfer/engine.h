@@ -13,7 +13,6 @@ struct engine {
 	struct list idle_slots, idle_lanes;
 	size_t slots_taken;
 
-	atomic_bool cannot_pin_files;
 	atomic_bool warned_of_batch, warned_of_route;
 	atomic_bool knows_links;
 	_Atomic(uint64_t) bytes_by_route[GPUTOPO_ROUTE_STAGED + 1], batch_fallbacks;

@@ -37,18 +37,23 @@ static void map_for_asking(struct file_access *access)
 		file_end_access(access);
 }
 
-int file_begin_reading(struct file_access *access, uint64_t end)
+int file_check_end(struct file_access *access, uint64_t end)
 {
 	const int64_t size = file_size(access->file);
 
 	if (size < 0)
 		return (int)size;
 	access->size = (uint64_t)size;
-	if (end > access->size)
-		return ends_early(access->file, access->size, end);
-	if (!access->file->is_in_memory)
+	return end > access->size ? ends_early(access->file, access->size, end) : 0;
+}
+
+int file_begin_reading(struct file_access *access, uint64_t end)
+{
+	int r = file_check_end(access, end);
+
+	if (r == 0 && !access->file->is_in_memory)
 		map_for_asking(access);
-	return 0;
+	return r;
 }
 
 /* The kernel would send SIGXFSZ. */

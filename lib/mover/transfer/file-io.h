@@ -8,10 +8,13 @@
 struct file_access {
 	struct gputopo_file *file;
 	bool is_strict, is_durable;
-	uint64_t size; /* as it began */
+	uint64_t size; /* when it was last checked */
 	char *map; /* never touched, and only for asking what is cached; NULL if that is no use */
 	size_t map_size;
 };
+
+/* Fails if the file now ends before that. */
+int file_check_end(struct file_access *access, uint64_t end);
 
 /* For bytes before that end. The caller fills in the first three members. */
 int file_begin_reading(struct file_access *access, uint64_t end);

@@ -13,7 +13,7 @@ struct gputopo_file {
 	int direct_fd; /* with O_DIRECT; or -1 */
 	bool is_in_memory; /* as on tmpfs, so that no page is ever cold */
 	atomic_int refusal; /* the errno with which O_DIRECT was refused; or 0 */
-	atomic_bool warned;
+	atomic_bool warned, cannot_be_pinned;
 	int folder_fd; /* if we created it; or -1 */
 	atomic_bool name_is_durable;
 	/* A write around the cache shares it. Beside one, a write through the cache can be lost. */

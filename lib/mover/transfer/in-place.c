@@ -36,6 +36,7 @@ struct upload {
 	const struct transfer *transfer;
 	struct file_access *access;
 	struct gputopo_queue *lane;
+	uint64_t end; /* of what has been pinned */
 	struct window *window; /* that the device is reading */
 	struct leg *rest;
 	size_t rest_count, rest_capacity;
@@ -47,7 +48,7 @@ bool in_place_suits(const struct transfer *transfer)
 
 	return transfer->legs->from.is_file && place_needs_device(&transfer->legs->to) &&
 	       device->backend->pins_files && device->environment->settings.pinned_memory &&
-	       !engine_of(device)->cannot_pin_files && transfer_size(transfer) >= WINDOW_LEAST &&
+	       transfer_size(transfer) >= WINDOW_LEAST &&
 	       min_size(workers_count_cpus(&device->near), device->environment->settings.threads) <
 		       CPUS_ENOUGH;
 }
@@ -81,7 +82,8 @@ static bool is_worth_pinning(const struct upload *upload, const struct extent *e
 	struct engine *engine = engine_of(upload->transfer->device);
 
 	if (extent->size < max_size(WINDOW_LEAST, extent->segments * BYTES_FOR_EACH_COMMAND) ||
-	    engine->cannot_pin_files || !reaper_has_idle_moment(&engine->pools.reaper))
+	    upload->access->file->cannot_be_pinned ||
+	    !reaper_has_idle_moment(&engine->pools.reaper))
 		return false;
 	for (uint64_t at = extent->offset; at < extent->end; at += SAMPLE_STEP)
 		if (!file_is_cached(upload->access, at, 1))
@@ -116,9 +118,9 @@ static struct window *window_new(const struct upload *upload, uint64_t offset, s
 		return NULL;
 	madvise(window->base, size, MADV_DONTFORK);
 	if (BACKEND(device, pin, window->base, size, PIN_READ_ONLY, &window->pinning) < 0) {
-		log_info(&device->environment->log, "files are copied for %s, and not pinned: %s",
-			 device->id, error_message());
-		engine_of(device)->cannot_pin_files = true;
+		log_info(&device->environment->log, "%.400s is copied for %s, and not pinned: %s",
+			 upload->access->file->name, device->id, error_message());
+		upload->access->file->cannot_be_pinned = true;
 		munmap(window->base, size);
 		return NULL;
 	}
@@ -172,6 +174,7 @@ static int send_extent(struct upload *upload, const struct extent *extent)
 				    round_up(extent->end - first_page, page_size()));
 	r = finish_window(upload);
 	upload->window = window;
+	upload->end = max_size(upload->end, window ? extent->end : 0);
 	for (size_t at = 0; at < extent->size && r == 0;) {
 		struct leg segment = transfer_next(upload->transfer, &cursor, extent->size - at);
 
@@ -203,6 +206,9 @@ int in_place_run(const struct transfer *transfer)
 	failure_keep(&failure, finish_window(&upload));
 	lane_give_back(engine_of(transfer->device), upload.lane);
 	r = failure_raise(&failure);
+	/* A page that was cut short meanwhile reads as zeros. */
+	if (r == 0)
+		r = file_check_end(upload.access, upload.end);
 	if (r == 0)
 		r = pipeline_run(&(struct transfer){ transfer->device, upload.rest,
 						     upload.rest_count, transfer->flags });
