@@ -46,7 +46,7 @@ it, and a driver is started only then. A recording has what its source had.
 
 *memory_bytes*, *memory_available_bytes*
 	The total, as nvidia-smi has it, and what is free now. For the CPU the second obeys
-	the cgroup.
+	the cgroup, and neither counts a GPU's NUMA node. Intel's cards are asked through DRM.
 
 *local_memory_bytes*, *l2_cache_bytes*
 	Shared or local memory for one block, and the L2 cache. For the CPU, one core's.

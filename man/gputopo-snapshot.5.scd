@@ -20,7 +20,7 @@ the rest, and are worked out again on reading.
 
 *numa_nodes*
 	In order of *id*: *cpus*, *memory_bytes*, *package*, and *distances* to each node in
-	this array's order.
+	this array's order. *gpu_memory* is true if the node is known to be a GPU's own memory.
 
 *accelerators*
 	*id*; *type*, "gpu" or "cpu"; *pci*; *partition*, which counts from 0 on each card and
@@ -30,7 +30,8 @@ the rest, and are worked out again on reading.
 
 *nics*
 	*id*, *name*, *pci* and *numa_node*; whether it does *rdma*; and the number of its
-	*port*, whether that is *up*, and its *bytes_per_second*.
+	*port*, whether that is *up*, and its *bytes_per_second*. *link_layer* is "infiniband" or
+	"ethernet". *nvswitch_management* is true if its VPD says that it leads only to NVSwitches.
 
 *paths*
 	Each pair of GPUs, and each GPU with each NIC, once: *a* and *b*; *label*, which is
@@ -48,7 +49,7 @@ the rest, and are worked out again on reading.
 	"switch" for all the ports of one together. *tree_hidden* is true if it may be below
 	bridges that the source did not show.
 
-	*peer_links* each have a *type* ("nvlink", "nvswitch", "nvlink-cpu", "xgmi",
+	*peer_links* each have a *type* ("nvlink", "nvswitch", "nvlink-cpu", "xgmi", "c2c",
 	"peer-allowed" or "peer-refused"), the address that it goes *to*, a *count*,
 	*bytes_per_second*, and for a refusal a *reason*.
 
@@ -64,6 +65,9 @@ the rest, and are worked out again on reading.
 
 *drivers_known*
 	Whether the source names drivers, so that a function whose *driver* is null has none.
+
+*nvlinks_known*
+	Whether the source describes NVLink, so that a GPU which lists no NVLink has none.
 
 *peer_memory*
 	How NICs can reach an NVIDIA GPU's memory: through a "module" such as nvidia-peermem, by

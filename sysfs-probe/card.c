@@ -5,6 +5,7 @@
 
 #define BARS 6
 #define BAR_PREFETCHABLE 0x2000
+#define TILES_MAX 4
 
 /* The window onto its memory is another BAR for each vendor, but always the largest of its kind. */
 static int64_t read_bar_size(int folder)
@@ -31,6 +32,20 @@ int64_t probe_available_memory(int root, const struct gputopo_pci *pci)
 	return used < 0 || used > total ? UNKNOWN : total - used;
 }
 
+/* Only some builds of Intel's drivers have these files. Otherwise DRM is asked. */
+static int64_t read_tiles_memory(int folder)
+{
+	int64_t total = 0, size;
+
+	for (int tile = 0;
+	     tile < TILES_MAX &&
+	     (size = sysfs_number(folder, "tile%d/physical_vram_size_bytes", tile)) > 0;
+	     tile++)
+		if (__builtin_add_overflow(total, size, &total))
+			return UNKNOWN;
+	return total ? total : UNKNOWN;
+}
+
 int probe_card(int root, int folder, struct gputopo_pci *pci)
 {
 	AUTO_CLOSEDIR DIR *drm = sysfs_folder(folder, "drm");
@@ -54,7 +69,6 @@ int probe_card(int root, int folder, struct gputopo_pci *pci)
 				      probe_available_memory(root, pci));
 	}
 	if (pci->vendor_id == PCI_VENDOR_INTEL)
-		descriptor_set_number(card, GPUTOPO_FIELD_MEMORY,
-				      sysfs_number(folder, "tile0/physical_vram_size_bytes"));
+		descriptor_set_number(card, GPUTOPO_FIELD_MEMORY, read_tiles_memory(folder));
 	return probe_nvidia(root, pci);
 }

@@ -10,7 +10,6 @@
 #include "sysfs-probe/sysfs.h"
 
 #define CPU_FOLDER "sys/devices/system/cpu"
-#define NODE_FOLDER "sys/devices/system/node"
 
 /* The online list, or the numbered folders of a partial recording that lacks it. */
 static void read_online(int root, const char *path, const char *prefix, struct cpuset *ids)
@@ -166,14 +165,17 @@ static void describe_cpu(int root, struct gputopo_topology *topology)
 
 int probe_cpus(int root, struct gputopo_topology *topology)
 {
+	const struct cpuset gpu_nodes = probe_gpu_nodes(root);
 	struct gputopo_node *node;
 	int r;
 
 	read_online(root, CPU_FOLDER, "cpu", &topology->cpus);
 	r = read_nodes(root, topology);
-	vector_foreach (node, &topology->nodes)
+	vector_foreach (node, &topology->nodes) {
+		node->is_gpu_memory = cpuset_has(&gpu_nodes, node->id);
 		if (r == 0)
 			r = read_distances(root, topology, node);
+	}
 	describe_cpu(root, topology);
 	return r < 0 ? r : read_cores(root, topology);
 }

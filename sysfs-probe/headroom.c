@@ -7,9 +7,8 @@
 #include "lib/base/error.h"
 #include "lib/base/fork.h"
 #include "lib/base/text.h"
+#include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
-
-#define NODE_FOLDER "sys/devices/system/node"
 
 /* For page tables, a driver's own records, and the process's next few steps. */
 #define MARGIN (16 * MIB)
@@ -117,6 +116,15 @@ static int open_root(void)
 	return open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+static size_t node_value(int root, int node, const char *key)
+{
+	char buffer[512];
+	int64_t bytes = sysfs_kilobytes(
+		sysfs_text(root, buffer, sizeof(buffer), NODE_FOLDER "/node%d/meminfo", node), key);
+
+	return bytes < 0 ? 0 : (size_t)bytes;
+}
+
 /* A node has no MemAvailable. The kernel keeps some pages free, and can drop the page cache. */
 static size_t room_on_node(int root, int node)
 {
@@ -146,13 +154,17 @@ static bool read_allowed_nodes(int root, struct cpuset *nodes)
 }
 
 /* A cpuset that leaves nodes out kills the job when its own are full. */
-static size_t room_in_cpuset(int root)
+static size_t room_in_cpuset(int root, const struct cpuset *gpu_nodes)
 {
 	struct cpuset allowed, all;
 	size_t room = 0;
 
 	if (!sysfs_cpus(root, NODE_FOLDER, "has_memory", NULL, &all) || cpuset_count(&all) < 2 ||
-	    !read_allowed_nodes(root, &allowed) || cpuset_contains(&allowed, &all))
+	    !read_allowed_nodes(root, &allowed))
+		return SIZE_MAX;
+	cpuset_subtract(&all, gpu_nodes);
+	cpuset_subtract(&allowed, gpu_nodes);
+	if (cpuset_contains(&allowed, &all))
 		return SIZE_MAX;
 	cpuset_foreach (node, &allowed)
 		if (__builtin_add_overflow(room, room_on_node(root, node), &room))
@@ -160,22 +172,32 @@ static size_t room_in_cpuset(int root)
 	return room;
 }
 
-static size_t machine_value(int root, const char *key)
+/* /proc/meminfo counts the GPUs' nodes too, so their node_key is taken off. */
+static size_t machine_value(int root, const char *key, const struct cpuset *gpu_nodes,
+			    const char *node_key)
 {
 	char buffer[512];
-	int64_t bytes =
+	int64_t all =
 		sysfs_kilobytes(sysfs_text(root, buffer, sizeof(buffer), "proc/meminfo"), key);
+	size_t bytes = (size_t)all;
 
-	return bytes < 0 ? SIZE_MAX : (size_t)bytes;
+	if (all < 0)
+		return SIZE_MAX;
+	cpuset_foreach (node, gpu_nodes)
+		bytes -= min_size(bytes, node_value(root, node, node_key));
+	return bytes;
 }
 
 struct headroom headroom_read(int root)
 {
-	struct headroom room = { machine_value(root, "MemAvailable"), GPUTOPO_BOUND_MACHINE };
+	const struct cpuset gpu_nodes = probe_gpu_nodes(root);
+	struct headroom room = { machine_value(root, "MemAvailable", &gpu_nodes, "MemFree"),
+				 GPUTOPO_BOUND_MACHINE };
 
 	room = headroom_lesser(
 		room, (struct headroom){ room_in_cgroups(root, false), GPUTOPO_BOUND_CGROUP });
-	return headroom_lesser(room, (struct headroom){ room_in_cpuset(root), GPUTOPO_BOUND_NODE });
+	return headroom_lesser(
+		room, (struct headroom){ room_in_cpuset(root, &gpu_nodes), GPUTOPO_BOUND_NODE });
 }
 
 static struct headroom less_margin(struct headroom room, size_t others)
@@ -195,10 +217,12 @@ struct headroom headroom_now(void)
 struct cpuset headroom_allowed_nodes(void)
 {
 	AUTO_CLOSE int root = open_root();
+	const struct cpuset gpu_nodes = probe_gpu_nodes(root);
 	struct cpuset nodes;
 
 	if (!read_allowed_nodes(root, &nodes))
 		memset(&nodes, 0xff, sizeof(nodes));
+	cpuset_subtract(&nodes, &gpu_nodes);
 	return nodes;
 }
 
@@ -216,8 +240,10 @@ struct headroom headroom_of_node(int node)
 size_t headroom_job_total(void)
 {
 	AUTO_CLOSE int root = open_root();
+	const struct cpuset gpu_nodes = probe_gpu_nodes(root);
 
-	return min_size(machine_value(root, "MemTotal"), room_in_cgroups(root, true));
+	return min_size(machine_value(root, "MemTotal", &gpu_nodes, "MemTotal"),
+			room_in_cgroups(root, true));
 }
 
 int headroom_claim(size_t size)

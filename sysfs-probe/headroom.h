@@ -25,7 +25,7 @@ struct headroom headroom_read(int root);
 struct headroom headroom_now(void);
 struct headroom headroom_of_node(int node);
 
-/* The nodes that the job's cpuset allows. */
+/* The nodes that the job's cpuset allows, without those that are a GPU's memory. */
 struct cpuset headroom_allowed_nodes(void);
 
 /* All the memory that the job may have, in use or not. */

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"
+#include "lib/map/topology/classify.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
+
+#define VPD_READ_MAX 4096
 
 /* Takes the first name in order, so that the result does not depend on the order of a folder. */
 static int read_first_name(int folder, const char *path, char **name)
@@ -36,6 +40,12 @@ static void read_rdma_port(int folder, const char *name, struct port *port)
 		text = sysfs_text(folder, buffer, sizeof(buffer), "infiniband/%s/ports/%d/rate",
 				  name, number);
 		megabits = text ? text_parse_thousandths(text) : 0;
+		text = sysfs_text(folder, buffer, sizeof(buffer),
+				  "infiniband/%s/ports/%d/link_layer", name, number);
+		if (text && strcmp(text, "InfiniBand") == 0)
+			port->link_layer = LINK_LAYER_INFINIBAND;
+		else if (text && strcmp(text, "Ethernet") == 0)
+			port->link_layer = LINK_LAYER_ETHERNET;
 		port->number = number;
 		port->bytes_per_second =
 			megabits > 0 && megabits <= INT_MAX ? megabits * 125000 : UNKNOWN;
@@ -65,23 +75,59 @@ static int read_interface(int folder, const char *path, struct gputopo_pci *pci)
 	return r;
 }
 
-int probe_nic(int folder, struct gputopo_pci *pci)
+/* HGX B200 and later manage their NVSwitches through an HCA. Only root can read the VPD. */
+static bool manages_nvswitch(int folder)
+{
+	static const char mark[] = "SMDL=SW_MNG";
+	AUTO_CLOSE int fd = openat(folder, "vpd", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	char vpd[VPD_READ_MAX];
+	const ssize_t size = fd < 0 ? -1 : read(fd, vpd, sizeof(vpd));
+
+	return size > 0 && memmem(vpd, (size_t)size, mark, strlen(mark));
+}
+
+/* A container's sysfs shows every NIC of the host. A recording without dev/ says nothing. */
+static bool lacks_device_file(int root, const char *folder, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%.255s", folder, name ? name : "");
+	return faccessat(root, "dev", F_OK, 0) == 0 &&
+	       (!name || faccessat(root, path, R_OK | W_OK, 0) < 0);
+}
+
+static int read_hca(int root, int folder, struct gputopo_pci *pci)
+{
+	AUTO_FREE char *verbs = NULL;
+	int r = read_first_name(folder, "infiniband_verbs", &verbs);
+
+	pci->port.is_rdma = true;
+	read_rdma_port(folder, pci->interface, &pci->port);
+	pci->port.lacks_device_file = lacks_device_file(root, "dev/infiniband", verbs);
+	/* Reading VPD is slow, so it is left alone where the answer is known. */
+	pci->port.manages_nvswitch = pci->vendor_id == PCI_VENDOR_MELLANOX &&
+				     pci->port.link_layer != LINK_LAYER_ETHERNET &&
+				     manages_nvswitch(folder);
+	return r;
+}
+
+int probe_nic(int root, int folder, struct gputopo_pci *pci)
 {
 	AUTO_CLOSEDIR DIR *children = sysfs_folder(folder, ".");
 	const char *virtio = sysfs_next(children, "virtio");
 	char path[NAME_MAX + sizeof("/net")];
 	int r = read_first_name(folder, "infiniband", &pci->interface);
 
-	if (pci->interface) {
-		pci->port.is_rdma = true;
-		read_rdma_port(folder, pci->interface, &pci->port);
-		return r;
-	}
+	if (pci->interface)
+		return r < 0 ? r : read_hca(root, folder, pci);
 	/* Slingshot's state is that of its Ethernet side. */
 	if (r == 0)
 		r = read_first_name(folder, "cxi", &pci->interface);
 	if (pci->interface)
 		pci->port.is_rdma = true;
+	/* An HCA that is in another network namespace has no infiniband folder here. */
+	if (pci->interface || pci->class_code == CLASS_INFINIBAND)
+		pci->port.lacks_device_file = lacks_device_file(root, "dev", pci->interface);
 	snprintf(path, sizeof(path), "%s/net", virtio ? virtio : ".");
 	return r < 0 ? r : read_interface(folder, path, pci);
 }

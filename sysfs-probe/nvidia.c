@@ -2,9 +2,11 @@
 #include <stdio.h>
 
 #include "lib/map/topology/builder.h"
+#include "lib/map/topology/classify.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"
 
+#define GPU_FOLDER "proc/driver/nvidia/gpus"
 #define MIG_FOLDER "proc/driver/nvidia/capabilities/gpu%d/mig"
 
 /* The device cgroup grants an instance by these files. */
@@ -55,8 +57,7 @@ static int add_mig_instances(int root, struct gputopo_pci *pci, int minor)
 
 int probe_nvidia(int root, struct gputopo_pci *pci)
 {
-	AUTO_CLOSEDIR DIR *folder =
-		sysfs_folder(root, "proc/driver/nvidia/gpus/%s", pci->address_text);
+	AUTO_CLOSEDIR DIR *folder = sysfs_folder(root, GPU_FOLDER "/%s", pci->address_text);
 	char buffer[2048], line[256];
 	const char *text =
 		folder ? sysfs_text(dirfd(folder), buffer, sizeof(buffer), "information") : NULL;
@@ -73,4 +74,44 @@ int probe_nvidia(int root, struct gputopo_pci *pci)
 		return 0;
 	descriptor_add_file(pci->card, "/dev/nvidia%d", (int)minor);
 	return add_mig_instances(root, pci, (int)minor);
+}
+
+struct cpuset probe_gpu_nodes(int root)
+{
+	AUTO_CLOSEDIR DIR *gpus = NULL;
+	struct cpuset without_cpus, with_cpus, found = { 0 };
+	const char *address;
+	char buffer[256];
+
+	/* This runs before each pinning, and most machines have no node without CPUs. */
+	if (!sysfs_cpus(root, NODE_FOLDER, "online", NULL, &without_cpus))
+		sysfs_numbered(root, "node", &without_cpus, NODE_FOLDER);
+	if (!sysfs_cpus(root, NODE_FOLDER, "has_cpu", NULL, &with_cpus)) {
+		with_cpus = (struct cpuset){ 0 };
+		cpuset_foreach (node, &without_cpus) {
+			char folder[sizeof(NODE_FOLDER) + 16];
+			struct cpuset cpus;
+
+			snprintf(folder, sizeof(folder), NODE_FOLDER "/node%d", node);
+			if (sysfs_cpus(root, folder, "cpulist", "cpumap", &cpus) &&
+			    cpuset_count(&cpus))
+				cpuset_add(&with_cpus, node);
+		}
+	}
+	cpuset_subtract(&without_cpus, &with_cpus);
+	if (cpuset_count(&without_cpus) && cpuset_count(&with_cpus))
+		gpus = sysfs_folder(root, GPU_FOLDER);
+	while ((address = sysfs_next(gpus, ""))) {
+		const int64_t node = sysfs_value(sysfs_text(root, buffer, sizeof(buffer),
+							    GPU_FOLDER "/%s/numa_status", address),
+						 "Node");
+
+		/* numa_status names neither MIG's nodes, nor those of GPUs outside a container. */
+		if (device_id_has_c2c(sysfs_number(root, PCI_FOLDER "/%s/device", address)))
+			return without_cpus;
+		if (node >= 0 && node < CPUSET_MAX)
+			cpuset_add(&found, (int)node);
+	}
+	cpuset_intersect(&found, &without_cpus);
+	return found;
 }

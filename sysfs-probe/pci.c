@@ -106,7 +106,7 @@ static int describe(int root, int devices, struct gputopo_topology *topology,
 	r = iommu ? text_assign(&pci->iommu, iommu) : 0;
 	if (r < 0)
 		return r;
-	return pci_is_nic(pci) ? probe_nic(folder, pci) : probe_card(root, folder, pci);
+	return pci_is_nic(pci) ? probe_nic(root, folder, pci) : probe_card(root, folder, pci);
 }
 
 static int add_function(struct gputopo_topology *topology, int devices, const char *name)

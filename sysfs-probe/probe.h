@@ -5,6 +5,7 @@
 #include "lib/map/topology/topology.h"
 
 #define PCI_FOLDER "sys/bus/pci/devices"
+#define NODE_FOLDER "sys/devices/system/node"
 #define KFD_FOLDER "sys/devices/virtual/kfd/kfd/topology/nodes"
 
 /* NUMA nodes, cores, and the CPU's descriptor. */
@@ -19,13 +20,16 @@ int probe_kfd(int root, const char *nodes, struct gputopo_topology *topology);
 /* The kernel's huge pages and modules. */
 void probe_kernel(int root, struct gputopo_topology *topology);
 
+/* The NUMA nodes that are the memory of NVIDIA's GPUs. */
+struct cpuset probe_gpu_nodes(int root);
+
 /* The rest read one function, whose own folder is open. */
 
 /* The ACS control word, 0 if it has none, or UNKNOWN. */
 int probe_acs(int folder);
 
 /* A NIC's name and port. */
-int probe_nic(int folder, struct gputopo_pci *pci);
+int probe_nic(int root, int folder, struct gputopo_pci *pci);
 
 /* What the kernel's drivers say of a card, without starting one in user space. */
 int probe_card(int root, int folder, struct gputopo_pci *pci);

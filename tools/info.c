@@ -58,7 +58,7 @@ static int print_accel(const struct gputopo_accel *accel)
 	table_number(row(&table, "numa_node"), accel->numa_node);
 	table_list(row(&table, "cpus"), accel->cpu_list, VALUE_WIDTH);
 	table_list(row(&table, "nics"), nics, VALUE_WIDTH);
-	table_text(row(&table, "link"), pci_link_words(accel->pci ? accel->pci->slot : NULL).text);
+	table_text(row(&table, "link"), accel_link_words(accel).text);
 	for (size_t i = 0; (text = gputopo_accel_get_device_file(accel, i)); i++)
 		table_text(row(&table, "device_file"), text);
 	for (enum gputopo_field field = 0; field < FIELDS; field++)

@@ -39,12 +39,16 @@ int job_load_topology(const struct options *options, const struct settings *sett
 		      unsigned int flags, struct gputopo_topology **topology)
 {
 	struct load load = { options->input, options->hint, flags, true, snapshot_read };
+	int r;
 
 	if (!options->input && !load.hint && *settings->hint)
 		load.hint = settings->hint;
 	if (!options->input && *settings->topology)
 		load.input = settings->topology;
-	return load_topology(&load, topology);
+	r = load_topology(&load, topology);
+	if (r == 0 && (*topology)->input_warning)
+		print_message(NULL, GPUTOPO_LOG_WARNING, (*topology)->input_warning);
+	return r;
 }
 
 int job_load(const struct options *options, unsigned int flags, struct job_view *job)

@@ -43,7 +43,7 @@ static void add_device(struct gputopo_device *device, json_t **rows)
 			continue;
 		}
 		vector_foreach (node, &device->environment->topology->nodes)
-			if (node->memory != 0)
+			if (node_has_host_memory(node))
 				json_push(rows, limit_json(device, kind, node->id));
 	}
 }

@@ -2,6 +2,8 @@
 /* gpu-topo matrix: the label of the path between each two devices. */
 #include "tools/matrix.h"
 
+#include <stdio.h>
+
 #include "lib/map/discovery/query.h"
 #include "tools/commands.h"
 #include "tools/snapshot/write.h"
@@ -23,7 +25,6 @@ struct matrix {
 	size_t gpus, count;
 	struct group *groups;
 	size_t group_count;
-	char (*cells)[CELL_MAX];
 };
 
 static const struct {
@@ -95,6 +96,7 @@ static void find_groups(struct matrix *matrix)
 static void fill_cell(const struct matrix *matrix, const struct group *row,
 		      const struct group *column, char cell[CELL_MAX])
 {
+	*cell = '\0';
 	for (const struct end *a = row->first; a <= row->last; a++) {
 		for (const struct end *b = column->first; b <= column->last; b++) {
 			struct words own = cell_between(matrix, a, b);
@@ -110,101 +112,120 @@ static void fill_cell(const struct matrix *matrix, const struct group *row,
 	}
 }
 
-static int print_band(const struct matrix *matrix, size_t first, size_t end)
+/* Cells are computed again for printing, since a table of them all would grow as their square. */
+static void measure(struct matrix *matrix, bool used[])
 {
-	AUTO_FREE const char **headings = calloc(end - first + 2, sizeof(char *));
-	struct table table;
+	struct group *const end = matrix->groups + matrix->group_count;
+	char cell[CELL_MAX];
 
-	if (!headings)
-		return error_no_memory();
-	headings[0] = " ";
-	for (size_t column = first; column < end; column++)
-		headings[1 + column - first] = matrix->groups[column].name.text;
-	table = table_new(headings);
-	for (size_t row = 0; row < matrix->group_count; row++) {
-		table_row(&table, NULL);
-		table_text(&table, matrix->groups[row].name.text);
-		for (size_t column = first; column < end; column++)
-			table_text(&table, matrix->cells[row * matrix->group_count + column]);
+	for (struct group *row = matrix->groups; row < end; row++) {
+		for (struct group *column = matrix->groups; column < end; column++) {
+			fill_cell(matrix, row, column, cell);
+			column->width = max_size(column->width, strlen(cell));
+			for (size_t entry = 0; entry < ARRAY_SIZE(legend); entry++)
+				used[entry] = used[entry] || strstr(cell, legend[entry].text);
+		}
 	}
-	return table_print(&table, "");
+}
+
+/* A row of NULL is the headings. */
+static void print_row(const struct matrix *matrix, const struct group *row, size_t margin,
+		      size_t first, size_t end)
+{
+	char cell[CELL_MAX];
+
+	printf("%-*s", (int)margin, row ? row->name.text : "");
+	for (size_t i = first; i < end; i++) {
+		const struct group *column = &matrix->groups[i];
+
+		if (row)
+			fill_cell(matrix, row, column, cell);
+		printf(" %-*s", i + 1 < end ? (int)column->width : 0,
+		       row ? cell : column->name.text);
+	}
+	putchar('\n');
 }
 
 /* The columns that do not fit a terminal follow in further tables. */
-static int print_bands(const struct matrix *matrix)
+static void print_bands(const struct matrix *matrix)
 {
 	size_t margin = 0, limit = terminal_width();
-	int r = 0;
 
 	for (size_t i = 0; i < matrix->group_count; i++)
 		margin = max_size(margin, strlen(matrix->groups[i].name.text));
-	for (size_t first = 0, end; first < matrix->group_count && r == 0; first = end) {
+	for (size_t first = 0, end; first < matrix->group_count; first = end) {
 		size_t width = margin + 1 + matrix->groups[first].width;
 
 		for (end = first + 1; end < matrix->group_count &&
 				      (width += 1 + matrix->groups[end].width) <= limit;)
 			end++;
-		r = print_band(matrix, first, end);
+		print_row(matrix, NULL, margin, first, end);
+		for (size_t row = 0; row < matrix->group_count; row++)
+			print_row(matrix, &matrix->groups[row], margin, first, end);
 		putchar('\n');
 	}
-	return r;
-}
-
-/* Several of NVIDIA's cards, and no word from any source on what is between them. */
-static bool may_lack_nvlinks(const struct matrix *matrix)
-{
-	const struct gputopo_pci *first = NULL;
-	bool several = false;
-
-	for (const struct end *gpu = matrix->ends; gpu < matrix->ends + matrix->gpus; gpu++) {
-		if (!accel_is_from(gpu->accel, PCI_VENDOR_NVIDIA))
-			continue;
-		if (gpu->pci->links.count)
-			return false;
-		first = first ? first : gpu->pci;
-		several |= gpu->pci != first;
-	}
-	return several;
 }
 
 int matrix_print(const struct gputopo_topology *topology)
 {
-	size_t most = topology->accels.count + topology->nics.count, side;
+	const size_t most = topology->accels.count + topology->nics.count;
 	AUTO_FREE struct end *ends = calloc(most, sizeof(*ends));
 	AUTO_FREE struct group *groups = calloc(most, sizeof(*groups));
 	struct matrix matrix = { topology, ends, .groups = groups };
 	bool used[ARRAY_SIZE(legend)] = { false };
-	AUTO_FREE void *cells = NULL;
-	int r;
 
 	if (!ends || !groups)
 		return error_no_memory();
 	find_groups(&matrix);
-	side = matrix.group_count;
-	if (side == 0)
+	if (matrix.group_count == 0)
 		return puts("No GPUs or NICs.") < 0 ? error_set(-EIO, "cannot write the output") :
 						      0;
-	matrix.cells = cells = calloc(side * side, CELL_MAX);
-	if (!cells)
-		return error_no_memory();
-	for (size_t i = 0; i < side * side; i++) {
-		fill_cell(&matrix, &groups[i / side], &groups[i % side], matrix.cells[i]);
-		groups[i % side].width = max_size(groups[i % side].width, strlen(matrix.cells[i]));
-		for (size_t entry = 0; entry < ARRAY_SIZE(legend); entry++)
-			used[entry] |= strstr(matrix.cells[i], legend[entry].text) != NULL;
-	}
-	r = print_bands(&matrix);
+	measure(&matrix, used);
+	print_bands(&matrix);
 	puts("X     itself");
 	for (size_t entry = 0; entry < ARRAY_SIZE(legend); entry++)
 		if (used[entry])
 			puts(legend[entry].meaning);
-	if (may_lack_nvlinks(&matrix))
+	if (!topology_knows_nvlinks(topology))
 		puts("\nThe source says nothing of NVLink, so these are the PCIe paths alone.");
-	return r;
+	return 0;
+}
+
+struct stream {
+	size_t count;
+	bool out_of_memory;
+};
+
+/* Indented as it would be inside the whole document. */
+static void print_path(json_t *path, void *data)
+{
+	AUTO_FREE char *text = json_dumps(path, JSON_STYLE);
+	struct stream *stream = data;
+
+	json_decref(path);
+	stream->out_of_memory |= !text;
+	if (text && stream->count++)
+		putchar(',');
+	for (char *rest = text; rest;) {
+		fputs("\n    ", stdout);
+		fputs(strsep(&rest, "\n"), stdout);
+	}
+}
+
+/* A path at a time: there can be millions. */
+static int print_json(const struct gputopo_topology *topology)
+{
+	struct stream stream = { 0 };
+
+	fputs("{\n  \"paths\": [", stdout);
+	paths_visit(topology, print_path, &stream);
+	if (stream.out_of_memory)
+		return error_no_memory();
+	puts(stream.count ? "\n  ]\n}" : "]\n}");
+	return 0;
 }
 
 int command_matrix(const struct options *options, const struct gputopo_topology *topology)
 {
-	return options->json ? json_print(json_pack("{so}", "paths", paths_json(topology))) :
-			       matrix_print(topology);
+	return options->json ? print_json(topology) : matrix_print(topology);
 }

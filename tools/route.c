@@ -20,6 +20,7 @@ struct answer {
 	struct routes routes;
 	enum gputopo_route_kind kind;
 	int64_t bytes_per_second;
+	const char *note;
 };
 
 /* A recording says what the process that made it could use, which is nothing to this one. */
@@ -57,7 +58,7 @@ static int print_json(const struct answer *answer)
 	json_put(&json, "numa_node",
 		 json_count_or_null(answer->kind == GPUTOPO_ROUTE_STAGED ? routes->node : UNKNOWN));
 	json_put(&json, "bytes_per_second", json_count_or_null(answer->bytes_per_second));
-	json_put(&json, "note", json_text_or_null(routes->by_kind[answer->kind].handicap));
+	json_put(&json, "note", json_text_or_null(answer->note));
 	json_put(&json, "refused", refused);
 	return json_print(json);
 }
@@ -79,8 +80,8 @@ static void print_words(const struct answer *answer, const char *label)
 		printf(" (%s)", label);
 	if (answer->bytes_per_second > 0)
 		printf(", at about %s", rate_words(answer->bytes_per_second).text);
-	if (routes->by_kind[answer->kind].handicap)
-		printf("; %s", routes->by_kind[answer->kind].handicap);
+	if (answer->note)
+		printf("; %s", answer->note);
 	puts(".");
 	for (enum gputopo_route_kind kind = 0; kind < answer->kind; kind++) {
 		routes_explain(routes, kind, answer->size, reason);
@@ -116,6 +117,12 @@ int command_route(const struct options *options, const struct gputopo_topology *
 	answer.bytes_per_second = answer.routes.by_kind[answer.kind].is_known ?
 					  answer.routes.by_kind[answer.kind].bytes_per_second :
 					  UNKNOWN;
+	answer.note = answer.routes.by_kind[answer.kind].handicap;
+	if (route_lacks_nvlinks(topology, from, to)) {
+		answer.bytes_per_second = UNKNOWN;
+		answer.note =
+			"the source says nothing of NVLink, so this route is by PCIe alone and its rate is unknown";
+	}
 	if (options->json)
 		return print_json(&answer);
 	print_words(&answer, path.label);

@@ -47,8 +47,7 @@ static int print_accels(const struct gputopo_topology *topology)
 		table_list(&table, accel->cpu_list, 20);
 		table_list(&table, nics, 12);
 		if (wide)
-			table_text(&table,
-				   pci_link_words(accel->pci ? accel->pci->slot : NULL).text);
+			table_text(&table, accel_link_words(accel).text);
 		table_text(&table, accel_model_words(accel).text);
 	}
 	return table_print(&table, "No accelerators.");
@@ -88,7 +87,8 @@ static int print_nodes(const struct gputopo_topology *topology)
 		table_number(&table, node->id);
 		table_number(&table, node->package);
 		table_number(&table, cores);
-		table_text(&table, node->memory < 0 ? NULL : SIZE_TEXT((size_t)node->memory));
+		table_cell(&table, "%s%s", node->memory < 0 ? "-" : SIZE_TEXT((size_t)node->memory),
+			   node->is_gpu_memory ? " (GPU)" : "");
 		table_list(&table, node->cpu_list && !*node->cpu_list ? "none" : node->cpu_list,
 			   terminal_width() / 2);
 	}

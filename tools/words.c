@@ -3,15 +3,18 @@
 
 #include <stdio.h>
 
+#include "lib/map/discovery/sources.h"
 #include "lib/map/topology/bridges.h"
 #include "lib/map/topology/classify.h"
+#include "lib/map/topology/path.h"
 
 const char *const acs_words[] = { NULL, "clear", "redirect" };
 const char *const peer_words[] = { NULL, "direct", "redirected", "blocked" };
 const char *const role_words[] = { "device",	      "root-port", "upstream-port",
 				   "downstream-port", "switch",	   "on-card" };
-const char *const link_words[] = { "nvlink", "nvswitch",     "nvlink-cpu",
-				   "xgmi",   "peer-allowed", "peer-refused" };
+const char *const link_words[] = { "nvlink", "nvswitch",     "nvlink-cpu",  "xgmi",
+				   "c2c",    "peer-allowed", "peer-refused" };
+const char *const link_layer_words[] = { NULL, "infiniband", "ethernet" };
 const char *const host_peers_words[] = { NULL, "within-root", "anywhere" };
 const char *const peer_memory_words[] = { NULL, "none", "module", "dma-buf" };
 const char *const huge_pages_words[] = { NULL, "never", "madvise", "always" };
@@ -48,6 +51,20 @@ struct words pci_link_words(const struct gputopo_pci *pci)
 		      max_width);
 	else
 		WRITE(words, "%g GT/s x%d", speed / 1000.0, width);
+	return words;
+}
+
+struct words accel_link_words(const struct gputopo_accel *accel)
+{
+	const struct link *c2c;
+	struct words words = { "C2C" };
+
+	source_ask(accel, SOURCE_NVML);
+	if (!pci_has_c2c(accel->pci))
+		return pci_link_words(accel->pci ? accel->pci->slot : NULL);
+	c2c = pci_find_link(accel->pci, LINK_C2C, PCI_ADDRESS_NONE);
+	if (c2c && c2c->bytes_per_second > 0)
+		WRITE(words, "C2C %.32s", rate_words(c2c->bytes_per_second).text);
 	return words;
 }
 
@@ -110,12 +127,12 @@ static unsigned long number_of(const struct gputopo_nic *nic)
 
 char *nearest_nics_words(const struct gputopo_accel *accel)
 {
-	const struct gputopo_nic *nic, *first = NULL;
-	char *text = calloc(accel->nics.count + 1, ID_MAX), *end = text;
+	struct nic_walk walk = nearest_nics(accel);
+	const struct gputopo_nic *next, *first = NULL;
+	char *text = calloc(accel->topology->nics.count + 1, ID_MAX), *end = text;
 
-	vector_foreach (nic, &accel->nics) {
-		const struct gputopo_nic *next = vector_at(&accel->nics, nic_index + 1);
-
+	for (const struct gputopo_nic *nic = nic_walk_next(&walk); nic; nic = next) {
+		next = nic_walk_next(&walk);
 		first = first ? first : nic;
 		if (!text || (next && number_of(next) == number_of(nic) + 1))
 			continue;

@@ -8,6 +8,7 @@ extern const char *const acs_words[GPUTOPO_ACS_REDIRECT + 1];
 extern const char *const peer_words[GPUTOPO_PEER_BLOCKED + 1];
 extern const char *const role_words[ROLE_ON_CARD + 1];
 extern const char *const link_words[LINK_TYPES];
+extern const char *const link_layer_words[LINK_LAYER_ETHERNET + 1];
 extern const char *const host_peers_words[HOST_PEERS_ANYWHERE + 1];
 extern const char *const peer_memory_words[PEER_MEMORY_DMA_BUF + 1];
 extern const char *const huge_pages_words[HUGE_PAGES_ALWAYS + 1];
@@ -22,6 +23,9 @@ struct words rate_words(int64_t bytes_per_second);
 
 /* "2.5 GT/s x16 (max 16 x16)", or the rate where that is all that is known. */
 struct words pci_link_words(const struct gputopo_pci *pci);
+
+/* Its link to the host: C2C, or that of its slot. */
+struct words accel_link_words(const struct gputopo_accel *accel);
 
 /* "RDMA, 25 GB/s, up", as far as that is known. */
 struct words port_words(struct port port);

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "udev/live.h"
+#include "udev/vram.h"
 
 #define DRM_DEVICES_MAX 256 /* libdrm's own limit */
 
@@ -45,6 +46,9 @@ static void describe_driver(struct gputopo_accel *accel, const char *file)
 		descriptor_format(&accel->descriptors[SOURCE_DRM], GPUTOPO_FIELD_DRIVER_VERSION,
 				  "%d.%d.%d", version->version_major, version->version_minor,
 				  version->version_patchlevel);
+	if (version && version->name)
+		descriptor_set_number(&accel->descriptors[SOURCE_DRM], GPUTOPO_FIELD_MEMORY,
+				      vram_size(version->name, fd, drmIoctl));
 	drmFreeVersion(version);
 }
 

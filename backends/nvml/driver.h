@@ -30,6 +30,7 @@
 	X(nvmlDeviceGetP2PStatus, false)              \
 	X(nvmlDeviceGetNvLinkState, false)            \
 	X(nvmlDeviceGetNvLinkRemotePciInfo, false)    \
+	X(nvmlDeviceGetFieldValues, true)             \
 	X(nvmlDeviceGetNvLinkRemoteDeviceType, true)
 
 struct nvml_driver {

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* NVLinks, and the driver's word on peer access. */
+/* NVLinks, C2C, and the driver's verdict on peer access. */
 #include "backends/nvml/driver.h"
 #include "lib/map/topology/bridges.h"
 #include "lib/map/topology/builder.h"
 
 #define NVLINKS_MAX 36 /* more than older headers know of */
 #define IBM_NPU 0x04ea1014 /* its device and vendor ids */
+
+/* Field ids that headers before CUDA 12.2 lack. */
+#define FIELD_C2C_LINKS 170
+#define FIELD_C2C_IS_ACTIVE 171
+#define FIELD_C2C_MEGABYTES 172
+#define C2C_LINKS_MAX 64
 
 /* Like NCCL, it takes a far end that cannot be seen for a switch. */
 static struct link far_end(const struct gputopo_topology *topology, const struct nvml_card *card,
@@ -55,6 +61,37 @@ static int add_nvlinks(const struct gputopo_topology *topology, const struct nvm
 	return r;
 }
 
+static int64_t read_field(const struct nvml_card *card, unsigned int id, unsigned int link)
+{
+	nvmlFieldValue_t field = { .fieldId = id, .scopeId = link };
+
+	if (!nvml.nvmlDeviceGetFieldValues ||
+	    nvml.nvmlDeviceGetFieldValues(card->handle, 1, &field) != NVML_SUCCESS ||
+	    field.nvmlReturn != NVML_SUCCESS)
+		return UNKNOWN;
+	return field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT ?
+		       field.value.uiVal :
+		       (int64_t)(field.value.ullVal & UINT32_MAX);
+}
+
+static int add_c2c(const struct nvml_card *card)
+{
+	const int64_t links = read_field(card, FIELD_C2C_LINKS, 0);
+	struct link c2c = { LINK_C2C, PCI_ADDRESS_NONE };
+
+	for (unsigned int link = 0; link < links && link < C2C_LINKS_MAX; link++) {
+		const int64_t megabytes = read_field(card, FIELD_C2C_MEGABYTES, link);
+
+		if (read_field(card, FIELD_C2C_IS_ACTIVE, link) != 1)
+			continue;
+		c2c.count++;
+		c2c.bytes_per_second = megabytes <= 0 || c2c.bytes_per_second < 0 ?
+					       UNKNOWN :
+					       c2c.bytes_per_second + megabytes * 1000000;
+	}
+	return c2c.count ? builder_add_link(card->pci, c2c) : 0;
+}
+
 static int add_verdict(const struct nvml_card *from, const struct nvml_card *to)
 {
 	static const char *const reasons[] = {
@@ -87,6 +124,8 @@ int nvml_add_links(const struct gputopo_topology *topology, const struct nvml_ca
 
 	for (size_t from = 0; from < count && r == 0; from++) {
 		r = add_nvlinks(topology, &cards[from]);
+		if (r == 0)
+			r = add_c2c(&cards[from]);
 		for (size_t to = from + 1; to < count && r == 0; to++)
 			r = add_verdict(&cards[from], &cards[to]);
 	}

@@ -70,8 +70,8 @@ static pci_address address_of(const struct gputopo_topology *topology, cl_device
 		return pci_address_of(parts[0], (uint8_t)parts[1], (uint8_t)parts[2],
 				      (uint8_t)parts[3]);
 	if (bus >= 0 && slot >= 0)
-		return pci_address_of(domain < 0 ? 0 : (uint32_t)domain, (uint8_t)bus,
-				      (uint8_t)slot, 0);
+		return pci_address_of_devfn(domain < 0 ? 0 : (uint32_t)domain, (uint8_t)bus,
+					    (uint8_t)slot);
 	return address_from_amd(topology, device);
 }
 

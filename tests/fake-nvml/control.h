@@ -16,6 +16,7 @@ struct nvmlDevice_st {
 	unsigned int instances; /* of MIG, whose GPU instances count from 1 */
 	int peer_status;
 	unsigned int instance; /* in a handle of one */
+	unsigned int c2c_links, active_c2c_links;
 };
 
 struct fake_nvml {

@@ -142,3 +142,19 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t device, unsigned int 
 			       (nvmlPciInfo_t){ .domain = 6, .pciDeviceId = 0x04ea1014 } :
 			       (nvmlPciInfo_t){ .bus = (unsigned int)far });
 }
+
+/* Only C2C's: the number of links, and each one's state and MB/s. */
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+	for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+		const unsigned int values[] = { device->c2c_links,
+						field->scopeId < device->active_c2c_links, 44712 };
+		const bool is_known =
+			device->c2c_links && field->fieldId >= 170 && field->fieldId <= 172;
+
+		field->nvmlReturn = is_known ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+		field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+		field->value.uiVal = is_known ? values[field->fieldId - 170] : 0;
+	}
+	return NVML_SUCCESS;
+}

@@ -45,9 +45,22 @@ START_TEST(version_1_cgroups_bind_too)
 	ck_assert_uint_eq(room.bytes, 0);
 }
 
+#define NODES "sys/devices/system/node/"
+
+START_TEST(a_gpus_node_is_no_room)
+{
+	struct headroom room = headroom_of(
+		TREE(MEMINFO, NODES "online=0-1", NODES "has_cpu=0",
+		     NODES "node1/meminfo=Node 1 MemTotal: 3000 kB\nNode 1 MemFree: 2500 kB",
+		     "proc/driver/nvidia/gpus/0009:01:00.0/numa_status=Node: 1"));
+
+	ck_assert_uint_eq(room.bytes, 5500 * KIB);
+	ck_assert_int_eq(room.bound, GPUTOPO_BOUND_MACHINE);
+}
+
 Suite *headroom_suite(void)
 {
 	return SUITE("headroom", NULL, without_a_limit_the_machine_binds,
 		     an_ancestors_limit_binds_and_page_cache_counts_as_room,
-		     version_1_cgroups_bind_too);
+		     version_1_cgroups_bind_too, a_gpus_node_is_no_room);
 }

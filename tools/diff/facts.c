@@ -71,6 +71,8 @@ static json_t *gpu_facts(const struct gputopo_accel *last)
 	vector_foreach (link, &last->pci->links) {
 		nvlinks += link->type <= LINK_NVLINK_TO_CPU ? link->count : 0;
 		xgmi_peers += link->type == LINK_XGMI;
+		if (link->type == LINK_C2C)
+			put_number(&facts, "C2C links", "", link->count);
 	}
 	put_number(&facts, "NVLinks", "", nvlinks);
 	put_number(&facts, "XGMI peers", "", xgmi_peers);

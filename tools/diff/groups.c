@@ -28,6 +28,8 @@ static int read_inputs(struct job *job, void *data)
 		batch->facts[i] = load_topology(&load, &topology) < 0 ?
 					  json_string(error_message()) :
 					  facts_of(topology);
+		if (topology && topology->input_warning)
+			fprintf(stderr, "gpu-topo: warning: %s\n", topology->input_warning);
 		gputopo_topology_free(topology);
 		if (!batch->facts[i])
 			return error_no_memory();

@@ -101,11 +101,18 @@ void check_iommu(struct exam *exam)
 	const struct gputopo_accel *card;
 
 	vector_foreach (card, &exam->cards)
-		if (card->pci->iommu && text_starts_with(card->pci->iommu, "DMA"))
+		if (card->pci->iommu && text_starts_with(card->pci->iommu, "DMA") &&
+		    !pci_has_c2c(card->pci))
 			exam_find(
 				exam, matters ? SEVERITY_WARNING : SEVERITY_NOTE, card->pci,
 				"on bare metal, boot with iommu=pt",
 				"the IOMMU translates the GPU's addresses, which slows peer copies over PCIe and can make them deliver zeros");
+}
+
+static void mark_upwards(const struct gputopo_pci *link, bool *seen)
+{
+	for (; link; link = link->parent)
+		seen[link->index] = true;
 }
 
 /* Gives each link from a device up to its root port once, with a NIC that is below it if any is. */
@@ -114,9 +121,14 @@ static void visit_links(struct exam *exam,
 				      const struct gputopo_nic *nic))
 {
 	AUTO_FREE bool *seen = calloc(exam->topology->functions.count + 1, sizeof(*seen));
+	const struct gputopo_accel *card;
 
 	if (!seen)
 		json_decref(steal(&exam->findings));
+	/* Above a GPU with C2C the link is x1 by design, and carries no copies. */
+	vector_foreach (card, &exam->cards)
+		if (seen && pci_has_c2c(card->pci))
+			mark_upwards(card->pci, seen);
 	for (size_t i = 0; seen && i < exam->nics.count + exam->cards.count; i++) {
 		const struct gputopo_nic *nic = vector_at(&exam->nics, i);
 		const struct gputopo_pci *link =

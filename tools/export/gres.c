@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "lib/map/cluster/plan.h"
+#include "lib/map/topology/classify.h"
 #include "lib/map/topology/path.h"
 #include "tools/export/export.h"
 
@@ -14,10 +15,46 @@ struct type {
 	char text[64];
 };
 
+/* What holds for all the lines. */
+struct gres {
+	const struct gputopo_topology *topology;
+	size_t count; /* the GPUs, which are the first accelerators */
+	struct type *types;
+	bool has_types, has_links;
+};
+
+static bool is_mig(const struct gputopo_accel *gpu)
+{
+	return gpu->partition >= 0 && accel_is_from(gpu, PCI_VENDOR_NVIDIA);
+}
+
+/* Not a name from the PCI database, such as "GH100 [H100 SXM5 80GB]", which Slurm never sees. */
+static const char *driver_name_of(const struct gputopo_accel *gpu)
+{
+	const char *name = gpu->descriptors[SOURCE_NVML].values[GPUTOPO_FIELD_NAME].text;
+
+	if (!name)
+		name = accel_known_text(gpu, GPUTOPO_FIELD_NAME);
+	if (!name || strchr(name, '[') || (gpu->pci->model && strcmp(name, gpu->pci->model) == 0))
+		return NULL;
+	return name;
+}
+
+/* "3g.20gb" of "NVIDIA A100-SXM4-40GB MIG 1c.3g.20gb": the part that every Slurm detects. */
+static const char *mig_profile_of(const char *name)
+{
+	const char *profile = name ? strstr(name, " MIG ") : NULL;
+
+	if (!profile)
+		return NULL;
+	profile += strlen(" MIG ");
+	return strstr(profile, "c.") ? strstr(profile, "c.") + strlen("c.") : profile;
+}
+
 /* Slurm wants a part of the name that it detects, in which spaces are underscores. */
 static struct type type_of(const struct gputopo_accel *gpu)
 {
-	const char *name = gputopo_accel_get_text(gpu, GPUTOPO_FIELD_NAME);
+	const char *name = is_mig(gpu) ? mig_profile_of(driver_name_of(gpu)) : driver_name_of(gpu);
 	struct type type = { "" };
 	size_t length = 0;
 
@@ -39,12 +76,34 @@ static bool is_gres_file(const struct gputopo_accel *gpu, const char *file)
 	return text_starts_with(file, "/dev/dri/renderD") || text_starts_with(file, "/dev/accel");
 }
 
+/* Fails if its files are unknown, and cannot be numbered either. */
+static int check_files(const struct gputopo_accel *gpu)
+{
+	static const char advice[] = "export on the node, or from its snapshot";
+	const char *file;
+	size_t count = 0;
+
+	if (gpu->pci->vendor_id == UNKNOWN)
+		return error_set(
+			-ENODATA,
+			"the input does not give the vendor of %s at %s, so its device file is unknown; %s",
+			gpu->id, gpu->pci->address_text, advice);
+	for (size_t i = 0; (file = gputopo_accel_get_device_file(gpu, i)); i++)
+		count += is_gres_file(gpu, file);
+	/* An instance has its card's file, and one for each of its two capabilities. */
+	if (is_mig(gpu) ? count < 3 :
+			  !count && (!pci_vendor_name(gpu->pci) ||
+				     (accel_is_from(gpu, PCI_VENDOR_INTEL) &&
+				      gpu->pci->class_code >> 8 == 0x12)))
+		return error_set(-ENODATA, "the device files of %s at %s are unknown; %s", gpu->id,
+				 gpu->pci->address_text, advice);
+	return 0;
+}
+
 /* Whether they are known. If not, it numbers the vendor's GPUs in PCI order. */
 static bool print_files(const struct gputopo_accel *gpu, size_t index)
 {
-	const char *file, *key = gpu->partition >= 0 && accel_is_from(gpu, PCI_VENDOR_NVIDIA) ?
-					 " MultipleFiles=" :
-					 " File=";
+	const char *file, *key = is_mig(gpu) ? " MultipleFiles=" : " File=";
 	bool any = false;
 	size_t number = 0;
 
@@ -53,7 +112,7 @@ static bool print_files(const struct gputopo_accel *gpu, size_t index)
 			printf("%s%s", any ? "," : key, file);
 		any |= is_gres_file(gpu, file);
 	}
-	for (size_t i = 0; i < index; i++)
+	for (size_t i = 0; !any && i < index; i++)
 		number += accel_is_from(gpu->topology->accels.items[i], gpu->pci->vendor_id);
 	if (!any && accel_is_from(gpu, PCI_VENDOR_NVIDIA))
 		printf(" File=/dev/nvidia%zu", number);
@@ -110,21 +169,33 @@ static int print_cores(const struct gputopo_topology *topology, const struct gpu
 	return 0;
 }
 
-static void print_links(const struct gputopo_topology *topology, const struct gputopo_accel *gpu)
+/*
+ * AutoDetect drops a GPU whose Links differ from its own. Those count only NVLinks that end at a
+ * GPU, and for MIG and other vendors give only an order. There the key is left to Slurm.
+ */
+static bool can_write_links(const struct gres *gres)
 {
-	const struct gputopo_accel *other;
+	for (size_t i = 0; i < gres->count; i++) {
+		const struct gputopo_accel *gpu = gres->topology->accels.items[i];
 
-	vector_foreach (other, &topology->accels) {
-		struct gputopo_path path;
+		if (!accel_is_from(gpu, PCI_VENDOR_NVIDIA) || is_mig(gpu) ||
+		    pci_find_link(gpu->pci, LINK_NVSWITCH, PCI_ADDRESS_NONE))
+			return false;
+	}
+	return topology_knows_nvlinks(gres->topology);
+}
 
-		if (!other->pci)
-			break;
-		path = path_between(topology, end_of_accel(gpu), end_of_accel(other));
-		printf("%s%d", other_index ? "," : " Links=",
+static void print_links(const struct gres *gres, const struct gputopo_accel *gpu)
+{
+	for (size_t i = 0; i < gres->count; i++) {
+		const struct gputopo_accel *other = gres->topology->accels.items[i];
+		const struct gputopo_path path =
+			path_between(gres->topology, end_of_accel(gpu), end_of_accel(other));
+
+		printf("%s%d", i ? "," : " Links=",
 		       other == gpu   ? -1 :
-		       !path.fabric   ? 0 :
 		       path.links > 0 ? path.links :
-					1);
+					0);
 	}
 }
 
@@ -137,55 +208,74 @@ static const char *flags_of(const struct gputopo_accel *gpu)
 	return accel_is_from(gpu, PCI_VENDOR_INTEL) ? "intel_gpu_env" : "opencl_env";
 }
 
-static size_t count_of_type(const struct gputopo_topology *topology, const struct type *type,
-			    size_t before)
+static size_t count_of_type(const struct gres *gres, size_t gpu, size_t before)
 {
-	const struct gputopo_accel *gpu;
 	size_t count = 0;
 
-	vector_foreach (gpu, &topology->accels)
-		count += gpu->pci && gpu_index < before &&
-			 strcmp(type_of(gpu).text, type->text) == 0;
+	for (size_t i = 0; i < before; i++)
+		count += strcmp(gres->types[i].text, gres->types[gpu].text) == 0;
 	return count;
 }
 
-int export_gres(const struct gputopo_topology *topology, const char *node)
+static void print_summary(const struct gres *gres)
 {
-	const struct gputopo_accel *gpu = topology->accels.items[0];
-	bool all_known = true, has_types;
+	fputs("# For slurm.conf: Gres=", stdout);
+	if (!gres->has_types)
+		printf("gpu:%zu", gres->count);
+	for (size_t i = 0; gres->has_types && i < gres->count; i++)
+		if (!count_of_type(gres, i, i))
+			printf("%sgpu:%s:%zu", i ? "," : "", gres->types[i].text,
+			       count_of_type(gres, i, gres->count));
+	putchar('\n');
+}
+
+static int print_lines(const struct gres *gres, const char *node)
+{
+	bool all_known = true;
 	int r = 0;
 
-	if (!gpu->pci)
-		return error_set(-ENODEV, "the machine has no GPU, so it needs no gres.conf");
-	/* Slurm takes a type for all, or for none. */
-	has_types = !count_of_type(topology, &(struct type){ "" }, SIZE_MAX);
-	fputs("# For slurm.conf: Gres=", stdout);
-	vector_foreach (gpu, &topology->accels) {
-		const struct type type = type_of(gpu);
+	for (size_t i = 0; i < gres->count && r == 0; i++) {
+		const struct gputopo_accel *gpu = gres->topology->accels.items[i];
 
-		if (gpu->pci && has_types && !count_of_type(topology, &type, gpu_index))
-			printf("%sgpu:%s:%zu", gpu_index ? "," : "", type.text,
-			       count_of_type(topology, &type, SIZE_MAX));
-		if (!gpu->pci && !has_types)
-			printf("gpu:%zu", gpu_index);
-		if (!gpu->pci)
-			break;
-	}
-	putchar('\n');
-	vector_foreach (gpu, &topology->accels) {
-		if (!gpu->pci || r < 0)
-			break;
 		printf("%s%s%sName=gpu", node ? "NodeName=" : "", node ? node : "",
 		       node ? " " : "");
-		if (has_types)
-			printf(" Type=%s", type_of(gpu).text);
-		all_known &= print_files(gpu, gpu_index);
-		r = print_cores(topology, gpu);
-		print_links(topology, gpu);
+		if (gres->has_types)
+			printf(" Type=%s", gres->types[i].text);
+		all_known &= print_files(gpu, i);
+		r = print_cores(gres->topology, gpu);
+		if (gres->has_links)
+			print_links(gres, gpu);
 		printf(" Flags=%s\n", flags_of(gpu));
 	}
 	if (!all_known)
 		fputs("gpu-topo: warning: some device files are unknown, and were numbered in PCI order; check them on the node\n",
 		      stderr);
+	if (!topology_knows_nvlinks(gres->topology))
+		fputs("gpu-topo: warning: the source says nothing of NVLink, so Links is unknown and left out\n",
+		      stderr);
 	return r;
+}
+
+int export_gres(const struct gputopo_topology *topology, const char *node)
+{
+	AUTO_FREE struct type *types = calloc(topology->accels.count, sizeof(*types));
+	struct gres gres = { topology, .types = types, .has_types = true };
+	const struct gputopo_accel *gpu;
+
+	if (!types)
+		return error_no_memory();
+	vector_foreach (gpu, &topology->accels) {
+		if (!gpu->pci)
+			break;
+		if (check_files(gpu) < 0)
+			return -ENODATA;
+		types[gres.count] = type_of(gpu);
+		/* Slurm takes a type for all, or for none. */
+		gres.has_types &= *types[gres.count++].text != '\0';
+	}
+	if (!gres.count)
+		return error_set(-ENODEV, "the machine has no GPU, so it needs no gres.conf");
+	gres.has_links = can_write_links(&gres);
+	print_summary(&gres);
+	return print_lines(&gres, node);
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "lib/base/error.h"
+#include "lib/base/pages.h"
 #include "lib/base/text.h"
 #include "lib/map/topology/bridges.h"
 #include "lib/map/topology/classify.h"
@@ -14,6 +15,22 @@
 
 #define VALUE_MAX 255
 #define MASK_WORD_BITS 32
+
+/* The place of a PCI function in the output. They are indexed as the topology's functions. */
+struct entry {
+	const struct gputopo_pci *pci, *first_child;
+	const struct gputopo_accel *gpu; /* its last partition */
+	const struct gputopo_nic *nic;
+	bool is_on_card, has_several_devices, has_node;
+	int node;
+	struct entry *children, *next; /* elements only, in PCI order */
+};
+
+struct tree {
+	const struct gputopo_topology *topology;
+	struct entry *entries;
+	struct entry *tops[NUMA_NODE_MAX + 1]; /* for each node, after those of none */
+};
 
 static void open_tag(int depth, const char *name)
 {
@@ -57,6 +74,14 @@ static void print_link(int depth, const struct link *link)
 {
 	char target[PCI_ADDRESS_MAX] = "ffff:ff:1f.7";
 
+	if (link->type == LINK_C2C && link->count > 0) {
+		open_tag(depth, "c2c");
+		put_number("bw", link->bytes_per_second < 0 ?
+					 UNKNOWN :
+					 link->bytes_per_second / link->count / 1000000);
+		put_number("count", link->count);
+		puts("/>");
+	}
 	if (link->type > LINK_XGMI || (link->type == LINK_NVLINK && link->to == PCI_ADDRESS_NONE))
 		return;
 	if (link->to != PCI_ADDRESS_NONE)
@@ -76,19 +101,13 @@ static void print_link(int depth, const struct link *link)
 static void print_gpu(int depth, const struct gputopo_accel *gpu)
 {
 	const char *capability = gputopo_accel_get_text(gpu, GPUTOPO_FIELD_COMPUTE_CAPABILITY);
-	const struct gputopo_accel *other;
 	const struct link *link;
-	int partitions = UNKNOWN;
 
-	vector_foreach (other, &gpu->topology->accels)
-		partitions = other->pci == gpu->pci && other->partition >= 0 ?
-				     other->partition + 1 :
-				     partitions;
 	open_tag(depth, "gpu");
 	if (capability && strchr(capability, '.'))
 		put_number("sm", (int64_t)(strtoul(capability, NULL, 10) % 1000 * 10 +
 					   strtoul(strchr(capability, '.') + 1, NULL, 10) % 10));
-	put_number(NCCL_OWN_PARTITIONS, partitions);
+	put_number(NCCL_OWN_PARTITIONS, gpu->partition < 0 ? UNKNOWN : gpu->partition + 1);
 	puts(">");
 	vector_foreach (link, &gpu->pci->links)
 		print_link(depth + 1, link);
@@ -112,67 +131,76 @@ static void print_nic(int depth, const struct gputopo_nic *nic)
 	close_tag(depth, "nic");
 }
 
-static bool is_on_a_card(const struct gputopo_topology *topology, const struct gputopo_pci *pci)
-{
-	const struct gputopo_accel *accel;
-
-	vector_foreach (accel, &topology->accels)
-		if (accel->pci && accel->pci != pci && accel->pci->slot == pci)
-			return true;
-	return false;
-}
-
-/* A conventional bus, on which peers need no host bridge. */
-static bool has_several_devices(const struct gputopo_topology *topology,
-				const struct gputopo_pci *port)
-{
-	const struct gputopo_pci *pci, *first = NULL;
-
-	vector_foreach (pci, &topology->functions) {
-		if (pci->parent != port)
-			continue;
-		if (first && (first->address >> 3 != pci->address >> 3 ||
-			      first->vendor_id != pci->vendor_id))
-			return true;
-		first = pci;
-	}
-	return false;
-}
-
 /* NCCL has one element for a whole switch, and none for a port or for a card's own bridges. */
-static bool has_element(const struct gputopo_topology *topology, const struct gputopo_pci *pci)
+static bool has_element(const struct entry *entry)
 {
+	const struct gputopo_pci *pci = entry->pci;
+
+	/* A conventional bus, on which peers need no host bridge. */
 	if (pci->role == ROLE_ROOT_PORT)
-		return has_several_devices(topology, pci);
-	return pci_is_accelerator(pci) || pci_is_nic(pci) ||
+		return entry->has_several_devices;
+	return entry->gpu || entry->nic ||
 	       ((pci->role == ROLE_UPSTREAM_PORT || pci->role == ROLE_SWITCH) &&
-		!is_on_a_card(topology, pci));
+		!entry->is_on_card);
 }
 
-static const struct gputopo_pci *element_above(const struct gputopo_topology *topology,
-					       const struct gputopo_pci *pci)
+static void note_function(struct entry *entries, const struct gputopo_pci *pci)
 {
-	while ((pci = pci->parent) && !has_element(topology, pci))
-		continue;
-	return pci;
+	struct entry *parent = pci->parent ? &entries[pci->parent->index] : NULL;
+
+	entries[pci->index].pci = pci;
+	if (parent && !parent->first_child)
+		parent->first_child = pci;
+	if (parent)
+		parent->has_several_devices |=
+			parent->first_child->address >> 3 != pci->address >> 3 ||
+			parent->first_child->vendor_id != pci->vendor_id;
+	/* A switch is on the node of its first device. */
+	for (const struct gputopo_pci *above = pci;
+	     pci->role == ROLE_DEVICE && above && !entries[above->index].has_node;
+	     above = above->parent) {
+		entries[above->index].has_node = true;
+		entries[above->index].node = pci->numa_node;
+	}
 }
 
-static bool is_below(const struct gputopo_pci *pci, const struct gputopo_pci *above)
+static struct entry **top_of(struct tree *tree, int node)
 {
-	while (pci && pci != above)
-		pci = pci->parent;
-	return pci;
+	return &tree->tops[node < 0 ? 0 : node + 1];
 }
 
-/* A switch is where its first device is. */
-static int node_of(const struct gputopo_topology *topology, const struct gputopo_pci *top)
+static void build_tree(struct tree *tree)
 {
+	const struct gputopo_topology *topology = tree->topology;
+	struct entry *entries = tree->entries;
+	const struct gputopo_accel *gpu;
+	const struct gputopo_nic *nic;
 	const struct gputopo_pci *pci;
 
 	vector_foreach (pci, &topology->functions)
-		if (pci->role == ROLE_DEVICE && is_below(pci, top))
-			return pci->numa_node;
-	return UNKNOWN;
+		note_function(entries, pci);
+	vector_foreach (gpu, &topology->accels) {
+		if (!gpu->pci)
+			continue;
+		entries[gpu->pci->index].gpu = gpu;
+		entries[gpu->pci->slot->index].is_on_card = gpu->pci->slot != gpu->pci;
+	}
+	vector_foreach (nic, &topology->nics)
+		if (nic->pci)
+			entries[nic->pci->index].nic = nic;
+	/* Backwards, since each goes to the front of its list. */
+	for (size_t i = topology->functions.count; i-- > 0;) {
+		struct entry **list;
+
+		if (!has_element(&entries[i]))
+			continue;
+		pci = entries[i].pci->parent;
+		while (pci && !has_element(&entries[pci->index]))
+			pci = pci->parent;
+		list = pci ? &entries[pci->index].children : top_of(tree, entries[i].node);
+		entries[i].next = *list;
+		*list = &entries[i];
+	}
 }
 
 static void open_pci(int depth, const struct gputopo_pci *pci, bool is_top)
@@ -198,24 +226,15 @@ static void open_pci(int depth, const struct gputopo_pci *pci, bool is_top)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of the tree is limited */
-static void print_below(const struct gputopo_topology *topology, int depth,
-			const struct gputopo_pci *above, int node)
+static void print_entries(int depth, const struct entry *entry, bool are_top)
 {
-	const struct gputopo_pci *pci;
-	const struct gputopo_nic *nic;
-
-	vector_foreach (pci, &topology->functions) {
-		if ((above && !is_below(pci, above)) || !has_element(topology, pci) ||
-		    element_above(topology, pci) != above ||
-		    (!above && node_of(topology, pci) != node))
-			continue;
-		open_pci(depth, pci, !above);
-		if (pci_is_accelerator(pci))
-			print_gpu(depth + 1, topology_find_accel(topology, pci->address));
-		vector_foreach (nic, &topology->nics)
-			if (nic->pci == pci)
-				print_nic(depth + 1, nic);
-		print_below(topology, depth + 1, pci, node);
+	for (; entry; entry = entry->next) {
+		open_pci(depth, entry->pci, are_top);
+		if (entry->gpu)
+			print_gpu(depth + 1, entry->gpu);
+		if (entry->nic)
+			print_nic(depth + 1, entry->nic);
+		print_entries(depth + 1, entry->children, false);
 		close_tag(depth, "pci");
 	}
 }
@@ -283,9 +302,9 @@ static void put_processor(const struct processor *processor)
 	put_number("modelid", processor->model);
 }
 
-static void print_node(const struct gputopo_topology *topology, int id,
-		       const struct processor *processor)
+static void print_node(struct tree *tree, int id, const struct processor *processor)
 {
+	const struct gputopo_topology *topology = tree->topology;
 	const struct gputopo_node *node = topology_find_node(topology, id);
 	const struct gputopo_nic *nic;
 
@@ -295,7 +314,7 @@ static void print_node(const struct gputopo_topology *topology, int id,
 		put_affinity(topology, &node->cpus);
 	put_processor(processor);
 	puts(">");
-	print_below(topology, 2, NULL, id);
+	print_entries(2, *top_of(tree, id), true);
 	vector_foreach (nic, &topology->nics)
 		if (!nic->pci && nic->numa_node == id)
 			print_nic(2, nic);
@@ -310,7 +329,12 @@ int export_nccl(const struct gputopo_topology *topology)
 	const struct gputopo_nic *nic;
 	struct cpuset ids = { 0 };
 	bool has_homeless = !topology->nodes.count;
+	AUTO_FREE struct entry *entries = calloc(topology->functions.count + 1, sizeof(*entries));
+	struct tree tree = { topology, entries };
 
+	if (!entries)
+		return error_no_memory();
+	build_tree(&tree);
 	vector_foreach (node, &topology->nodes)
 		cpuset_add(&ids, node->id);
 	vector_foreach (accel, &topology->accels) {
@@ -326,11 +350,14 @@ int export_nccl(const struct gputopo_topology *topology)
 	if (!processor.architecture)
 		fputs("gpu-topo: warning: the input does not say which CPU this is, and NCCL may refuse a file without that; export on the node, or from its snapshot\n",
 		      stderr);
+	if (!topology_knows_nvlinks(topology))
+		fputs("gpu-topo: warning: the source says nothing of NVLink, so those links are unknown and left out; NCCL finds them for itself\n",
+		      stderr);
 	puts("<system version=\"1\">");
 	cpuset_foreach (id, &ids)
-		print_node(topology, id, &processor);
+		print_node(&tree, id, &processor);
 	if (has_homeless)
-		print_node(topology, UNKNOWN, &processor);
+		print_node(&tree, UNKNOWN, &processor);
 	puts("</system>");
 	return 0;
 }

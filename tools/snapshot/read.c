@@ -44,6 +44,7 @@ static void read_node(struct values values, size_t index, void *topology)
 		return;
 	require(values, "id", node->index == index, "above the one before");
 	node->memory = values_number(values, "memory_bytes", INT64_MAX);
+	node->is_gpu_memory = values_flag(values, "gpu_memory") > 0;
 	node->package = (int)values_number(values, "package", INT_MAX);
 }
 
@@ -256,9 +257,13 @@ static void read_nic(struct values values, size_t index, void *data)
 	require(values, "pci", !pci || !pci_is_accelerator(pci), "a NIC's, and not a GPU's");
 	if (pci) {
 		pci->is_nic = true;
-		pci->port = (struct port){ values_flag(values, "up"), values_flag(values, "rdma"),
+		pci->port = (struct port){ values_flag(values, "up"),
+					   values_flag(values, "rdma"),
 					   (int)values_number(values, "port", INT_MAX),
-					   values_number(values, "bytes_per_second", INT64_MAX) };
+					   values_number(values, "bytes_per_second", INT64_MAX),
+					   (enum link_layer)CHOICE(values, "link_layer",
+								   link_layer_words),
+					   values_flag(values, "nvswitch_management") > 0 };
 		values_copy_text(values, "name", &pci->interface);
 	} else if (*values.result == 0) {
 		values_note(values, builder_add_loose_nic(reading->topology, name, node));
@@ -297,6 +302,7 @@ static void read_document(struct values values, struct gputopo_topology *topolog
 	topology->host_peers =
 		(enum host_peers)CHOICE(values, "host_bridge_peers", host_peers_words);
 	topology->drivers_known = values_flag(values, "drivers_known") > 0;
+	topology->nvlinks_known = values_flag(values, "nvlinks_known") > 0;
 	topology->peer_memory = (enum peer_memory)CHOICE(values, "peer_memory", peer_memory_words);
 	topology->huge_pages = (enum huge_pages)CHOICE(values, "huge_pages", huge_pages_words);
 	values_each(values, "numa_nodes", read_node, topology);

@@ -50,6 +50,7 @@ static json_t *node_json(const struct gputopo_topology *topology, const struct g
 	json_put(&json, "id", json_integer(node->id));
 	json_put(&json, "cpus", node->cpu_list ? json_string(node->cpu_list) : json_null());
 	json_put(&json, "memory_bytes", json_count_or_null(node->memory));
+	json_put(&json, "gpu_memory", json_boolean(node->is_gpu_memory));
 	json_put(&json, "package", json_count_or_null(node->package));
 	json_put(&json, "distances", distances);
 	return json;
@@ -129,7 +130,7 @@ json_t *accel_json(const struct gputopo_accel *accel)
 
 	for (size_t i = 0; (text = gputopo_accel_get_device_file(accel, i)); i++)
 		json_push(&files, json_string(text));
-	vector_foreach (nic, &accel->nics)
+	for (struct nic_walk walk = nearest_nics(accel); (nic = nic_walk_next(&walk));)
 		json_push(&nics, json_string(nic->id));
 	for (size_t i = 0; (text = gputopo_accel_get_capability(accel, i, &value)); i++)
 		json_put(&more, text, json_string(value));
@@ -162,6 +163,8 @@ json_t *nic_json(const struct gputopo_nic *nic)
 	json_put(&json, "rdma", json_flag_or_null(port.is_rdma));
 	json_put(&json, "port", json_count_or_null(port.number));
 	json_put(&json, "bytes_per_second", json_count_or_null(port.bytes_per_second));
+	json_put(&json, "link_layer", json_text_or_null(link_layer_words[port.link_layer]));
+	json_put(&json, "nvswitch_management", port.manages_nvswitch ? json_true() : json_null());
 	return json;
 }
 
@@ -182,25 +185,38 @@ json_t *path_json(const char *a, const char *b, struct gputopo_path path)
 	return json;
 }
 
-json_t *paths_json(const struct gputopo_topology *topology)
+void paths_visit(const struct gputopo_topology *topology, void (*visit)(json_t *path, void *data),
+		 void *data)
 {
 	const struct gputopo_accel *from, *to;
 	const struct gputopo_nic *nic;
-	json_t *paths = json_array();
 
 	vector_foreach (from, &topology->accels) {
 		if (from->type != GPUTOPO_ACCEL_GPU)
 			continue;
 		vector_foreach (to, &topology->accels)
 			if (to_index > from_index && to->type == GPUTOPO_ACCEL_GPU)
-				json_push(&paths, path_json(from->id, to->id,
-							    query_path(topology, end_of_accel(from),
-								       end_of_accel(to))));
+				visit(path_json(from->id, to->id,
+						query_path(topology, end_of_accel(from),
+							   end_of_accel(to))),
+				      data);
 		vector_foreach (nic, &topology->nics)
-			json_push(&paths, path_json(from->id, nic->id,
-						    query_path(topology, end_of_accel(from),
-							       end_of_nic(nic))));
+			visit(path_json(from->id, nic->id,
+					query_path(topology, end_of_accel(from), end_of_nic(nic))),
+			      data);
 	}
+}
+
+static void push_path(json_t *path, void *paths)
+{
+	json_push(paths, path);
+}
+
+static json_t *paths_json(const struct gputopo_topology *topology)
+{
+	json_t *paths = json_array();
+
+	paths_visit(topology, push_path, &paths);
 	return paths;
 }
 
@@ -244,6 +260,7 @@ json_t *snapshot_json(const struct gputopo_topology *topology)
 	json_put(&json, "host_bridge_peers",
 		 json_text_or_null(host_peers_words[topology->host_peers]));
 	json_put(&json, "drivers_known", json_boolean(topology->drivers_known));
+	json_put(&json, "nvlinks_known", json_boolean(topology_knows_nvlinks(topology)));
 	json_put(&json, "peer_memory", json_text_or_null(peer_memory_words[topology->peer_memory]));
 	json_put(&json, "huge_pages", json_text_or_null(huge_pages_words[topology->huge_pages]));
 	return json;

@@ -14,5 +14,6 @@ json_t *nic_json(const struct gputopo_nic *nic);
 json_t *functions_json(const struct gputopo_topology *topology);
 json_t *path_json(const char *a, const char *b, struct gputopo_path path);
 
-/* Each pair of GPUs, and each GPU with each NIC, once. */
-json_t *paths_json(const struct gputopo_topology *topology);
+/* Each pair of GPUs, and each GPU with each NIC, once. visit takes the path, which may be NULL. */
+void paths_visit(const struct gputopo_topology *topology, void (*visit)(json_t *path, void *data),
+		 void *data);

@@ -150,6 +150,8 @@ static int apply_hint(const struct load *load, struct gputopo_topology *topology
 	r = load_named(load, load->hint, true, hint);
 	if (r == 0)
 		r = hint_apply(hint, topology);
+	if (!topology->input_warning)
+		topology->input_warning = steal(&hint->input_warning);
 	gputopo_topology_free(hint);
 	return name_the_input(r, load->hint);
 }

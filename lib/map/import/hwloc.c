@@ -56,6 +56,7 @@ static int add_node(struct gputopo_topology *topology, const struct element *ele
 	if (r < 0)
 		return r;
 	node->package = package_of(element);
+	node->is_gpu_memory = xml_has(element, "subtype", "GPUMemory") && !cpuset_count(&cpus);
 	return xml_number(element, "local_memory", 10, INT64_MAX, &node->memory);
 }
 

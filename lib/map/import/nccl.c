@@ -13,6 +13,11 @@
 #define NCCL_PARTITIONS_MAX 64
 #define LINK_COUNT_MAX 1024
 
+struct import {
+	struct gputopo_topology *topology;
+	struct vector nics; /* the PCI functions so far that are NICs */
+};
+
 /* Of one link in one direction: MI200 and MI300. */
 static int64_t xgmi_bytes_per_second(const struct descriptor *card)
 {
@@ -50,6 +55,25 @@ static int add_link(const struct element *element, struct gputopo_pci *pci, int6
 	link.count = (int)count;
 	link.bytes_per_second = bytes > 0 || each < 0 ? bytes : each * count;
 	return xml_at(element, builder_add_link(pci, link));
+}
+
+/* bw is that of one link, in MB/s. */
+static int add_c2c(const struct element *element, struct gputopo_pci *pci)
+{
+	int64_t count, megabytes;
+	int r = xml_number(element, "count", 10, LINK_COUNT_MAX, &count);
+
+	if (r == 0)
+		r = xml_number(element, "bw", 10, INT_MAX, &megabytes);
+	if (r == 0 && count < 0)
+		r = xml_bad_attribute(element, "count", "the number of links");
+	if (r != 0 || count == 0)
+		return r;
+	return xml_at(
+		element,
+		builder_add_link(pci, (struct link){ LINK_C2C, PCI_ADDRESS_NONE, (int)count,
+						     megabytes > 0 ? count * megabytes * 1000000 :
+								     UNKNOWN }));
 }
 
 /* RCCL keeps the number of compute units in sm, and has written gfx90a as 910. */
@@ -104,9 +128,14 @@ static int add_gpu(const struct element *element, struct gputopo_pci *pci)
 	pci->is_card = true;
 	describe_gpu(element, pci, index, sm);
 	r = add_partitions(element, pci);
-	vector_foreach (child, &element->children)
+	vector_foreach (child, &element->children) {
 		if (r == 0 && (xml_is(child, "nvlink") || xml_is(child, "xgmi")))
 			r = add_link(child, pci, sm);
+		else if (r == 0 && xml_is(child, "c2c"))
+			r = add_c2c(child, pci);
+		if (pci->vendor_id == UNKNOWN && (xml_is(child, "nvlink") || xml_is(child, "c2c")))
+			pci->vendor_id = PCI_VENDOR_NVIDIA;
+	}
 	return r;
 }
 
@@ -177,8 +206,49 @@ static int describe_pci(const struct element *element, struct gputopo_pci *pci)
 	return 0;
 }
 
+/* The NIC that an earlier NUMA node has at the element's address, or NULL. */
+static struct gputopo_pci *find_earlier_nic(const struct import *import,
+					    const struct element *element, int node)
+{
+	const char *busid = xml_attribute(element, "busid");
+	struct gputopo_pci *nic;
+	pci_address address;
+
+	if (!busid || !pci_address_parse(busid, &address))
+		return NULL;
+	vector_foreach (nic, &import->nics)
+		if (nic->address == address)
+			return nic->numa_node != node || node < 0 ? nic : NULL;
+	return NULL;
+}
+
+/*
+ * NCCL lists a NIC whose node it does not know under each node. Whether the element is such a
+ * repeat, or a switch with only those below it. The NIC's node becomes unknown.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of the XML is limited */
-static int add_pci(const struct element *element, struct gputopo_topology *topology, int node,
+static bool merge_repeat(const struct import *import, const struct element *element, int node)
+{
+	const struct element *child;
+	struct gputopo_pci *nic;
+	size_t below = 0;
+
+	vector_foreach (child, &element->children) {
+		if (xml_is(child, "gpu") ||
+		    (xml_is(child, "pci") && !merge_repeat(import, child, node)))
+			return false;
+		below += xml_is(child, "pci");
+	}
+	nic = below ? NULL : find_earlier_nic(import, element, node);
+	if (nic) {
+		nic->numa_node = UNKNOWN;
+		free(steal(&nic->root));
+	}
+	return below || nic;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the depth of the XML is limited */
+static int add_pci(const struct element *element, struct import *import, int node,
 		   struct gputopo_pci *parent)
 {
 	const struct element *child;
@@ -188,8 +258,9 @@ static int add_pci(const struct element *element, struct gputopo_topology *topol
 	char root[32] = "node";
 	int r = xml_address(element, "busid", &address);
 
-	if (r == 0)
-		r = xml_at(element, builder_add_pci(topology, address, &pci));
+	if (r != 0 || merge_repeat(import, element, node))
+		return r;
+	r = xml_at(element, builder_add_pci(import->topology, address, &pci));
 	if (r != 0)
 		return r;
 	if (parent) {
@@ -212,17 +283,39 @@ static int add_pci(const struct element *element, struct gputopo_topology *topol
 		r = describe_pci(element, pci);
 	vector_foreach (child, &element->children) {
 		if (r == 0 && xml_is(child, "pci"))
-			r = add_pci(child, topology, node, pci);
+			r = add_pci(child, import, node, pci);
 		else if (r == 0 && xml_is(child, "gpu"))
 			r = add_gpu(child, pci);
 		else if (r == 0 && xml_is(child, "nic"))
 			r = add_nic(child, pci);
+		/* A dump numbers its GPUs, and lists all their NVLinks. A hint need not. */
+		import->topology->nvlinks_known |=
+			xml_is(child, "gpu") && xml_attribute(child, "dev");
 	}
-	return r;
+	return r == 0 && pci_is_nic(pci) && import->nics.count < NICS_MAX ?
+		       vector_push(&import->nics, pci) :
+		       r;
 }
 
-static int add_cpu(const struct element *element, struct gputopo_topology *topology)
+/* One without an address is known by its name, and may be repeated in the same way. */
+static int add_loose_nic(struct gputopo_topology *topology, const char *name, int node)
 {
+	struct gputopo_nic *nic;
+
+	vector_foreach (nic, &topology->loose_nics) {
+		if (nic_index == NICS_MAX)
+			break;
+		if (name && nic->name && strcmp(nic->name, name) == 0) {
+			nic->numa_node = nic->numa_node == node ? node : UNKNOWN;
+			return 0;
+		}
+	}
+	return builder_add_loose_nic(topology, name, node);
+}
+
+static int add_cpu(const struct element *element, struct import *import)
+{
+	struct gputopo_topology *topology = import->topology;
 	const struct element *child;
 	struct gputopo_node *node;
 	struct cpuset cpus;
@@ -247,9 +340,9 @@ static int add_cpu(const struct element *element, struct gputopo_topology *topol
 	processor_note(topology, xml_attribute(element, "vendor"), family_from_nccl(family), model);
 	vector_foreach (child, &element->children) {
 		if (r == 0 && xml_is(child, "pci"))
-			r = add_pci(child, topology, (int)id, NULL);
+			r = add_pci(child, import, (int)id, NULL);
 		else if (r == 0 && xml_is(child, "nic"))
-			r = builder_add_loose_nic(topology, nic_name(child), (int)id);
+			r = add_loose_nic(topology, nic_name(child), (int)id);
 	}
 	return r;
 }
@@ -278,8 +371,33 @@ static int check_nvlinks(const struct gputopo_topology *topology)
 	return 0;
 }
 
+/* A dump of a job that spans an NVLink domain has each of its hosts. */
+static bool is_other_host(const struct element *cpu, const char **first_hash)
+{
+	const char *hash = xml_attribute(cpu, "host_hash");
+
+	if (!hash || !*hash)
+		return false;
+	if (!*first_hash)
+		*first_hash = hash;
+	return strtoull(hash, NULL, 16) != strtoull(*first_hash, NULL, 16);
+}
+
+static int warn_of_other_hosts(struct gputopo_topology *topology, const char *first_hash)
+{
+	char text[200];
+
+	snprintf(
+		text, sizeof(text),
+		"the NCCL XML has several hosts, and only the first (host_hash %.20s) was read; for another, remove the <cpu> elements before its own",
+		first_hash);
+	return text_assign(&topology->input_warning, text);
+}
+
 int import_nccl(const struct element *root, struct gputopo_topology *topology)
 {
+	struct import import = { topology };
+	const char *first_hash = NULL;
 	const struct element *child;
 	size_t cpus = 0;
 	int r = 0;
@@ -287,10 +405,13 @@ int import_nccl(const struct element *root, struct gputopo_topology *topology)
 	vector_foreach (child, &root->children) {
 		cpus += xml_is(child, "cpu");
 		if (r == 0 && xml_is(child, "cpu"))
-			r = add_cpu(child, topology);
+			r = is_other_host(child, &first_hash) ?
+				    warn_of_other_hosts(topology, first_hash) :
+				    add_cpu(child, &import);
 		else if (r == 0 && xml_is(child, "pci"))
 			r = xml_error(child, "<pci> must be inside a <cpu>");
 	}
+	free(import.nics.items);
 	if (r == 0 && !cpus)
 		r = xml_error(root, "<system> has no <cpu>, so it describes no machine");
 	if (r == 0)

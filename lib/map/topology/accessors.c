@@ -2,6 +2,7 @@
 /* The public view of the model. */
 #include "lib/base/error.h"
 #include "lib/map/topology/bridges.h"
+#include "lib/map/topology/path.h"
 
 #define NUMBER_OF(object, number) ((object) ? known(number, __func__) : error_null_argument())
 
@@ -183,7 +184,15 @@ const char *gputopo_accel_get_device_file(const struct gputopo_accel *accel, siz
 
 const struct gputopo_nic *gputopo_accel_get_nic(const struct gputopo_accel *accel, size_t index)
 {
-	return accel ? vector_at(&accel->nics, index) : NULL;
+	const struct gputopo_nic *nic;
+	struct nic_walk walk;
+
+	if (!accel)
+		return NULL;
+	walk = nearest_nics(accel);
+	while ((nic = nic_walk_next(&walk)) && index)
+		index--;
+	return nic;
 }
 
 const char *gputopo_nic_get_id(const struct gputopo_nic *nic)

@@ -17,13 +17,14 @@ int builder_new(struct gputopo_topology **topology)
 
 static int check_node(const struct gputopo_topology *topology, int id, const struct cpuset *cpus)
 {
+	const bool may_overlap = cpuset_first_shared(&topology->cpus, cpus) >= 0;
 	const struct gputopo_node *other;
 
 	if (id < 0 || id >= NUMA_NODE_MAX)
 		return error_set(-EINVAL, "a NUMA node's id must be from 0 to %d",
 				 NUMA_NODE_MAX - 1);
 	vector_foreach (other, &topology->nodes) {
-		int shared = cpuset_first_shared(&other->cpus, cpus);
+		int shared = may_overlap ? cpuset_first_shared(&other->cpus, cpus) : -1;
 
 		if (other->id == id)
 			return error_set(-EINVAL, "NUMA node %d appears twice", id);

@@ -69,3 +69,17 @@ bool pci_may_matter(const struct gputopo_pci *pci)
 {
 	return pci_is_vga(pci) || pci_is_accelerator(pci) || pci_is_nic(pci);
 }
+
+/* The "self-hosted" ranges of NVIDIA's kernel driver: GH200, GB200 and GB300. */
+bool device_id_has_c2c(int64_t device_id)
+{
+	return (device_id >= 0x2340 && device_id <= 0x237f) ||
+	       (device_id >= 0x2940 && device_id <= 0x297f) ||
+	       (device_id >= 0x31c0 && device_id <= 0x31ff);
+}
+
+bool pci_has_c2c(const struct gputopo_pci *pci)
+{
+	return pci && ((pci->vendor_id == PCI_VENDOR_NVIDIA && device_id_has_c2c(pci->device_id)) ||
+		       pci_find_link(pci, LINK_C2C, PCI_ADDRESS_NONE));
+}

@@ -4,6 +4,9 @@
 
 #include "lib/map/topology/topology.h"
 
+#define CLASS_ETHERNET 0x0200
+#define CLASS_INFINIBAND 0x0207
+#define CLASS_FABRIC 0x0208
 #define CLASS_BRIDGE 0x0604
 
 bool pci_is_accelerator(const struct gputopo_pci *pci);
@@ -19,3 +22,9 @@ const char *pci_vendor_name(const struct gputopo_pci *pci);
 
 /* Whether it can turn out to be either, going by its class alone. */
 bool pci_may_matter(const struct gputopo_pci *pci);
+
+/* Whether the GPU reaches the host over C2C, so that its PCIe link carries no copies. */
+bool pci_has_c2c(const struct gputopo_pci *pci);
+
+/* The same, by the device id of one of NVIDIA's GPUs. */
+bool device_id_has_c2c(int64_t device_id);

@@ -7,7 +7,6 @@
 #include "lib/map/topology/builder.h"
 #include "lib/map/topology/classify.h"
 #include "lib/map/topology/locality.h"
-#include "lib/map/topology/path.h"
 
 static struct gputopo_accel *add_accel(struct gputopo_topology *topology,
 				       enum gputopo_accel_type type, int numa_node)
@@ -117,24 +116,6 @@ static int add_devices(struct gputopo_topology *topology)
 	return r;
 }
 
-static int find_nearest_nics(const struct gputopo_topology *topology, struct gputopo_accel *accel)
-{
-	struct gputopo_nic *nic;
-	int best = INT_MAX, r = 0;
-
-	vector_foreach (nic, &topology->nics) {
-		int distance = path_distance(topology, end_of_accel(accel), end_of_nic(nic));
-
-		if (distance < best) {
-			best = distance;
-			accel->nics.count = 0;
-		}
-		if (distance == best && r == 0)
-			r = vector_push(&accel->nics, nic);
-	}
-	return r;
-}
-
 /* What holds for any CPU, and what follows from its nodes. */
 static void describe_cpu(struct gputopo_topology *topology)
 {
@@ -150,11 +131,25 @@ static void describe_cpu(struct gputopo_topology *topology)
 		descriptor_set_number(&topology->cpu, GPUTOPO_FIELD_COMPUTE_UNITS,
 				      (int64_t)cpuset_count(&topology->cpus));
 	vector_foreach (node, &topology->nodes)
-		if (memory < 0 || node->memory < 0 ||
-		    __builtin_add_overflow(memory, node->memory, &memory))
+		if (!node->is_gpu_memory && (memory < 0 || node->memory < 0 ||
+					     __builtin_add_overflow(memory, node->memory, &memory)))
 			memory = UNKNOWN;
 	if (memory)
 		descriptor_set_number(&topology->cpu, GPUTOPO_FIELD_MEMORY, memory);
+}
+
+/* Beside Grace, a node without CPUs is a GPU's memory, or is kept for its MIG instances. */
+static void mark_gpu_nodes(struct gputopo_topology *topology)
+{
+	const struct gputopo_pci *pci;
+	struct gputopo_node *node;
+	bool has_c2c = false;
+
+	vector_foreach (pci, &topology->functions)
+		has_c2c |= pci_has_c2c(pci);
+	vector_foreach (node, &topology->nodes)
+		node->is_gpu_memory |=
+			has_c2c && cpuset_count(&topology->cpus) && !cpuset_count(&node->cpus);
 }
 
 static bool is_accelerator_or_nic(const struct gputopo_pci *pci)
@@ -172,15 +167,13 @@ int builder_finish(struct gputopo_topology *topology)
 		return r;
 	builder_prune(topology, is_accelerator_or_nic);
 	bridges_assign_roles(topology);
+	mark_gpu_nodes(topology);
 	/* Where no CPU is known at all, a node's are unknown, and not none. */
 	vector_foreach (node, &topology->nodes)
 		if (r == 0 && cpuset_count(&topology->cpus))
 			r = cpuset_format(&node->cpus, &node->cpu_list);
 	if (r == 0)
 		r = add_devices(topology);
-	vector_foreach (accel, &topology->accels)
-		if (r == 0)
-			r = find_nearest_nics(topology, accel);
 	describe_cpu(topology);
 	if (r == 0)
 		r = take_descriptor(builder_add_loose_accel(topology, GPUTOPO_ACCEL_CPU),

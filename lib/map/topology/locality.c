@@ -22,6 +22,10 @@ void locality_nearest_among(const struct gputopo_topology *topology, int node,
 	const struct gputopo_node *home = topology_find_node(topology, node), *other;
 	int best = INT_MAX;
 
+	if (home && cpuset_first_shared(&home->cpus, among) >= 0) {
+		*cpus = home->cpus;
+		return;
+	}
 	*cpus = topology->cpus;
 	vector_foreach (other, &topology->nodes) {
 		if (cpuset_first_shared(&other->cpus, among) < 0 || distance(home, other) > best)
@@ -44,7 +48,7 @@ int locality_nearest_memory(const struct gputopo_topology *topology, int node,
 	const struct gputopo_node *home = topology_find_node(topology, node), *other, *best = NULL;
 
 	vector_foreach (other, &topology->nodes) {
-		if (other->memory == 0 || (allowed && !cpuset_has(allowed, other->id)))
+		if (!node_has_host_memory(other) || (allowed && !cpuset_has(allowed, other->id)))
 			continue;
 		if (best && !home)
 			return UNKNOWN;

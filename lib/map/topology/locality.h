@@ -12,7 +12,7 @@ void locality_nearest_among(const struct gputopo_topology *topology, int node,
 			    const struct cpuset *among, struct cpuset *cpus);
 
 /*
- * The node, or the closest one that has memory, of those that are allowed unless that is NULL.
+ * The node, or the closest one with host memory, of those that are allowed unless that is NULL.
  * UNKNOWN for an unknown node, unless that leaves no choice.
  */
 int locality_nearest_memory(const struct gputopo_topology *topology, int node,

@@ -7,6 +7,8 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/map/topology/bridges.h"
+#include "lib/map/topology/classify.h"
+#include "lib/map/topology/locality.h"
 
 /* Two ends and their lowest common ancestor. */
 struct walk {
@@ -156,7 +158,7 @@ static enum gputopo_pcie class_of(const struct walk *walk)
 		return nodes_known ? GPUTOPO_PCIE_PHB : GPUTOPO_PCIE_UNKNOWN;
 	if (are_one_device(a->pci, b->pci))
 		return GPUTOPO_PCIE_PIX;
-	if (share_root(walk))
+	if (a->pci && b->pci && share_root(walk))
 		return a->pci->tree_hidden || b->pci->tree_hidden ? GPUTOPO_PCIE_UNKNOWN :
 								    GPUTOPO_PCIE_PHB;
 	return nodes_known && root_of(a->pci) && root_of(b->pci) ? GPUTOPO_PCIE_NODE :
@@ -183,6 +185,32 @@ int path_distance(const struct gputopo_topology *topology, struct end a, struct 
 	if (pcie != GPUTOPO_PCIE_UNKNOWN)
 		return 2 * (int)pcie + (pcie == GPUTOPO_PCIE_SYS ? numa_distance(&walk) : 0);
 	return share_root(&walk) ? 2 * GPUTOPO_PCIE_PHB : 2 * GPUTOPO_PCIE_NODE + 1;
+}
+
+struct nic_walk nearest_nics(const struct gputopo_accel *accel)
+{
+	struct nic_walk walk = { accel, INT_MAX };
+	const struct gputopo_nic *nic;
+
+	vector_foreach (nic, &accel->topology->nics) {
+		const int distance =
+			path_distance(accel->topology, end_of_accel(accel), end_of_nic(nic));
+
+		walk.distance = distance < walk.distance ? distance : walk.distance;
+	}
+	return walk;
+}
+
+const struct gputopo_nic *nic_walk_next(struct nic_walk *walk)
+{
+	const struct gputopo_topology *topology = walk->accel->topology;
+	const struct gputopo_nic *nic;
+
+	while (walk->accel->pci && (nic = vector_at(&topology->nics, walk->next++)))
+		if (path_distance(topology, end_of_accel(walk->accel), end_of_nic(nic)) ==
+		    walk->distance)
+			return nic;
+	return NULL;
 }
 
 static bool is_all_seen(const struct walk *walk)
@@ -215,18 +243,40 @@ static int count_hops(const struct walk *walk)
 	return hops;
 }
 
+/* Whatever leaves such a GPU through the CPU takes C2C, and not its PCIe link. */
+static bool takes_c2c(const struct walk *walk, size_t side)
+{
+	return !walk->common && walk->ends[side].accel && pci_has_c2c(walk->ends[side].pci);
+}
+
+static int64_t own_link_rate(const struct walk *walk, size_t side)
+{
+	const struct gputopo_pci *pci = walk->ends[side].pci;
+	const struct link *c2c;
+
+	if (!takes_c2c(walk, side))
+		return pci ? pci_bytes_per_second(pci->slot) : UNKNOWN;
+	c2c = pci_find_link(pci, LINK_C2C, PCI_ADDRESS_NONE);
+	return c2c ? c2c->bytes_per_second : UNKNOWN;
+}
+
 /* An end whose own link is unknown could be the narrowest. */
 static int64_t narrowest_link(const struct walk *walk)
 {
 	int64_t least = UNKNOWN;
 
-	for (size_t i = 0; i < 2; i++)
-		if (!walk->ends[i].is_node &&
-		    (!walk->ends[i].pci || pci_bytes_per_second(walk->ends[i].pci->slot) < 0))
+	for (size_t i = 0; i < 2; i++) {
+		const int64_t bytes = walk->ends[i].is_node ? 0 : own_link_rate(walk, i);
+
+		if (bytes < 0)
 			return UNKNOWN;
+		if (takes_c2c(walk, i) && (least < 0 || bytes < least))
+			least = bytes;
+	}
 	walk_foreach (pci, walk) {
 		const struct gputopo_pci *slot = walk->ends[pci_side].pci->slot;
-		int64_t bytes = pci_has_uplink(pci) && pci->depth <= slot->depth ?
+		int64_t bytes = pci_has_uplink(pci) && pci->depth <= slot->depth &&
+						!takes_c2c(walk, pci_side) ?
 					pci_bytes_per_second(pci) :
 					UNKNOWN;
 
@@ -291,7 +341,9 @@ static const struct link *either_way(const struct walk *walk, enum link_type typ
 
 static bool is_translated(const struct end *end)
 {
-	return end->pci->iommu && text_starts_with(end->pci->iommu, "DMA");
+	/* A GPU with C2C is meant to be translated. */
+	return end->pci->iommu && text_starts_with(end->pci->iommu, "DMA") &&
+	       !pci_has_c2c(end->pci);
 }
 
 static bool are_nvidia_gpus(const struct walk *walk)
@@ -359,18 +411,32 @@ static void judge_peers(const struct walk *walk, struct gputopo_path *path)
 		path->peer = peer_by_pcie(walk, path, &path->reason);
 }
 
+static const struct link *find_link_to_cpu(const struct walk *walk, const struct end *gpu, int node)
+{
+	static const struct link unknown_c2c = { LINK_C2C, PCI_ADDRESS_NONE, UNKNOWN, UNKNOWN };
+	const struct link *link;
+
+	if (!gpu->accel || !gpu->pci)
+		return NULL;
+	if (!pci_has_c2c(gpu->pci))
+		return gpu->node == node ?
+			       pci_find_link(gpu->pci, LINK_NVLINK_TO_CPU, PCI_ADDRESS_NONE) :
+			       NULL;
+	/* Some firmware puts the GPU on the node of its own memory. */
+	if (gpu->node != node && locality_nearest_memory(walk->topology, gpu->node, NULL) != node)
+		return NULL;
+	link = pci_find_link(gpu->pci, LINK_C2C, PCI_ADDRESS_NONE);
+	return link ? link : &unknown_c2c;
+}
+
 static const struct link *find_fabric(const struct walk *walk)
 {
 	const struct end *a = &walk->ends[0], *b = &walk->ends[1];
 	const struct link *link = either_way(walk, LINK_NVLINK), *other;
 
-	if (a->is_node || b->is_node) {
-		const struct end *gpu = a->is_node ? b : a;
-
-		return gpu->accel && gpu->pci && a->node == b->node ?
-			       pci_find_link(gpu->pci, LINK_NVLINK_TO_CPU, PCI_ADDRESS_NONE) :
-			       NULL;
-	}
+	if (a->is_node || b->is_node)
+		return a->is_node ? find_link_to_cpu(walk, b, a->node) :
+				    find_link_to_cpu(walk, a, b->node);
 	if (!link)
 		link = either_way(walk, LINK_XGMI);
 	if (link || !a->accel || !b->accel || !a->pci || !b->pci || a->pci == b->pci)
@@ -387,8 +453,8 @@ static void take_fabric(const struct link *link, struct gputopo_path *path)
 	bool is_xgmi = link->type == LINK_XGMI;
 
 	path->fabric = is_xgmi ? GPUTOPO_FABRIC_XGMI : GPUTOPO_FABRIC_NVLINK;
-	if (is_xgmi)
-		snprintf(path->label, sizeof(path->label), "XGMI");
+	if (is_xgmi || link->type == LINK_C2C)
+		snprintf(path->label, sizeof(path->label), is_xgmi ? "XGMI" : "C2C");
 	else
 		snprintf(path->label, sizeof(path->label), "NV%d", link->count);
 	path->links = link->count;

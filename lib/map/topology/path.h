@@ -31,5 +31,15 @@ void path_visit_ports(const struct gputopo_topology *topology, struct end a, str
 /* Lower is nearer by PCIe. It also orders paths whose label is unknown. */
 int path_distance(const struct gputopo_topology *topology, struct end a, struct end b);
 
+/* Walks the NICs nearest to a card. They are not stored, since that would take GPUs times NICs. */
+struct nic_walk {
+	const struct gputopo_accel *accel;
+	int distance;
+	size_t next;
+};
+
+struct nic_walk nearest_nics(const struct gputopo_accel *accel);
+const struct gputopo_nic *nic_walk_next(struct nic_walk *walk);
+
 /* "PIX" and so on; NULL if it is unknown. */
 const char *pcie_label(enum gputopo_pcie pcie);

@@ -21,3 +21,9 @@ static inline pci_address pci_address_of(uint32_t domain, uint8_t bus, uint8_t d
 	return (pci_address)domain << 16 | (pci_address)bus << 8 | (pci_address)device << 3 |
 	       function;
 }
+
+/* devfn is device << 3 | function, which NVIDIA's OpenCL calls the slot. */
+static inline pci_address pci_address_of_devfn(uint32_t domain, uint8_t bus, uint8_t devfn)
+{
+	return pci_address_of(domain, bus, devfn >> 3, devfn & 7);
+}

@@ -47,7 +47,7 @@ static struct route to_memory(const struct gputopo_topology *topology, struct en
 	const struct gputopo_path path = path_between(topology, a, b);
 	struct route route = over(&path);
 
-	if (path.pcie == GPUTOPO_PCIE_SYS) {
+	if (path.pcie == GPUTOPO_PCIE_SYS && !path.fabric) {
 		route.bytes_per_second = least(route.bytes_per_second, BETWEEN_NODES);
 		route.handicap = "it crosses from one NUMA node to another";
 	}
@@ -117,13 +117,28 @@ static struct route straight(const struct gputopo_topology *topology, struct end
 	return route;
 }
 
+static bool may_have_nvlinks(struct end end)
+{
+	return (accel_is_from(end.accel, PCI_VENDOR_NVIDIA) || accel_is_from(end.accel, UNKNOWN)) &&
+	       end.accel->partition < 0;
+}
+
+bool route_lacks_nvlinks(const struct gputopo_topology *topology, struct end from, struct end to)
+{
+	return may_have_nvlinks(from) && may_have_nvlinks(to) && from.pci != to.pci &&
+	       !topology_knows_nvlinks(topology);
+}
+
 static void find_relay(const struct gputopo_topology *topology, struct end from, struct end to,
 		       const struct route_facts *facts, struct routes *routes)
 {
 	struct route *best = &routes->by_kind[GPUTOPO_ROUTE_RELAYED];
 	const struct gputopo_accel *via;
 
-	snprintf(best->refusal, sizeof(best->refusal), "no other GPU has NVLink or XGMI to both");
+	snprintf(best->refusal, sizeof(best->refusal),
+		 route_lacks_nvlinks(topology, from, to) ?
+			 "it is unknown whether another GPU has NVLink to both" :
+			 "no other GPU has NVLink or XGMI to both");
 	vector_foreach (via, &topology->accels) {
 		struct route legs[2];
 

@@ -32,6 +32,9 @@ struct routes {
 struct routes routes_between(const struct gputopo_topology *topology, struct end from,
 			     struct end to, const struct route_facts *facts);
 
+/* Whether NVLinks that no source describes could change the route. */
+bool route_lacks_nvlinks(const struct gputopo_topology *topology, struct end from, struct end to);
+
 /* The quickest for that size. */
 enum gputopo_route_kind routes_choose(const struct routes *routes, size_t size);
 

@@ -24,7 +24,6 @@ static void accel_free(void *item)
 
 	for (size_t i = 0; i < SOURCES; i++)
 		descriptor_clear(&accel->descriptors[i]);
-	free(accel->nics.items);
 	free(accel->cpu_list);
 	free(accel);
 }
@@ -72,17 +71,25 @@ void gputopo_topology_free(struct gputopo_topology *topology)
 	vector_clear(&topology->loose_accels, accel_free);
 	vector_clear(&topology->problems, free);
 	descriptor_clear(&topology->cpu);
+	free(topology->input_warning);
 	free(topology);
+}
+
+static int compare_node_id(const void *id, const void *item)
+{
+	const int wanted = *(const int *)id, own = (*(struct gputopo_node *const *)item)->id;
+
+	return (wanted > own) - (wanted < own);
 }
 
 struct gputopo_node *topology_find_node(const struct gputopo_topology *topology, int id)
 {
-	struct gputopo_node *node;
+	void **found = topology->nodes.count ?
+			       bsearch(&id, topology->nodes.items, topology->nodes.count,
+				       sizeof(void *), compare_node_id) :
+			       NULL;
 
-	vector_foreach (node, &topology->nodes)
-		if (node->id == id)
-			return node;
-	return NULL;
+	return found ? *found : NULL;
 }
 
 struct gputopo_pci *topology_find_pci(const struct gputopo_topology *topology, pci_address address)
@@ -168,4 +175,22 @@ struct link *pci_find_link(const struct gputopo_pci *pci, enum link_type type, p
 bool accel_is_from(const struct gputopo_accel *accel, int vendor)
 {
 	return accel && accel->pci && accel->pci->vendor_id == vendor;
+}
+
+bool topology_knows_nvlinks(const struct gputopo_topology *topology)
+{
+	const struct gputopo_accel *accel;
+	const struct link *link;
+	size_t cards = 0;
+
+	vector_foreach (accel, &topology->accels) {
+		/* Vendors' hint files name no vendor, and are mostly of NVIDIA's GPUs. */
+		if (!accel_is_from(accel, PCI_VENDOR_NVIDIA) && !accel_is_from(accel, UNKNOWN))
+			continue;
+		vector_foreach (link, &accel->pci->links)
+			if (link->type != LINK_C2C)
+				return true;
+		cards += accel->partition <= 0;
+	}
+	return topology->nvlinks_known || cards < 2;
 }

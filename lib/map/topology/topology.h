@@ -17,6 +17,7 @@
 #define PCI_VENDOR_AMAZON 0x1d0f
 #define PCI_VENDOR_AMD 0x1002
 #define PCI_VENDOR_INTEL 0x8086
+#define PCI_VENDOR_MELLANOX 0x15b3
 #define PCI_VENDOR_NVIDIA 0x10de
 
 struct gputopo_node {
@@ -25,6 +26,7 @@ struct gputopo_node {
 	struct cpuset cpus;
 	char *cpu_list;
 	int64_t memory;
+	bool is_gpu_memory; /* a coherent GPU's own, so never used as host memory */
 	int *distances; /* to each node, by index */
 	size_t distance_count;
 };
@@ -36,11 +38,16 @@ struct gputopo_core {
 	int l3; /* the first CPU of those that share its L3 cache */
 };
 
+enum link_layer { LINK_LAYER_UNKNOWN, LINK_LAYER_INFINIBAND, LINK_LAYER_ETHERNET };
+
 /* What a NIC's best port is like. */
 struct port {
 	int is_up, is_rdma; /* 0, 1 or UNKNOWN */
 	int number;
 	int64_t bytes_per_second;
+	enum link_layer link_layer;
+	bool manages_nvswitch; /* it leads to the node's NVSwitches, and to no network */
+	bool lacks_device_file; /* this process cannot open its uverbs or cxi file */
 };
 
 #define PORT_UNKNOWN ((struct port){ UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN })
@@ -59,6 +66,7 @@ enum link_type {
 	LINK_NVSWITCH,
 	LINK_NVLINK_TO_CPU,
 	LINK_XGMI,
+	LINK_C2C, /* NVLink-C2C to a Grace CPU */
 	LINK_PEER_ALLOWED, /* these two: the driver's verdict on PCIe peer access */
 	LINK_PEER_REFUSED,
 	LINK_TYPES
@@ -109,7 +117,6 @@ struct gputopo_accel {
 	struct gputopo_pci *pci;
 	int partition, numa_node;
 	char *cpu_list;
-	struct vector nics; /* the nearest */
 	struct descriptor descriptors[SOURCES];
 };
 
@@ -135,6 +142,7 @@ struct gputopo_topology {
 	bool peers_are_off; /* by the setting, in a context's own */
 	enum host_peers host_peers;
 	bool drivers_known; /* so that a function which names none has none */
+	bool nvlinks_known; /* so that a GPU which lists none has none */
 	enum peer_memory peer_memory;
 	enum huge_pages huge_pages;
 
@@ -146,6 +154,8 @@ struct gputopo_topology {
 	unsigned int may_start, started;
 	struct fork_safe_lock lock;
 	struct vector problems;
+
+	char *input_warning; /* about a part of the input that was left out; or NULL */
 };
 
 struct gputopo_node *topology_find_node(const struct gputopo_topology *topology, int id);
@@ -165,6 +175,15 @@ struct gputopo_accel *topology_match_accel(const struct gputopo_topology *topolo
 
 struct link *pci_find_link(const struct gputopo_pci *pci, enum link_type type, pci_address to);
 bool accel_is_from(const struct gputopo_accel *accel, int vendor);
+
+/* Whether a source has described the NVLinks between NVIDIA's cards, or there can be none. */
+bool topology_knows_nvlinks(const struct gputopo_topology *topology);
+
+/* Whether the node may have memory for the host's use. */
+static inline bool node_has_host_memory(const struct gputopo_node *node)
+{
+	return node->memory != 0 && !node->is_gpu_memory;
+}
 
 static inline struct port nic_port(const struct gputopo_nic *nic)
 {
