@@ -36,9 +36,8 @@ echo 3 >"$tree/sys/bus/pci/devices/0000:10:00.0/numa_node"
 ./gpu-topo export gres -i "$tree" --node 'n[1-4]' >"$scratch/gres"
 same gres "$(sed -n '1,2p;$p' "$scratch/gres")" "\
 # For slurm.conf: Gres=gpu:nvidia_a100-sxm4-40gb:8
-NodeName=n[1-4] Name=gpu Type=nvidia_a100-sxm4-40gb File=/dev/nvidia0 Cores=0-63 Links=-1,0,0,0,0,0,0,0 Flags=nvidia_gpu_env
-NodeName=n[1-4] Name=gpu Type=nvidia_a100-sxm4-40gb File=/dev/nvidia7 Cores=64-127 Links=0,0,0,0,0,0,0,-1 Flags=nvidia_gpu_env"
-exits 0 "Links=-1,4,4,4" ./gpu-topo export gres -i "$srcdir/tests/fixtures/polaris.xml"
+NodeName=n[1-4] Name=gpu Type=nvidia_a100-sxm4-40gb File=/dev/nvidia0 Cores=0-63 Flags=nvidia_gpu_env
+NodeName=n[1-4] Name=gpu Type=nvidia_a100-sxm4-40gb File=/dev/nvidia7 Cores=64-127 Flags=nvidia_gpu_env"
 exits 2 "takes names" ./gpu-topo export gres -i "$tree" --node $'a\nName=x'
 exits 2 "gres or nccl" ./gpu-topo export hwloc
 
@@ -58,6 +57,29 @@ add_pci "$tree" pci0000:00/0000:03:00.0 0x030200 vendor=0x10de
 planned '.env | .ZE_AFFINITY_MASK // .CUDA_VISIBLE_DEVICES + .CUDA_DEVICE_ORDER' '["0,1","2,3","0PCI_BUS_ID"]'
 ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE ZE_AFFINITY_MASK=0.1,1 planned .env.ZE_AFFINITY_MASK '["0.1","1",null]'
 
+tree=$scratch/tiles
+for gpu in 1 2; do add_pci "$tree" "pci0000:00/0000:0$gpu:00.0" 0x038000 vendor=0x8086 device=0x0bd6; done
+planned .env.ZE_AFFINITY_MASK '["0","1","2","3"]' -n 4
+planned .env.ZE_AFFINITY_MASK '["0","1","2,3"]' -n 3
+planned .env.ZE_AFFINITY_MASK '["0","0","1","1","2","2","3","3"]' -n 8
+planned '.gpus[]' '["gpu0","gpu0","gpu1","gpu1"]' -n 4 --keep-mask
+ZE_AFFINITY_MASK=1,2,3 planned .env.ZE_AFFINITY_MASK '["1","2","3"]' -n 3
+ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE planned .env.ZE_AFFINITY_MASK '["0.0","0.1","1.0","1.1"]' -n 4
+add_pci "$tree" pci0000:00/0000:00:02.0 0x030000 vendor=0x8086 device=0xa780
+planned '.gpus[], .env.ZE_AFFINITY_MASK' '["gpu1","0,1","gpu2","2,3"]' -n 2
+ZE_AFFINITY_MASK=0 planned '.gpus[]' '["gpu1"]'
+ZE_ENABLE_PCI_ID_DEVICE_ORDER=1 planned .env.ZE_AFFINITY_MASK '["1,2","3,4"]' -n 2
+
+# A kept mask is narrowed all the same where CUDA would show only one MIG instance.
+tree=$scratch/mig
+add_nvidia "$tree" pci0000:00/0000:01:00.0 0 0
+mkdir -p "$tree"/proc/driver/nvidia/capabilities/gpu0/mig/gi{1,2}/ci0 "$tree/sys/module/nvidia"
+echo 550.54.15 >"$tree/sys/module/nvidia/version"
+planned .env.CUDA_VISIBLE_DEVICES '["MIG-GPU-a0-0/1/0","MIG-GPU-a0-0/2/0"]' --keep-mask
+exits 0 "must pick device 0" ./gpu-topo plan -i "$tree" --keep-mask
+echo 570.86.10 >"$tree/sys/module/nvidia/version"
+planned .env.CUDA_VISIBLE_DEVICES '[null,null]' --keep-mask
+
 # The GPUs' own memory is NUMA nodes too, and here the firmware puts each GPU on its own.
 tree=$scratch/coherent
 add_nodes "$tree" 2 4 4
@@ -75,10 +97,10 @@ tree=$scratch/switches
 add_healthy_node "$tree"
 add_pci "$tree" pci0000:00/0000:00:05.0 0x020000 numa_node=0 net/eth0/operstate=up net/eth0/speed=1000
 planned '.nics[]' '["nic1","nic2","nic3","nic4"]'
-CUDA_VISIBLE_DEVICES=1,0 planned '.nics[]' '["nic1","nic2"]'
+CUDA_VISIBLE_DEVICES=1,0 planned '.nics[]' '["nic2","nic1"]'
 planned .env.UCX_NET_DEVICES '[null]' -n 1
 planned 'select(.rank == 0).env | .UCX_NET_DEVICES, .NCCL_IB_HCA, .FI_VERBS_DEVICE_NAME' \
-	'["mlx5_0:1,mlx5_1:1","=mlx5_0:1,mlx5_1:1","mlx5_0,mlx5_1"]' -n 2 --nic-variables
+	'["mlx5_0:1,mlx5_1:1","=mlx5_0:1,mlx5_1:1","mlx5_0"]' -n 2 --nic-variables
 GPUTOPO_CONFIG=excluded-nics=MLX5_0,0000:26:00.0 planned '.nics[]' '["nic2","nic2","nic3","nic3"]'
 CK_RUN_SUITE=plan PLAN_INPUT=$tree tests/unit/unit
 echo "1: DOWN" >"$tree/sys/bus/pci/devices/0000:15:00.0/infiniband/mlx5_0/ports/1/state"

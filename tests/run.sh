@@ -28,7 +28,13 @@ two() {
 }
 
 exits 0 false env LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 ./gpu-topo run printenv OMP_PROC_BIND
-exits 1 "" ./gpu-topo run printenv OMP_PROC_BIND
+exits 0 true env OMP_PROC_BIND=true ./gpu-topo run printenv OMP_PROC_BIND
+# Loading OpenMP must not narrow the main thread, which all that a program starts inherits.
+if [ -z "$(LD_PRELOAD=libgomp.so.1 env true 2>&1)" ]; then
+	same "CPUs under OpenMP" "$(./gpu-topo run env LD_PRELOAD=libgomp.so.1 grep Cpus_allowed: /proc/self/status)" \
+		"$(./gpu-topo run grep Cpus_allowed: /proc/self/status)"
+fi
+exits 0 false ./gpu-topo run printenv OMP_PROC_BIND
 
 mpi="OMPI_COMM_WORLD_LOCAL_RANK=@ OMPI_COMM_WORLD_LOCAL_SIZE=2"
 torchrun="LOCAL_RANK=@ LOCAL_WORLD_SIZE=2"
@@ -42,6 +48,8 @@ ranks_have '[.[].gpu, apart]' "$both" two "$mpi" ./gpu-topo run --keep-mask $who
 ranks_have '[.[].gpu]' '["gpu1","gpu0"]' two "$mpi CUDA_VISIBLE_DEVICES=1,0" ./gpu-topo run $whoami zero
 ranks_have '[.[].gpu]' '["gpu1","gpu0"]' two "$torchrun CUDA_VISIBLE_DEVICES=1,0" ./gpu-topo run $whoami local
 ranks_have '[.[].gpu, apart]' "$both" two "$slurm SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=@" ./gpu-topo run $whoami zero
+ranks_have '[.[].gpu, .[].nic, apart]' '["gpu0","gpu1","nic0","nic1",true]' \
+	two "FLUX_TASK_LOCAL_ID=@ FLUX_JOB_SIZE=2 CUDA_VISIBLE_DEVICES=@" $whoami bind
 
 # The call agrees with the command, also under it, and under the command twice.
 for wrapper in env "./gpu-topo run" "./gpu-topo run ./gpu-topo run"; do

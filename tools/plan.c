@@ -96,6 +96,21 @@ static int print_plan(const struct options *options, const struct gputopo_bindin
 	return table_print(&table, "");
 }
 
+/* For variables that are not as they were asked for. */
+static void warn_of_variables(const struct log *log, const struct gputopo_binding *binding)
+{
+	if (binding->narrows_kept_mask)
+		log_warning(
+			log,
+			"rank %zu: CUDA would not show a process all these MIG instances, so the mask is narrowed to its own; the program must pick device 0",
+			binding->launch.rank);
+	if (binding->ambiguous_nic)
+		log_warning(
+			log,
+			"rank %zu: FI_VERBS_DEVICE_NAME is left unset, since libfabric would match %s with longer names too; choose by FI_VERBS_IFACE",
+			binding->launch.rank, binding->ambiguous_nic->name);
+}
+
 static size_t count_visible(const struct visible_gpus *visible)
 {
 	size_t count = 0;
@@ -126,6 +141,8 @@ int command_plan(const struct options *options)
 	r = plan_ranks(&job.inputs, 0, launch->ranks, bindings);
 	if (r == 0 && *job.inputs.visible.mask_error)
 		log_warning(&job.log, "%s", job.inputs.visible.mask_error);
+	for (size_t i = 0; r == 0 && i < launch->ranks; i++)
+		warn_of_variables(&job.log, &bindings[i]);
 	if (r == 0)
 		r = print_plan(options, bindings, launch->ranks);
 	for (size_t i = 0; i < launch->ranks; i++)
@@ -164,6 +181,8 @@ int command_run(const struct options *options)
 
 	if (r == 0)
 		r = binding_enter(job.topology, &job.settings, &job.log, &binding);
+	if (r == 0)
+		warn_of_variables(&job.log, &binding);
 	for (size_t i = 0; r == 0 && (name = gputopo_binding_get_variable(&binding, i, &value));
 	     i++)
 		r = setenv(name, value, 1) < 0 ? error_no_memory() : 0;

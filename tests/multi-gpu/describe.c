@@ -167,6 +167,34 @@ START_TEST(mig_instances_are_accelerators_joined_by_uuid)
 	      -ENODEV, "does not offer");
 }
 
+START_TEST(the_active_c2c_links_add_up)
+{
+	fake_nvml.gpus[0].c2c_links = 10;
+	fake_nvml.gpus[0].active_c2c_links = 9;
+	load(TREE(THREE_GPUS), "", 0);
+	ck_assert_int_eq(path("node0", "gpu0", "C2C").bytes_per_second, 9 * 44712000000);
+	path("node0", "gpu1", "PHB");
+}
+
+START_TEST(a_rank_is_told_how_to_reach_its_mig_instance)
+{
+	struct gputopo_accel *accel;
+
+	fake_nvml.gpus[0].instances = 2;
+	setenv("LOCAL_RANK", "1", 1);
+	setenv("LOCAL_WORLD_SIZE", "2", 1);
+	load(TREE(CPUS, NVIDIA("10"), MINOR("10", "0"), INSTANCE("1"), INSTANCE("2")),
+	     "0000:10:00.1", 0);
+	accel = topology->accels.items[0];
+	accel->pci->driver = strdup("nvidia");
+	vector_foreach (accel, &topology->accels) {
+		vector_clear(&accel->descriptors[SOURCE_LOADED].device_files, free);
+		descriptor_add_file(&accel->descriptors[SOURCE_LOADED], "/dev/null");
+	}
+	FAILS(gputopo_bind_rank(rig.context, 0, &rig.device), -ENODEV,
+	      "with gpu-topo run, or this one with CUDA_VISIBLE_DEVICES=MIG-10020000");
+}
+
 static void give_driver_and_file(size_t index, const char *file)
 {
 	struct gputopo_accel *accel = topology->accels.items[index];
@@ -211,5 +239,6 @@ Suite *describe_suite(void)
 		     mig_instances_are_accelerators_joined_by_uuid,
 		     doctor_names_a_driver_that_does_not_start,
 		     doctor_names_a_gpu_that_the_driver_has_lost, what_stops_this_process_is_named,
+		     the_active_c2c_links_add_up, a_rank_is_told_how_to_reach_its_mig_instance,
 		     threads_may_start_the_drivers_at_once);
 }

@@ -115,7 +115,10 @@ static void check_nics(const struct vector *fast)
 			int farther = path_distance(inputs.topology, gpu, end_of_nic(nic)) -
 				      path_distance(inputs.topology, gpu, end_of_nic(own));
 
-			RULE(farther > 0 || (farther == 0 && own_uses <= uses[nic_index] + 1));
+			/* GPUs are paired with NICs, so only even ranks give even use. */
+			RULE(farther >= 0);
+			RULE(farther > 0 || ranks % inputs.visible.count ||
+			     own_uses <= uses[nic_index] + 1);
 		}
 	}
 }

@@ -6,6 +6,8 @@
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
 #include "lib/map/binding/plan-inputs.h"
+#include "lib/map/cluster/nics.h"
+#include "lib/map/discovery/access.h"
 #include "sysfs-probe/sysfs.h"
 
 /* Every thread, since MPI may have started some already. */
@@ -45,12 +47,30 @@ static int check_nearness(const struct gputopo_binding *binding)
 			"ask for cores near that GPU");
 }
 
+static void warn_of_absent_files(const struct plan_inputs *inputs, const struct log *log,
+				 const struct gputopo_binding *binding)
+{
+	const struct gputopo_nic *nic =
+		nics_find_withheld(inputs->topology, inputs->settings->excluded_nics);
+	const char *file =
+		binding->accels.count ? access_doubtful_file(binding->accels.items[0]) : NULL;
+
+	if (file)
+		log_warning(log, "%s does not exist yet; in a container, pass the GPU to it", file);
+	if (nic)
+		log_warning(
+			log,
+			"no RDMA NIC is handed out, since this process cannot open the device file of %s or any other; pass /dev/infiniband or /dev/cxi* to the container",
+			nic->name ? nic->name : nic->id);
+}
+
 static int apply(const struct plan_inputs *inputs, const struct log *log,
 		 const struct gputopo_binding *binding)
 {
 	const struct settings *settings = inputs->settings;
 	int r = fall_back(settings, log, check_nearness(binding));
 
+	warn_of_absent_files(inputs, log, binding);
 	if (r == 0 && *inputs->visible.mask_error && binding->accels.count)
 		r = fall_back(settings, log, error_set(-EINVAL, "%s", inputs->visible.mask_error));
 	if (r == 0 && !binding->accels.count && inputs->visible.count &&
@@ -82,6 +102,21 @@ int binding_enter(const struct gputopo_topology *topology, const struct settings
 	if (binding->is_inherited)
 		return settings->strict ? check_nearness(binding) : 0;
 	return apply(&inputs, log, binding);
+}
+
+int binding_explain_open_failure(const struct gputopo_binding *binding, int failure)
+{
+	const struct gputopo_accel *accel = vector_at(&binding->accels, 0);
+	const char *uuid;
+
+	if (failure != -ENODEV || !accel_is_from(accel, PCI_VENDOR_NVIDIA) || accel->partition < 0)
+		return failure;
+	uuid = gputopo_accel_get_text(accel, GPUTOPO_FIELD_UUID);
+	return error_set(
+		failure,
+		"CUDA does not offer the MIG instance %s to rank %zu, as drivers before R570 show a process only one; start each rank with gpu-topo run, or this one with " CUDA_MASK
+		"=%.80s",
+		accel->id, binding->launch.rank, uuid ? uuid : "its UUID");
 }
 
 void gputopo_binding_free(struct gputopo_binding *binding)

@@ -40,11 +40,13 @@ static bool has_variable(int processes, pid_t process, const char *name)
 static pid_t find_launcher(enum launcher launcher)
 {
 	AUTO_CLOSE int processes = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *task = getenv(SPANK_TASK_VARIABLE);
 	pid_t process = getppid();
 	char buffer[1024];
 
 	for (int depth = 0;
-	     process > 0 && has_variable(processes, process, launcher_rank_variable(launcher));
+	     process > 0 && ((task && strtol(task, NULL, 10) == process) ||
+			     has_variable(processes, process, launcher_rank_variable(launcher)));
 	     depth++)
 		process = depth == ANCESTORS_MAX ?
 				  0 :
@@ -71,18 +73,26 @@ static void detect_launcher_binding(struct plan_inputs *inputs)
 {
 	const struct launch *launch = &inputs->launch;
 	struct cpuset launchers = inputs->topology->cpus;
+	const long online = sysconf(_SC_NPROCESSORS_ONLN);
+	/* An inner launcher with one rank looks like the only task of a batch script. */
+	const enum launcher starter =
+		launch->scheduler && launch->ranks > 1 ? launch->scheduler : launch->launcher;
 	pid_t launcher;
+	bool is_seen;
 
-	if (!launch->launcher || (launch->launcher == LAUNCHER_SLURM && slurm_gave_all_the_same()))
+	if (!launch->launcher || (starter == LAUNCHER_SLURM && slurm_gave_all_the_same()))
 		return;
-	launcher = find_launcher(launch->launcher);
-	if (launcher && cpuset_of_task(launcher, &launchers) == 0)
+	launcher = find_launcher(starter);
+	is_seen = launcher && cpuset_of_task(launcher, &launchers) == 0;
+	if (is_seen)
 		inputs->bound_by_launcher = !cpuset_contains(&inputs->cpus, &launchers);
 	else
 		inputs->bound_by_launcher =
 			cpuset_count(&inputs->cpus) * launch->ranks <= cpuset_count(&launchers) &&
 			launch->ranks > 1;
 	inputs->launcher_cores = cores_count(inputs->topology, &launchers);
+	inputs->has_whole_node = cpuset_count(is_seen ? &launchers : &inputs->cpus) >=
+				 min_size(cpuset_count(&inputs->topology->cpus), (size_t)online);
 }
 
 static int find_visible_gpus(struct plan_inputs *inputs)

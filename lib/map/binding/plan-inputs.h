@@ -17,3 +17,6 @@ void plan_inputs_clear(struct plan_inputs *inputs);
 
 /* getenv(), as a variable_fn. */
 const char *process_variable(const char *name);
+
+/* The process for which the SPANK plugin runs gpu-topo. It is the task, and not its launcher. */
+#define SPANK_TASK_VARIABLE "GPUTOPO_SPANK_TASK"

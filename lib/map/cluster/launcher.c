@@ -141,6 +141,37 @@ static int check(const struct launch *launch)
 	return 0;
 }
 
+/* Whether the scheduler's variables name this same rank. */
+static bool is_task_of(variable_fn get, enum launcher scheduler, const struct launch *launch)
+{
+	struct launch task = { scheduler };
+
+	if (read_count(get, launchers[scheduler].rank, &task.rank) <= 0 ||
+	    task.rank != launch->rank || read_size(get, &task) <= 0)
+		return false;
+	/* Flux's size is an estimate, which PALS's corrects. */
+	return task.ranks == launch->ranks ||
+	       (scheduler == LAUNCHER_FLUX && task.ranks > 1 &&
+		(launch->launcher == LAUNCHER_PALS || launch->launcher == LAUNCHER_PMI));
+}
+
+/*
+ * On Cray EX, Slurm and Flux set PALS's and PMI's variables themselves, and scripts copy theirs
+ * into torchrun's. The real torchrun is a task's child, whatever the numbers.
+ */
+static void find_scheduler(variable_fn get, struct launch *launch)
+{
+	if (launch->launcher == LAUNCHER_TORCHRUN && get("TORCHELASTIC_RUN_ID"))
+		return;
+	if (is_task_of(get, LAUNCHER_FLUX, launch))
+		launch->scheduler = LAUNCHER_FLUX;
+	else if (is_task_of(get, LAUNCHER_SLURM, launch))
+		launch->scheduler = LAUNCHER_SLURM;
+	if (launch->scheduler &&
+	    (launch->launcher == LAUNCHER_PALS || launch->launcher == LAUNCHER_PMI))
+		launch->launcher = launch->scheduler;
+}
+
 /* A rank without its size, as scripts often set LOCAL_RANK, leaves it to an outer launcher. */
 int launch_read(variable_fn get, struct launch *launch)
 {
@@ -156,8 +187,10 @@ int launch_read(variable_fn get, struct launch *launch)
 		if (r == 0)
 			continue;
 		r = r < 0 ? r : check(&found);
-		if (r == 0)
+		if (r == 0) {
 			*launch = found;
+			find_scheduler(get, launch);
+		}
 		return r;
 	}
 	if (without_size)

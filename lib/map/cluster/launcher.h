@@ -25,6 +25,7 @@ enum launcher {
 struct launch {
 	enum launcher launcher;
 	size_t rank, ranks;
+	enum launcher scheduler; /* Slurm or Flux if this rank is its task; else none */
 };
 
 int launch_read(variable_fn get, struct launch *launch);

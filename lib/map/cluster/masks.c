@@ -185,7 +185,9 @@ bool masks_count_tiles(variable_fn get)
 /* The larger Data Center GPU Max cards have two. */
 static unsigned int tiles_of(const struct gpu *gpu)
 {
-	return gpu->accel->pci->device_id >= 0x0bd0 && gpu->accel->pci->device_id <= 0x0bd8 ? 2 : 1;
+	const int id = gpu->accel->pci->device_id;
+
+	return (id >= 0x0bd0 && id <= 0x0bd8) || id == 0x0b69 ? 2 : 1;
 }
 
 /* "3" or "3.1". False if there is no such device. */

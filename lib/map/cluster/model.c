@@ -23,3 +23,10 @@ const char *accel_known_text(const struct gputopo_accel *accel, enum gputopo_fie
 			return accel->descriptors[source].values[field].text;
 	return NULL;
 }
+
+const struct gpu *visible_gpu_of(const struct visible_gpus *visible,
+				 const struct gputopo_accel *accel)
+{
+	/* Those that have a PCI function come first, in the same order. */
+	return &visible->gpus[strtoul(accel->id + strlen("gpu"), NULL, 10)];
+}

@@ -13,6 +13,7 @@
 #define HIP_MASK "HIP_VISIBLE_DEVICES"
 #define ZE_MASK "ZE_AFFINITY_MASK"
 #define ZE_HIERARCHY "ZE_FLAT_DEVICE_HIERARCHY"
+#define ZE_PCI_ORDER "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
 #define REASON_MAX 200
 
 enum runtime { RUNTIME_NONE, RUNTIME_CUDA, RUNTIME_ROCM, RUNTIME_LEVEL_ZERO, RUNTIMES };
@@ -45,6 +46,7 @@ struct plan_inputs {
 	struct cpuset cpus, memory_nodes; /* that the process may use */
 	bool bound_by_launcher; /* the launcher gave each rank its own CPUs */
 	size_t launcher_cores; /* if so, the cores in the launcher's own affinity */
+	bool has_whole_node; /* the launcher's affinity has every CPU */
 };
 
 struct gputopo_binding {
@@ -53,14 +55,19 @@ struct gputopo_binding {
 	struct cpuset cpus, nodes;
 	char *cpu_list; /* NULL if no CPU is known */
 	size_t threads;
-	size_t sharers; /* the ranks on its GPU, itself among them */
+	size_t sharers, sharer_index; /* the ranks on its GPU, and which of them it is */
 	bool shares_cores, keeps_cpus;
 	bool is_inherited; /* from the environment that gpu-topo run left */
 	bool is_far; /* none of its CPUs is near any of its GPUs */
+	bool narrows_kept_mask; /* since CUDA would not show it its MIG instance */
+	const struct gputopo_nic *ambiguous_nic; /* that libfabric cannot be limited to; or NULL */
 	struct vector variables; /* names and values in turn */
 };
 
 bool plan_keeps_mask(const struct plan_inputs *inputs);
+
+const struct gpu *visible_gpu_of(const struct visible_gpus *visible,
+				 const struct gputopo_accel *accel);
 
 /* The CPUs near the accelerator: all of them, if its place is unknown. */
 struct cpuset accel_near_cpus(const struct gputopo_accel *accel);

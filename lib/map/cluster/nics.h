@@ -7,15 +7,29 @@
 bool nic_is_rdma(const struct gputopo_nic *nic);
 
 /*
- * Those that are not down or excluded, that have RDMA if any does, and that are more than a quarter
- * as fast as the fastest. The caller frees the vector's items array.
+ * Those that work and are not excluded, that have RDMA if any does, that are on one network, and
+ * that are more than a quarter as fast as the fastest. The caller frees the vector's items array.
  */
 int nics_find_fast(const struct gputopo_topology *topology, const char *excluded,
 		   struct vector *fast);
 
-/* Gives each end one of its nearest, or NULL if there is none, spreading them over equals. */
-int nics_spread(const struct gputopo_topology *topology, const struct vector *fast,
-		const struct end *ends, size_t count, const struct gputopo_nic **chosen);
+/* An RDMA NIC that would be used but for its device file, if that leaves none; else NULL. */
+const struct gputopo_nic *nics_find_withheld(const struct gputopo_topology *topology,
+					     const char *excluded);
+
+/* Ends, each paired with one of its nearest NICs, and spread over equally near ones. */
+struct nic_pairing {
+	const struct gputopo_topology *topology;
+	const struct vector *fast;
+	const struct end *ends;
+	size_t count;
+	size_t *chosen; /* for each end, an index in fast; the caller frees it */
+};
+
+int nics_pair(struct nic_pairing *pairing);
+
+/* The NIC for one of the ranks at that end, counted from 0. NULL if there is no NIC. */
+const struct gputopo_nic *nics_pick(const struct nic_pairing *pairing, size_t end, size_t rank);
 
 /* By its id, its name or its PCI address. */
 bool nic_is_listed(const struct gputopo_nic *nic, const char *list);

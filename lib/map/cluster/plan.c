@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/map/cluster/plan.h"
 
+#include "lib/map/cluster/bound-cores.h"
 #include "lib/map/cluster/division.h"
 #include "lib/map/cluster/nics.h"
 #include "lib/map/cluster/shares.h"
 #include "lib/map/cluster/variables.h"
+#include "lib/map/topology/classify.h"
 #include "lib/map/topology/cores.h"
 #include "lib/map/topology/locality.h"
 
@@ -13,8 +15,8 @@ struct plan {
 	struct shares shares;
 	struct cpuset pool;
 	struct core_request *requests; /* for each share */
-	size_t *first_nics; /* each share's first index in nics, then the total */
-	const struct gputopo_nic **nics;
+	struct end *ends;
+	struct nic_pairing nics;
 };
 
 static int find_pool(struct plan *plan)
@@ -62,58 +64,66 @@ static int divide_cores(struct plan *plan)
 		if (plan->inputs->bound_by_launcher)
 			request->cpus = plan->pool;
 	}
-	return plan->inputs->bound_by_launcher ?
-		       0 :
-		       cores_divide(topology, &plan->pool, plan->requests, plan->shares.count);
+	if (plan->inputs->bound_by_launcher)
+		return 0;
+	if (plan->shares.bound.own.count)
+		return bound_cores_choose(plan->inputs, &plan->shares.bound, &plan->pool,
+					  plan->requests);
+	return cores_divide(topology, &plan->pool, plan->requests, plan->shares.count);
 }
 
-/* One for each GPU of each share, or without a GPU one for its cores. */
-static int choose_nics(struct plan *plan, const struct vector *fast)
+/*
+ * With all the node's GPUs, and not only the job's, so that jobs on twin GPUs get different NICs.
+ * Without GPUs, with each share's cores.
+ */
+static int pair_nics(struct plan *plan, const struct vector *fast)
 {
 	const struct gputopo_topology *topology = plan->inputs->topology;
-	const size_t share_count = plan->shares.count;
-	AUTO_FREE struct end *ends = NULL;
+	const struct visible_gpus *visible = &plan->inputs->visible;
+	size_t count = 0;
 
-	plan->first_nics = calloc(share_count + 1, sizeof(size_t));
-	if (!plan->first_nics)
+	plan->ends = calloc(visible->count + plan->shares.count, sizeof(*plan->ends));
+	if (!plan->ends)
 		return error_no_memory();
-	for (size_t share = 0; share < share_count; share++) {
-		const struct gpu_range range = share_gpus(&plan->shares, share);
+	gpu_foreach (gpu, visible)
+		if (plan->shares.gpus.count &&
+		    (!pci_is_integrated_gpu(gpu->accel->pci) || visible->count == 1))
+			plan->ends[count++] = end_of_accel(gpu->accel);
+	for (size_t share = 0; !plan->shares.gpus.count && share < plan->shares.count; share++)
+		plan->ends[count++] = (struct end){ .node = locality_node_of_cpus(
+							    topology, &plan->requests[share].cpus),
+						    .is_node = true };
+	plan->nics = (struct nic_pairing){ topology, fast, plan->ends, count };
+	return nics_pair(&plan->nics);
+}
 
-		plan->first_nics[share + 1] =
-			plan->first_nics[share] + max_size(range.end - range.first, 1);
-	}
-	ends = calloc(plan->first_nics[share_count] + 1, sizeof(*ends));
-	plan->nics = calloc(plan->first_nics[share_count] + 1, sizeof(void *));
-	if (!ends || !plan->nics)
-		return error_no_memory();
-	for (size_t share = 0; share < share_count; share++) {
-		const struct gpu_range range = share_gpus(&plan->shares, share);
-		struct end *own = &ends[plan->first_nics[share]];
+static int add_nic(const struct plan *plan, size_t end, size_t rank,
+		   struct gputopo_binding *binding)
+{
+	const struct gputopo_nic *nic = nics_pick(&plan->nics, end, rank);
 
-		*own = (struct end){ .node = locality_node_of_cpus(topology,
-								   &plan->requests[share].cpus),
-				     .is_node = true };
-		for (size_t i = range.first; i < range.end; i++)
-			*own++ = end_of_accel(plan->shares.gpus.items[i]);
-	}
-	return nics_spread(topology, fast, ends, plan->first_nics[share_count], plan->nics);
+	return nic ? vector_add(&binding->nics, nic) : 0;
 }
 
 static int add_share(const struct plan *plan, size_t share, struct gputopo_binding *binding)
 {
 	const struct gpu_range range = share_gpus(&plan->shares, share);
-	int r = 0;
+	const struct sharing sharing = share_sharing(&plan->shares, share);
+	int r = range.end ? 0 : add_nic(plan, share, 0, binding);
 
-	for (size_t i = range.first; i < range.end && r == 0; i++)
+	for (size_t i = range.first; i < range.end && r == 0; i++) {
+		size_t end = 0;
+
+		while (plan->ends[end].accel != plan->shares.gpus.items[i])
+			end++;
 		r = vector_add(&binding->accels, plan->shares.gpus.items[i]);
-	for (size_t i = plan->first_nics[share]; i < plan->first_nics[share + 1] && r == 0; i++)
-		r = plan->nics[i] ? vector_add(&binding->nics, plan->nics[i]) : 0;
-	cpuset_unite(&binding->cpus, &plan->requests[share].cpus);
-	binding->shares_cores |= plan->requests[share].is_oversubscribed;
-	binding->sharers = 0;
-	for (size_t other = 0; other < plan->shares.count; other++)
-		binding->sharers += share_gpus(&plan->shares, other).first == range.first;
+		if (r == 0)
+			r = add_nic(plan, end, sharing.index, binding);
+	}
+	binding->cpus = plan->requests[share].cpus;
+	binding->shares_cores = plan->requests[share].is_oversubscribed;
+	binding->sharers = sharing.count;
+	binding->sharer_index = sharing.index;
 	return r;
 }
 
@@ -164,18 +174,10 @@ static int finish(const struct plan_inputs *inputs, struct gputopo_binding *bind
 
 static int fill_binding(const struct plan *plan, size_t rank, struct gputopo_binding *binding)
 {
-	const struct gputopo_accel *accel;
-	int r = 0;
+	int r = add_share(plan, plan->shares.bound.own.count ? 0 : rank, binding);
 
 	binding->launch = plan->inputs->launch;
 	binding->launch.rank = rank;
-	/* In the mask's order, and not the shares'. */
-	vector_foreach (accel, &plan->shares.own)
-		if (r == 0)
-			r = vector_add(&binding->accels, accel);
-	for (size_t share = 0; share < plan->shares.count && r == 0; share++)
-		if (share_belongs_to(&plan->shares, share, rank))
-			r = add_share(plan, share, binding);
 	return r < 0 ? r : finish(plan->inputs, binding);
 }
 
@@ -197,14 +199,14 @@ int plan_ranks(const struct plan_inputs *inputs, size_t first, size_t count,
 	if (r == 0)
 		r = nics_find_fast(inputs->topology, inputs->settings->excluded_nics, &fast);
 	if (r == 0)
-		r = choose_nics(&plan, &fast);
+		r = pair_nics(&plan, &fast);
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = fill_binding(&plan, first + i, &bindings[i]);
 	shares_clear(&plan.shares);
 	free(fast.items);
 	free(plan.requests);
-	free(plan.first_nics);
-	free(plan.nics);
+	free(plan.ends);
+	free(plan.nics.chosen);
 	return r;
 }
 

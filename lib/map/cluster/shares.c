@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "lib/base/text.h"
+#include "lib/map/cluster/masks.h"
 #include "lib/map/topology/classify.h"
 
 static const struct gpu *at_position(const struct visible_gpus *visible, enum runtime runtime,
@@ -50,65 +50,44 @@ static int explain_no_gpu(const struct visible_gpus *visible)
 	return 0;
 }
 
-/* What srun was asked for, as "gres/gpu:2" or "gres/gpu:a100=2"; 0 for nothing. */
-static size_t gpus_per_task(variable_fn get)
+/*
+ * Lists a card once for each of its tiles, where every tile gets a rank, or where the program
+ * picks by an index that counts tiles.
+ */
+static int repeat_for_tiles(const struct plan_inputs *inputs, struct shares *shares)
 {
-	const char *text = get("SLURM_GPUS_PER_TASK"), *end;
-
-	if (!text && get("SLURM_TRES_PER_TASK"))
-		text = strstr(get("SLURM_TRES_PER_TASK"), "gpu");
-	if (!text)
-		return 0;
-	for (end = text + strcspn(text, ",+"); end > text && end[-1] >= '0' && end[-1] <= '9';)
-		end--;
-	return strtoul(end, NULL, 10);
-}
-
-/* Slurm counts a node's GPUs in the order of their files. */
-static int slurm_id(const struct visible_gpus *visible, const struct gpu *gpu)
-{
-	const char *file = gputopo_accel_get_device_file(gpu->accel, 0);
-
-	if (file && gpu->accel->partition < 0 && text_starts_with(file, "/dev/nvidia"))
-		return (int)strtol(file + strlen("/dev/nvidia"), NULL, 10);
-	return (int)(gpu - visible->gpus);
-}
-
-static int one_share_per_gpu(const struct plan_inputs *inputs, const struct cpuset *step,
-			     struct shares *shares)
-{
+	const struct gputopo_accel *accel;
+	struct vector tiles = { 0 };
 	int r = 0;
 
-	shares->own = shares->gpus;
-	shares->gpus = (struct vector){ 0 };
-	gpu_foreach (gpu, &inputs->visible)
-		if (r == 0 && (!cpuset_count(step) || vector_has(&shares->own, gpu->accel) ||
-			       cpuset_has(step, slurm_id(&inputs->visible, gpu))))
-			r = vector_add(&shares->gpus, gpu->accel);
-	shares->count = shares->gpus.count;
+	vector_foreach (accel, &shares->gpus) {
+		const int count =
+			__builtin_popcount(visible_gpu_of(&inputs->visible, accel)->open_tiles);
+
+		for (int tile = 0; r == 0 && (tile < count || !tile); tile++)
+			r = vector_push(&tiles, shares->gpus.items[accel_index]);
+	}
+	if (r == 0 && (shares->by_own_index ? masks_count_tiles(inputs->get) :
+					      shares->count >= tiles.count)) {
+		free(shares->gpus.items);
+		shares->gpus = tiles;
+	} else {
+		free(tiles.items);
+	}
 	return r;
 }
 
-/* 1 if Slurm has given this task GPUs apart from the others'. */
-static int follow_slurm(const struct plan_inputs *inputs, struct shares *shares)
+static int keep_bound_gpus(struct shares *shares)
 {
-	const variable_fn get = inputs->get;
-	const size_t own = shares->gpus.count, ranks = inputs->launch.ranks;
-	const char *binding =
-		get("SLURM_GPU_BIND") ? get("SLURM_GPU_BIND") : get("SLURM_TRES_BIND");
-	struct cpuset step;
-	int r;
+	const struct gputopo_accel *accel;
+	int r = 0;
 
-	if (inputs->launch.launcher != LAUNCHER_SLURM || ranks == 1 || !own)
-		return 0;
-	if (!get("SLURM_STEP_GPUS") || !cpuset_parse_list(get("SLURM_STEP_GPUS"), &step))
-		step = (struct cpuset){ 0 };
-	if (gpus_per_task(get) == own || (binding && cpuset_count(&step) == ranks * own)) {
-		r = one_share_per_gpu(inputs, &step, shares);
-		return r < 0 ? r : 1;
-	}
-	shares->all_to_each = binding && cpuset_count(&step) > own;
-	return shares->all_to_each;
+	shares->count = 1;
+	shares->gpus.count = 0;
+	vector_foreach (accel, &shares->bound.own)
+		if (r == 0)
+			r = vector_add(&shares->gpus, accel);
+	return r;
 }
 
 int shares_new(const struct plan_inputs *inputs, struct shares *shares)
@@ -122,9 +101,9 @@ int shares_new(const struct plan_inputs *inputs, struct shares *shares)
 	r = list_visible(inputs, &shares->gpus);
 	if (r < 0 || !shares->gpus.count)
 		return r < 0 ? r : explain_no_gpu(&inputs->visible);
-	r = follow_slurm(inputs, shares);
-	if (r != 0)
-		return r < 0 ? r : 0;
+	r = bound_gpus_find(inputs, &shares->gpus, &shares->bound);
+	if (r < 0 || shares->bound.own.count)
+		return r < 0 ? r : keep_bound_gpus(shares);
 	shares->each = settings->gpus_per_rank;
 	shares->by_own_index = !shares->each && plan_keeps_mask(inputs);
 	if (shares->each > shares->gpus.count)
@@ -132,13 +111,13 @@ int shares_new(const struct plan_inputs *inputs, struct shares *shares)
 			-ENODEV,
 			"gpus-per-rank is %zu, but this process can see %zu; ask for fewer",
 			shares->each, shares->gpus.count);
-	return 0;
+	return shares->each ? 0 : repeat_for_tiles(inputs, shares);
 }
 
 void shares_clear(struct shares *shares)
 {
 	free(shares->gpus.items);
-	free(shares->own.items);
+	bound_gpus_clear(&shares->bound);
 }
 
 struct gpu_range share_gpus(const struct shares *shares, size_t share)
@@ -146,7 +125,7 @@ struct gpu_range share_gpus(const struct shares *shares, size_t share)
 	const size_t gpus = shares->gpus.count, share_count = shares->count;
 	size_t first;
 
-	if (!gpus || shares->all_to_each)
+	if (!gpus)
 		return (struct gpu_range){ 0, gpus };
 	if (shares->by_own_index)
 		return (struct gpu_range){ share % gpus, share % gpus + 1 };
@@ -159,8 +138,17 @@ struct gpu_range share_gpus(const struct shares *shares, size_t share)
 	return (struct gpu_range){ first, max_size((share + 1) * gpus / share_count, first + 1) };
 }
 
-bool share_belongs_to(const struct shares *shares, size_t share, size_t rank)
+struct sharing share_sharing(const struct shares *shares, size_t share)
 {
-	return shares->own.count ? vector_has(&shares->own, shares->gpus.items[share]) :
-				   share == rank;
+	const void *gpu = vector_at(&shares->gpus, share_gpus(shares, share).first);
+	struct sharing sharing = { 0 };
+
+	if (shares->bound.own.count)
+		return (struct sharing){ shares->bound.sharers, shares->bound.slot };
+	for (size_t other = 0; other < shares->count; other++) {
+		if (other == share)
+			sharing.index = sharing.count;
+		sharing.count += vector_at(&shares->gpus, share_gpus(shares, other).first) == gpu;
+	}
+	return sharing;
 }

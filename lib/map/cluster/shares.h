@@ -2,18 +2,17 @@
 /* Shares the visible GPUs among the ranks. */
 #pragma once
 
-#include "lib/map/cluster/model.h"
+#include "lib/map/cluster/bound-gpus.h"
 
-/*
- * Cores and NICs are divided into shares, usually one per rank. A rank whose launcher bound its
- * GPUs cannot see the other ranks' GPUs, so then there is one share per GPU of the job.
+/* A share is a rank's part of the GPUs. Where the launcher has bound them, only its own is known.
  */
 struct shares {
-	struct vector gpus; /* accelerators, in the order in which shares take them */
+	struct vector
+		gpus; /* in the order in which shares take them; a card may come for each tile */
 	size_t count;
 	size_t each; /* GPUs for a share; 0 for an even share */
-	bool by_own_index, all_to_each;
-	struct vector own; /* with one share per GPU, this rank's GPUs */
+	bool by_own_index;
+	struct bound_gpus bound;
 };
 
 int shares_new(const struct plan_inputs *inputs, struct shares *shares);
@@ -25,4 +24,10 @@ struct gpu_range {
 };
 
 struct gpu_range share_gpus(const struct shares *shares, size_t share);
-bool share_belongs_to(const struct shares *shares, size_t share, size_t rank);
+
+/* How many ranks have the share's first GPU, and which of them the share's rank is. */
+struct sharing {
+	size_t count, index;
+};
+
+struct sharing share_sharing(const struct shares *shares, size_t share);

@@ -3,14 +3,17 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "lib/base/text.h"
 #include "lib/map/cluster/masks.h"
 #include "lib/map/cluster/nics.h"
+#include "lib/map/cluster/visible-gpus.h"
 
 #define RANK_VARIABLE "GPUTOPO_RANK"
 #define DEVICES_VARIABLE "GPUTOPO_RANK_DEVICES"
 #define SHARERS_VARIABLE "GPUTOPO_RANK_SHARERS"
+#define VERBS_VARIABLE "FI_VERBS_DEVICE_NAME"
 
 struct writer {
 	const struct plan_inputs *inputs;
@@ -64,13 +67,6 @@ static bool has_own_uuid(const struct visible_gpus *visible, const struct gpu *o
 	return text_starts_with(own->uuid, "GPU-") || text_starts_with(own->uuid, "MIG-");
 }
 
-static const struct gpu *gpu_of(const struct visible_gpus *visible,
-				const struct gputopo_accel *accel)
-{
-	/* Those that have a PCI function come first, in the same order. */
-	return &visible->gpus[strtoul(accel->id + strlen("gpu"), NULL, 10)];
-}
-
 /* A list does not mix UUIDs and indices. */
 static bool can_use_uuids(const struct writer *writer, enum runtime runtime)
 {
@@ -78,8 +74,8 @@ static bool can_use_uuids(const struct writer *writer, enum runtime runtime)
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &writer->binding->accels)
-		if (gpu_of(visible, accel)->runtime == runtime &&
-		    !has_own_uuid(visible, gpu_of(visible, accel)))
+		if (visible_gpu_of(visible, accel)->runtime == runtime &&
+		    !has_own_uuid(visible, visible_gpu_of(visible, accel)))
 			return false;
 	return true;
 }
@@ -126,21 +122,41 @@ static void put_rocm(struct writer *writer, const struct gpu *own, size_t positi
 		put(writer, "GPU_DEVICE_ORDINAL", "%zu", position);
 }
 
+/* As bits. Ranks on one card divide its tiles. */
+static unsigned int own_tiles(const struct gputopo_binding *binding, const struct gpu *gpu)
+{
+	const size_t open = (size_t)__builtin_popcount(gpu->open_tiles), ranks = binding->sharers;
+	const size_t first = binding->sharer_index * open / ranks,
+		     end = max_size((binding->sharer_index + 1) * open / ranks, first + 1);
+	unsigned int tiles = 0;
+
+	if (binding->is_inherited)
+		return gpu->open_tiles;
+	for (size_t tile = 0, seen = 0; tile < gpu->tiles; tile++) {
+		if (!(gpu->open_tiles & 1U << tile))
+			continue;
+		tiles |= seen >= first && seen < end ? 1U << tile : 0;
+		seen++;
+	}
+	return tiles;
+}
+
 static void put_level_zero(struct writer *writer, const struct gpu *own)
 {
 	const bool counts_tiles = masks_count_tiles(writer->inputs->get);
+	const unsigned int tiles = own_tiles(writer->binding, own);
 	unsigned int before = 0;
 
 	gpu_foreach (gpu, &writer->inputs->visible)
-		before += gpu < own ? gpu->tiles : 0;
-	if (!counts_tiles && own->open_tiles == (1U << own->tiles) - 1) {
+		before += gpu->index < own->index ? gpu->tiles : 0;
+	if (!counts_tiles && tiles == (1U << own->tiles) - 1) {
 		put(writer, ZE_MASK, "%d", own->index);
 		return;
 	}
 	for (unsigned int tile = 0; tile < own->tiles; tile++) {
-		if (own->open_tiles & 1U << tile && counts_tiles)
+		if (tiles & 1U << tile && counts_tiles)
 			put(writer, ZE_MASK, "%u", before + tile);
-		else if (own->open_tiles & 1U << tile)
+		else if (tiles & 1U << tile)
 			put(writer, ZE_MASK, "%d.%u", own->index, tile);
 	}
 }
@@ -153,9 +169,9 @@ static void put_masks(struct writer *writer)
 	bool has_cuda_gpu = false;
 
 	vector_foreach (accel, &writer->binding->accels)
-		has_cuda_gpu |= gpu_of(visible, accel)->runtime == RUNTIME_CUDA;
+		has_cuda_gpu |= visible_gpu_of(visible, accel)->runtime == RUNTIME_CUDA;
 	vector_foreach (accel, &writer->binding->accels) {
-		const struct gpu *gpu = gpu_of(visible, accel);
+		const struct gpu *gpu = visible_gpu_of(visible, accel);
 
 		if (gpu->runtime == RUNTIME_CUDA)
 			put_cuda(writer, gpu);
@@ -164,6 +180,24 @@ static void put_masks(struct writer *writer)
 		if (gpu->runtime == RUNTIME_LEVEL_ZERO)
 			put_level_zero(writer, gpu);
 	}
+}
+
+/* libfabric takes only one name before 2.6, and takes it as a prefix: mlx5_1 allows mlx5_10. */
+static void put_verbs_device(struct writer *writer, const struct gputopo_nic *own)
+{
+	const struct gputopo_nic *nic;
+
+	if (writer->inputs->get(VERBS_VARIABLE) || has_put(writer, VERBS_VARIABLE))
+		return;
+	vector_foreach (nic, &writer->inputs->topology->nics) {
+		if (nic != own && nic->name && nic_is_rdma(nic) &&
+		    strncasecmp(nic->name, own->name, strlen(own->name)) == 0) {
+			writer->binding->ambiguous_nic = own;
+			return;
+		}
+	}
+	writer->binding->ambiguous_nic = NULL;
+	put(writer, VERBS_VARIABLE, "%s", own->name);
 }
 
 /* Without its =, NCCL takes mlx5_1 for mlx5_10 too. */
@@ -179,7 +213,7 @@ static void put_nic(struct writer *writer, const struct gputopo_nic *nic)
 		PUT_UNLESS_SET(writer, "UCX_NET_DEVICES", "%s:%d", nic->name, port);
 		PUT_UNLESS_SET(writer, "NCCL_IB_HCA", "%s%s:%d",
 			       has_put(writer, "NCCL_IB_HCA") ? "" : "=", nic->name, port);
-		PUT_UNLESS_SET(writer, "FI_VERBS_DEVICE_NAME", "%s", nic->name);
+		put_verbs_device(writer, nic);
 	} else {
 		PUT_UNLESS_SET(writer, "UCX_NET_DEVICES", "%s", nic->name);
 		PUT_UNLESS_SET(writer, "NCCL_SOCKET_IFNAME", "%s%s",
@@ -222,15 +256,17 @@ int variables_choose(const struct plan_inputs *inputs, struct gputopo_binding *b
 	struct writer writer = { inputs, binding };
 	const struct gputopo_nic *nic;
 
-	if (!plan_keeps_mask(inputs))
+	binding->narrows_kept_mask = plan_keeps_mask(inputs) && binding->accels.count &&
+				     visible_gpus_exceed_cuda(&inputs->visible);
+	if (!plan_keeps_mask(inputs) || binding->narrows_kept_mask)
 		put_masks(&writer);
 	if (binding->threads)
 		PUT_UNLESS_SET(&writer, "OMP_NUM_THREADS", "%zu", binding->threads);
 	/* Ranks that share cores would all put their first thread on the same one. */
 	if (binding->threads && !binding->shares_cores)
 		PUT_UNLESS_SET(&writer, "OMP_PLACES", "cores");
-	/* Places would tie the main thread to one core, and a data loader's workers with it. */
-	if (binding->launch.launcher == LAUNCHER_TORCHRUN && has_put(&writer, "OMP_PLACES"))
+	/* Places alone would tie the main thread to one core, and all that it starts with it. */
+	if (has_put(&writer, "OMP_PLACES"))
 		PUT_UNLESS_SET(&writer, "OMP_PROC_BIND", "false");
 	vector_foreach (nic, &binding->nics)
 		if (inputs->settings->nic_variables && nic->name)

@@ -4,11 +4,14 @@
 #include <stdio.h>
 
 #include "lib/map/cluster/masks.h"
+#include "lib/map/topology/classify.h"
+
+#define FIRST_DRIVER_WITH_SEVERAL_INSTANCES 570
 
 const char *mask_variable(const char *name)
 {
-	static const char *const names[] = { CUDA_MASK, CUDA_ORDER, ROCR_MASK,
-					     HIP_MASK,	ZE_MASK,    ZE_HIERARCHY };
+	static const char *const names[] = { CUDA_MASK, CUDA_ORDER,   ROCR_MASK,   HIP_MASK,
+					     ZE_MASK,	ZE_HIERARCHY, ZE_PCI_ORDER };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(name, names[i]) == 0)
@@ -44,6 +47,37 @@ bool visible_gpus_need_cuda(const struct gputopo_topology *topology, variable_fn
 	return false;
 }
 
+static int64_t gpu_instance_of(const struct gpu *gpu)
+{
+	return descriptor_number(&gpu->accel->descriptors[SOURCE_LOADED],
+				 GPUTOPO_FIELD_MIG_GPU_INSTANCE);
+}
+
+/* Before R570 it is one instance, and no whole GPU beside it. Since, one of each GPU instance. */
+bool visible_gpus_exceed_cuda(const struct visible_gpus *visible)
+{
+	const struct gpu *last = NULL;
+	bool is_old = false;
+	size_t count = 0;
+
+	gpu_foreach (gpu, visible) {
+		const char *version = accel_known_text(gpu->accel, GPUTOPO_FIELD_DRIVER_VERSION);
+
+		if (gpu->runtime != RUNTIME_CUDA || gpu->position < 0)
+			continue;
+		count++;
+		if (gpu->accel->partition < 0)
+			continue;
+		is_old |=
+			!version || strtol(version, NULL, 10) < FIRST_DRIVER_WITH_SEVERAL_INSTANCES;
+		if (last && last->accel->pci == gpu->accel->pci && gpu_instance_of(last) >= 0 &&
+		    gpu_instance_of(last) == gpu_instance_of(gpu))
+			return true;
+		last = gpu;
+	}
+	return is_old && count > 1;
+}
+
 bool visible_gpus_need_nvml(const struct gputopo_topology *topology, variable_fn get)
 {
 	const struct gputopo_accel *accel;
@@ -71,8 +105,17 @@ static int64_t order_of(const struct gpu *gpu, bool by_cuda)
 	return index < 0 ? INT64_MAX : index;
 }
 
+/* Level Zero lists an integrated GPU last, unless it is told to keep PCI order. */
+static bool goes_after(const struct gpu *a, const struct gpu *b, bool by_cuda, variable_fn get)
+{
+	if (a->runtime == RUNTIME_LEVEL_ZERO)
+		return pci_is_integrated_gpu(a->accel->pci) &&
+		       !(get(ZE_PCI_ORDER) && strtol(get(ZE_PCI_ORDER), NULL, 10));
+	return order_of(a, by_cuda) > order_of(b, by_cuda);
+}
+
 static void list_runtime(const struct visible_gpus *visible, enum runtime runtime, bool by_cuda,
-			 struct gpu_list *list)
+			 variable_fn get, struct gpu_list *list)
 {
 	list->count = 0;
 	gpu_foreach (gpu, visible) {
@@ -80,7 +123,7 @@ static void list_runtime(const struct visible_gpus *visible, enum runtime runtim
 
 		if (gpu->runtime != runtime || *gpu->unusable_reason)
 			continue;
-		for (; at && order_of(list->gpus[at - 1], by_cuda) > order_of(gpu, by_cuda); at--)
+		for (; at && goes_after(list->gpus[at - 1], gpu, by_cuda, get); at--)
 			list->gpus[at] = list->gpus[at - 1];
 		list->gpus[at] = gpu;
 		list->count++;
@@ -102,7 +145,7 @@ static void apply_runtime_order(struct visible_gpus *visible, enum runtime runti
 {
 	struct gpu_list list;
 
-	list_runtime(visible, runtime, by_cuda, &list);
+	list_runtime(visible, runtime, by_cuda, get, &list);
 	if (!list.count)
 		return;
 	if (by_cuda && order_of(list.gpus[0], true) != INT64_MAX)

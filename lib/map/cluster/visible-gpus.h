@@ -16,5 +16,8 @@ void visible_gpus_clear(struct visible_gpus *visible);
 bool visible_gpus_need_nvml(const struct gputopo_topology *topology, variable_fn get);
 bool visible_gpus_need_cuda(const struct gputopo_topology *topology, variable_fn get);
 
+/* Whether they include more MIG instances than CUDA shows to one process. */
+bool visible_gpus_exceed_cuda(const struct visible_gpus *visible);
+
 /* Gives the visibility variables of the environment, and no others. */
 const char *mask_variable(const char *name);

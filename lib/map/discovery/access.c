@@ -2,6 +2,7 @@
 #include "lib/map/discovery/access.h"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"
@@ -16,8 +17,57 @@ static bool is_needed(const struct gputopo_accel *accel, const char *file)
 	return strstr(file, "renderD") && !accel_is_from(accel, PCI_VENDOR_NVIDIA);
 }
 
+static bool dev_is_the_hosts(void)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mntent entry;
+	char buffer[1024];
+	bool is_devtmpfs = false;
+
+	while (mounts && getmntent_r(mounts, &entry, buffer, sizeof(buffer)))
+		if (strcmp(entry.mnt_dir, "/dev") == 0)
+			is_devtmpfs = strcmp(entry.mnt_type, "devtmpfs") == 0;
+	if (mounts)
+		endmntent(mounts);
+	return is_devtmpfs;
+}
+
+/* The file of one of NVIDIA's cards; or NULL. */
+static const char *nvidia_file_of(const struct gputopo_accel *accel)
+{
+	const char *file;
+
+	vector_foreach (file, &accel->descriptors[SOURCE_LOADED].device_files)
+		if (text_starts_with(file, "/dev/nvidia") && !text_starts_with(file, MIG_FILES))
+			return file;
+	return NULL;
+}
+
+/*
+ * After a boot, NVIDIA's files do not exist until its libraries make them. A container that has
+ * been given some has only those.
+ */
+static bool is_made_on_demand(const struct gputopo_accel *accel, const char *file)
+{
+	const struct gputopo_accel *other;
+
+	if (file != nvidia_file_of(accel))
+		return false;
+	vector_foreach (other, &accel->topology->accels)
+		if (nvidia_file_of(other) && access(nvidia_file_of(other), F_OK) == 0)
+			return dev_is_the_hosts();
+	return access("/dev/nvidiactl", F_OK) < 0 || dev_is_the_hosts();
+}
+
+const char *access_doubtful_file(const struct gputopo_accel *accel)
+{
+	const char *file = accel->topology->may_start ? nvidia_file_of(accel) : NULL;
+
+	return file && access(file, F_OK) < 0 && !dev_is_the_hosts() ? file : NULL;
+}
+
 /* Not open(), which would start the card. The device cgroup answers this too, with EPERM. */
-static void check_file(const char *file, char why[REASON_MAX])
+static void check_file(const struct gputopo_accel *accel, const char *file, char why[REASON_MAX])
 {
 	/* MIG's files are only read, and are made on demand. */
 	bool is_migs = text_starts_with(file, MIG_FILES);
@@ -29,7 +79,7 @@ static void check_file(const char *file, char why[REASON_MAX])
 		       file);
 	else if (errno != ENOENT)
 		REFUSE(why, "this user may not open %s; join its group", file);
-	else if (!is_migs)
+	else if (!is_migs && !is_made_on_demand(accel, file))
 		REFUSE(why, "%s does not exist; pass it to the container", file);
 }
 
@@ -45,7 +95,7 @@ void access_check(const struct gputopo_accel *accel, char why[REASON_MAX])
 	vector_foreach (file, &accel->descriptors[SOURCE_LOADED].device_files) {
 		any |= is_needed(accel, file);
 		if (is_needed(accel, file))
-			check_file(file, why);
+			check_file(accel, file, why);
 	}
 	if (!any)
 		REFUSE(why, "its driver, %s, offers this process no device file for it",
