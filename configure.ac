@@ -27,6 +27,7 @@ AM_CONDITIONAL([HAVE_MANUALS], [test -n "$SCDOC" || test -f "$srcdir/man/gpu-top
 GPUTOPO_HEADER([cuda], [CUDA], [cudaTypedefs.h], [PFN_cuGraphInstantiateWithFlags_v11040], [CUDA 11.4])
 GPUTOPO_HEADER([nvml], [NVML], [nvml.h], [nvmlIntNvLinkDeviceType_t], [CUDA 11.4])
 GPUTOPO_HEADER([opencl], [OPENCL], [CL/cl.h], [cl_device_partition_property], [OpenCL 1.2])
+GPUTOPO_HEADER([slurm], [SLURM], [slurm/spank.h], [spank_context_t], [Slurm 21.08])
 GPUTOPO_WARNINGS
 GPUTOPO_NO_FOLDING
 
@@ -39,5 +40,6 @@ AC_MSG_RESULT([
     cuda        $cuda_summary
     nvml        $nvml_summary
     opencl      $opencl_summary
+    slurm       $slurm_summary
     tests       $have_check
 ])

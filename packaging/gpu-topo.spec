@@ -1,7 +1,8 @@
-# rpmbuild -tb gpu-topo-VERSION.tar.gz [--without cuda] [--without opencl]
+# rpmbuild -tb gpu-topo-VERSION.tar.gz [--without cuda] [--without opencl] [--with slurm]
 # CUDA and NVML need only their headers, under CUDA_HOME or /usr/local/cuda.
 %bcond_without cuda
 %bcond_without opencl
+%bcond_with slurm
 
 Name:           gpu-topo
 Version:        0.1.0
@@ -21,6 +22,9 @@ BuildRequires:  pkgconfig(smartcols) >= 2.32
 %if %{with opencl}
 BuildRequires:  opencl-headers
 %endif
+%if %{with slurm}
+BuildRequires:  slurm-devel
+%endif
 
 %description
 A command that maps the accelerators, NICs, PCIe tree and NUMA nodes of a Linux
@@ -39,18 +43,30 @@ Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 %description devel
 What a program needs to build against libgputopo, with pkg-config or CMake.
 
+%if %{with slurm}
+%package slurm
+Summary:        Slurm plugin that adds srun --gpu-topo
+Requires:       %{name}%{?_isa} = %{version}-%{release}
+
+%description slurm
+A SPANK plugin that binds each task as gpu-topo run does. It must be rebuilt
+for each major release of Slurm.
+%endif
+
 %prep
 %setup -q
 
 %build
 %configure --disable-silent-rules --docdir=%{_docdir}/%{name} \
     %{?with_cuda:--with-cuda --with-nvml} %{!?with_cuda:--without-cuda --without-nvml} \
-    %{?with_opencl:--with-opencl} %{!?with_opencl:--without-opencl}
+    %{?with_opencl:--with-opencl} %{!?with_opencl:--without-opencl} \
+    %{?with_slurm:--with-slurm} %{!?with_slurm:--without-slurm}
 %make_build
 
 %install
 %make_install
 rm %{buildroot}%{_libdir}/libgputopo.la
+rm -f %{buildroot}%{_libdir}/%{name}/spank-gpu-topo.la
 # The system's own folders need no module.
 rm -r %{buildroot}%{_datadir}/modulefiles
 
@@ -73,6 +89,12 @@ rm -r %{buildroot}%{_datadir}/modulefiles
 %files libs
 %license LICENSE
 %{_libdir}/libgputopo.so.0*
+
+%if %{with slurm}
+%files slurm
+%{_libdir}/%{name}/
+%{_libexecdir}/%{name}/
+%endif
 
 %files devel
 %doc %{_docdir}/%{name}/

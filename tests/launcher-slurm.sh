@@ -41,6 +41,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 MpiDefault=none
 GresTypes=gpu
+PlugStackConfig=$scratch/plugstack.conf
 NodeName=n0 NodeHostname=localhost NodeAddr=127.0.0.1 $(slurmd -C | grep -oE 'CPUs=.*ThreadsPerCore=[0-9]+') $(grep -o 'Gres=.*' "$scratch/gres.conf")
 PartitionName=all Nodes=n0 Default=YES
 CONF
@@ -68,5 +69,70 @@ ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gres gpu:2 --cpu-bind none 
 ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --gpus-per-task 1 ./gpu-topo run $whoami zero
 ranks_have '[.[].gpu, .[].nic, apart]' '["gpu0","gpu1","nic0","nic1",true]' \
 	"${srun[@]}" --gpus-per-task 1 --cpu-bind none $whoami bind
+ranks_have '[.[].gpu, apart]' '["gpu1","gpu0",true]' \
+	"${srun[@]}" --gres gpu:2 --gpu-bind map_gpu:1,0 --cpu-bind none ./gpu-topo run $whoami zero
 "${srun[@]}" sh -c "./gpu-topo --json -o $scratch/\$SLURM_PROCID.json"
 ./gpu-topo diff "$scratch"/[01].json
+
+plugin=$PWD/slurm/.libs/spank-gpu-topo.so
+[ -e "$plugin" ] || skip "all but the plugin passed; building that needs Slurm's headers"
+is_sanitized && skip "all but the plugin passed; Slurm cannot load one with a sanitizer"
+
+# plug ARGUMENT...: as required, under which a hook that failed would fail the job.
+plug() {
+	echo "required $plugin command=$PWD/gpu-topo reporter=$PWD/slurm/spank-report $*" >"$scratch/plugstack.conf"
+}
+
+# state COMMAND...: the variables and CPUs that a binding gives each task.
+state() {
+	"$@" sh -c 'env | grep -E "^(CUDA_|OMP_|GPUTOPO_(RANK|SPANK))"; grep Cpus_allowed: /proc/self/status' | sort
+}
+
+plug
+srun+=(--gres gpu:2)
+for binding in none cores; do
+	same "the plugin with --cpu-bind $binding" "$(state "${srun[@]}" -l --cpu-bind $binding --gpu-topo)" \
+		"$(state "${srun[@]}" -l --cpu-bind $binding ./gpu-topo run)"
+done
+ranks_have '[.[].gpu, apart]' "$both" "${srun[@]}" --cpu-bind none --gpu-bind single:1 --gpu-topo $whoami bind
+ranks_have '[.[].gpu]' '["gpu0","gpu0"]' "${srun[@]}" $whoami zero
+exits 255 "takes on, accelerate or off" "${srun[@]}" --gpu-topo=fast true
+
+plug default=on speed=11
+ranks_have '[.[].gpu]' '["gpu0","gpu1"]' "${srun[@]}" $whoami zero 2>"$scratch/log"
+grep -q '"speed=11" in plugstack.conf is ignored' "$scratch/log"
+plug default=on
+ranks_have '[.[].gpu]' '["gpu0","gpu0"]' "${srun[@]}" --gpu-topo=off $whoami zero
+exits 1 "" timeout 20 srun --quiet printenv GPUTOPO_RANK
+
+# A batch script is no rank, but its option reaches its steps.
+plug
+timeout 20 sbatch --quiet --wait --gpu-topo --ntasks 2 --gres gpu:2 --output "$scratch/batch" \
+	--wrap 'printenv GPUTOPO_RANK; srun printenv GPUTOPO_RANK'
+same "ranks of a batch job" "$(sort "$scratch/batch" | xargs)" "0 of 2 (Slurm) 1 of 2 (Slurm)"
+
+# stand_in LINE: a script in place of gpu-topo.
+stand_in() {
+	printf '#!/bin/sh\n%s\n' "$1" >"$scratch/stand-in"
+	chmod +x "$scratch/stand-in"
+	plug "command=$scratch/stand-in" timeout=1
+}
+
+# shellcheck disable=SC2016 # for the script to expand
+stand_in 'shift 2; LD_PRELOAD= SEEN=$GPUTOPO_CONFIG exec "$@"'
+exits 0 "$GPUTOPO_CONFIG,accelerate=on" "${srun[@]}" --gpu-topo=accelerate printenv SEEN
+
+# Whatever goes wrong, the task runs and the node stays up.
+while IFS='|' read -r line message; do
+	stand_in "$line"
+	exits 0 "$message; the task starts unbound" "${srun[@]}" --input none --gpu-topo true </dev/null
+done <<'EOF'
+kill -SEGV $$|died of signal 11
+exec sleep 60|did not answer within 1 s
+exec yes >&3|died of signal 13
+EOF
+plug command=/nowhere
+exits 0 "cannot run /nowhere" "${srun[@]}" --gpu-topo true
+plug
+exits 0 "status 125" env GPUTOPO_CONFIG=nonsense "${srun[@]}" --gpu-topo true
+[[ $(timeout 5 sinfo -h -o %t) =~ idle|comp ]] || fail "the node is $(sinfo -h -o %t)"
