@@ -9,7 +9,11 @@
 
 #include "lib/base/text.h"
 #include "lib/map/binding/binding.h"
+#include "lib/map/binding/plan-inputs.h"
 #include "lib/map/discovery/load.h"
+#include "lib/map/topology/path.h"
+#include "sysfs-probe/headroom.h"
+#include "sysfs-probe/probe.h"
 #include "tools/job.h"
 #include "tools/snapshot/read.h"
 
@@ -17,6 +21,8 @@
 #define INPUT "input"
 #define GUEST "guest-hwloc.xml"
 #define TREE "tree"
+#define FUNCTION "function"
+#define VIEWS_EVERY 64
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -82,13 +88,35 @@ static void read_hint(char *text, size_t size)
 	use_machine(GUEST, INPUT);
 }
 
+/* Without the views, which cost far more and which the other readers put to use. */
+static void use_tree(void)
+{
+	static struct settings settings;
+	CLEANUP(plan_inputs_clear) struct plan_inputs inputs = { NULL };
+	CLEANUP(binding_clear) struct gputopo_binding binding = { 0 };
+	struct gputopo_topology *topology;
+	const struct gputopo_accel *gpu;
+	const struct gputopo_nic *nic;
+
+	settings_init(&settings);
+	if (load_topology(&(struct load){ TREE }, &topology) < 0)
+		return;
+	if (plan_inputs_of_job(topology, &settings, 3, false, &inputs) == 0)
+		plan_ranks(&inputs, 1, 1, &binding);
+	vector_foreach (gpu, &topology->accels)
+		vector_foreach (nic, &topology->nics)
+			path_between(topology, end_of_accel(gpu), end_of_nic(nic));
+	gputopo_topology_free(topology);
+}
+
 /* The first line chooses one of the tree's files from the list, and the rest replaces it. */
 static void read_tree(char *text, size_t size)
 {
 	static char *list, *paths[LINES_MAX];
-	static size_t count;
+	static size_t count, runs;
 	const char *start = strchr(text, '\n'), *path;
 	AUTO_FREE char *original = NULL;
+	AUTO_CLOSE int root = open(TREE, O_PATH | O_DIRECTORY);
 	size_t original_size = 0;
 
 	if (!list)
@@ -99,8 +127,27 @@ static void read_tree(char *text, size_t size)
 	path = paths[strtoul(text, NULL, 10) % count];
 	original = read_file(path, &original_size);
 	write_file(path, start, size - (size_t)(start - text));
-	use_machine(TREE, NULL);
+	if (runs++ % VIEWS_EVERY == 0)
+		use_machine(TREE, NULL);
+	else
+		use_tree();
+	headroom_read(root);
 	write_file(path, original, original_size);
+}
+
+/* It is both the config space and the VPD of an HCA. */
+static void read_config_space(char *text, size_t size)
+{
+	AUTO_CLOSE int folder = open(FUNCTION, O_PATH | O_DIRECTORY);
+	struct gputopo_pci pci = { .vendor_id = PCI_VENDOR_MELLANOX };
+	int control;
+
+	write_file(FUNCTION "/config", text, size);
+	control = probe_acs(folder);
+	if (control > UINT16_MAX || (control < 0 && control != UNKNOWN) ||
+	    probe_nic(folder, folder, &pci) < 0)
+		abort();
+	free(pci.interface);
 }
 
 static void read_settings(char *text, size_t size)
@@ -141,11 +188,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const struct {
 		const char *names;
 		void (*read)(char *text, size_t size);
-	} readers[] = { { "snapshot xml", read_machine },
-			{ "hint", read_hint },
-			{ "sysfs config-space", read_tree },
-			{ "settings", read_settings },
-			{ "masks launchers", read_variables } };
+	} readers[] = { { "snapshot xml", read_machine }, { "hint", read_hint },
+			{ "sysfs", read_tree },		  { "config-space", read_config_space },
+			{ "settings", read_settings },	  { "masks launchers", read_variables } };
 	AUTO_FREE char *text = calloc(1, size + 1);
 	const char *name = getenv("FUZZ_READER");
 
