@@ -109,13 +109,20 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 *export gres*
 	Writes Slurm's _gres.conf_: a line for each GPU with its Type, File, Cores, Links and
 	Flags, after a comment with the Gres= for _slurm.conf_. Cores are whole sockets, in
-	Slurm's numbering and not Linux's. Type and Cores are left out where they are
-	unknown. Device files that are unknown are numbered in PCI order, with a warning.
+	Slurm's numbering and not Linux's, and are left out where they are unknown.
+
+	Type is the driver's name of the GPU, or a MIG instance's profile, such as 1g.10gb. If any
+	GPU has only the PCI database's name, all go without. Links counts NVLinks from GPU to GPU.
+	It is left out with NVSwitches, MIG or other vendors, where AutoDetect would reject it, and
+	with a warning where the source says nothing of NVLink.
+
+	Device files that are unknown are numbered in PCI order, with a warning. If the vendor is
+	unknown too, or they are a MIG instance's, that is an error.
 
 *export nccl*
 	Writes XML for NCCL_TOPO_FILE or *--hint*. It reads back to the same paths, but does
 	not carry ACS. NCCL needs to know the CPU's model, so an input without it gives a
-	warning.
+	warning. So does one that says nothing of NVLink.
 
 *limits*
 	For each device and node, how much of each kind of memory could be had now, the
@@ -169,6 +176,9 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	XML of format 1 to 3, NCCL or RCCL XML, a folder that holds _sys/_ and perhaps
 	_proc/_, or a copy of KFD's _topology/_. It may be partial. *-* is standard input.
 	*plan* and *doctor* still obey the visibility variables, so that you can ask "what if".
+
+	Of an NCCL dump with several hosts only the first is read, with a warning. A NIC that it
+	repeats under several NUMA nodes is one NIC, whose node is unknown.
 
 	The limits are 32 MiB; 500000 JSON values; 200000 XML elements, 128 deep, with 1024
 	attributes each and 1000000 in all; 8192 CPUs; 1024 NUMA nodes; 65536 PCI functions, 64
@@ -246,6 +256,11 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 *XGMI*
 	AMD's Infinity Fabric, also between the partitions of one card.
 
+*C2C*
+	From a Grace Hopper or Grace Blackwell GPU to its own CPU's memory. All that such a GPU sends
+	through the CPU takes this link, and not its x1 PCIe link. NVML and NCCL XML give the rate;
+	from sysfs alone it is unknown.
+
 *PIX*, *PXB*
 	At most one PCIe switch, and several. A card's own bridges are no switch.
 
@@ -289,7 +304,8 @@ NUMA nodes, between which 20 GB/s is assumed. A relay counts at 9/10 and staging
 both take 20 microseconds longer to start.
 
 A program also proves each direct link with real data before its first use, and avoids one
-that fails. *route* starts no runtime, so it cannot know of those.
+that fails. *route* starts no runtime, so it cannot know of those. Where the source says nothing
+of NVLink, it says so, and gives the route by PCIe with an unknown rate.
 
 # RANKS
 
@@ -308,9 +324,29 @@ The rank's visibility variable is narrowed to its own, so a program may pick dev
 keep-mask, the default under torchrun, it is left alone and the rank is bound near the GPU of
 its own index, so a program must pick by local rank.
 
-GPUs that Slurm has given to a task, as with --gpus-per-task, are not divided again. If the
-machine has GPUs and none is left for the rank, that is an error, unless the setting backend
-is host.
+Ranks on one of Intel's two-tile cards divide its tiles, under either device hierarchy.
+
+Before R570, NVIDIA's driver shows a process only one MIG instance, and since then one of each
+GPU instance. Where a kept mask would have more, *run* narrows it all the same and warns: the
+program must pick device 0. *gputopo_bind_rank*(3) sets no variable, so there it fails, and says
+which to set.
+
+If the machine has GPUs and none is left for the rank, that is an error, unless the setting
+backend is host. A _/dev/nvidiaN_ that the driver has not made yet is no obstacle, but one that
+a container was not given is.
+
+## GPUs that the launcher has bound
+
+GPUs that Slurm has given to a task, with --gpus-per-task, --gpu-bind or --ntasks-per-gpu, are
+not divided again. The ranks of a step still get different cores while there are enough.
+
+Such a task is told only its own GPUs. The step's are known if it has all the node's, or all
+those of a batch job on one node. Otherwise cores are set aside near every GPU that another task
+could have, and some may stay idle.
+
+Flux does not say whether gpu-affinity=per-task is on. It is taken to be if the job has all the
+node's CPUs or a device cgroup, and the ranks times the GPUs in the mask are all the GPUs that it
+may open. Elsewhere a mask of several GPUs is divided, unless *--gpus-per-rank* keeps it whole.
 
 ## Cores
 
@@ -324,14 +360,29 @@ every task the same. The launcher is the nearest ancestor that lacks the local r
 
 ## Memory
 
-A rank prefers the NUMA node nearest to its cores that has memory. If its cores span several,
+A rank prefers the NUMA node nearest to its cores that has host memory. If its cores span several,
 or it has a memory policy already, the policy is left alone. See also the setting bind-memory.
+
+A node that is a GPU's own memory, as on Grace and POWER9, is never preferred, interleaved into or
+counted as room. *show* marks it.
 
 ## NICs
 
-A rank gets the nearest fast NIC for each of its GPUs, and ranks that are equally near several
-spread over them. A NIC is fast if it is not down, does RDMA if any does, and has over a
-quarter of the best one's rate.
+Each of the node's GPUs is paired with one of its nearest fast NICs, whichever job has it, so jobs
+on twin GPUs get different NICs. Of equally near NICs, those in the GPU's PCI domain come first. A
+rank gets the NIC of each of its GPUs. Further ranks on a GPU spread over the nearest NICs that are
+left over.
+
+A NIC is fast if it passes these tests, in this order:
+
+- It is not down or excluded, and its VPD, which only root can read, does not mark it as an
+  NVSwitch management port.
+- The process may open its file in _/dev/infiniband_, or _/dev/cxiN_. If that leaves no RDMA
+  NIC, *run* warns.
+- It does RDMA, if any does.
+- It is on the network with the most bandwidth: InfiniBand, Slingshot, EFA, Omni-Path or
+  Ethernet. Ethernet counts half, since it also serves for management and storage.
+- It has over a quarter of the best one's rate.
 
 # CHECKS
 
@@ -354,7 +405,8 @@ otherwise a *note*. A healthy node has at most notes.
 
 *link-width*
 	Warning: a link of a GPU, a NIC or a switch above them has fewer lanes than both its
-	ends have. Note: it is the x1 that some of AMD's GPUs drop to when idle.
+	ends have. Note: it is the x1 that some of AMD's GPUs drop to when idle. Links above
+	a GPU with C2C are checked neither for this nor for their speed.
 
 *link-speed*
 	Warning: a NIC's link is slower than both its ends can go. Note: a GPU's is, which
@@ -374,7 +426,7 @@ otherwise a *note*. A healthy node has at most notes.
 
 *iommu-translating*
 	Warning: the IOMMU translates a GPU's addresses. Note: it has neither another GPU nor
-	an RDMA NIC for a peer, or this is a virtual or an Arm machine.
+	an RDMA NIC for a peer, or this is a virtual or an Arm machine. GPUs with C2C do not count.
 
 *small-bar*
 	Warning: at most 256 MiB of a GPU's memory is visible over PCIe. Note: it has no
@@ -445,8 +497,9 @@ not run. A sweep has *points*, each with *name* and *ratio*. It also prints *lin
 *ROCR_VISIBLE_DEVICES*, *HIP_VISIBLE_DEVICES*
 	AMD's. The second, or failing that CUDA's, counts from 0 in what the first leaves.
 
-*ZE_AFFINITY_MASK*, *ZE_FLAT_DEVICE_HIERARCHY*
-	Intel's. The mask counts tiles, or cards if the hierarchy is COMPOSITE.
+*ZE_AFFINITY_MASK*, *ZE_FLAT_DEVICE_HIERARCHY*, *ZE_ENABLE_PCI_ID_DEVICE_ORDER*
+	Intel's. The mask counts tiles, or cards if the hierarchy is COMPOSITE. An integrated GPU
+	comes last, unless the third is 1.
 
 ## Read from the launcher
 
@@ -454,8 +507,11 @@ The rank and the number of ranks on this node come from the first launcher here 
 both, since an inner launcher inherits the outer one's variables. With none, it is rank 0 of 1.
 A rank above 0 without a number of ranks is an error.
 
+If Slurm's or Flux's variables name the same rank, the process is their task, and their GPU binding
+counts. On Cray EX they set PALS's variables themselves.
+
 torchrun
-	*LOCAL_RANK*, *LOCAL_WORLD_SIZE*
+	*LOCAL_RANK*, *LOCAL_WORLD_SIZE*. Without *TORCHELASTIC_RUN_ID* they may be a script's copies.
 
 Open MPI
 	*OMPI_COMM_WORLD_LOCAL_RANK*, *OMPI_COMM_WORLD_LOCAL_SIZE*
@@ -478,8 +534,13 @@ Slurm
 	the length of *SLURM_GTIDS*, or inside a step (*SLURM_STEP_ID*) the entry of
 	*SLURM_TASKS_PER_NODE*. A batch script is one rank.
 
-	What Slurm has bound already is told by *SLURM_CPU_BIND_LIST*, *SLURM_GPUS_PER_TASK*,
-	*SLURM_TRES_PER_TASK*, *SLURM_GPU_BIND*, *SLURM_TRES_BIND* and *SLURM_STEP_GPUS*.
+	The CPU binding is read from *SLURM_CPU_BIND_LIST*. The GPU binding is read from
+	*SLURMD_TRES_BIND*, or failing that *SLURM_TRES_BIND*, *SLURM_GPU_BIND*, *SLURM_GPUS_PER_TASK*
+	or *SLURM_TRES_PER_TASK*. *SLURM_STEP_GPUS* has the task's GPUs, and *SLURM_GPUS_ON_NODE*
+	counts the step's. *SLURM_JOB_GPUS* counts only if *SLURM_JOB_NUM_NODES* and *SLURM_NNODES*
+	are 1. Slurm's ids are taken to be in PCI order, as under AutoDetect.
+
+	The SPANK plugin names the task that it runs *run* for in *GPUTOPO_SPANK_TASK*.
 
 ## Set by run
 
@@ -495,12 +556,15 @@ The visibility variable
 	cores, since each would put its first thread on the same one.
 
 *OMP_PROC_BIND*
-	"false" beside the places, under torchrun only. OpenMP would else bind the main thread to
-	one core, and a data loader's workers would inherit that.
+	"false" beside the places. OpenMP would else bind the main thread to one core, and all that
+	it starts would inherit that. Set it to "true" for a program that wants a thread on each place.
 
 *UCX_NET_DEVICES*, *NCCL_IB_HCA*, *FI_VERBS_DEVICE_NAME*
 	The rank's RDMA NICs, with nic-variables only. For Slingshot it is *FI_CXI_DEVICE_NAME*
 	instead, for EFA *FI_EFA_IFACE*, and without RDMA UCX's and *NCCL_SOCKET_IFNAME*.
+
+	libfabric takes one name before 2.6, and as a prefix. So it gets the first of the rank's NICs
+	whose name starts no other's. If there is none, it is left unset, with a warning.
 
 *GPUTOPO_RANK*, *GPUTOPO_RANK_CPUS*, *GPUTOPO_RANK_DEVICES*, *GPUTOPO_RANK_SHARERS*
 	A record of the binding: the rank, as in "1 of 8 (Slurm)"; its CPUs; its devices, as in
@@ -517,6 +581,10 @@ _PREFIX/lib/udev/rules.d/70-gputopo.rules_
 	Gives each GPU links in _/dev/gpu/by-pci/_ that last across boots, such as
 	_0000:07:00.0-render_ and _0000:07:00.0-nvidia_. Unless the prefix is _/usr_ or
 	_/usr/local_, copy it to _/etc/udev/rules.d_.
+
+_LIBDIR/gpu-topo/spank-gpu-topo.so_
+	The Slurm plugin, with which *srun --gpu-topo* does what *run* does. The guide for admins
+	has its line for _plugstack.conf_.
 
 _PREFIX/share/gpu-topo/machines/dgx-a100.xml_
 	A machine to try *--input* on.
