@@ -47,6 +47,8 @@ include tests/Makemodule.am
 # These add tests of their own.
 include examples/Makemodule.am
 include fortran/Makemodule.am
+include slurm/Makemodule.am
+include tests/map/Makemodule.am
 include packaging/Makemodule.am
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
@@ -67,4 +69,5 @@ ptx:
 .PHONY: print-lint-flags
 print-lint-flags:
 	@echo -std=c11 -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) \
-		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' '-DSOURCE_FOLDER="."' $(dependency_cppflags)
+		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' '-DSOURCE_FOLDER="."' $(dependency_cppflags) \
+		$(SLURM_CPPFLAGS) $(slurm_paths)

@@ -142,6 +142,14 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *pin-cold*: allocating pinned memory
 	- *upload-pageable*, *download-pageable*: copying from and to malloc(3) memory
 	- *upload-pinned*, *download-pinned*: copying from and to pinned memory
+	- *upload-link*, *download-link*: malloc(3) memory, against the driver's copy of pinned memory
+	- *upload-pageable-4m*, *upload-pageable-16m*: short copies, each begun with all threads asleep
+	- *download-fresh*: into memory that has never been touched
+	- *copy-overlap*: a copy that does not block beside as much CPU work, against the longer alone
+	- *read-file*: a cached file of four times the size to the device, against a pinned copy
+	- *read-file-one-cpu*: the same on one CPU, against the driver's copy from a mapping
+	- *read-file-cold*, *write-file*: from the disk, and durably to it, against the best of several
+	  O_DIRECT loops. The file has no name, and is in *TMPDIR* or else _/var/tmp_.
 	- *prefetch-stream*: a kernel over data that is four times the device's budget
 	- *prefetch-ideal*: the same, against double buffering by hand
 	- *prefetch-stride*, *prefetch-repeat*, *prefetch-random*: the same in a backward stride,
@@ -151,7 +159,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	- *acquire-resident*: acquire and release in a large region, against a small one
 	- *alloc-device*, *alloc-pinned*, *alloc-threads*: warm allocate and free
 	- *alloc-across-queues*, *alloc-upload*: the same, freed on another queue, or with a copy
-	- *alloc-opencl*: the same, against clCreateBuffer
+	- *alloc-pinned-threads*: pinned memory with no last use on 8 threads, against one thread
+	- *alloc-opencl*: allocate and free, against clCreateBuffer
 	- *pin-waste*: bytes asked for, over bytes held
 	- *statistics*: allocate, copy and free with statistics on, against off
 	- *scatter*: 4096 pieces of 4K as one batch

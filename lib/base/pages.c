@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <numaif.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -75,12 +76,23 @@ static int map_aligned(size_t size, int flags, void **address)
 	return 0;
 }
 
+static atomic_ulong gpu_nodes[NUMA_NODE_MAX / LONG_BITS];
+
+void pages_never_interleave_on(int node)
+{
+	gpu_nodes[(size_t)node / LONG_BITS] |= 1UL << ((size_t)node % LONG_BITS);
+}
+
 static bool make_mask(int node, unsigned long mask[NUMA_NODE_MAX / LONG_BITS], int *mode)
 {
 	memset(mask, 0, NUMA_NODE_MAX / CHAR_BIT);
 	if (node == GPUTOPO_NODE_INTERLEAVED) {
 		*mode = MPOL_INTERLEAVE;
-		return get_mempolicy(NULL, mask, NUMA_NODE_MAX + 1, NULL, MPOL_F_MEMS_ALLOWED) == 0;
+		if (get_mempolicy(NULL, mask, NUMA_NODE_MAX + 1, NULL, MPOL_F_MEMS_ALLOWED) < 0)
+			return false;
+		for (size_t i = 0; i < NUMA_NODE_MAX / LONG_BITS; i++)
+			mask[i] &= ~gpu_nodes[i];
+		return true;
 	}
 	if (node >= 0 && node < NUMA_NODE_MAX)
 		mask[(size_t)node / LONG_BITS] = 1UL << ((size_t)node % LONG_BITS);

@@ -31,6 +31,9 @@ int pages_map_sparse(size_t size, size_t part, int node, void **address);
 /* Gives back the memory of such a part. */
 int pages_discard(void *address, size_t size);
 
+/* For a node that is a GPU's memory. It holds for the rest of the process's life. */
+void pages_never_interleave_on(int node);
+
 /* Huge pages where the kernel has them, on the node if it can. They are not yet touched. */
 int pages_map(size_t size, int node, void **address);
 void pages_unmap(void *address, size_t size);

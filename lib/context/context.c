@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/fork.h"
+#include "lib/base/pages.h"
 #include "lib/context/report.h"
 #include "lib/map/binding/plan-inputs.h"
 #include "lib/map/cluster/variables.h"
@@ -48,6 +49,17 @@ static void count_ranks(struct environment *environment)
 		environment->gpu_sharers = divide_up(launch.ranks, max_size(gpus, 1));
 }
 
+static void note_input(const struct environment *environment)
+{
+	const struct gputopo_node *node;
+
+	if (environment->topology->input_warning)
+		log_warning(&environment->log, "%s", environment->topology->input_warning);
+	vector_foreach (node, &environment->topology->nodes)
+		if (node->is_gpu_memory)
+			pages_never_interleave_on(node->id);
+}
+
 static int fill(struct gputopo *context, const struct gputopo_config *config)
 {
 	const struct peer_hooks hooks = { context, context_open_sibling, learn_links };
@@ -66,6 +78,7 @@ static int fill(struct gputopo *context, const struct gputopo_config *config)
 	if (r < 0)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
+	note_input(environment);
 	count_ranks(environment);
 	r = registry_new(environment, pools_relieve, &environment->registry);
 	if (r == 0)

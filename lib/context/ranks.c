@@ -46,7 +46,8 @@ int gputopo_bind_rank(struct gputopo *context, unsigned int flags, struct gputop
 	if (r != 0 || !device)
 		return r;
 	accel = gputopo_binding_get_accel(context->binding, 0);
-	return accel ? gputopo_device_open(context, accel, device) :
+	return accel ? binding_explain_open_failure(context->binding,
+						    gputopo_device_open(context, accel, device)) :
 		       gputopo_device_open_default(context, device);
 }
 

@@ -366,7 +366,7 @@ enum gputopo_peer {
 };
 
 struct gputopo_path {
-	char label[16]; /* "NV12", "XGMI", "PIX", ..., "X" to itself; empty if unknown */
+	char label[16]; /* "NV12", "XGMI", "C2C", "PIX", ..., "X" to itself; empty if unknown */
 	enum gputopo_pcie pcie;
 	enum gputopo_fabric fabric; /* if there is one, the rest but for acs describes that */
 	int links; /* bonded NVLinks or XGMI links */

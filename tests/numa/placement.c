@@ -6,6 +6,7 @@
 #include <numaif.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -197,6 +198,21 @@ START_TEST(interleaved_and_write_combined_pages_are_where_they_were_asked)
 	ck_assert_uint_eq(bytes_on(2, memory, SIZE), SIZE);
 }
 
+START_TEST(a_gpus_own_node_is_not_interleaved_into)
+{
+	const char *proc = TREE("nvidia/gpus/0009:01:00.0/numa_status=Node: 2");
+	void *memory;
+
+	ck_assert(unshare(CLONE_NEWNS) == 0 && mount("", "/proc", "", MS_PRIVATE, NULL) == 0 &&
+		  mount(proc, "/proc/driver", "", MS_BIND, NULL) == 0);
+	rig_new_context("");
+	open_gpu(0);
+	memory = pinned_on(GPUTOPO_NODE_INTERLEAVED, SIZE);
+	ck_assert_uint_gt(bytes_on(1, memory, SIZE), SIZE / 4);
+	ck_assert_uint_eq(bytes_on(2, memory, SIZE), 0);
+	ck_assert_uint_eq(limit_of(GPUTOPO_KIND_PINNED, 2).available, 0);
+}
+
 START_TEST(a_nodes_limit_can_be_had_and_no_more)
 {
 	struct gputopo_limit limit;
@@ -300,7 +316,7 @@ static Suite *placement_suite(void)
 		     an_unknown_node_is_not_guessed,
 		     a_block_freed_on_one_node_is_not_handed_out_for_another,
 		     interleaved_and_write_combined_pages_are_where_they_were_asked,
-		     a_nodes_limit_can_be_had_and_no_more,
+		     a_gpus_own_node_is_not_interleaved_into, a_nodes_limit_can_be_had_and_no_more,
 		     a_regions_pages_go_to_the_first_gpu_that_uses_them_unless_a_node_is_named,
 		     a_full_cgroup_is_an_error_and_never_a_kill,
 		     without_mbind_and_move_pages_the_first_touch_places);

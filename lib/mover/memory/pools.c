@@ -40,7 +40,7 @@ static int resolve_interleaved(const struct gputopo_topology *topology)
 	int only = UNKNOWN;
 
 	vector_foreach (node, &topology->nodes)
-		if (node->memory != 0 && cpuset_has(&allowed, node->id))
+		if (node_has_host_memory(node) && cpuset_has(&allowed, node->id))
 			only = only == UNKNOWN ? node->id : GPUTOPO_NODE_INTERLEAVED;
 	return only;
 }
