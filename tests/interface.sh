@@ -68,7 +68,7 @@ same options "$(entries gpu-topo.1 OPTIONS)" \
 same commands "$(entries gpu-topo.1 COMMANDS | cut -d ' ' -f 1 | sort -u)" \
 	"$(sed -nE 's/^  ([a-z]+) .*/\1/p' "$scratch/help" | sort)"
 same "bench cases" "$(section gpu-topo.1 COMMANDS | sed -nE 's/^\t- (\*[^:]*):.*/\1/p' | grep -oE '[a-z0-9-]+' | sort)" \
-	"$({ ./gpu-topo bench none 2>&1 || true; } | sed -n 's/^The cases://p' | grep -oE '[a-z0-9-]+' | sort)"
+	"$({ ./gpu-topo bench none 2>&1 || true; } | sed -E 's/.*: use (.*);.*/\1/' | grep -oE '[a-z0-9-]+' | sort)"
 same checks "$(entries gpu-topo.1 CHECKS)" \
 	"$(sed -nE 's/^(\t\{|#define CHECK_\w+) "([a-z-]+)".*/\2/p' "$srcdir"/tools/doctor/exam.[ch] | sort)"
 sed -nE 's/^#define (STATUS|EXIT)_\w+ ([0-9]+).*/\2/p' "$srcdir"/tools/{commands.h,main.c} |

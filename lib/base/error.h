@@ -7,7 +7,7 @@
 
 #include "lib/base/util.h"
 
-#define ERROR_MAX 640
+#define ERROR_MAX 1024
 
 /* The arguments may include error_message(), to add to an error from further down. */
 PRINTF(1, 2) void error_describe(const char *format, ...);

@@ -49,20 +49,20 @@ static const struct bench_case *const cases[] = {
 	&run_start_case,
 };
 
-/* The cases are too many for one message. */
 static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])
 {
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+	char names[ERROR_MAX];
+	size_t used = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases) && used < sizeof(names); i++) {
 		if (strcasecmp(name, cases[i]->name) == 0) {
 			chosen[i] = true;
 			return 0;
 		}
+		used += (size_t)snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
+					 cases[i]->name);
 	}
-	fputs("The cases:", stderr);
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		fprintf(stderr, " %s", cases[i]->name);
-	fputs(" links\n", stderr);
-	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use one of those", name);
+	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use %s, links", name, names);
 }
 
 static int report(const struct options *options, const struct result *results, size_t count,
