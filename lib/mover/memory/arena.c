@@ -197,7 +197,8 @@ static void begin_idleness(struct arena *arena, struct slab *slab)
 	slab->idle_since = slab->single_use ? 0 : arena_clock();
 	(slab->single_use ? list_prepend : list_append)(&arena->idle_slabs, &slab->idle_entry);
 	if (idle > arena->idle_bound) {
-		is_due |= (group->idle_bound += idle - arena->idle_bound) > group->idle_max;
+		group->idle_bound += idle - arena->idle_bound;
+		is_due |= group->idle_bound > group->idle_max;
 		arena->idle_bound = idle;
 	}
 	arena_lower_due(group, is_due ? 0 : slab->idle_since + group->timeout);

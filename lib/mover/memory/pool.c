@@ -217,7 +217,8 @@ static int get_slab(struct pool *pool, size_t size, unsigned int flags, struct s
 			 round_up(max_size(size, least), pool->alignment), flags, slab);
 
 	if (r == 0)
-		raise_to(&pool->peak_held, pool->held += (*slab)->size);
+		raise_to(&pool->peak_held,
+			 atomic_fetch_add(&pool->held, (*slab)->size) + (*slab)->size);
 	return r;
 }
 
