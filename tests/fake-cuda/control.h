@@ -8,6 +8,7 @@
  *   FAKE_CUDA_MIB      the memory of each
  *   FAKE_CUDA_SEED     for the delay before each operation
  *   FAKE_CUDA_UNIFIED  if set, the GPUs say that they share the host's memory
+ *   FAKE_CUDA_NEWER    if set, cuMemFreeHost() and cuMemcpy() have a version 99000 too
  *   FAKE_CUDA_CORRUPT  if set, large copies change one byte
  */
 #pragma once

@@ -93,6 +93,7 @@ CUresult fake_enter(const char *function, unsigned int rules)
 	REQUIRE(!fake_in_callback, NOT_PERMITTED);
 	REQUIRE(!(rules & NEEDS_CONTEXT) || (fake_current() && fake_current()->references),
 		INVALID_CONTEXT);
+	REQUIRE(!(rules & NEEDS_CONTEXT) || fake_current()->is_active, CONTEXT_IS_DESTROYED);
 	REQUIRE((rules & (NEEDS_CONTEXT | CLEANS_UP)) != NEEDS_CONTEXT ||
 			!fake_current()->is_broken,
 		ILLEGAL_ADDRESS);
@@ -135,6 +136,10 @@ CUresult cuInit(unsigned int flags)
 	AUTO_FREE char *copy = strdup(list ? list : "fa4e:01:00.0");
 	char *rest = copy;
 
+	/* A test may start it anew with other variables, but not under a context that is in use. */
+	for (int i = 0; i < FAKE_GPUS_MAX; i++)
+		if (gpus[i].references)
+			return CUDA_SUCCESS;
 	for (gpu_count = 0; rest && *rest && gpu_count < FAKE_GPUS_MAX; gpu_count++) {
 		CUcontext gpu = &gpus[gpu_count];
 
@@ -183,6 +188,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		*value = (int)(address >> 3 & 0x1f);
 	else if (attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED)
 		*value = getenv("FAKE_CUDA_UNIFIED") != NULL;
+	else if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)
+		*value = 0;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 		*value = FAKE_CUDA_UNITS;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE ||
@@ -230,19 +237,90 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 	ENTER(0);
 	*context = &gpus[device];
 	gpus[device].references++;
+	gpus[device].is_active = true;
 	fake_objects++;
 	return CUDA_SUCCESS;
+}
+
+static void end_context(CUcontext context)
+{
+	fake_drain(context);
+	fake_free_default_streams(context);
+	fake_forget_peers(context);
+	fake_drop_memory(context);
+	context->is_active = false;
+	context->id++;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 {
 	ENTER(CLEANS_UP);
 	REQUIRE(gpus[device].references, INVALID_CONTEXT);
-	if (--gpus[device].references == 0) {
-		fake_free_default_streams(&gpus[device]);
-		fake_forget_peers(&gpus[device]);
-	}
+	if (--gpus[device].references == 0)
+		end_context(&gpus[device]);
 	fake_objects--;
+	return CUDA_SUCCESS;
+}
+
+/* It keeps its references, but is of no use until the next retain. */
+CUresult cuDevicePrimaryCtxReset(CUdevice device)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(device >= 0 && device < gpu_count, INVALID_DEVICE);
+	end_context(&gpus[device]);
+	gpus[device].is_broken = false;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *is_active)
+{
+	ENTER(CLEANS_UP);
+	*flags = 0;
+	*is_active = gpus[device].is_active;
+	return CUDA_SUCCESS;
+}
+
+CUresult fake_create_context(CUcontext *context, unsigned int flags, CUdevice device)
+{
+	ENTER(0);
+	*context = fake_object_new(sizeof(**context));
+	**context = (struct CUctx_st){ device, gpus[device].address, 1, gpus[device].capacity,
+				       .is_active = true };
+	return cuCtxPushCurrent(*context);
+}
+
+CUresult cuCtxDestroy(CUcontext context)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(context && context != &gpus[context->index], INVALID_CONTEXT);
+	fake_drain(context);
+	fake_free_default_streams(context);
+	fake_drop_memory(context);
+	depth -= fake_current() == context;
+	fake_object_free(context);
+	return CUDA_SUCCESS;
+}
+
+CUresult fake_get_context_id(CUcontext context, unsigned long long *id)
+{
+	ENTER(CLEANS_UP);
+	REQUIRE(context->is_active, CONTEXT_IS_DESTROYED);
+	*id = context->id;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+	ENTER(NEEDS_CONTEXT | CLEANS_UP);
+	*device = fake_current()->index;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
+	fake_drain(fake_current());
+	REQUIRE(!fake_current()->is_broken, ILLEGAL_ADDRESS);
 	return CUDA_SUCCESS;
 }
 

@@ -15,7 +15,7 @@
 #define FAKE_GPUS_MAX 16
 #define FAKE_L2_MOST (30 << 20)
 
-/* A GPU and its primary context. */
+/* A GPU and its primary context, or a context that was created on one. */
 struct CUctx_st {
 	int index;
 	pci_address address;
@@ -23,6 +23,8 @@ struct CUctx_st {
 	size_t capacity, used;
 	atomic_long operations_to_fault;
 	atomic_bool is_broken;
+	atomic_bool is_active; /* from a retain to a reset, or to the last release */
+	atomic_ullong id; /* new each time that it ends */
 };
 
 extern atomic_long fake_objects;
@@ -58,6 +60,11 @@ CUresult fake_enqueue(CUstream stream, void (*function)(void *), const void *dat
 void fake_drain(CUcontext context);
 void fake_free_default_streams(CUcontext context);
 
+/* Drops its memory and registrations. They stay counted, as what was never freed. */
+void fake_drop_memory(CUcontext context);
+
+bool fake_is_capturing(CUstream stream);
+
 /* Spoils every capture in progress, and says whether there was one. */
 bool fake_spoil_captures(void);
 
@@ -69,9 +76,32 @@ void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size);
 bool fake_is_shared(CUdeviceptr address, CUcontext context);
 void fake_forget_peers(CUcontext context);
 
-/* 1 for host memory inside one registration, 0 for pageable memory, and -1 across an edge. */
+/* 1 for host memory inside one registration, -1 if it runs out of one, and else 0. */
 int fake_pinning(const void *address, size_t size);
 bool fake_is_read_only(const void *address);
+
+/* Whether the address is among those of device memory, allocated or not. */
+bool fake_is_on_device(CUdeviceptr address);
+
+/* The exports for the per-thread default stream. */
+#define FAKE_EXPORT(type, name) __attribute__((visibility("default"))) __typeof__(type) name
+FAKE_EXPORT(cuMemcpy, cuMemcpy_ptds);
+FAKE_EXPORT(cuMemcpyHtoD, cuMemcpyHtoD_v2_ptds);
+FAKE_EXPORT(cuMemcpyDtoH, cuMemcpyDtoH_v2_ptds);
+FAKE_EXPORT(cuMemcpy2D, cuMemcpy2D_v2_ptds);
+FAKE_EXPORT(cuMemcpy2DUnaligned, cuMemcpy2DUnaligned_v2_ptds);
+FAKE_EXPORT(cuMemcpy3D, cuMemcpy3D_v2_ptds);
+FAKE_EXPORT(cuMemcpyAsync, cuMemcpyAsync_ptsz);
+FAKE_EXPORT(cuMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2_ptsz);
+FAKE_EXPORT(cuMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2_ptsz);
+FAKE_EXPORT(cuMemcpy2DAsync, cuMemcpy2DAsync_v2_ptsz);
+FAKE_EXPORT(cuMemcpy3DAsync, cuMemcpy3DAsync_v2_ptsz);
+
+/* Which not every header declares. */
+__attribute__((visibility("default"))) CUresult fake_create_context(
+	CUcontext *context, unsigned int flags, CUdevice device) __asm__("cuCtxCreate_v2");
+__attribute__((visibility("default"))) CUresult fake_get_context_id(
+	CUcontext context, unsigned long long *id) __asm__("cuCtxGetId");
 
 /* As CUDA 8 has them, which newer headers no longer declare. */
 CUresult fake_prefetch(CUdeviceptr address, size_t size, CUdevice device, CUstream stream);

@@ -13,7 +13,7 @@
 #define GRANULE (2 * MIB)
 #define POISON 0xa5
 
-enum kind { ALLOCATED = 1, RESERVED = 2, MAPPED = 4, REGISTERED = 8 };
+enum kind { ALLOCATED = 1, RESERVED = 2, MAPPED = 4, REGISTERED = 8, MANAGED = 16 };
 
 /* What cuMemCreate() makes. */
 struct backing {
@@ -29,12 +29,15 @@ struct range {
 	CUcontext context; /* that may use it */
 	unsigned int granted; /* the GPUs that may use a mapping, as bits */
 	unsigned int flags; /* of a registration */
+	bool is_drivers; /* and its pages are the driver's */
 	struct backing *backing;
 	struct list link;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list ranges = { &ranges, &ranges };
+
+static uintptr_t arena;
 
 static void *shadow(uintptr_t address)
 {
@@ -54,7 +57,6 @@ static void *must_map(void *address, size_t size, int protection, int file)
 
 static uintptr_t take_addresses(size_t size)
 {
-	static uintptr_t arena;
 	static size_t taken;
 	size_t start = taken;
 
@@ -104,19 +106,21 @@ static void drop(struct backing *backing)
 }
 
 /* The size must match, unless it is 0. */
-static CUresult take_away(enum kind kind, uintptr_t base, size_t size)
+static CUresult take_away(unsigned int kinds, uintptr_t base, size_t size)
 {
 	LOCKED(&lock);
-	struct range *range = find(kind, base, 1);
+	struct range *range = find(kinds, base, 1);
 
 	REQUIRE(range && range->base == base && (!size || size == range->size), INVALID_VALUE);
-	REQUIRE(kind != RESERVED || !find(MAPPED, base, size), INVALID_VALUE);
-	if (kind == ALLOCATED || kind == MAPPED)
+	REQUIRE(range->kind != RESERVED || !find(MAPPED, base, size), INVALID_VALUE);
+	if (range->kind == ALLOCATED || range->kind == MAPPED)
 		must_map(shadow(base), range->size, PROT_NONE, -1);
-	if (kind == ALLOCATED)
+	if (range->kind == ALLOCATED)
 		range->context->used -= range->size;
-	if (kind == MAPPED)
+	if (range->kind == MAPPED)
 		drop(range->backing);
+	if (range->is_drivers)
+		munmap((void *)base, range->size);
 	list_remove(&range->link);
 	fake_object_free(range);
 	return CUDA_SUCCESS;
@@ -135,7 +139,7 @@ void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size)
 {
 	LOCKED(&lock);
 
-	if (holds(find(REGISTERED, address, 1), address, size))
+	if (holds(find(REGISTERED | MANAGED, address, 1), address, size))
 		return (void *)(uintptr_t)address;
 	for (uintptr_t at = address; at < address + size;) {
 		const struct range *range = find(ALLOCATED | MAPPED, at, 1);
@@ -163,7 +167,7 @@ bool fake_is_shared(CUdeviceptr address, CUcontext context)
 int fake_pinning(const void *address, size_t size)
 {
 	LOCKED(&lock);
-	const struct range *range = find(REGISTERED, (uintptr_t)address, size);
+	const struct range *range = find(REGISTERED, (uintptr_t)address, 1);
 
 	if (!range)
 		return 0;
@@ -176,6 +180,33 @@ bool fake_is_read_only(const void *address)
 	const struct range *range = find(REGISTERED, (uintptr_t)address, 1);
 
 	return range && range->flags & CU_MEMHOSTREGISTER_READ_ONLY;
+}
+
+bool fake_is_on_device(CUdeviceptr address)
+{
+	LOCKED(&lock);
+
+	return (arena && address - arena < HALF) || find(MANAGED, address, 1);
+}
+
+void fake_drop_memory(CUcontext context)
+{
+	LOCKED(&lock);
+
+	list_foreach (link, &ranges) {
+		struct range *range = list_entry(link, struct range, link);
+
+		if (range->context != context || range->kind == MAPPED)
+			continue;
+		if (range->kind == ALLOCATED) {
+			must_map(shadow(range->base), range->size, PROT_NONE, -1);
+			context->used -= range->size;
+		}
+		if (range->is_drivers)
+			munmap((void *)range->base, range->size);
+		list_remove(&range->link);
+		free(range);
+	}
 }
 
 size_t fake_cuda_registered_bytes(void)
@@ -215,7 +246,30 @@ CUresult cuMemFree(CUdeviceptr address)
 {
 	ENTER(NEEDS_CONTEXT | CLEANS_UP | SPOILS_CAPTURE);
 	fake_drain(fake_current());
-	return take_away(ALLOCATED, address, 0);
+	return take_away(ALLOCATED | MANAGED, address, 0);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags)
+{
+	LOCKED(&lock);
+
+	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
+	REQUIRE(size, INVALID_VALUE);
+	*address = (uintptr_t)must_map(NULL, size, PROT_READ | PROT_WRITE, -1);
+	add(MANAGED, *address, size, fake_current())->is_drivers = true;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr address)
+{
+	LOCKED(&lock);
+	const struct range *range = find(ALLOCATED | MAPPED | REGISTERED | MANAGED, address, 1);
+
+	ENTER(NEEDS_CONTEXT);
+	REQUIRE(range, NOT_FOUND);
+	*base = range->base;
+	*size = range->size;
+	return CUDA_SUCCESS;
 }
 
 /* Whether any of it is mapped but not writable. */
@@ -238,13 +292,16 @@ static bool is_write_protected(uintptr_t base, size_t size)
 	return found;
 }
 
-static CUresult register_pages(void *address, size_t size, unsigned int flags)
+static CUresult register_pages(void *address, size_t size, unsigned int flags, bool is_drivers)
 {
 	LOCKED(&lock);
+	struct range *range = find(REGISTERED, (uintptr_t)address, size);
 
-	REQUIRE(address && size, INVALID_VALUE);
-	REQUIRE(!find(REGISTERED, (uintptr_t)address, size), HOST_MEMORY_ALREADY_REGISTERED);
-	add(REGISTERED, (uintptr_t)address, size, fake_current())->flags = flags;
+	REQUIRE(address && size && !(range && range->is_drivers), INVALID_VALUE);
+	REQUIRE(!range, HOST_MEMORY_ALREADY_REGISTERED);
+	range = add(REGISTERED, (uintptr_t)address, size, fake_current());
+	range->flags = flags;
+	range->is_drivers = is_drivers;
 	return CUDA_SUCCESS;
 }
 
@@ -254,7 +311,7 @@ CUresult cuMemHostRegister(void *address, size_t size, unsigned int flags)
 	REQUIRE(flags & CU_MEMHOSTREGISTER_READ_ONLY ||
 			!is_write_protected((uintptr_t)address, size),
 		INVALID_VALUE);
-	return register_pages(address, size, flags);
+	return register_pages(address, size, flags, false);
 }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned int flags)
@@ -265,27 +322,85 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned 
 	return CUDA_SUCCESS;
 }
 
+static CUresult find_owner(const void *address, bool is_drivers, CUcontext *owner)
+{
+	LOCKED(&lock);
+	const struct range *range = find(REGISTERED, (uintptr_t)address, 1);
+
+	REQUIRE(range || is_drivers, HOST_MEMORY_NOT_REGISTERED);
+	REQUIRE(range && range->base == (uintptr_t)address && range->is_drivers == is_drivers,
+		INVALID_VALUE);
+	*owner = range->context;
+	return CUDA_SUCCESS;
+}
+
+static CUresult unregister_pages(void *address, bool is_drivers)
+{
+	CUcontext owner;
+
+	TRY(find_owner(address, is_drivers, &owner));
+	fake_drain(owner);
+	return take_away(REGISTERED, (uintptr_t)address, 0);
+}
+
 CUresult cuMemHostUnregister(void *address)
 {
-	ENTER(NEEDS_CONTEXT | CLEANS_UP | SPOILS_CAPTURE);
-	fake_drain(fake_current());
-	return take_away(REGISTERED, (uintptr_t)address, 0);
+	ENTER(CLEANS_UP | SPOILS_CAPTURE);
+	return unregister_pages(address, false);
+}
+
+/* A forked child shares them, as it does the real driver's. */
+static CUresult allocate_pages(void **address, size_t size, unsigned int flags)
+{
+	const unsigned int known = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
+				   CU_MEMHOSTALLOC_WRITECOMBINED;
+	void *pages;
+
+	REQUIRE(address && !(flags & ~known), INVALID_VALUE);
+	*address = NULL;
+	if (!size)
+		return CUDA_SUCCESS;
+	REQUIRE(size < HALF, OUT_OF_MEMORY);
+	pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	REQUIRE(pages != MAP_FAILED, OUT_OF_MEMORY);
+	*address = memset(pages, POISON, size);
+	return register_pages(pages, size, flags, true);
 }
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 {
 	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
-	REQUIRE(posix_memalign(address, page_size(), size) == 0, OUT_OF_MEMORY);
-	return register_pages(memset(*address, POISON, size), size, 0);
+	return allocate_pages(address, size, flags);
+}
+
+CUresult cuMemAllocHost(void **address, size_t size)
+{
+	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
+	return allocate_pages(address, size, 0);
 }
 
 CUresult cuMemFreeHost(void *address)
 {
-	ENTER(NEEDS_CONTEXT | CLEANS_UP | SPOILS_CAPTURE);
-	fake_drain(fake_current());
-	TRY(take_away(REGISTERED, (uintptr_t)address, 0));
-	free(address);
+	ENTER(CLEANS_UP | SPOILS_CAPTURE);
+	return address ? unregister_pages(address, true) : CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetFlags(unsigned int *flags, void *address)
+{
+	LOCKED(&lock);
+	const struct range *range = find(REGISTERED, (uintptr_t)address, 1);
+
+	ENTER(NEEDS_CONTEXT);
+	REQUIRE(range, INVALID_VALUE);
+	*flags = range->flags | CU_MEMHOSTALLOC_DEVICEMAP;
 	return CUDA_SUCCESS;
+}
+
+static bool is_accessible(const struct range *range)
+{
+	if (range->kind != MAPPED)
+		return range->kind != ALLOCATED || range->context == fake_current();
+	return fake_current() && range->granted & 1U << fake_current()->index;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the header's signature */
@@ -293,7 +408,7 @@ CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *names, 
 				CUdeviceptr address)
 {
 	LOCKED(&lock);
-	const struct range *range = find(ALLOCATED | MAPPED | REGISTERED, address, 1);
+	const struct range *range = find(ALLOCATED | MAPPED | REGISTERED | MANAGED, address, 1);
 	const struct range *whole =
 		range && range->kind == MAPPED ? find(RESERVED, address, 1) : range;
 
@@ -313,8 +428,11 @@ CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *names, 
 			*(size_t *)values[i] = whole->size;
 		else if (names[i] == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
 			*(unsigned int *)values[i] = range->kind == ALLOCATED;
-		else if (names[i] == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS &&
-			 range->granted & 1U << fake_current()->index)
+		else if (names[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED)
+			*(unsigned int *)values[i] = range->kind == MANAGED;
+		else if (names[i] == CU_POINTER_ATTRIBUTE_CONTEXT)
+			*(CUcontext *)values[i] = range->kind == MAPPED ? NULL : range->context;
+		else if (names[i] == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS && is_accessible(range))
 			*(unsigned int *)values[i] = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
 	}
 	return CUDA_SUCCESS;

@@ -24,7 +24,9 @@ struct CUgraph_st {
 
 struct CUstream_st {
 	CUcontext context;
+	unsigned long long context_id;
 	void *thread;
+	bool is_blocking; /* it takes turns with the legacy stream */
 	unsigned long owner; /* LEGACY, or the thread whose default stream it is; otherwise 0 */
 	CUgraph capture;
 	CUstreamAttrValue window;
@@ -57,6 +59,7 @@ static CUstream stream_new(void)
 	CUstream stream = fake_object_new(sizeof(*stream));
 
 	stream->context = fake_current();
+	stream->context_id = stream->context->id;
 	must(host_stream_new(NULL, &stream->thread));
 	list_append(&streams, &stream->link);
 	return stream;
@@ -92,6 +95,7 @@ static CUstream default_stream(unsigned long owner)
 			return stream_of(link);
 	stream = stream_new();
 	stream->owner = owner;
+	stream->is_blocking = true;
 	return stream;
 }
 
@@ -122,7 +126,49 @@ static CUresult resolve(CUstream *stream)
 		*stream =
 			default_stream(*stream == CU_STREAM_PER_THREAD ? thread_number() : LEGACY);
 	REQUIRE((*stream)->context == fake_current(), INVALID_HANDLE);
+	/* It ended with its context, and the real driver would use freed memory. */
+	if ((*stream)->context_id != fake_current()->id)
+		abort();
 	return CUDA_SUCCESS;
+}
+
+bool fake_is_capturing(CUstream stream)
+{
+	return resolve(&stream) == CUDA_SUCCESS && stream->capture;
+}
+
+static bool takes_turns(CUstream stream, CUstream other)
+{
+	return stream->is_blocking && other->is_blocking && stream->context == other->context &&
+	       (stream->owner == LEGACY) != (other->owner == LEGACY);
+}
+
+/* As on the real driver, a blocking stream's events and waits do not follow the legacy stream. */
+static void take_turn(CUstream stream, bool is_work)
+{
+	LOCKED(&lock);
+
+	list_foreach (link, &streams) {
+		void *mark, *other = stream_of(link)->thread;
+
+		if (!(is_work || stream->owner == LEGACY) ||
+		    !takes_turns(stream, stream_of(link)) || host_stream_idle(NULL, other))
+			continue;
+		must(host_event_record(NULL, other, &mark));
+		must(host_stream_wait(NULL, stream->thread, mark));
+		host_event_free(NULL, mark);
+	}
+}
+
+static bool is_idle(CUstream stream)
+{
+	LOCKED(&lock);
+
+	list_foreach (link, &streams)
+		if (stream->owner == LEGACY && takes_turns(stream, stream_of(link)) &&
+		    !host_stream_idle(NULL, stream_of(link)->thread))
+			return false;
+	return host_stream_idle(NULL, stream->thread);
 }
 
 /* For a call that a graph cannot hold. */
@@ -201,6 +247,8 @@ CUresult fake_enqueue(CUstream stream, void (*function)(void *), const void *dat
 	REQUIRE(operation, OUT_OF_MEMORY);
 	*operation = (struct operation){ function, stream->context, next_delay(), size };
 	memcpy(operation->data, data, size);
+	if (!stream->capture)
+		take_turn(stream, true);
 	must(stream->capture ? vector_push(&stream->capture->operations, operation) :
 			       host_stream_call(NULL, stream->thread, perform, operation));
 	return CUDA_SUCCESS;
@@ -211,9 +259,17 @@ CUresult cuStreamCreate(CUstream *stream, unsigned int flags)
 	LOCKED(&lock);
 
 	ENTER(NEEDS_CONTEXT);
-	/* The order between a blocking stream and the default one is not modelled. */
-	REQUIRE(flags == CU_STREAM_NON_BLOCKING, NOT_SUPPORTED);
+	REQUIRE(flags <= CU_STREAM_NON_BLOCKING, INVALID_VALUE);
 	*stream = stream_new();
+	(*stream)->is_blocking = flags != CU_STREAM_NON_BLOCKING;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetFlags(CUstream stream, unsigned int *flags)
+{
+	ENTER(NEEDS_CONTEXT);
+	TRY(resolve(&stream));
+	*flags = stream->is_blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
 	return CUDA_SUCCESS;
 }
 
@@ -221,6 +277,8 @@ CUresult cuStreamDestroy(CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT | CLEANS_UP);
 	REQUIRE(!is_default(stream), INVALID_HANDLE);
+	if (stream->context_id != stream->context->id)
+		abort();
 	stream_free(stream);
 	return CUDA_SUCCESS;
 }
@@ -252,6 +310,7 @@ CUresult cuStreamSynchronize(CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT);
 	TRY(resolve_outside_capture(&stream));
+	take_turn(stream, false);
 	must(host_stream_finish(NULL, stream->thread));
 	REQUIRE(!stream->context->is_broken, ILLEGAL_ADDRESS);
 	return CUDA_SUCCESS;
@@ -261,7 +320,7 @@ CUresult cuStreamQuery(CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT);
 	TRY(resolve_outside_capture(&stream));
-	REQUIRE(host_stream_idle(NULL, stream->thread), NOT_READY);
+	REQUIRE(is_idle(stream), NOT_READY);
 	return CUDA_SUCCESS;
 }
 
@@ -322,6 +381,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 	TRY(resolve_outside_capture(&stream));
 	REQUIRE(event->context == stream->context, INVALID_HANDLE);
 	forget_mark(event);
+	take_turn(stream, false);
 	must(event->is_timed ? host_stamp_record(NULL, stream->thread, &event->stamp) : 0);
 	must(host_event_record(NULL, stream->thread, &event->mark));
 	return CUDA_SUCCESS;
