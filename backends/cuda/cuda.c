@@ -105,11 +105,10 @@ static int stream_adopt(void *device, void *stream)
 
 static int finish_all(void *device)
 {
-	CUresult (*synchronize)(void);
 	CUDA_SCOPE(device);
-	int r = cuda_load(&(struct cuda_symbol){ "cuCtxSynchronize", 2000, &synchronize }, 1);
 
-	return r < 0 ? r : cuda_check(synchronize(), "cuCtxSynchronize");
+	return scope.result < 0 ? scope.result :
+				  cuda_check(cuda.cuCtxSynchronize(), "cuCtxSynchronize");
 }
 
 static void stream_free(void *device, void *stream, bool adopted)
