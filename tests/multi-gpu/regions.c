@@ -187,7 +187,7 @@ START_TEST(a_slow_write_back_holds_up_no_other_region)
 	char *written = new_pinned(CHUNK);
 
 	stuck_pages = mmap(NULL, CHUNK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	signal(SIGSEGV, wait_in_fault);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = wait_in_fault }, NULL);
 	fill(written, 0, CHUNK, 2);
 	OK(gputopo_region_wrap(rig.context, stuck_pages, CHUNK, GPUTOPO_WRITE, regions));
 	OK(device_write(*regions, queues[0], 0, CHUNK, written));

@@ -4,7 +4,6 @@
 #include "lib/base/error.h"
 #include "lib/base/thread.h"
 
-#define ABANDON_TRIES 8
 #define PROBE_SECONDS 0.02
 
 static struct gputopo_queue *allocate(struct gputopo_device *device)
@@ -216,88 +215,6 @@ int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
 	return r;
 }
 
-int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
-		   struct gputopo_event **event)
-{
-	struct backlog *made, *other = NULL;
-
-	if (!queue->backlog) {
-		int r = backlog_new("gputopo-copy", &queue->device->environment->log, &made);
-
-		if (r < 0)
-			return r;
-		if (!atomic_compare_exchange_strong(&queue->backlog, &other, made))
-			backlog_free(made);
-	}
-	return event_new_task(queue->device, queue->serial, queue->backlog, function, data, event);
-}
-
-struct deferred {
-	struct gputopo_queue *queue;
-	struct gputopo_event *after;
-	struct deferred_work work;
-	max_align_t data[];
-};
-
-static int run_on_proxy(const struct deferred *deferred)
-{
-	struct gputopo_queue *queue = deferred->queue;
-	int r = queue->proxy ? 0 : queue_new(queue->device, &queue->proxy);
-
-	if (r != 0)
-		return r;
-	r = deferred->work.run(queue->proxy, deferred->data);
-	if (r >= 0)
-		r = queue_finish(queue->proxy);
-	return r < 0 ? queue_abandon(queue->proxy, r) : 0;
-}
-
-static int run_deferred(void *data)
-{
-	AUTO_FREE struct deferred *deferred = data;
-	AUTO_EVENT struct gputopo_event *after = deferred->after;
-	int r = event_wait(after);
-
-	/* What a mere marker guards would be lost for good to a wait that was refused once. */
-	for (int tries = 0; r < 0 && !deferred->work.run && tries < ABANDON_TRIES; tries++)
-		r = event_wait(after);
-	if (r == 0 && deferred->work.run)
-		r = run_on_proxy(deferred);
-	if (deferred->work.release)
-		deferred->work.release(deferred->data);
-	return r;
-}
-
-int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
-		size_t size, struct gputopo_event **event)
-{
-	struct deferred *deferred = malloc(sizeof(*deferred) + size);
-	AUTO_EVENT struct gputopo_event *after = NULL;
-	int r = deferred ? queue_record(queue, &after) : error_no_memory();
-
-	if (r == 0) {
-		*deferred = (struct deferred){ queue, after, work };
-		if (size)
-			memcpy(deferred->data, data, size);
-		r = queue_add_task(queue, run_deferred, deferred, event);
-	}
-	if (r == 0) {
-		after = NULL;
-		return 0;
-	}
-	free(deferred);
-	if (work.release)
-		work.release(data);
-	return r;
-}
-
-int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event)
-{
-	if (backlog_is_empty(queue->backlog))
-		return queue_record(queue, event);
-	return queue_defer(queue, (struct deferred_work){ NULL }, NULL, 0, event);
-}
-
 /* A stream must never wait on a thread that has to call a driver, since that can deadlock. */
 bool queue_can_wait(const struct gputopo_queue *queue, const struct gputopo_event *event)
 {
@@ -333,8 +250,8 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	struct failure kept = { 0 };
 
 	failure_keep(&kept, failure);
-	/* A wait can be refused while the work goes on. A broken device refuses each at once. */
-	for (int tries = 0; tries < ABANDON_TRIES; tries++)
+	/* A broken device refuses each at once. */
+	for (int tries = 0; tries < WAIT_TRIES; tries++)
 		if (BACKEND(queue->device, stream_finish, queue->stream) == 0)
 			break;
 	return failure_raise(&kept);
@@ -403,64 +320,13 @@ int gputopo_queue_free(struct gputopo_queue *queue)
 	return 0;
 }
 
-static int get_stream(const struct gputopo_queue *queue, const char *backend, void **stream)
-{
-	int r = queue && stream ?
-			device_check_backend(queue->device, backend) :
-			error_set(-EINVAL, "the queue, or the place for its stream, is NULL");
-
-	if (r == 0)
-		*stream = queue->stream;
-	return r;
-}
-
-int gputopo_queue_get_cuda(const struct gputopo_queue *queue, void **stream)
-{
-	return get_stream(queue, "cuda", stream);
-}
-
-int gputopo_queue_get_opencl(const struct gputopo_queue *queue, void **cl_command_queue)
-{
-	return get_stream(queue, "opencl", cl_command_queue);
-}
-
-int gputopo_queue_call(struct gputopo_queue *queue, void (*function)(void *data), void *data)
-{
-	int r = function ? queue_check(queue) : error_null_argument();
-
-	if (r != 0)
-		return r;
-	queue_catch_up(queue);
-	return BACKEND(queue->device, stream_call, queue->stream, function, data);
-}
-
 int gputopo_queue_finish(struct gputopo_queue *queue)
 {
-	int r = queue_check(queue);
+	int r = queue ? queue_check(queue) : error_set(-EINVAL, "the queue is NULL");
 
 	if (r != 0)
 		return r;
 	queue_catch_up(queue);
 	r = queue_finish(queue);
 	return r < 0 ? r : backlog_take_failure(queue->backlog);
-}
-
-int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
-{
-	int r = event ? queue_check(queue) : error_null_argument();
-
-	if (r == 0)
-		r = queue_record_all(queue, event);
-	if (r == 0)
-		device_track(queue->device, &queue->device->events, &(*event)->entry);
-	return r;
-}
-
-int gputopo_queue_wait_event(struct gputopo_queue *queue, struct gputopo_event *event)
-{
-	int r = event ? device_check(event->device) : error_null_argument();
-
-	if (r == 0)
-		r = queue_check(queue);
-	return r < 0 ? r : queue_wait(queue, event);
 }

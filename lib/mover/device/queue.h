@@ -4,6 +4,9 @@
 
 #include "lib/mover/device/event.h"
 
+/* A wait can be refused while the work goes on, so one that must succeed is tried this often. */
+#define WAIT_TRIES 8
+
 /* What a layer above keeps for a queue. The function also tells one kind from another. */
 struct attachment {
 	void (*free)(struct attachment *attachment); /* once the queue has finished */
@@ -66,29 +69,12 @@ int queue_complete_if_idle(struct gputopo_queue *queue,
 int queue_finish(struct gputopo_queue *queue);
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* An event after the backlog too. While there is one, it is a task's. */
-int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);
-
 /* Waits for the backlog, so that what goes on the stream next follows it. */
 static inline void queue_catch_up(struct gputopo_queue *queue)
 {
 	if (queue->backlog)
 		backlog_finish(queue->backlog);
 }
-
-/* Has the queue's thread call the function, after the rest of its backlog. */
-int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
-		   struct gputopo_event **event);
-
-struct deferred_work {
-	/* It queues its work on the proxy, since the stream itself stays the application's. */
-	int (*run)(struct gputopo_queue *proxy, const void *data);
-	void (*release)(const void *data); /* may be NULL; called whatever fails */
-};
-
-/* The same, also after the stream's work so far, and with a copy of the data. */
-int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
-		size_t size, struct gputopo_event **event);
 
 /* Blocks, unless the stream can wait for the event by itself. */
 int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event);

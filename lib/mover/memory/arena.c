@@ -3,7 +3,6 @@
 
 #include <time.h>
 
-#include "lib/base/clock.h"
 #include "lib/base/error.h"
 
 #define RECORDS_IN_BATCH 64
@@ -45,9 +44,6 @@ static size_t add_to(atomic_size_t *count, size_t amount)
 	return amount;
 }
 
-#define stash_foreach(each, arena) \
-	for (struct stash *each = (arena)->stashes; each; each = each->next)
-
 int arena_new(struct arena_group *group, size_t number, struct arena **arena)
 {
 	struct arena *made = calloc(1, sizeof(*made));
@@ -55,7 +51,7 @@ int arena_new(struct arena_group *group, size_t number, struct arena **arena)
 	if (!made)
 		return error_no_memory();
 	made->group = group;
-	made->number = number;
+	made->stashes = (struct stashes){ &made->lock, &made->heap, number };
 	list_init(&made->slabs);
 	list_init(&made->idle_slabs);
 	list_init(&made->pending);
@@ -89,74 +85,9 @@ void arena_free(struct arena *arena)
 	vector_clear(&arena->record_batches, batch_free);
 	list_foreach (entry, &arena->slabs)
 		slab_free(container_of(entry, struct slab, entry));
-	for (struct stash *stash = arena->stashes, *next; stash; stash = next) {
-		next = stash->next;
-		free(stash);
-	}
+	stashes_clear(&arena->stashes);
 	free(arena->index.entries);
 	free(arena);
-}
-
-/* A queue's stash in each arena of its device's own memory, under that arena's lock. */
-struct queue_stashes {
-	struct attachment attachment;
-	struct stash *in[ARENAS_MAX];
-};
-
-static void queue_stashes_free(struct attachment *attachment)
-{
-	struct queue_stashes *stashes = container_of(attachment, struct queue_stashes, attachment);
-
-	for (size_t i = 0; i < ARENAS_MAX; i++) {
-		if (stashes->in[i]) {
-			SPIN_LOCKED(&stashes->in[i]->arena->lock);
-
-			stash_disown(stashes->in[i], &stashes->in[i]->arena->heap);
-		}
-	}
-	free(stashes);
-}
-
-static struct stash *stash_adopt(struct arena *arena, struct gputopo_queue *queue)
-{
-	struct stash *stash = arena->stashes;
-
-	while (stash && stash->owner)
-		stash = stash->next;
-	if (!stash && (stash = calloc(1, sizeof(*stash)))) {
-		stash->arena = arena;
-		stash->epoch = 1;
-		heap_init(&stash->heap, &arena->spares);
-		stash->next = arena->stashes;
-		arena->stashes = stash;
-	}
-	if (stash)
-		stash->owner = queue;
-	return stash;
-}
-
-/* NULL for no queue, and for a thread's default stream, which no other thread could fence. */
-static inline int stash_of(struct arena *arena, struct gputopo_queue *queue, struct stash **stash)
-{
-	struct attachment *attachment;
-	struct queue_stashes *stashes;
-
-	*stash = NULL;
-	if (!queue || queue->thread)
-		return 0;
-	attachment = queue_attachment(queue, queue_stashes_free);
-	if (!attachment) {
-		stashes = calloc(1, sizeof(*stashes));
-		if (!stashes)
-			return error_no_memory();
-		stashes->attachment.free = queue_stashes_free;
-		attachment = queue_attach(queue, &stashes->attachment);
-	}
-	stashes = container_of(attachment, struct queue_stashes, attachment);
-	if (!stashes->in[arena->number])
-		stashes->in[arena->number] = stash_adopt(arena, queue);
-	*stash = stashes->in[arena->number];
-	return *stash ? 0 : error_no_memory();
 }
 
 /* Two at least: one for a new slab, and one for what a cut leaves. Freeing needs none. */
@@ -267,49 +198,18 @@ static int reap(struct arena *arena, bool past_the_first)
 	return 0;
 }
 
-static void sweep(struct arena *arena, const struct stash *but)
-{
-	arena->stashed_since_sweep = 0;
-	stash_foreach (stash, arena)
-		if (stash != but && stash->owner)
-			stash_sweep(stash, &arena->heap);
-}
-
 int arena_collect(struct arena *arena, bool sweeps)
 {
 	SPIN_LOCKED(&arena->lock);
 	int r = reap(arena, true);
 
 	if (sweeps)
-		sweep(arena, NULL);
+		stashes_sweep(&arena->stashes, NULL);
 	if (!list_empty(&arena->pending))
 		arena_lower_due(arena->group, arena_clock() + 1);
 	arena->group->idle_bound -= arena->idle_bound - arena->idle;
 	arena->idle_bound = arena->idle;
 	return r;
-}
-
-static struct gputopo_event *fence_of(struct stash *stash)
-{
-	SPIN_LOCKED(&stash->arena->lock);
-
-	stash_raise_fence(stash);
-	return event_ref(stash->fence);
-}
-
-bool arena_wait_briefly(struct arena *arena, const struct gputopo_queue *queue, double seconds)
-{
-	const double end = seconds_now() + seconds;
-	bool any = false;
-
-	stash_foreach (stash, arena) {
-		AUTO_EVENT struct gputopo_event *fence =
-			stash->owner != queue ? fence_of(stash) : NULL;
-
-		any |= fence != NULL;
-		event_wait_briefly(fence, end - seconds_now());
-	}
-	return any;
 }
 
 /* An event of the oldest pending block, until that many blocks have been taken back. */
@@ -337,12 +237,8 @@ int arena_wait_for_frees(struct arena *arena)
 		if (r == 0)
 			r = event_wait(event);
 	}
-	stash_foreach (stash, arena) {
-		AUTO_EVENT struct gputopo_event *fence = fence_of(stash);
-
-		if (r == 0)
-			r = event_wait(fence);
-	}
+	if (r == 0)
+		r = stashes_wait(&arena->stashes);
 	return r < 0 ? r : arena_collect(arena, true);
 }
 
@@ -364,14 +260,14 @@ int arena_take(struct arena *arena, const struct block_request *request, bool th
 	struct block *block;
 	struct heap *heap;
 
-	if (r == 0)
-		r = stash_of(arena, request->queue, &stash);
+	if (r == 0 && request->queue)
+		r = stash_of(&arena->stashes, request->queue, &stash);
 	if (r == 0 && !list_empty(&arena->pending))
 		r = reap(arena, thorough);
 	if (r != 0)
 		return r;
-	if (thorough || arena->stashed_since_sweep > arena->held / SWEEP_SHARE)
-		sweep(arena, stash);
+	if (thorough || arena->stashes.bytes_since_sweep > arena->held / SWEEP_SHARE)
+		stashes_sweep(&arena->stashes, stash);
 	block = find_free(arena, stash, request->rounded);
 	if (!block && thorough && stash)
 		block = heap_borrow(&stash->heap, &arena->heap, request->rounded);
@@ -392,8 +288,8 @@ int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_re
 	int r = stock_records(arena);
 	struct stash *stash = NULL;
 
-	if (r == 0 && request)
-		r = stash_of(arena, request->queue, &stash);
+	if (r == 0 && request && request->queue)
+		r = stash_of(&arena->stashes, request->queue, &stash);
 	if (r == 0)
 		r = slab_index_add(&arena->index, slab);
 	if (r != 0)
@@ -462,11 +358,8 @@ bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const v
 	add_to(&arena->allocated, -buffer->size);
 	if (arena->group->counts)
 		arena->group->allocated -= buffer->size;
-	if (uses->own_queue) {
-		buffer->block.epoch = buffer->stash->epoch;
-		buffer->stash->has_frees = true;
-		arena->stashed_since_sweep += buffer->size;
-	}
+	if (uses->own_queue)
+		buffer->block.epoch = stash_note_free(buffer->stash, buffer->size);
 	if (!uses->events) {
 		put(arena, buffer);
 		return true;
@@ -550,7 +443,7 @@ void arena_measure(struct arena *arena, struct arena_usage *usage)
 
 	usage->hits += arena->hits;
 	measure_heap(&arena->heap, usage);
-	stash_foreach (stash, arena)
+	stash_foreach (stash, &arena->stashes)
 		measure_heap(&stash->heap, usage);
 }
 

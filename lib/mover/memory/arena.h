@@ -5,14 +5,10 @@
  */
 #pragma once
 
-#include "lib/base/spin-lock.h"
 #include "lib/mover/memory/slab-index.h"
 #include "lib/mover/memory/stash.h"
 
 #define BUFFER_MAGIC 0x67707562U
-
-/* A pool has one for each thread that uses it, up to this many. */
-#define ARENAS_MAX 16
 
 /* The record of any block. The application has those of buffers as handles. */
 struct gputopo_buffer {
@@ -42,13 +38,12 @@ struct arena_group {
 struct arena {
 	struct spin_lock lock;
 	struct arena_group *group;
-	size_t number; /* in its pool */
 	atomic_size_t held, allocated, idle; /* bytes, which may be read without the lock */
-	size_t idle_bound, hits, stashed_since_sweep;
+	size_t idle_bound, hits;
 	struct list slabs, idle_slabs, pending; /* the last two oldest first */
 	size_t pending_count;
 	struct slab_index index;
-	_Atomic(struct stash *) stashes; /* the list only grows */
+	struct stashes stashes;
 	struct list spares;
 	struct vector record_batches;
 	struct heap heap; /* what any queue may take */
@@ -96,9 +91,6 @@ int arena_collect(struct arena *arena, bool sweeps);
 
 /* The same, after waiting for the last uses of all that has been freed so far. */
 int arena_wait_for_frees(struct arena *arena);
-
-/* Gives the fences of other queues' stashes that long, in all. Whether there were any. */
-bool arena_wait_briefly(struct arena *arena, const struct gputopo_queue *queue, double seconds);
 
 /* Takes out the smallest slab that fits, is idle since then or unused, and is in no stash. */
 struct slab *arena_steal(struct arena *arena, const struct block_request *request, uint64_t since);

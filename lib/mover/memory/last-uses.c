@@ -2,6 +2,7 @@
 #include "lib/mover/memory/last-uses.h"
 
 #include "lib/base/error.h"
+#include "lib/mover/device/deferred.h"
 
 /* Without memory for an event it waits instead, so that freeing never fails for want of any. */
 int last_uses_add_event(const struct gputopo_device *device, struct gputopo_queue *queue,

@@ -25,7 +25,7 @@
 
 static struct arena *next_arena(const struct pool *pool, const struct arena *before)
 {
-	for (size_t number = before ? before->number + 1 : 0; number < ARENAS_MAX; number++)
+	for (size_t number = before ? before->stashes.number + 1 : 0; number < ARENAS_MAX; number++)
 		if (pool->arenas[number])
 			return pool->arenas[number];
 	return NULL;
@@ -289,7 +289,7 @@ static int reuse(struct pool *pool, struct arena *own, const struct block_reques
 	int r = arena_take(own, request, true, buffer);
 
 	if (r == 0 && !pool->group.device->backend->stream_idle &&
-	    arena_wait_briefly(own, request->queue, FENCE_SECONDS))
+	    stashes_wait_briefly(&own->stashes, request->queue, FENCE_SECONDS))
 		r = arena_take(own, request, true, buffer);
 	if (r == 0)
 		r = steal_slab(pool, own, request, buffer);

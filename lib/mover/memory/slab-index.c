@@ -3,13 +3,13 @@
 
 #include "lib/base/error.h"
 
-static void insert(struct slab_index *index, char *base, struct slab *slab)
+static void insert(struct slab_index *index, struct indexed_slab entry)
 {
 	size_t at = index->count++;
 
-	for (; at && (uintptr_t)index->entries[at - 1].base > (uintptr_t)base; at--)
+	for (; at && (uintptr_t)index->entries[at - 1].base > (uintptr_t)entry.base; at--)
 		index->entries[at] = index->entries[at - 1];
-	index->entries[at] = (struct indexed_slab){ base, slab };
+	index->entries[at] = entry;
 }
 
 /* Zero-copy memory may have another address on the device, and then has two entries. */
@@ -28,9 +28,9 @@ int slab_index_add(struct slab_index *index, struct slab *slab)
 		index->capacity = 2 * index->count + 2;
 	}
 	if (slab->pages.base)
-		insert(index, slab->pages.base, slab);
+		insert(index, (struct indexed_slab){ slab->pages.base, slab });
 	if (is_buffer && !slab->device->backend->part_new && slab->memory != slab->pages.base)
-		insert(index, slab->memory, slab);
+		insert(index, (struct indexed_slab){ slab->memory, slab });
 	return 0;
 }
 

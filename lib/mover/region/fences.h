@@ -2,7 +2,7 @@
 /* The last use of something by each queue. All zeros is an empty set. */
 #pragma once
 
-#include "lib/mover/device/queue.h"
+#include "lib/mover/device/deferred.h"
 
 struct fences {
 	struct gputopo_event **events;

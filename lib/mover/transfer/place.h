@@ -2,7 +2,7 @@
 /* The ends of a copy, once they have been checked. */
 #pragma once
 
-#include "lib/mover/device/queue.h"
+#include "lib/mover/device/deferred.h"
 
 /* Flags beside the public ones. */
 #define COPY_ONLY_DIRECT \

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* A queue's work that needs a thread, and so goes into its backlog. */
+#pragma once
+
+#include "lib/mover/device/queue.h"
+
+/* Has the queue's thread call the function, after the rest of its backlog. */
+int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
+		   struct gputopo_event **event);
+
+struct deferred_work {
+	/* It queues its work on the proxy, since the stream itself stays the application's. */
+	int (*run)(struct gputopo_queue *proxy, const void *data);
+	void (*release)(const void *data); /* may be NULL; called whatever fails */
+};
+
+/* The same, also after the stream's work so far, and with a copy of the data. */
+int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
+		size_t size, struct gputopo_event **event);
+
+/* An event after the backlog too. While there is one, it is a task's. */
+int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);
