@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/backlog.h"
 
+#include <limits.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/list.h"
@@ -9,14 +11,14 @@
 struct backlog {
 	atomic_uint references; /* its owner's, and its tasks' */
 	const char *thread_name;
-	struct log log;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct list tasks;
 	_Atomic(uint64_t) added, completed;
-	struct task *failed; /* the first whose failure may not have been returned */
-	_Atomic(uint64_t) runner; /* the thread that is in one of its tasks; or 0 */
-	bool has_thread, stopping;
+	_Atomic(uint64_t) failed, returned; /* the last task that did, and whose failure was */
+	uint64_t cause, cause_ends; /* the last to fail by itself, and the first that it spares */
+	struct failure failure; /* the cause's */
+	bool is_running, has_thread, stopping;
 	pthread_t thread;
 };
 
@@ -27,11 +29,17 @@ struct task {
 	int (*function)(void *data);
 	void *data;
 	struct list entry;
-	atomic_bool was_returned;
 	struct failure failure;
 };
 
-int backlog_new(const char *thread_name, const struct log *log, struct backlog **backlog)
+static _Thread_local unsigned int reasons_not_to_wait;
+
+void task_forbid_waiting(bool forbids)
+{
+	reasons_not_to_wait += forbids ? 1 : UINT_MAX;
+}
+
+int backlog_new(const char *thread_name, struct backlog **backlog)
 {
 	struct backlog *made = calloc(1, sizeof(*made));
 
@@ -39,7 +47,6 @@ int backlog_new(const char *thread_name, const struct log *log, struct backlog *
 		return error_no_memory();
 	made->references = 1;
 	made->thread_name = thread_name;
-	made->log = *log;
 	pthread_mutex_init(&made->lock, NULL);
 	pthread_cond_init(&made->changed, NULL);
 	list_init(&made->tasks);
@@ -57,9 +64,6 @@ void task_drop(struct task *task)
 {
 	if (!task || atomic_fetch_sub(&task->references, 1) > 1)
 		return;
-	if (task->failure.code && !task->was_returned)
-		log_warning(&task->backlog->log, "work that nobody waited for has failed: %s",
-			    task->failure.message);
 	backlog_drop(task->backlog);
 	free(task);
 }
@@ -70,19 +74,24 @@ static void run_next(struct backlog *backlog)
 	struct task *task = container_of(backlog->tasks.next, struct task, entry);
 
 	list_remove(&task->entry);
-	backlog->runner = thread_serial();
+	backlog->is_running = true;
 	pthread_mutex_unlock(&backlog->lock);
+	task_forbid_waiting(true);
 	failure_keep(&task->failure, task->function(task->data));
+	task_forbid_waiting(false);
 	pthread_mutex_lock(&backlog->lock);
-	backlog->runner = 0;
+	backlog->is_running = false;
+	if (task->failure.code)
+		backlog->failed = task->number;
+	if (task->failure.code && task->number >= backlog->cause_ends) {
+		backlog->cause = task->number;
+		backlog->cause_ends = UINT64_MAX;
+		backlog->failure = task->failure;
+	}
 	backlog->completed++;
 	pthread_cond_broadcast(&backlog->changed);
-	if (task->failure.code && (!backlog->failed || backlog->failed->was_returned)) {
-		task_drop(backlog->failed);
-		backlog->failed = task;
-	} else {
-		task_drop(task);
-	}
+	task_drop(task);
+	background_leave();
 }
 
 static void *work(void *data)
@@ -91,12 +100,10 @@ static void *work(void *data)
 	LOCKED(&backlog->lock);
 
 	while (!backlog->stopping) {
-		if (backlog->runner || list_empty(&backlog->tasks) || !background_enter()) {
+		if (backlog->is_running || list_empty(&backlog->tasks) || background_has_stopped())
 			pthread_cond_wait(&backlog->changed, &backlog->lock);
-			continue;
-		}
-		run_next(backlog);
-		background_leave();
+		else
+			run_next(backlog);
 	}
 	return NULL;
 }
@@ -116,6 +123,7 @@ int backlog_add(struct backlog *backlog, int (*function)(void *data), void *data
 	}
 	backlog->has_thread = true;
 	backlog->references++;
+	background_enter_for_application();
 	*made = (struct task){ task ? 2 : 1, backlog, ++backlog->added, function, data };
 	list_append(&backlog->tasks, &made->entry);
 	pthread_cond_broadcast(&backlog->changed);
@@ -129,7 +137,7 @@ static void complete(struct backlog *backlog, uint64_t number)
 	LOCKED(&backlog->lock);
 
 	while (backlog->completed < number) {
-		if (backlog->runner)
+		if (backlog->is_running)
 			pthread_cond_wait(&backlog->changed, &backlog->lock);
 		else
 			run_next(backlog);
@@ -147,20 +155,36 @@ void backlog_finish(struct backlog *backlog)
 		complete(backlog, backlog->added);
 }
 
-static struct task *take_failed(struct backlog *backlog)
+/* With the lock held. */
+static void note_returned(struct backlog *backlog, uint64_t number)
 {
-	LOCKED(&backlog->lock);
+	if (number > backlog->returned)
+		backlog->returned = number;
+	if (number >= backlog->cause && backlog->cause_ends == UINT64_MAX)
+		backlog->cause_ends = backlog->added + 1;
+}
 
-	return steal(&backlog->failed);
+bool backlog_has_failure(const struct backlog *backlog)
+{
+	return backlog && backlog->failed > backlog->returned;
 }
 
 int backlog_take_failure(struct backlog *backlog)
 {
-	struct task *task = backlog ? take_failed(backlog) : NULL;
-	int r = task && !task->was_returned ? task_poll(task) : 0;
+	if (backlog_has_failure(backlog)) {
+		LOCKED(&backlog->lock);
 
-	task_drop(task);
-	return r;
+		note_returned(backlog, backlog->failed);
+		return failure_raise(&backlog->failure);
+	}
+	return 0;
+}
+
+int backlog_inherit_failure(struct backlog *backlog)
+{
+	LOCKED(&backlog->lock);
+
+	return backlog->completed + 1 < backlog->cause_ends ? failure_raise(&backlog->failure) : 0;
 }
 
 void backlog_free(struct backlog *backlog)
@@ -174,7 +198,6 @@ void backlog_free(struct backlog *backlog)
 	pthread_mutex_unlock(&backlog->lock);
 	if (backlog->has_thread)
 		pthread_join(backlog->thread, NULL);
-	task_drop(take_failed(backlog));
 	backlog_drop(backlog);
 }
 
@@ -182,16 +205,22 @@ int task_poll(struct task *task)
 {
 	if (task->backlog->completed < task->number)
 		return 0;
-	task->was_returned = true;
-	return task->failure.code ? failure_raise(&task->failure) : 1;
+	if (task->failure.code) {
+		LOCKED(&task->backlog->lock);
+
+		note_returned(task->backlog, task->number);
+		return failure_raise(&task->failure);
+	}
+	return 1;
 }
 
 int task_wait(struct task *task)
 {
 	int r = task_poll(task);
 
-	if (r == 0 && task->backlog->runner == thread_serial())
-		return error_set(-EDEADLK, "it is in use by work that follows this copy");
+	if (r == 0 && reasons_not_to_wait)
+		return error_set(-EDEADLK,
+				 "it is in use by work that may be waiting for this copy");
 	complete(task->backlog, task->number);
 	r = task_poll(task);
 	return r < 0 ? r : 0;

@@ -30,12 +30,12 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 
 #define EXIT_PATIENCE_MILLISECONDS 2000
 
-static atomic_bool is_exiting;
+static atomic_bool is_exiting, has_stopped;
 static atomic_uint in_background;
 
 IN_EACH_CHILD(forget_background)
 {
-	is_exiting = false;
+	is_exiting = has_stopped = false;
 	in_background = 0;
 }
 
@@ -44,6 +44,7 @@ static void stop_background(void)
 	is_exiting = true;
 	for (int i = 0; in_background && i < EXIT_PATIENCE_MILLISECONDS; i++)
 		usleep(1000);
+	has_stopped = true;
 }
 
 /* The drivers have started by now, so this runs before their own handlers. */
@@ -52,12 +53,22 @@ static void watch_exit(void)
 	atexit(stop_background);
 }
 
-bool background_enter(void)
+void background_enter_for_application(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, watch_exit);
 	in_background++;
+}
+
+bool background_has_stopped(void)
+{
+	return has_stopped;
+}
+
+bool background_enter(void)
+{
+	background_enter_for_application();
 	if (!is_exiting)
 		return true;
 	in_background--;

@@ -16,6 +16,13 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 bool background_enter(void);
 void background_leave(void);
 
+/*
+ * The same for work that the application has asked for, which an exit waits for too, but only for
+ * two seconds. None may be begun after those.
+ */
+void background_enter_for_application(void);
+bool background_has_stopped(void);
+
 /* A number above 0 that no other thread has, or has had. */
 uint64_t thread_serial(void);
 

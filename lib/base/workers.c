@@ -93,13 +93,10 @@ static void note_result(struct job *job, int result)
 static int take_part(struct job *job, struct cpuset *bound_to)
 {
 	wake_for(job, 1);
-	if (memcmp(bound_to, &job->cpus, sizeof(*bound_to)) != 0) {
-		int r = cpuset_bind_thread(&job->cpus);
-
-		if (r < 0)
-			return r;
-		*bound_to = job->cpus;
-	}
+	/* Where that is forbidden it stays on its creator's CPUs, which are the process's too. */
+	if (memcmp(bound_to, &job->cpus, sizeof(*bound_to)) != 0)
+		cpuset_bind_thread(&job->cpus);
+	*bound_to = job->cpus;
 	return job->function(job, job->data);
 }
 

@@ -773,8 +773,9 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
  * With GPUTOPO_ASYNC, which every copy takes, the call returns at once in those cases too. The copy
  * begins after the queue's earlier work, and the library's later calls on that queue follow it,
  * blocking if they must. Your own kernels on the stream do not: first give its event to
- * gputopo_queue_wait_event(). A failure that nobody got from the event is returned by the next
- * gputopo_queue_finish().
+ * gputopo_queue_wait_event(). If it fails, the copies that are queued behind it do not run. The
+ * failure is returned by its event and theirs, or else by the queue's next blocking copy or finish.
+ * Finish the queue before the process exits: an exit gives such copies only two seconds.
  *
  * The first copy between two devices proves their link with real data, and the first batch on a
  * device loads a kernel; both may wait for those devices. After an error nothing is in flight, and
@@ -918,7 +919,10 @@ int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
 		       const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
 		       struct gputopo_event **event);
 
-/* The same from another file, or from elsewhere in this one. */
+/*
+ * The same from another file, or from elsewhere in this one. Even a durable write goes through the
+ * cache if the offsets do not differ by a multiple of 4096.
+ */
 int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint64_t to_offset,
 		      struct gputopo_file *from, uint64_t from_offset, size_t size,
 		      unsigned int flags, struct gputopo_event **event);

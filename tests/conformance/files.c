@@ -296,18 +296,46 @@ START_TEST(a_late_failure_is_returned_once_by_the_event_or_else_by_the_queue)
 	OK(gputopo_queue_finish(rig.queue));
 }
 
+START_TEST(what_is_queued_behind_a_failure_does_not_run)
+{
+	const struct gputopo_file_range past = { gputopo_place_at(pageable), 1, SIZE };
+	struct gputopo_event *failed, *later;
+	atomic_bool go = false;
+	static char own[4096];
+
+	OK(gputopo_host_pin(rig.device, own, sizeof(own), 0));
+	hold_until(rig.queue, &go);
+	OK(gputopo_file_read(file, rig.queue, &past, 1, GPUTOPO_ASYNC, &failed));
+	OK(write_whole(past.memory, GPUTOPO_ASYNC));
+	go = true;
+	FAILS(gputopo_event_wait(failed), -ERANGE, "ends after");
+	OK(gputopo_host_unpin(rig.device, own, rig.queue));
+	FAILS(gputopo_queue_finish(rig.queue), -ERANGE, "ends after");
+
+	OK(gputopo_file_read(file, rig.queue, &past, 1, GPUTOPO_ASYNC, NULL));
+	FAILS(write_whole(past.memory, 0), -ERANGE, "ends after");
+	OK(gputopo_file_read(file, rig.queue, &past, 1, GPUTOPO_ASYNC, NULL));
+	OK(gputopo_queue_record(rig.queue, &later));
+	FAILS(gputopo_event_wait(later), -ERANGE, "ends after");
+
+	OK(read_whole(past.memory, GPUTOPO_ASYNC));
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert(matches(pageable, 0, SIZE, 1));
+}
+
 START_TEST(a_file_is_created_copied_into_and_emptied)
 {
 	struct gputopo_file *source = file;
 
-	drop_cache(0, SIZE / 2);
 	for (size_t shift = 0; shift < 2; shift++) {
+		drop_cache(0, 0);
 		OK(gputopo_file_open(rig.context, path,
 				     GPUTOPO_READ | GPUTOPO_WRITE | GPUTOPO_DISCARD, &file));
 		ck_assert_int_eq(gputopo_file_get_size(file), 0);
 		OK(gputopo_file_copy(rig.queue, file, 0, source, 0, 7, 0, NULL));
 		OK(gputopo_file_copy(rig.queue, file, 7, source, 7 - shift, SIZE - 7,
 				     GPUTOPO_DURABLE, NULL));
+		ck_assert(!is_on_disk || cached_bytes() == 0);
 		OK(read_whole(gputopo_place_at(pageable), 0));
 		ck_assert(matches(pageable, 0, 7, 1) &&
 			  matches(pageable + 7, 7 - shift, SIZE - 7, 1));
@@ -351,6 +379,7 @@ Suite *file_suite(void)
 		     a_failure_names_its_cause_and_is_no_signal,
 		     a_read_that_does_not_block_outlives_its_file_handle,
 		     a_late_failure_is_returned_once_by_the_event_or_else_by_the_queue,
+		     what_is_queued_behind_a_failure_does_not_run,
 		     a_file_is_created_copied_into_and_emptied, bad_requests_are_refused,
 		     getenv("FULL_FOLDER") ? a_full_disk_is_an_error : NULL);
 }

@@ -135,6 +135,54 @@ START_TEST(a_copy_that_does_not_block_never_waits_for_a_free_behind_it)
 	FAILS(gputopo_queue_finish(rig.queue), -ENOMEM, "out of memory");
 }
 
+START_TEST(copies_that_do_not_block_never_wait_for_each_others_frees)
+{
+	struct gputopo_queue *queues[] = { rig.queue, rig.other_queue }, *far;
+	struct gputopo_buffer *from[] = { new_buffer(32 * MIB), new_buffer(32 * MIB) }, *to;
+	atomic_bool go = false;
+
+	OK(gputopo_queue_new(gpu(1), 0, &far));
+	OK(gputopo_buffer_new(far, 2 * MIB, 0, &to));
+	for (size_t i = 0; i < 2; i++) {
+		hold_until(queues[i], &go);
+		OK(gputopo_copy(queues[i], gputopo_place_in(to, i * MIB),
+				gputopo_place_in(from[i], 0), MIB, GPUTOPO_ASYNC, NULL));
+		OK(gputopo_buffer_free(from[i], queues[i]));
+	}
+	go = true;
+	for (size_t i = 0; i < 2; i++)
+		OK(gputopo_queue_finish(queues[i]));
+	expect_warnings(1, "a slower way");
+}
+
+START_TEST(what_waits_for_an_idle_moment_is_used_again_and_goes_at_the_first)
+{
+	struct gputopo_buffer *large, *small;
+	size_t registered = 0, free_bytes;
+	atomic_bool go = false;
+
+	rig_start("pool-max=1M");
+	large = new_buffer(48 * MIB), small = new_buffer(2 * KIB);
+	hold_until(rig.other_queue, &go);
+	OK(gputopo_buffer_free(large, NULL));
+	for (int i = 0; i < 4; i++) {
+		struct gputopo_queue *queue;
+
+		OK(gputopo_queue_new(rig.device, 0, &queue));
+		OK(gputopo_copy(queue, gputopo_place_in(small, 0), gputopo_place_in(small, KIB),
+				KIB, GPUTOPO_STAGED, NULL));
+		OK(gputopo_queue_free(queue));
+		registered = i ? registered : fake_cuda_registered_bytes();
+		ck_assert_uint_eq(fake_cuda_registered_bytes(), registered);
+	}
+	go = true;
+	OK(gputopo_queue_finish(rig.other_queue));
+	/* The reaper's thread does it, with no further call. */
+	while (fake_cuda_registered_bytes() || device_free_memory(rig.device, &free_bytes) < 0 ||
+	       free_bytes < 60 * MIB)
+		usleep(1000);
+}
+
 #define PART 4096
 
 START_TEST(a_failed_unmap_loses_nothing)
@@ -184,5 +232,7 @@ Suite *fault_suite(void)
 		     a_region_makes_do_when_the_device_fills_before_its_budget,
 		     staging_memory_is_bounded, a_failed_unmap_loses_nothing,
 		     a_failed_copy_writes_nothing_after_it_returns,
+		     copies_that_do_not_block_never_wait_for_each_others_frees,
+		     what_waits_for_an_idle_moment_is_used_again_and_goes_at_the_first,
 		     a_copy_that_does_not_block_never_waits_for_a_free_behind_it);
 }

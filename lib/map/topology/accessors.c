@@ -71,8 +71,7 @@ int64_t gputopo_node_get_memory(const struct gputopo_node *node)
 
 int gputopo_node_get_distance(const struct gputopo_node *node, const struct gputopo_node *to)
 {
-	return NUMBER_OF(node && to,
-			 to->index < node->distance_count ? node->distances[to->index] : UNKNOWN);
+	return NUMBER_OF(node && to, node_distance(node, to));
 }
 
 const char *gputopo_core_get_cpus(const struct gputopo_core *core)

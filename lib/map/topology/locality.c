@@ -4,7 +4,7 @@
 /* Nodes whose distance is unknown are all equally far. */
 static int distance(const struct gputopo_node *from, const struct gputopo_node *to)
 {
-	int known = gputopo_node_get_distance(from, to);
+	int known = node_distance(from, to);
 
 	if (from == to)
 		return 0;

@@ -170,7 +170,7 @@ static int numa_distance(const struct walk *walk)
 {
 	const struct gputopo_node *a = topology_find_node(walk->topology, walk->ends[0].node);
 	const struct gputopo_node *b = topology_find_node(walk->topology, walk->ends[1].node);
-	int distance = gputopo_node_get_distance(a, b);
+	int distance = node_distance(a, b);
 
 	if (distance > 0)
 		return distance < 1000 ? distance : 1000;

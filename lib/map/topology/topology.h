@@ -191,3 +191,9 @@ static inline struct port nic_port(const struct gputopo_nic *nic)
 }
 
 void pci_free(void *function);
+
+static inline int node_distance(const struct gputopo_node *node, const struct gputopo_node *to)
+{
+	return node && to && to->index < node->distance_count ? node->distances[to->index] :
+								UNKNOWN;
+}

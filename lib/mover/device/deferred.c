@@ -7,7 +7,7 @@ int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), voi
 	struct backlog *made, *other = NULL;
 
 	if (!queue->backlog) {
-		int r = backlog_new("gputopo-copy", &queue->device->environment->log, &made);
+		int r = backlog_new("gputopo-copy", &made);
 
 		if (r < 0)
 			return r;
@@ -47,6 +47,8 @@ static int run_deferred(void *data)
 	for (int tries = 0; r < 0 && !deferred->work.run && tries < WAIT_TRIES; tries++)
 		r = event_wait(after);
 	if (r == 0 && deferred->work.run)
+		r = backlog_inherit_failure(deferred->queue->backlog);
+	if (r == 0 && deferred->work.run)
 		r = run_on_proxy(deferred);
 	if (deferred->work.release)
 		deferred->work.release(deferred->data);
@@ -81,4 +83,16 @@ int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event)
 	if (backlog_is_empty(queue->backlog))
 		return queue_record(queue, event);
 	return queue_defer(queue, (struct deferred_work){ NULL }, NULL, 0, event);
+}
+
+static int do_nothing(struct gputopo_queue *proxy, const void *data)
+{
+	return 0;
+}
+
+int queue_record_outcome(struct gputopo_queue *queue, struct gputopo_event **event)
+{
+	if (backlog_is_empty(queue->backlog) && !backlog_has_failure(queue->backlog))
+		return queue_record(queue, event);
+	return queue_defer(queue, (struct deferred_work){ do_nothing }, NULL, 0, event);
 }

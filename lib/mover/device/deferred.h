@@ -14,9 +14,13 @@ struct deferred_work {
 	void (*release)(const void *data); /* may be NULL; called whatever fails */
 };
 
-/* The same, also after the stream's work so far, and with a copy of the data. */
+/* The same, also after the stream's work so far, and with a copy of the data. Behind a failure that
+ * the application did not yet know of, it does not run, and fails likewise. */
 int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
 		size_t size, struct gputopo_event **event);
 
 /* An event after the backlog too. While there is one, it is a task's. */
 int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);
+
+/* The same, which also has any failure in the backlog. */
+int queue_record_outcome(struct gputopo_queue *queue, struct gputopo_event **event);

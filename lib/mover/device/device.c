@@ -150,10 +150,3 @@ const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device
 {
 	return device ? device->accel : NULL;
 }
-
-int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
-{
-	int r = bytes ? device_check(device) : error_null_argument();
-
-	return r < 0 ? r : device_free_memory(device, bytes);
-}

@@ -144,13 +144,6 @@ int gputopo_event_poll(struct gputopo_event *event)
 	return r < 0 ? r : event_poll(event);
 }
 
-int gputopo_event_wait(struct gputopo_event *event)
-{
-	int r = event ? device_check(event->device) : error_null_argument();
-
-	return r < 0 ? r : event_wait(event);
-}
-
 void gputopo_event_free(struct gputopo_event *event)
 {
 	if (!event || device_check(event->device) < 0)

@@ -38,7 +38,7 @@ int gputopo_queue_record(struct gputopo_queue *queue, struct gputopo_event **eve
 	int r = event ? queue_check(queue) : error_null_argument();
 
 	if (r == 0)
-		r = queue_record_all(queue, event);
+		r = queue_record_outcome(queue, event);
 	if (r == 0)
 		device_track(queue->device, &queue->device->events, &(*event)->entry);
 	return r;

@@ -83,10 +83,12 @@ static int finish_to_free(struct gputopo_queue *queue)
 {
 	int r = device_check(queue->device);
 
-	if (r < 0 || !is_another_threads(queue))
-		return r < 0 ? r : gputopo_queue_finish(queue);
-	queue_catch_up(queue);
-	r = queue->device->backend->finish_all(queue->device->handle);
+	if (r == 0 && is_another_threads(queue)) {
+		queue_catch_up(queue);
+		r = queue->device->backend->finish_all(queue->device->handle);
+	} else if (r == 0) {
+		r = queue_drain(queue);
+	}
 	return r < 0 ? r : backlog_take_failure(queue->backlog);
 }
 
@@ -136,7 +138,7 @@ bool queues_are_idle(struct gputopo_device *device)
 		const struct gputopo_queue *queue =
 			container_of(entry, struct gputopo_queue, entry);
 
-		if (!is_another_threads(queue) && queue_is_idle(queue) <= 0)
+		if (is_another_threads(queue) || queue_is_idle(queue) <= 0)
 			return false;
 	}
 	return true;
@@ -204,6 +206,16 @@ int queue_finish(struct gputopo_queue *queue)
 	int r = BACKEND(queue->device, stream_finish, queue->stream);
 
 	return r < 0 ? r : devices_check_health(queue->device->environment, queue->partners);
+}
+
+int queue_drain(struct gputopo_queue *queue)
+{
+	int r = queue ? queue_check(queue) : error_set(-EINVAL, "the queue is NULL");
+
+	if (r != 0)
+		return r;
+	queue_catch_up(queue);
+	return queue_finish(queue);
 }
 
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
@@ -318,15 +330,4 @@ int gputopo_queue_free(struct gputopo_queue *queue)
 	device_forget(queue->device, &queue->entry);
 	destroy(queue);
 	return 0;
-}
-
-int gputopo_queue_finish(struct gputopo_queue *queue)
-{
-	int r = queue ? queue_check(queue) : error_set(-EINVAL, "the queue is NULL");
-
-	if (r != 0)
-		return r;
-	queue_catch_up(queue);
-	r = queue_finish(queue);
-	return r < 0 ? r : backlog_take_failure(queue->backlog);
 }

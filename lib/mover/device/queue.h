@@ -69,6 +69,9 @@ int queue_complete_if_idle(struct gputopo_queue *queue,
 int queue_finish(struct gputopo_queue *queue);
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
+/* Checks it, and waits for both. A failure in the backlog is left for the application to get. */
+int queue_drain(struct gputopo_queue *queue);
+
 /* Waits for the backlog, so that what goes on the stream next follows it. */
 static inline void queue_catch_up(struct gputopo_queue *queue)
 {
@@ -95,7 +98,8 @@ int queue_release_l2(struct gputopo_queue *queue);
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);
 
-/* Whether none of the application's that can be asked has work left. */
+/* Whether all the application's are known to be. Another thread's default stream cannot be asked.
+ */
 bool queues_are_idle(struct gputopo_device *device);
 
 void queues_free_all(struct gputopo_device *device);

@@ -6,9 +6,20 @@
 #include "lib/mover/memory/last-uses.h"
 #include "lib/mover/memory/pools.h"
 
-int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+static int from_pool(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
 {
 	return pool_take(pools_of(queue->device)->on_device, queue, size, false, buffer);
+}
+
+/* Copies in a backlog may be waiting for the proof or the chunk that this is for. */
+int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
+{
+	int r;
+
+	task_forbid_waiting(true);
+	r = from_pool(queue, size, buffer);
+	task_forbid_waiting(false);
+	return r;
 }
 
 static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
@@ -17,8 +28,7 @@ static int from_device(struct gputopo_queue *queue, size_t size, struct gputopo_
 	size_t room = 0;
 	int r;
 
-	while ((r = buffer_new_if_room(queue, size, buffer)) == -ENOMEM &&
-	       size <= device->traits.largest) {
+	while ((r = from_pool(queue, size, buffer)) == -ENOMEM && size <= device->traits.largest) {
 		struct failure lack = { 0 };
 
 		failure_keep(&lack, r);

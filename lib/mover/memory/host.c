@@ -109,7 +109,7 @@ int gputopo_host_unpin(struct gputopo_device *device, void *pointer, struct gput
 	int r = device_check(device);
 
 	if (r == 0 && last_use)
-		r = gputopo_queue_finish(last_use);
+		r = queue_drain(last_use);
 	if (r != 0)
 		return r;
 	pages = registry_take(device, pointer);

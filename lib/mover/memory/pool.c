@@ -91,6 +91,13 @@ size_t pool_idle_bytes(const struct pool *pool)
 	return idle;
 }
 
+size_t pool_excess(const struct pool *pool)
+{
+	const size_t idle = pool_idle_bytes(pool);
+
+	return idle - min_size(idle, pool->group.idle_max);
+}
+
 static size_t allocated_bytes(const struct pool *pool)
 {
 	size_t allocated = 0;
@@ -318,7 +325,7 @@ static int take_when_short(struct pool *pool, struct arena *own,
 		r = take_from_any(pool, NULL, request, true, buffer);
 	if (r == 0)
 		r = pool_trim(pool);
-	/* A copy in a backlog cannot wait for what was freed behind it. */
+	/* A copy in a backlog cannot wait for what was freed behind one. */
 	return r == 0 || r == -EDEADLK ? grow(pool, own, request, request->rounded, 0, buffer) : r;
 }
 

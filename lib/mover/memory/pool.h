@@ -46,6 +46,10 @@ void pool_tend(struct pool *pool);
 int pool_trim(struct pool *pool);
 
 size_t pool_idle_bytes(const struct pool *pool);
+
+/* Those of them that are over the maximum, and go at the next idle moment. */
+size_t pool_excess(const struct pool *pool);
+
 struct gputopo_pool_stats pool_stats(struct pool *pool);
 
 static inline bool pool_is_for_buffers(const struct pool *pool)

@@ -119,6 +119,7 @@ int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int 
 void pools_tend(struct pools *pools)
 {
 	pools->due = UINT64_MAX;
+	pools->reaper.was_refused = false;
 	pool_foreach (pool, pools)
 		pool_tend(pool);
 	if (!reaper_has_work(&pools->reaper))

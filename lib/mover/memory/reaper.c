@@ -11,7 +11,7 @@ int reaper_init(struct reaper *reaper, struct gputopo_device *device)
 	reaper->device = device;
 	pthread_mutex_init(&reaper->lock, NULL);
 	list_init(&reaper->waiting);
-	return backlog_new("gputopo-free", &device->environment->log, &reaper->backlog);
+	return backlog_new("gputopo-free", &reaper->backlog);
 }
 
 void reaper_clear(struct reaper *reaper)
@@ -23,7 +23,10 @@ void reaper_clear(struct reaper *reaper)
 
 bool reaper_has_idle_moment(struct reaper *reaper)
 {
-	return !reaper->device->backend->frees_when_idle || queues_are_idle(reaper->device);
+	if (!reaper->device->backend->frees_when_idle || queues_are_idle(reaper->device))
+		return true;
+	reaper->was_refused = true;
+	return false;
 }
 
 void reaper_add(struct reaper *reaper, struct release *release)
@@ -31,6 +34,21 @@ void reaper_add(struct reaper *reaper, struct release *release)
 	LOCKED(&reaper->lock);
 
 	list_append(&reaper->waiting, &release->entry);
+}
+
+struct release *reaper_reclaim(struct reaper *reaper,
+			       bool (*fits)(const struct release *release, const void *data),
+			       const void *data)
+{
+	LOCKED(&reaper->lock);
+
+	list_foreach (entry, &reaper->waiting) {
+		if (fits(container_of(entry, struct release, entry), data)) {
+			list_remove(entry);
+			return container_of(entry, struct release, entry);
+		}
+	}
+	return NULL;
 }
 
 bool reaper_has_work(struct reaper *reaper)

@@ -19,6 +19,7 @@ struct reaper {
 	pthread_mutex_t lock;
 	struct list waiting;
 	struct backlog *backlog;
+	atomic_bool was_refused; /* an idle moment, since the pools were last tended */
 };
 
 int reaper_init(struct reaper *reaper, struct gputopo_device *device);
@@ -30,6 +31,12 @@ void reaper_clear(struct reaper *reaper);
 bool reaper_has_idle_moment(struct reaper *reaper);
 
 void reaper_add(struct reaper *reaper, struct release *release);
+
+/* Takes back one that has not been begun, and that the function accepts; or NULL. */
+struct release *reaper_reclaim(struct reaper *reaper,
+			       bool (*fits)(const struct release *release, const void *data),
+			       const void *data);
+
 bool reaper_has_work(struct reaper *reaper);
 
 /* Starts on all that was added. With grace it waits briefly, which is enough on an idle device. */

@@ -155,7 +155,8 @@ bool stashes_wait_briefly(struct stashes *stashes, const struct gputopo_queue *b
 	bool any = false;
 
 	stash_foreach (stash, stashes) {
-		AUTO_EVENT struct gputopo_event *fence = stash->owner != but ? fence_of(stash) : NULL;
+		AUTO_EVENT struct gputopo_event *fence =
+			stash->owner != but ? fence_of(stash) : NULL;
 
 		any |= fence != NULL;
 		event_wait_briefly(fence, end - seconds_now());

@@ -46,7 +46,9 @@ int cache_start(struct cache *cache)
 		r = *queues[i] ? 0 : queue_new(device, queues[i]);
 	/* Half, so that the process's other libraries can live. */
 	if (r == 0 && !cache->budget && (r = device_free_memory(device, &free_bytes)) == 0)
-		cache->budget = max_size(free_bytes / 2 / device_sharers(device), cache->granule);
+		cache->budget = max_size((free_bytes + pool_excess(pools_of(device)->on_device)) /
+						 2 / device_sharers(device),
+					 cache->granule);
 	if (r < 0)
 		return r;
 	cache->predictor = calloc(1, sizeof(*cache->predictor));

@@ -81,7 +81,7 @@ int gputopo_buffer_prefetch(struct gputopo_buffer *buffer, struct gputopo_queue 
 
 int gputopo_queue_release_l2(struct gputopo_queue *queue)
 {
-	int r = gputopo_queue_finish(queue);
+	int r = queue_drain(queue);
 
 	return r < 0 ? r : queue_release_l2(queue);
 }

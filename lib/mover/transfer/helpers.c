@@ -224,36 +224,60 @@ static int ring_fill(struct ring *ring, struct gputopo_device *from, int node, s
 	return r;
 }
 
-static struct ring *find_ring(const struct helpers *helpers, const struct gputopo_device *from,
-			      const struct gputopo_device *to, int node)
+static bool ring_serves(const struct ring *ring, const struct ring *wanted)
 {
-	struct ring *ring;
+	const struct gputopo_device *from = wanted->pages.device, *to = wanted->other;
 
-	vector_foreach (ring, &helpers->rings)
-		if (ring->pages.node == node &&
-		    ((pin_alike(ring->pages.device, from) && pin_alike(ring->other, to)) ||
-		     (pin_alike(ring->pages.device, to) && pin_alike(ring->other, from))))
-			return ring;
-	return NULL;
+	return ring->pages.node == wanted->pages.node && ring->pages.size == wanted->pages.size &&
+	       ((pin_alike(ring->pages.device, from) && pin_alike(ring->other, to)) ||
+		(pin_alike(ring->pages.device, to) && pin_alike(ring->other, from)));
+}
+
+static bool is_such_a_ring(const struct release *release, const void *wanted)
+{
+	return release->run == ring_unpin &&
+	       ring_serves(container_of(release, struct ring, release), wanted);
+}
+
+/* While a device is busy, those of freed queues wait to be unpinned, and are used again. */
+static int ring_new(const struct ring *wanted, struct ring **ring)
+{
+	struct gputopo_device *from = wanted->pages.device;
+	struct release *left = reaper_reclaim(&pools_of(from)->reaper, is_such_a_ring, wanted);
+	struct ring *made =
+		left ? container_of(left, struct ring, release) : calloc(1, sizeof(*made));
+	int r = 0;
+
+	if (!made)
+		return error_no_memory();
+	if (!left) {
+		made->other = wanted->other;
+		r = ring_fill(made, from, wanted->pages.node, wanted->pages.size);
+	}
+	if (r < 0)
+		ring_unpin(&made->release);
+	else
+		*ring = made;
+	return r;
 }
 
 int helpers_host_memory(struct helpers *helpers, struct gputopo_device *from,
 			struct gputopo_device *to, int node, struct place *place, bool *is_pinned)
 {
-	struct ring *ring = find_ring(helpers, from, to, node);
+	const struct ring wanted = { { .size = ring_size(helpers), .node = node, .device = from },
+				     to };
+	struct ring *ring;
 
+	vector_foreach (ring, &helpers->rings)
+		if (ring_serves(ring, &wanted))
+			break;
 	if (!ring) {
-		int r;
+		int r = ring_new(&wanted, &ring);
 
-		ring = vector_push_new(&helpers->rings, sizeof(*ring));
-		if (!ring)
-			return -ENOMEM;
-		ring->other = to;
-		r = ring_fill(ring, from, node, ring_size(helpers));
-		if (r < 0) {
-			ring_free(helpers->rings.items[--helpers->rings.count]);
+		if (r == 0 && (r = vector_push(&helpers->rings, ring)) < 0)
+			ring_free(ring);
+		if (r != 0)
 			return r;
-		}
 	}
 	*place = (struct place){ NULL, ring->pages.base };
 	*is_pinned = ring->is_pinned;
@@ -270,19 +294,16 @@ void *helpers_workspace(struct helpers *helpers, enum workspace which, size_t si
 int helpers_have_tables(struct helpers *helpers)
 {
 	struct gputopo_device *device = helpers->owner->device;
+	const struct ring wanted = {
+		{ .size = 2 * TABLES_SIZE, .node = device->node, .device = device }, device
+	};
+	int r = helpers->tables ? 0 : ring_new(&wanted, &helpers->tables);
 	struct pointer_kind kind;
-	struct pages *pages;
-	int r = 0;
 
-	if (!helpers->tables && !(helpers->tables = calloc(1, sizeof(*helpers->tables))))
-		return error_no_memory();
-	pages = &helpers->tables->pages;
-	if (!pages->base)
-		r = pools_new_pages(device, device->node, 2 * TABLES_SIZE, PINNED_FOR_STAGING,
-				    pages);
 	if (r == 0 && !helpers->on_device &&
-	    (r = registry_classify(device, pages->base, true, &kind)) == 0)
-		helpers->on_device = device->backend->is_cpu ? pages->base : kind.on_device;
+	    (r = registry_classify(device, helpers->tables->pages.base, true, &kind)) == 0)
+		helpers->on_device =
+			device->backend->is_cpu ? helpers->tables->pages.base : kind.on_device;
 	return r < 0 ? r : helpers->on_device != NULL;
 }
 

@@ -144,9 +144,10 @@ int copy_check(struct gputopo_queue *queue, unsigned int *flags, unsigned int al
 	if (wants_strict(queue->device, *flags))
 		*flags |= COPY_ONLY_DIRECT;
 	pools_tend_if_due(pools_of(queue->device));
-	if (!(*flags & GPUTOPO_ASYNC))
-		queue_catch_up(queue);
-	return 0;
+	if (*flags & GPUTOPO_ASYNC || !queue->backlog)
+		return 0;
+	queue_catch_up(queue);
+	return backlog_take_failure(queue->backlog);
 }
 
 int copy_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,

@@ -38,7 +38,7 @@ int legs_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *
 
 /*
  * Checks what every copy is given, and adds COPY_ONLY_DIRECT to the flags where it applies. Without
- * GPUTOPO_ASYNC, it waits for the queue's backlog.
+ * GPUTOPO_ASYNC, it waits for the queue's backlog, and returns any failure in that.
  */
 int copy_check(struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
 

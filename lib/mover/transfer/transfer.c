@@ -66,7 +66,7 @@ void transfer_cut(const struct transfer *transfer, struct cursor *cursor, size_t
 {
 	struct cursor ahead = *cursor;
 	const struct leg first = transfer_next(transfer, &ahead, 0);
-	const struct place *file = first.to.is_file ? &first.to : &first.from;
+	const struct place *file = first.from.is_file ? &first.from : &first.to;
 	const size_t unit = file->is_file ? FILE_ALIGNMENT : 1;
 
 	piece->start = *cursor;
