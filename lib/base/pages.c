@@ -14,6 +14,9 @@
 
 #define LONG_BITS (sizeof(long) * CHAR_BIT)
 #define QUERY_BATCH 512
+#define SHARED_PART_MIN (16 * MIB)
+#define SHARED_PARTS_MAX 64
+#define COLLAPSE 25 /* from Linux 6.1 on */
 #define SMALL_PAGES_UNIT (2 * MIB)
 #define POPULATE_WRITE 23 /* from Linux 5.14 on */
 
@@ -175,6 +178,31 @@ int pages_map(size_t size, int node, void **address)
 	return map_on(size, node, 0, MADV_HUGEPAGE, address);
 }
 
+/* Each part is a file of its own to the kernel, or the threads that touch them would share a lock.
+ */
+int pages_map_shared(size_t size, int node, void **address)
+{
+	const size_t part = round_up(max_size(divide_up(size, SHARED_PARTS_MAX), SHARED_PART_MIN),
+				     huge_page_size());
+	void *base;
+	int r = pages_map(size, node, &base);
+
+	if (r < 0)
+		return r;
+	for (size_t at = 0; at < size; at += part) {
+		if (mmap((char *)base + at, min_size(part, size - at), PROT_READ | PROT_WRITE,
+			 MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+			r = mapping_failed(size);
+			pages_unmap(base, size);
+			return r;
+		}
+	}
+	set_policy(base, size, node, MPOL_PREFERRED, 0);
+	madvise(base, size, MADV_HUGEPAGE);
+	*address = base;
+	return 0;
+}
+
 void pages_unmap(void *address, size_t size)
 {
 	munmap(address, size);
@@ -222,6 +250,20 @@ size_t pages_touch(void *address, size_t size)
 	for (size_t at = page; at < size; at += page)
 		((volatile char *)address)[at] = 0;
 	return page;
+}
+
+/*
+ * Most systems give shared memory no huge pages at a fault. A collapse makes one all the same, on
+ * the node of the page that is there.
+ */
+size_t pages_touch_shared(void *address, size_t size)
+{
+	*(volatile char *)address = 0;
+	if (size == huge_page_size() && madvise(address, size, COLLAPSE) == 0)
+		return size;
+	for (size_t at = page_size(); at < size; at += page_size())
+		((volatile char *)address)[at] = 0;
+	return page_size();
 }
 
 int pages_count_elsewhere(void *address, size_t size, size_t piece, int node, size_t *bytes)

@@ -38,11 +38,17 @@ void pages_never_interleave_on(int node);
 int pages_map(size_t size, int node, void **address);
 void pages_unmap(void *address, size_t size);
 
+/* As pages_map(), but a child of fork() shares them. */
+int pages_map_shared(size_t size, int node, void **address);
+
 /*
  * Touches up to one such unit of new pages. Returns the size of the pieces that they are known to
  * have come in, each on one node: all of it if that was a huge page, and else the size of a page.
  */
 size_t pages_touch(void *address, size_t size);
+
+/* The same for shared pages. */
+size_t pages_touch_shared(void *address, size_t size);
 
 /* Has the kernel make the pages of a range that is about to be overwritten, in one call. */
 void pages_populate(void *address, size_t size);

@@ -11,6 +11,7 @@ struct placing {
 	size_t size;
 	int node;
 	size_t unit;
+	size_t (*touch)(void *address, size_t size);
 	atomic_bool elsewhere, unverified;
 };
 
@@ -40,7 +41,7 @@ static int touch(struct job *job, void *data)
 	while (job_next(job, &piece)) {
 		char *start = placing->base + piece * placing->unit;
 		size_t size = min_size(placing->unit, placing->size - piece * placing->unit);
-		size_t granule = pages_touch(start, size);
+		size_t granule = placing->touch(start, size);
 
 		if (placing->node >= 0)
 			verify(placing, start, size, granule);
@@ -72,11 +73,11 @@ void placement_move(struct pages *pages)
 	placement_locate(pages);
 }
 
-int placement_touch(struct pages *pages)
+static int touch_all(struct pages *pages, size_t (*touch_unit)(void *, size_t))
 {
 	struct gputopo_device *device = pages->device;
 	struct placing placing = { pages->base, round_up(pages->size, page_size()), pages->node,
-				   pages_touch_unit(pages->size, huge_page_size()) };
+				   pages_touch_unit(pages->size, huge_page_size()), touch_unit };
 	struct cpuset near = device->near;
 	int r;
 
@@ -93,6 +94,16 @@ int placement_touch(struct pages *pages)
 		pages->placement =
 			placing.elsewhere ? GPUTOPO_PLACEMENT_FAR : GPUTOPO_PLACEMENT_NEAR;
 	return 0;
+}
+
+int placement_touch(struct pages *pages)
+{
+	return touch_all(pages, pages_touch);
+}
+
+int placement_touch_shared(struct pages *pages)
+{
+	return touch_all(pages, pages_touch_shared);
 }
 
 int placement_explain(const struct pages *pages)

@@ -7,6 +7,9 @@
 /* Touches the pages from threads near their node, and sets placement. */
 int placement_touch(struct pages *pages);
 
+/* The same for those of pages_map_shared(). */
+int placement_touch_shared(struct pages *pages);
+
 /* Sets placement for pages that are there already. */
 void placement_locate(struct pages *pages);
 
