@@ -3,7 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 dependency_cppflags = $(CUDA_CPPFLAGS) $(NVML_CPPFLAGS) $(OPENCL_CPPFLAGS) \
 	$(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS) $(TOOL_CFLAGS) $(CHECK_CFLAGS))
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/lib/include \
-	-DSYSCONFDIR='"$(sysconfdir)"' -DSOURCE_FOLDER='"$(top_srcdir)"' $(dependency_cppflags)
+	-DSYSCONFDIR='"$(sysconfdir)"' -DEXEC_PREFIX='"$(exec_prefix)"' -DLIBDIR='"$(libdir)"' \
+	-DSOURCE_FOLDER='"$(top_srcdir)"' $(dependency_cppflags)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections $(NO_FOLDING_CFLAGS) $(WARNING_CFLAGS)
 AM_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections
 
@@ -16,6 +17,7 @@ EXTRA_DIST = LICENSE dev
 dist_doc_DATA = README.md
 guidesdir = $(docdir)/docs
 dist_guides_DATA = \
+	docs/accelerate.md \
 	docs/administration.md \
 	docs/applications.md \
 	docs/architecture.md \
@@ -40,11 +42,13 @@ include lib/mover/predict/Makemodule.am
 include lib/mover/region/Makemodule.am
 include lib/context/Makemodule.am
 include lib/Makemodule.am
+include preload/Makemodule.am
 include tools/Makemodule.am
 include abi/Makemodule.am
 include man/Makemodule.am
 include tests/Makemodule.am
 # These add tests of their own.
+include tests/preload/Makemodule.am
 include examples/Makemodule.am
 include fortran/Makemodule.am
 include slurm/Makemodule.am
@@ -69,5 +73,6 @@ ptx:
 .PHONY: print-lint-flags
 print-lint-flags:
 	@echo -std=c11 -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) \
-		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' '-DSOURCE_FOLDER="."' $(dependency_cppflags) \
+		-I$(abs_top_srcdir)/lib/include '-DSYSCONFDIR="/etc"' '-DEXEC_PREFIX="/usr"' \
+		'-DLIBDIR="/usr/lib"' '-DSOURCE_FOLDER="."' $(dependency_cppflags) \
 		$(SLURM_CPPFLAGS) $(slurm_paths)

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The engine of each GPU. It is a context of libgputopo's, so that one GPU can be reset while the
+ * others go on. It lives inside the GPU's primary context, and must end before that does.
+ */
+#pragma once
+
+#include "preload/driver.h"
+#include "preload/library.h"
+#include "preload/tally.h"
+
+#define BOUNCES 4
+
+/* Pinned memory for one strided copy at a time. The CPU has one half while the GPU has the other.
+ */
+struct bounce {
+	atomic_bool is_taken;
+	struct half {
+		void *memory, *stream;
+		struct gputopo_queue *queue;
+	} halves[2];
+};
+
+struct engine {
+	struct gputopo *context;
+	struct gputopo_device *device;
+	struct gputopo_queue
+		*queue; /* always idle: a copy starts once its own stream has drained */
+	int node; /* where the GPU's host memory belongs, or -1 if that is not known */
+	struct bounce bounces[BOUNCES]; /* each made at its first use */
+};
+
+/* The calling thread's GPU. */
+struct current {
+	CUcontext context;
+	CUdevice device;
+};
+
+/* Fails unless the thread is in a primary context that is fit for the engine. */
+enum outcome gpu_find_current(struct current *current);
+
+/*
+ * Starts the GPU's engine if need be, and keeps it alive until gpu_leave(). It never waits for
+ * another thread. In between, the caller must not wait for the program's work.
+ */
+enum outcome gpu_enter(const struct current *current, struct engine **engine);
+void gpu_leave(const struct current *current);
+
+/* Ends the GPU's engine once its users have left, and starts none until gpu_resume(). */
+void gpu_suspend(CUdevice device);
+void gpu_resume(CUdevice device);
+
+/* Counts the program's references to the primary context. A release says if it may be the last. */
+void gpu_note_retain(CUdevice device);
+bool gpu_note_release(CUdevice device);
+void gpu_note_reset(CUdevice device);
+
+/* The program has a way to free, reset or capture that would not be seen: start nothing more. */
+void gpus_stand_down(void);

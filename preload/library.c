@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/library.h"
+
+#include <stdio.h>
+
+#include "preload/linker.h"
+#include "preload/process.h"
+
+#define SONAME "libgputopo.so.0"
+#define OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL)
+
+_Atomic(const struct library *) library;
+
+static void *open_beside_us(void)
+{
+	const char *own = linker_own_file(), *slash = own ? strrchr(own, '/') : NULL;
+	char *path;
+	void *handle;
+
+	if (!slash || asprintf(&path, "%.*s/" SONAME, (int)(slash - own), own) < 0)
+		return NULL;
+	handle = access(path, F_OK) == 0 ? dlopen(path, OPEN_FLAGS) : dlopen(SONAME, OPEN_FLAGS);
+	free(path);
+	return handle;
+}
+
+static bool resolve(void *handle, const char *name, void *field)
+{
+	void *function = linker_find_in(handle, name);
+
+	memcpy(field, &function, sizeof(function));
+	return function;
+}
+
+const char *library_open(void)
+{
+	const struct library *none = NULL;
+	AUTO_FREE struct library *found = NULL;
+	bool is_complete = true;
+	void *handle;
+
+	if (library)
+		return NULL;
+	found = calloc(1, sizeof(*found));
+	if (!found)
+		return "out of memory";
+	/* A second copy beside the program's own would call into that one. */
+	handle = dlopen(SONAME, OPEN_FLAGS | RTLD_NOLOAD);
+	if (!handle)
+		handle = open_beside_us();
+	if (!handle) {
+		const char *reason = dlerror();
+
+		return reason ? reason : "out of memory";
+	}
+#define RESOLVE(name) is_complete &= resolve(handle, "gputopo_" #name, &found->name);
+	LIBRARY_FUNCTIONS(RESOLVE)
+	if (!is_complete)
+		return "the " SONAME " that was found is too old; use the one of this release";
+	if (atomic_compare_exchange_strong(&library, &none, found))
+		steal(&found);
+	return NULL;
+}
+
+bool library_is_file(const char *path)
+{
+	const char *slash = path ? strrchr(path, '/') : NULL;
+
+	return slash && strncmp(slash + 1, SONAME, strlen(SONAME)) == 0;
+}

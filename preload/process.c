@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/process.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/fork.h"
+#include "preload/variables.h"
+
+struct process process;
+_Thread_local bool is_inside;
+
+static bool is_on(const char *variable, bool by_default)
+{
+	static const char *const words_for_off[] = { "off", "0", "no", "false" };
+	const char *value = secure_getenv(variable);
+
+	if (!value || !*value)
+		return by_default;
+	for (size_t i = 0; i < ARRAY_SIZE(words_for_off); i++)
+		if (strcasecmp(value, words_for_off[i]) == 0)
+			return false;
+	return true;
+}
+
+/* The program may change its folder, and its environment, before it ends. */
+static char *absolute_copy(const char *path)
+{
+	AUTO_FREE char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+	char *joined;
+
+	if (!folder)
+		return strdup(path);
+	return asprintf(&joined, "%s/%s", folder, path) < 0 ? NULL : joined;
+}
+
+__attribute__((constructor)) static void read_variables(void)
+{
+	const char *file = secure_getenv(REPORT_FILE_VARIABLE);
+
+	process.accelerates = is_on(ACCELERATE_VARIABLE, true);
+	process.prints_report = is_on(REPORT_VARIABLE, false);
+	process.report_file = file && *file ? absolute_copy(file) : NULL;
+	process.counts = process.prints_report || process.report_file;
+	process.start = process.counts ? seconds_now() : 0;
+}
+
+IN_EACH_CHILD(restart_clock)
+{
+	process.start = process.counts ? seconds_now() : 0;
+}
+
+struct caller_state caller_save(void)
+{
+	struct caller_state state = { errno, .was_inside = is_inside };
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state.cancel_state);
+	is_inside = true;
+	return state;
+}
+
+void caller_restore(struct caller_state *state)
+{
+	is_inside = state->was_inside;
+	pthread_setcancelstate(state->cancel_state, &state->cancel_state);
+	errno = state->error_number;
+}
+
+/*
+ * A program built with gcc's AddressSanitizer would refuse to start behind a preloaded library, in
+ * case that replaces malloc(). This one does not.
+ */
+EXPORT const char *sanitizer_defaults(void) __asm__("__asan_default_options");
+
+UNINSTRUMENTED const char *sanitizer_defaults(void)
+{
+	return "verify_asan_link_order=0";
+}

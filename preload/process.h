@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* What this process was asked to do, and how the library stays out of a calling thread's way. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "lib/base/util.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* For what a sanitizer's runtime calls before it has started. */
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+/* From this size on, the engine beats the driver at copying and at pinning. */
+#define LARGE (2 * MIB)
+
+/* All is off until the library's constructor has run, and constant from then on. */
+struct process {
+	bool accelerates;
+	bool counts; /* for either kind of report */
+	bool prints_report;
+	char *report_file; /* an absolute path, or NULL */
+	double start;
+};
+
+extern struct process process;
+
+/* The thread is in this library's own work, whose driver calls are not the program's. */
+extern _Thread_local bool is_inside __attribute__((tls_model("initial-exec")));
+
+struct caller_state {
+	int error_number, cancel_state;
+	bool was_inside;
+};
+
+struct caller_state caller_save(void);
+void caller_restore(struct caller_state *state);
+
+/* To the end of the block, the thread is inside, cannot be cancelled, and keeps its errno. */
+#define INSIDE() CLEANUP(caller_restore) struct caller_state caller_state = caller_save()

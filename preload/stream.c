@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/stream.h"
+
+#include "preload/capture.h"
+
+/* CUDA_SUCCESS if a copy could start at once. A blocking stream also follows the legacy one. */
+static CUresult query(CUstream stream)
+{
+	unsigned int flags = 0;
+	CUresult result = driver->cuStreamQuery(stream);
+
+	if (result != CUDA_SUCCESS || stream == CU_STREAM_LEGACY)
+		return result;
+	result = driver->cuStreamGetFlags(stream, &flags);
+	if (result != CUDA_SUCCESS || flags & CU_STREAM_NON_BLOCKING)
+		return result;
+	return driver->cuStreamQuery(CU_STREAM_LEGACY);
+}
+
+/*
+ * Neither synchronizing a blocking stream nor an event in it waits for the legacy stream, and
+ * synchronizing that waits for too much. Only a copy has just the dependencies of a copy.
+ */
+static CUresult wait_as_a_copy(CUstream stream, const struct first_byte *first)
+{
+	const CUresult result =
+		first->is_upload ?
+			driver->cuMemcpyHtoDAsync(first->device, first->host, 1, stream) :
+			driver->cuMemcpyDtoHAsync(first->host, first->device, 1, stream);
+
+	return result == CUDA_SUCCESS ? driver->cuStreamSynchronize(stream) : result;
+}
+
+enum outcome stream_wait_for_turn(const struct current *current, CUstream stream,
+				  const struct first_byte *first, bool may_wait)
+{
+	CUcontext context = NULL;
+	CUresult result;
+	CAPTURE_RELAXED();
+
+	if (driver->cuStreamGetCtx(stream, &context) || context != current->context)
+		return OUTCOME_CONTEXT;
+	if (capture_includes(stream) || !capture_hold_off())
+		return OUTCOME_CAPTURE;
+	result = query(stream);
+	capture_allow();
+	if (result == CUDA_ERROR_NOT_READY && !may_wait)
+		return OUTCOME_BUSY_STREAM;
+	if (result == CUDA_ERROR_NOT_READY)
+		result = wait_as_a_copy(stream, first);
+	return result == CUDA_SUCCESS ? OUTCOME_ACCELERATED : OUTCOME_REFUSED;
+}
