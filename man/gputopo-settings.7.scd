@@ -117,7 +117,8 @@ is an error that names it.
 
 *threads* (16)
 	The most threads for each device that touch new pages and stage copies, from 1
-	to 256. There are never more than the process has CPUs near the device.
+	to 256. There are never more than the process has CPUs near the device, nor than
+	its even share of CPUs that the node's other ranks have too.
 
 *topology*
 	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this
@@ -219,6 +220,23 @@ These change the rules under *RANKS* in *gpu-topo*(1).
 *excluded-nics*
 	NICs that no rank gets and *gpu-topo doctor* does not check: a list of ids, names or
 	PCI addresses.
+
+# UNCHANGED PROGRAMS
+
+Only *gpu-topo run* reads these. It puts _libgputopo-preload.so_ first in *LD_PRELOAD* if any is set.
+Where that library is missing it warns, or with *strict* fails.
+
+*accelerate* (off)
+	Sends the command's large pageable CUDA copies and pinned allocations through the library.
+	Set to *off* in *GPUTOPO_CONFIG* or by an option, it also stops a library that is preloaded
+	already.
+
+*transfer-report* (off)
+	Has each process that used CUDA print, when it exits, where its transfer time went.
+
+*transfer-report-file*
+	A file to which each such process adds the same as one line of JSON. In its name *%r* is
+	the rank in the job, *%h* the node's name, *%p* the process id, and *%%* a percent sign.
 
 # DOCTOR
 

@@ -46,7 +46,7 @@ static const struct command {
 	{ "watch", "", "devices as they come and go", "Jc", 0, 0, .run = command_watch },
 	{ "plan", "", "each rank's GPUs, cores, NUMA node and NIC", "JiHonCGKWN", 0, 0,
 	  .run = command_plan },
-	{ "run", "COMMAND...", "become the command, bound as this rank", "HGKWNBv", 1, ANY,
+	{ "run", "COMMAND...", "become the command, bound as this rank", "HGKWNBAXPOv", 1, ANY,
 	  .run = command_run },
 	{ "doctor", "", "what is wrong, what it costs, and the fix", "JiHoCFST", 0, 0,
 	  .run = command_doctor },

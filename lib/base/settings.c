@@ -162,6 +162,13 @@ static const struct setting table[] = {
 	  .choices = { "off", "on", "auto" } },
 	{ "bind-memory", FIELD(bind_memory), { "off" }, SWITCH },
 	{ "nic-variables", FIELD(nic_variables), { "off" }, SWITCH },
+	{ "accelerate", FIELD(accelerate), { "off" }, SWITCH },
+	{ "transfer-report", FIELD(transfer_report), { "off" }, SWITCH },
+	{ "transfer-report-file",
+	  FIELD(transfer_report_file),
+	  { "" },
+	  SETTING_PATH,
+	  "a shorter path" },
 	{ "reserved-cpus", FIELD(reserved_cpus), { "" }, SETTING_CPUS, "a list such as 0-3,64" },
 	{ "excluded-nics", FIELD(excluded_nics), { "" }, SETTING_NAMES, "a shorter list" },
 	{ "silenced-checks", FIELD(silenced_checks), { "" }, SETTING_NAMES, "a shorter list" },
@@ -382,6 +389,14 @@ int settings_check(const struct settings *settings)
 const char *settings_key(size_t index)
 {
 	return index < ARRAY_SIZE(table) ? table[index].key : NULL;
+}
+
+enum origin settings_origin(const struct settings *settings, const char *key)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (strcmp(table[i].key, key) == 0)
+			return settings->origins[i];
+	return ORIGIN_PRESET;
 }
 
 void settings_format(const struct settings *settings, size_t index, char *text, size_t size)

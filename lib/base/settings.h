@@ -44,6 +44,8 @@ struct settings {
 	size_t prefetch_distance, prefetch_min_distance, prefetch_max_distance;
 	size_t gpus_per_rank; /* 0 is automatic */
 	size_t keep_mask, bind_memory, nic_variables;
+	size_t accelerate, transfer_report;
+	char transfer_report_file[PATH_MAX];
 	char reserved_cpus[PATH_MAX], excluded_nics[PATH_MAX], silenced_checks[PATH_MAX];
 	char topology[PATH_MAX]; /* empty for this machine */
 	char hint[PATH_MAX];
@@ -70,6 +72,9 @@ int settings_check(const struct settings *settings);
 
 /* NULL past the last. */
 const char *settings_key(size_t index);
+
+/* Of a key that exists. */
+enum origin settings_origin(const struct settings *settings, const char *key);
 
 /* As it could be typed. */
 void settings_format(const struct settings *settings, size_t index, char *text, size_t size);

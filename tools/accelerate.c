@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+#include "tools/accelerate.h"
+
+#include <libgen.h>
+#include <stdio.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "preload/variables.h"
+
+#define LIST_VARIABLE "LD_PRELOAD"
+#define SEPARATORS ": "
+
+static int set(const char *name, const char *value)
+{
+	return setenv(name, value, 1) < 0 ? error_no_memory() : 0;
+}
+
+static bool is_preloaded(void)
+{
+	const size_t name_length = strlen(PRELOAD_NAME);
+
+	for (const char *at = getenv(LIST_VARIABLE); at && *at; at += strspn(at, SEPARATORS)) {
+		const char *start = at;
+
+		at += strcspn(at, SEPARATORS);
+		if ((size_t)(at - start) >= name_length &&
+		    text_starts_with(at - name_length, PRELOAD_NAME))
+			return true;
+	}
+	return false;
+}
+
+/* In the build's folder, in an installation that has been moved, or where it was installed. */
+static char *find_library(void)
+{
+	const char *below_prefix =
+		text_starts_with(LIBDIR, EXEC_PREFIX "/") ? &LIBDIR[strlen(EXEC_PREFIX)] : "/lib";
+	AUTO_FREE char *command = realpath("/proc/self/exe", NULL);
+	const char *folder = command ? dirname(command) : NULL;
+	char path[PATH_MAX], *found = NULL;
+
+	if (folder && snprintf(path, sizeof(path), "%s/.libs/" PRELOAD_NAME, folder) < PATH_MAX)
+		found = realpath(path, NULL);
+	if (!found && folder &&
+	    snprintf(path, sizeof(path), "%s/..%s/" PRELOAD_NAME, folder, below_prefix) < PATH_MAX)
+		found = realpath(path, NULL);
+	return found ? found : realpath(LIBDIR "/" PRELOAD_NAME, NULL);
+}
+
+static int preload(void)
+{
+	const char *others = getenv(LIST_VARIABLE);
+	AUTO_FREE char *library = find_library();
+	AUTO_FREE char *list = NULL;
+
+	if (!library)
+		return error_set(
+			-ENOTSUP,
+			"there is no %s in %s; install a build that was configured --with-cuda",
+			PRELOAD_NAME, LIBDIR);
+	if (strpbrk(library, SEPARATORS))
+		return error_set(
+			-ENOTSUP,
+			"%s cannot name %.200s; install it under a path without spaces and colons",
+			LIST_VARIABLE, library);
+	if (!others || !*others)
+		return set(LIST_VARIABLE, library);
+	if (asprintf(&list, "%s:%s", library, others) < 0) {
+		list = NULL;
+		return error_no_memory();
+	}
+	return set(LIST_VARIABLE, list);
+}
+
+/* A file that cannot be written is better found now than when the job ends. */
+static int set_report_file(const char *name)
+{
+	AUTO_FREE char *here = *name == '/' ? NULL : getcwd(NULL, 0);
+	char path[2 * PATH_MAX], folder[2 * PATH_MAX];
+	bool exists;
+
+	snprintf(path, sizeof(path), "%s%s%s", here ? here : "", here ? "/" : "", name);
+	memcpy(folder, path, sizeof(folder));
+	dirname(folder);
+	exists = access(path, F_OK) == 0;
+	if (!strchr(folder, '%') && access(exists ? path : folder, W_OK) < 0)
+		return error_set(-EINVAL,
+				 "cannot write the report to %.200s: %s; name another file", name,
+				 strerror(errno));
+	return set(REPORT_FILE_VARIABLE, path);
+}
+
+int accelerate_prepare(const struct settings *settings, const struct log *log)
+{
+	const bool reports = settings->transfer_report || *settings->transfer_report_file;
+	const bool was_preloaded = is_preloaded();
+	int r = 0;
+
+	/* What a container or an outer run has turned on stays on, unless the user says otherwise.
+	 */
+	if (!settings->accelerate && was_preloaded &&
+	    settings_origin(settings, "accelerate") == ORIGIN_ENVIRONMENT)
+		r = set(ACCELERATE_VARIABLE, "off");
+	if (r < 0 || (!settings->accelerate && !reports))
+		return r;
+	if (settings->accelerate || !was_preloaded)
+		r = set(ACCELERATE_VARIABLE, settings->accelerate ? "on" : "off");
+	if (r == 0 && settings->transfer_report)
+		r = set(REPORT_VARIABLE, "on");
+	if (r == 0 && *settings->transfer_report_file)
+		r = set_report_file(settings->transfer_report_file);
+	if (r == 0 && !was_preloaded)
+		r = preload();
+	if (r != -ENOTSUP || settings->strict)
+		return r;
+	log_warning(log, "%s; the command runs without it", error_message());
+	return 0;
+}
