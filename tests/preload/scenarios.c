@@ -1,0 +1,326 @@
+/* SPDX-License-Identifier: MIT */
+/* scenarios NAME: one thing that a program may do, which must work with the library as without. */
+#include <dirent.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "tests/preload/common.h"
+
+#define SIZE (8 * MIB)
+#define PATIENCE_SECONDS 40 /* a deadlock ends in SIGALRM */
+
+static CUcontext context;
+static char **arguments;
+static sem_t go, done;
+
+static void round_trip(size_t size, CUstream stream)
+{
+	static atomic_uint trips;
+	char *from = new_pageable(size), *to = new_pageable(size);
+	CUdeviceptr memory;
+
+	fill_with_noise(from, size, ++trips);
+	MUST(cuMemAlloc(&memory, size));
+	MUST(cuMemcpyHtoDAsync(memory, from, size, stream));
+	MUST(cuMemcpyDtoHAsync(to, memory, size, stream));
+	EXPECT(memcmp(to, from, size) == 0);
+	munmap(from, size);
+	munmap(to, size);
+}
+
+static CUstream new_stream(unsigned int flags)
+{
+	CUstream stream;
+
+	MUST(cuStreamCreate(&stream, flags));
+	return stream;
+}
+
+static void each_kind(void)
+{
+	CUdeviceptr memory;
+	void *pinned;
+
+	round_trip(SIZE, NULL);
+	round_trip(4096, NULL);
+	MUST(cuMemAlloc(&memory, 2 * SIZE));
+	MUST(cuMemAllocHost(&pinned, SIZE));
+	MUST(cuMemcpyHtoD(memory, pinned, SIZE));
+	MUST(cuMemcpyDtoHAsync(pinned, memory, SIZE, NULL));
+	MUST(cuMemcpyDtoDAsync(memory + SIZE, memory, SIZE, NULL));
+	MUST(cuMemFreeHost(pinned));
+	EXPECT(cuMemcpyHtoD(memory + SIZE + 1, new_pageable(SIZE), SIZE) ==
+	       CUDA_ERROR_INVALID_VALUE);
+}
+
+/* Every other row of that width, up and down again. */
+static void strided_trip(CUdeviceptr memory, size_t width, size_t rows, CUstream stream)
+{
+	char *from = new_pageable(2 * width * rows), *to = new_pageable(width * rows);
+	const CUDA_MEMCPY2D up = { .srcMemoryType = CU_MEMORYTYPE_HOST,
+				   .srcHost = from,
+				   .srcPitch = 2 * width,
+				   .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+				   .dstDevice = memory,
+				   .dstPitch = width + 8,
+				   .WidthInBytes = width,
+				   .Height = rows };
+	const CUDA_MEMCPY2D down = { .srcMemoryType = CU_MEMORYTYPE_DEVICE,
+				     .srcDevice = memory,
+				     .srcPitch = width + 8,
+				     .dstMemoryType = CU_MEMORYTYPE_HOST,
+				     .dstHost = to,
+				     .dstPitch = width,
+				     .WidthInBytes = width,
+				     .Height = rows };
+
+	fill_with_noise(from, 2 * width * rows, width);
+	MUST(cuMemcpy2DAsync(&up, stream));
+	MUST(cuMemcpy2DAsync(&down, stream));
+	for (size_t row = 0; row < rows; row++)
+		EXPECT(memcmp(to + row * width, from + 2 * row * width, width) == 0);
+}
+
+static void wait_for_go(void *unused)
+{
+	while (sem_wait(&go) < 0)
+		continue;
+}
+
+/* The program releases a stream only after copies that need not wait for it. */
+static void held_stream(void)
+{
+	CUstream held = new_stream(CU_STREAM_DEFAULT), other = new_stream(CU_STREAM_DEFAULT);
+	char *host = new_pageable(SIZE);
+	CUdeviceptr memory;
+	CUcontext again;
+	void *pinned;
+
+	MUST(cuMemAlloc(&memory, 3 * SIZE));
+	MUST(cuLaunchHostFunc(held, wait_for_go, NULL));
+	MUST(cuMemcpyHtoDAsync(memory, host, SIZE, other));
+	MUST(cuMemcpyDtoHAsync(host, memory, SIZE, other));
+	strided_trip(memory, 1024, SIZE / 1024, other);
+	strided_trip(memory, SIZE + 1, 2, other);
+	MUST(cuMemAllocHost(&pinned, SIZE));
+	MUST(cuDevicePrimaryCtxRetain(&again, 0));
+	MUST(cuDevicePrimaryCtxRelease(0));
+	MUST(cuMemcpyHtoDAsync(memory + SIZE, host, 2 * MIB, held));
+	sem_post(&go);
+	MUST(cuCtxSynchronize());
+}
+
+static void *capture(void *unused)
+{
+	CUstream stream;
+	CUgraph graph;
+
+	MUST(cuCtxSetCurrent(context));
+	stream = new_stream(CU_STREAM_NON_BLOCKING);
+	MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	sem_post(&done);
+	wait_for_go(NULL);
+	MUST(cuStreamEndCapture(stream, &graph));
+	return NULL;
+}
+
+static void capture_elsewhere(void)
+{
+	CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+	char *host = new_pageable(SIZE);
+	CUdeviceptr memory;
+	pthread_t thread;
+
+	MUST(cuMemAlloc(&memory, SIZE));
+	EXPECT(pthread_create(&thread, NULL, capture, NULL) == 0);
+	sem_wait(&done);
+	MUST(cuMemcpyHtoDAsync(memory, host, SIZE, stream));
+	sem_post(&go);
+	pthread_join(thread, NULL);
+	round_trip(SIZE, stream);
+}
+
+static void *copy_for_ever(void *unused)
+{
+	char *host = new_pageable(SIZE);
+	CUdeviceptr memory;
+
+	MUST(cuCtxSetCurrent(context));
+	MUST(cuMemAlloc(&memory, SIZE));
+	while (cuMemcpyHtoDAsync(memory, host, SIZE, CU_STREAM_PER_THREAD) == CUDA_SUCCESS)
+		sem_post(&done);
+	for (;;)
+		pause();
+	return NULL;
+}
+
+static void start_copiers(void)
+{
+	pthread_t thread;
+
+	for (int i = 0; i < 3; i++)
+		EXPECT(pthread_create(&thread, NULL, copy_for_ever, NULL) == 0 &&
+		       pthread_detach(thread) == 0);
+	for (int i = 0; i < 9; i++)
+		sem_wait(&done);
+}
+
+static void *leave(void *unused)
+{
+	exit(7);
+}
+
+static void exit_from_thread(void)
+{
+	pthread_t thread;
+
+	start_copiers();
+	EXPECT(pthread_create(&thread, NULL, leave, NULL) == 0);
+	pthread_join(thread, NULL);
+}
+
+static void exec_while_copying(void)
+{
+	start_copiers();
+	execl(arguments[0], arguments[0], "each-kind", (char *)NULL);
+	EXPECT(false);
+}
+
+static size_t shared_kib(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	char line[256];
+	size_t kib = 0;
+
+	while (fgets(line, sizeof(line), status))
+		if (strncmp(line, "RssShmem:", 9) == 0)
+			kib = strtoul(line + 9, NULL, 10);
+	fclose(status);
+	return kib;
+}
+
+static void memory_returns(void)
+{
+	const size_t size = 8 * SIZE, slack = SIZE / KIB, before = shared_kib();
+	void *pinned;
+
+	MUST(cuMemAllocHost(&pinned, size));
+	memset(pinned, 1, size);
+	EXPECT(shared_kib() + slack > before + size / KIB);
+	MUST(cuMemFreeHost(pinned));
+	EXPECT(shared_kib() < before + slack);
+	MUST(cuMemAllocHost(&pinned, size));
+	MUST(cuDevicePrimaryCtxReset(0));
+	EXPECT(shared_kib() < before + slack);
+}
+
+/* Prints how many threads the library has. */
+static void count_threads(void)
+{
+	const struct dirent *task;
+	size_t count = 0;
+	DIR *tasks;
+
+	round_trip(8 * SIZE, NULL);
+	tasks = opendir("/proc/self/task");
+	while ((task = readdir(tasks))) {
+		char path[300], name[32] = "";
+		FILE *file;
+
+		snprintf(path, sizeof(path), "/proc/self/task/%s/comm", task->d_name);
+		file = fopen(path, "re");
+		if (!file)
+			continue;
+		count += fgets(name, sizeof(name), file) && strcmp(name, "gputopo-worker\n") == 0;
+		fclose(file);
+	}
+	closedir(tasks);
+	printf("%zu\n", count);
+}
+
+/* The rest need the fake driver. */
+
+static void newer_call(const char *name)
+{
+	const uintptr_t newer = look_up(dlopen("libcuda.so.1", RTLD_NOW), name, 99000, 0);
+	char *from = new_pageable(SIZE), *to = new_pageable(SIZE);
+	void *pinned;
+
+	MUST(cuMemAllocHost(&pinned, SIZE));
+	fill_with_noise(from, SIZE, 1);
+	if (strcmp(name, "cuMemFreeHost") == 0) {
+		MUST(((CUresult(*)(void *))newer)(pinned));
+		return;
+	}
+	MUST(((CUresult(*)(size_t, CUdeviceptr, CUdeviceptr))newer)(SIZE, (uintptr_t)to,
+								    (uintptr_t)from));
+	EXPECT(memcmp(to, from, SIZE) == 0);
+}
+
+static void newer_free(void)
+{
+	newer_call("cuMemFreeHost");
+}
+
+static void newer_copy(void)
+{
+	newer_call("cuMemcpy");
+}
+
+/* Calls that only the library makes fail, each in turn. */
+static void engine_fails(void)
+{
+	static const char *const calls[] = { "cuStreamCreate", "cuMemHostRegister",
+					     "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync" };
+	void (*fail)(const char *, long) = FIND(RTLD_DEFAULT, *fail, "fake_cuda_fail");
+	char *from = new_pageable(SIZE), *to = new_pageable(SIZE);
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(calls); i++) {
+		CUdeviceptr memory;
+		void *pinned;
+
+		fill_with_noise(from, SIZE, i);
+		MUST(cuMemAlloc(&memory, SIZE));
+		fail(calls[i / 2], 1 + (long)i % 2);
+		MUST(cuMemAllocHost(&pinned, SIZE));
+		MUST(cuMemcpyHtoD(memory, from, SIZE));
+		MUST(cuMemcpyDtoH(to, memory, SIZE));
+		EXPECT(memcmp(to, from, SIZE) == 0);
+		fail(NULL, 0);
+		MUST(cuMemFreeHost(pinned));
+		MUST(cuDevicePrimaryCtxReset(0));
+		MUST(cuDevicePrimaryCtxRetain(&context, 0));
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} scenarios[] = { { "each-kind", each_kind },
+			  { "held-stream", held_stream },
+			  { "capture-elsewhere", capture_elsewhere },
+			  { "exit-from-thread", exit_from_thread },
+			  { "exec-while-copying", exec_while_copying },
+			  { "memory-returns", memory_returns },
+			  { "count-threads", count_threads },
+			  { "newer-free", newer_free },
+			  { "newer-copy", newer_copy },
+			  { "engine-fails", engine_fails } };
+
+	alarm(PATIENCE_SECONDS);
+	arguments = argv;
+	sem_init(&go, 0, 0);
+	sem_init(&done, 0, 0);
+	MUST(cuInit(0));
+	MUST(cuDevicePrimaryCtxRetain(&context, 0));
+	MUST(cuCtxSetCurrent(context));
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(scenarios); i++) {
+		if (strcmp(argv[1], scenarios[i].name) == 0) {
+			scenarios[i].run();
+			return 0;
+		}
+	}
+	return 2;
+}
