@@ -219,6 +219,14 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 *--gpus-per-rank* _n_, *--nic-variables*, *--bind-memory*
 	The settings of those names in *gputopo-settings*(7), over all their other sources.
+
+*--accelerate*, *--no-accelerate*
+	For *run*: send the command's large pageable CUDA copies and pinned allocations through
+	the library, or do not. It is the setting accelerate, and _docs/accelerate.md_ has the rest.
+
+*--report*, *--report-file* _file_
+	For *run*: have each process that used CUDA print at exit where its transfer time went, or
+	add that to the file as JSON. They are the settings transfer-report and transfer-report-file.
 	*run* takes all three, and *plan* the first two.
 
 *--keep-mask*, *--narrow-mask*
@@ -580,6 +588,10 @@ The visibility variable
 	"gpu1,nic1"; and how many ranks have its GPU. By these the library, or a second *run*,
 	keeps the binding and does not divide it again. They are ignored if the launcher's
 	variables name another rank.
+
+*LD_PRELOAD*, *GPUTOPO_ACCELERATE*, *GPUTOPO_REPORT*, *GPUTOPO_REPORT_FILE*
+	For *--accelerate* and the reports, _libgputopo-preload.so_ goes first in the list, and
+	the others steer it.
 
 # FILES
 

@@ -65,7 +65,7 @@ for each major release of Slurm.
 
 %install
 %make_install
-rm %{buildroot}%{_libdir}/libgputopo.la
+rm %{buildroot}%{_libdir}/libgputopo*.la
 rm -f %{buildroot}%{_libdir}/%{name}/spank-gpu-topo.la
 # The system's own folders need no module.
 rm -r %{buildroot}%{_datadir}/modulefiles
@@ -89,6 +89,7 @@ rm -r %{buildroot}%{_datadir}/modulefiles
 %files libs
 %license LICENSE
 %{_libdir}/libgputopo.so.0*
+%{?with_cuda:%{_libdir}/libgputopo-preload.so}
 
 %if %{with slurm}
 %files slurm

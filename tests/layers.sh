@@ -6,7 +6,7 @@
 cd "$srcdir"
 # shellcheck disable=SC2016 # the backticks are Markdown's
 layers=$(sed -n '/^## Layers/,/^## [^L]/s/^| `\([^`]*\)` |.*/\1/p' docs/architecture.md)
-grep -r --include='*.[ch]' --include='*.cu' '^#include "' lib backends sysfs-probe udev tools >"$scratch/includes"
+grep -r --include='*.[ch]' --include='*.cu' '^#include "' lib backends sysfs-probe udev preload tools >"$scratch/includes"
 
 same "includes that point the wrong way" "$(awk -F '[:"]' -v layers="$layers" '
 	BEGIN { for (i = split(layers, names, "\n"); i; i--) rank[names[i]] = i }

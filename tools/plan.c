@@ -6,6 +6,7 @@
 #include "lib/map/binding/binding.h"
 #include "lib/map/binding/plan-inputs.h"
 #include "lib/map/discovery/load.h"
+#include "tools/accelerate.h"
 #include "tools/commands.h"
 #include "tools/job.h"
 #include "tools/json.h"
@@ -186,6 +187,8 @@ int command_run(const struct options *options)
 	for (size_t i = 0; r == 0 && (name = gputopo_binding_get_variable(&binding, i, &value));
 	     i++)
 		r = setenv(name, value, 1) < 0 ? error_no_memory() : 0;
+	if (r == 0)
+		r = accelerate_prepare(&job.settings, &job.log);
 	if (r < 0)
 		return r;
 	if (options->verbose)

@@ -44,6 +44,8 @@ static void count_ranks(struct environment *environment)
 	vector_foreach (accel, &environment->topology->accels)
 		gpus += accel->type == GPUTOPO_ACCEL_GPU;
 	environment->ranks = launch.ranks;
+	environment->settings.threads = min_size(environment->settings.threads,
+						 process_cpu_share(environment->topology, &launch));
 	environment->gpu_sharers = variables_sharers(process_variable, &launch);
 	if (!environment->gpu_sharers)
 		environment->gpu_sharers = divide_up(launch.ranks, max_size(gpus, 1));

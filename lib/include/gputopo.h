@@ -94,6 +94,7 @@ enum gputopo_flag {
 	GPUTOPO_DISCARD = 1 << 8, /* with GPUTOPO_WRITE: what the range held is not needed */
 	GPUTOPO_ASYNC = 1 << 9, /* a copy returns at once, and a thread of the library's does it */
 	GPUTOPO_DURABLE = 1 << 10, /* a write is done only when it is on the disk */
+	GPUTOPO_SHARED = 1 << 12, /* a child of fork() has the same pages */
 	/* The rest are for a prefetch. */
 	GPUTOPO_STRATEGY_SEQUENTIAL = 1 << 16,
 	GPUTOPO_STRATEGY_RANDOM = 1 << 17,
@@ -598,7 +599,7 @@ void gputopo_event_free(struct gputopo_event *event);
  * or is not the library's, is refused, and so is a last use in another context. What a pool does
  * not keep goes back to the driver on a thread of the library's, which a free gives up to 20 ms.
  *
- * A child of fork() does not have the library's host pages.
+ * A child of fork() does not have the library's host pages, but for those of gputopo_host_map().
  */
 
 enum gputopo_memory_kind {
@@ -639,6 +640,18 @@ int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, 
 /* Undoes that, after waiting for last_use. */
 int gputopo_host_unpin(struct gputopo_device *device, void *pointer,
 		       struct gputopo_queue *last_use);
+
+/*
+ * Zeroed host pages near the device, made as pinned ones are but not pinned, for a caller that
+ * registers them itself. They are the caller's, in no pool, and outlive the context. It takes
+ * GPUTOPO_STRICT, and GPUTOPO_SHARED, which is slower before Linux 6.1.
+ */
+int gputopo_host_map(struct gputopo_device *device, size_t size, unsigned int flags,
+		     void **pointer);
+
+/* Gives them back to the system at once. The size is the one that was asked for. Unpin them first.
+ */
+int gputopo_host_unmap(void *pointer, size_t size);
 
 enum gputopo_placement {
 	GPUTOPO_PLACEMENT_UNKNOWN, /* the device has no known node, or pages cannot be located */

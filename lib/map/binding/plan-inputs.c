@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
+#include "lib/map/cluster/variables.h"
 #include "lib/map/discovery/access.h"
 #include "lib/map/discovery/sources.h"
 #include "lib/map/topology/cores.h"
@@ -148,6 +149,22 @@ int plan_inputs_of_job(const struct gputopo_topology *topology, const struct set
 	*inputs = (struct plan_inputs){ topology, settings,
 					.launch = { LAUNCHER_NONE, SIZE_MAX, ranks } };
 	return fill(inputs, is_live);
+}
+
+size_t process_cpu_share(const struct gputopo_topology *topology, const struct launch *launch)
+{
+	struct plan_inputs inputs = { .topology = topology, .launch = *launch };
+	size_t cores, sharers = launch->ranks;
+
+	if (launch->ranks <= 1 || cpuset_of_process(&inputs.cpus) < 0)
+		return SIZE_MAX;
+	detect_launcher_binding(&inputs);
+	cores = max_size(cores_count(topology, &inputs.cpus), 1);
+	if (inputs.bound_by_launcher)
+		sharers = divide_up(sharers * cores, max_size(inputs.launcher_cores, cores));
+	else if (variables_sharers(process_variable, launch))
+		sharers = 1; /* gpu-topo run has divided them */
+	return max_size(cpuset_count(&inputs.cpus) / sharers, 1);
 }
 
 void plan_inputs_clear(struct plan_inputs *inputs)

@@ -13,6 +13,9 @@ int plan_inputs_of_process(const struct gputopo_topology *topology, const struct
 int plan_inputs_of_job(const struct gputopo_topology *topology, const struct settings *settings,
 		       size_t ranks, bool is_live, struct plan_inputs *inputs);
 
+/* How many threads this rank can keep busy without taking the CPUs of the node's other ranks. */
+size_t process_cpu_share(const struct gputopo_topology *topology, const struct launch *launch);
+
 void plan_inputs_clear(struct plan_inputs *inputs);
 
 /* getenv(), as a variable_fn. */
