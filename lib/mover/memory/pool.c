@@ -340,13 +340,15 @@ static int take_slowly(struct pool *pool, struct arena *arena, const struct bloc
 		return r;
 	size = is_pooled ? slab_size_for(pool, arena, request->rounded, slab_max) :
 			   request->rounded;
-	/* Growing may wait, and must not leave the pool over its maximum however busy the device
-	 * is. */
+	/* Growing may wait, so it keeps the pool's maximum however busy the device is. */
 	if (*pool->group.due != UINT64_MAX)
 		shed(pool, pool->group.idle_max, true);
-	/* What is idle was too small, and the new slab can do its work. */
+	/*
+	 * What is idle was too small, and the new slab can do its work. Threads that have room keep
+	 * theirs, or they would take turns at giving back and growing.
+	 */
 	idle = pool_idle_bytes(pool);
-	if (is_pooled && arena->idle)
+	if (is_pooled && arena->idle && slab_max == SIZE_MAX)
 		shed(pool, idle - min_size(idle, size / 2), false);
 	r = grow(pool, arena, request, size, PINNED_IF_ROOM, buffer);
 	if (r == -ENOMEM && size > request->rounded)
