@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/mover/memory/registry.h"
+#include "lib/mover/transfer/engine.h"
 #include "lib/mover/transfer/pipeline.h"
 
 /* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
@@ -93,6 +94,28 @@ int local_run_pageable(struct gputopo_queue *queue, const struct transfer *trans
 	return r < 0 ? r : pipeline_run(transfer);
 }
 
+/* One piece has nothing to overlap, and a pipeline's event would add a twentieth to its time. */
+static int download_one_piece(struct gputopo_queue *queue, const struct copy *copy)
+{
+	struct engine *engine = engine_of(queue->device);
+	struct copy staged = *copy;
+	struct slot *slot;
+	int r = slot_take(engine, true, &slot);
+
+	if (r < 0)
+		return r;
+	staged.host = slot->pages.base;
+	r = queue_copy(queue, &staged);
+	if (r == 0)
+		r = queue_finish(queue);
+	if (r == 0)
+		memcpy(copy->host, staged.host, copy->size);
+	else
+		queue_abandon(queue, r);
+	slot_give_back(engine, slot);
+	return r;
+}
+
 static int copy_pageable(struct gputopo_queue *queue, const struct leg *leg, unsigned int flags,
 			 bool starts_pinned)
 {
@@ -101,6 +124,9 @@ static int copy_pageable(struct gputopo_queue *queue, const struct leg *leg, uns
 
 	if (r < 0)
 		return r;
+	if (copy.direction == DOWNLOAD && !queue->device->backend->is_cpu &&
+	    copy.size < min_size(CACHED_BELOW, queue->device->environment->settings.staging_chunk))
+		return download_one_piece(queue, &copy);
 	/* The driver may refuse one that runs into pinned memory. */
 	if (!starts_pinned && !is_better_staged(queue->device, &copy)) {
 		const bool is_refused = queue_copy(queue, &copy) < 0;
