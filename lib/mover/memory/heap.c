@@ -44,11 +44,22 @@ static size_t stretch_of(const struct block *block)
 void block_map_start(struct block_map *map, struct block *block, size_t offset, size_t size)
 {
 	*block = (struct block){ .offset = offset, .size = size, .map = map };
-	map->starts[stretch_of(block)] = block;
+	map->first = block;
+	map->is_filled = false;
 }
 
-struct block *block_map_find(const struct block_map *map, size_t offset)
+static void fill(struct block_map *map)
 {
+	for (struct block *block = map->first; block; block = block->after)
+		if (!block->before || stretch_of(block) != stretch_of(block->before))
+			map->starts[stretch_of(block)] = block;
+	map->is_filled = true;
+}
+
+struct block *block_map_find(struct block_map *map, size_t offset)
+{
+	if (!map->is_filled)
+		fill(map);
 	for (size_t stretch = (offset >> map->shift) + 1; stretch-- > 0;) {
 		struct block *block = map->starts[stretch];
 
@@ -146,7 +157,7 @@ void heap_cut(struct heap *heap, struct block *block, size_t size)
 		rest->after->before = rest;
 	block->after = rest;
 	block->size = size;
-	if (stretch_of(rest) != stretch_of(block))
+	if (rest->map->is_filled && stretch_of(rest) != stretch_of(block))
 		rest->map->starts[stretch_of(rest)] = rest;
 	insert(heap, rest);
 }
@@ -161,7 +172,7 @@ static void absorb_next(struct heap *heap, struct block *block)
 	block->after = after;
 	if (after)
 		after->before = block;
-	if (stretch != stretch_of(block))
+	if (block->map->is_filled && stretch != stretch_of(block))
 		block->map->starts[stretch] = after && stretch_of(after) == stretch ? after : NULL;
 	list_append(heap->spares, &next->entry);
 }

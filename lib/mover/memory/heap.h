@@ -14,10 +14,14 @@
 #define HEAP_STEPS 32
 #define HEAP_SIZE_MAX ((size_t)1 << (HEAP_LEVELS + 2))
 
-/* A slab's blocks by offset: for each stretch of it, the first that starts there, or NULL. */
+/*
+ * A slab's blocks by offset: for each stretch of it, the first that starts there, or NULL. Keeping
+ * that costs a cache miss for each block, so it begins with the first look-up.
+ */
 struct block_map {
-	struct block **starts;
+	struct block **starts, *first;
 	unsigned int shift;
+	bool is_filled;
 };
 
 struct block {
@@ -44,10 +48,9 @@ int block_map_init(struct block_map *map, size_t end);
 void block_map_start(struct block_map *map, struct block *block, size_t offset, size_t size);
 
 /* The block, free or taken, that holds the offset; or NULL. */
-struct block *block_map_find(const struct block_map *map, size_t offset);
+struct block *block_map_find(struct block_map *map, size_t offset);
 
-/* Records come from the caller's list, and are reused in turn so that a stale pointer stays stale.
- */
+/* Records come from the caller's list. They are reused in turn, so a stale pointer stays stale. */
 void heap_init(struct heap *heap, struct list *spares);
 struct block *spare_take(struct list *spares);
 
