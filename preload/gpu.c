@@ -74,7 +74,8 @@ enum outcome gpu_find_current(struct current *current)
 		return OUTCOME_ACCELERATED;
 	if (!is_primary(current))
 		return OUTCOME_CONTEXT;
-	/* There the driver does not stage, and registering does not lock pages as allocating does.
+	/*
+	 * There the driver does not stage, and registering does not lock pages as allocating does.
 	 */
 	if (has(current->device, CU_DEVICE_ATTRIBUTE_INTEGRATED) ||
 	    has(current->device, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES))

@@ -11,7 +11,8 @@
 
 #define BOUNCES 4
 
-/* Pinned memory for one strided copy at a time. The CPU has one half while the GPU has the other.
+/*
+ * Pinned memory for one strided copy at a time. The CPU has one half while the GPU has the other.
  */
 struct bounce {
 	atomic_bool is_taken;

@@ -28,7 +28,8 @@ static uintptr_t find_in_driver(enum call_id id, const char *name)
 	return in_driver[id];
 }
 
-/* A driver that came with a plug-in is not in the global scope, and a lazy stub has yet to load it.
+/*
+ * A driver that came with a plug-in is not in the global scope, and a lazy stub has yet to load it.
  */
 static uintptr_t find_next(enum call_id id, const char *name)
 {

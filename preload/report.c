@@ -53,7 +53,8 @@ static void format_path(FILE *stream, const struct summary *summary)
 	}
 }
 
-/* Any number of processes may share the file. The lock is for NFS, where appending is not atomic.
+/*
+ * Any number of processes may share the file. The lock is for NFS, where appending is not atomic.
  */
 static void append_to_file(const struct summary *summary)
 {

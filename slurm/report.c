@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The command that the plugin gives to gpu-topo run. It reports the state that it was started in.
+/*
+ * The command that the plugin gives to gpu-topo run. It reports the state that it was started in.
  */
 #include "slurm/report.h"
 

@@ -97,7 +97,8 @@ int accelerate_prepare(const struct settings *settings, const struct log *log)
 	const bool was_preloaded = is_preloaded();
 	int r = 0;
 
-	/* What a container or an outer run has turned on stays on, unless the user says otherwise.
+	/*
+	 * What a container or an outer run has turned on stays on, unless the user says otherwise.
 	 */
 	if (!settings->accelerate && was_preloaded &&
 	    settings_origin(settings, "accelerate") == ORIGIN_ENVIRONMENT)

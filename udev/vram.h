@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* How much memory of its own one of Intel's cards has, which upstream drivers tell only by ioctl.
+/*
+ * How much memory of its own one of Intel's cards has, which upstream drivers tell only by ioctl.
  */
 #pragma once
 

@@ -28,7 +28,8 @@ void fork_safe_unlock_at(struct fork_safe_lock **lock);
 #define FORK_SAFE_LOCKED(lock) \
 	CLEANUP(fork_safe_unlock_at) struct fork_safe_lock *scope_lock = fork_safe_lock(lock)
 
-/* Defines a function, whose body follows, that runs in each child to forget the parent's threads.
+/*
+ * Defines a function, whose body follows, that runs in each child to forget the parent's threads.
  */
 #define IN_EACH_CHILD(name)                                           \
 	static void name(void);                                       \

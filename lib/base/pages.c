@@ -178,7 +178,8 @@ int pages_map(size_t size, int node, void **address)
 	return map_on(size, node, 0, MADV_HUGEPAGE, address);
 }
 
-/* Each part is a file of its own to the kernel, or the threads that touch them would share a lock.
+/*
+ * Each part is a file of its own to the kernel, or the threads that touch them would share a lock.
  */
 int pages_map_shared(size_t size, int node, void **address)
 {

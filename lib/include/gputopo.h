@@ -649,7 +649,8 @@ int gputopo_host_unpin(struct gputopo_device *device, void *pointer,
 int gputopo_host_map(struct gputopo_device *device, size_t size, unsigned int flags,
 		     void **pointer);
 
-/* Gives them back to the system at once. The size is the one that was asked for. Unpin them first.
+/*
+ * Gives them back to the system at once. The size is the one that was asked for. Unpin them first.
  */
 int gputopo_host_unmap(void *pointer, size_t size);
 

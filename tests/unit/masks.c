@@ -26,7 +26,8 @@ static void set(const char *name, const char *value)
 	ck_assert_int_eq(value ? setenv(name, value, 1) : unsetenv(name), 0);
 }
 
-/* Each GPU's position in its runtime, with - for one that is hidden, and then ! for a bad entry.
+/*
+ * Each GPU's position in its runtime, with - for one that is hidden, and then ! for a bad entry.
  */
 static void expect(const char *name, const char *value, const char *expected)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A file for a case to measure, in $TMPDIR or else /var/tmp. It has no name, so it cannot be left.
+/*
+ * A file for a case to measure, in $TMPDIR or else /var/tmp. It has no name, so it cannot be left.
  */
 #pragma once
 
@@ -12,7 +13,8 @@ struct scratch_file {
 	struct direct_loop loop; /* over the trial's scratch memory; its fd is -1 unless on_disk */
 };
 
-/* Empty, with room for the trial's size. -ENOENT if there is none, or no disk where one is needed.
+/*
+ * Empty, with room for the trial's size. -ENOENT if there is none, or no disk where one is needed.
  */
 int scratch_file_open(struct trial *trial, bool on_disk, struct scratch_file *scratch);
 void scratch_file_close(struct scratch_file *scratch);

@@ -4,7 +4,8 @@
 
 #include "lib/map/cluster/bound-gpus.h"
 
-/* A share is a rank's part of the GPUs. Where the launcher has bound them, only its own is known.
+/*
+ * A share is a rank's part of the GPUs. Where the launcher has bound them, only its own is known.
  */
 struct shares {
 	struct vector

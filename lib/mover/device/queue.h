@@ -98,7 +98,8 @@ int queue_release_l2(struct gputopo_queue *queue);
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);
 
-/* Whether all the application's are known to be. Another thread's default stream cannot be asked.
+/*
+ * Whether all the application's are known to be. Another thread's default stream cannot be asked.
  */
 bool queues_are_idle(struct gputopo_device *device);
 

@@ -69,7 +69,8 @@ struct block_request {
 int arena_take(struct arena *arena, const struct block_request *request, bool thorough,
 	       struct gputopo_buffer **buffer);
 
-/* Adds a slab and cuts the block from it; with no request it is idle. On failure it is not added.
+/*
+ * Adds a slab and cuts the block from it; with no request it is idle. On failure it is not added.
  */
 int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_request *request,
 		   struct gputopo_buffer **buffer);

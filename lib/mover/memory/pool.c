@@ -19,7 +19,8 @@
 /* A slab that has been idle for less is likely to be wanted again by its own thread. */
 #define STEAL_AFTER_MILLISECONDS 20
 
-/* Where a queue cannot be asked whether it is idle, a fence on one that is takes at most this long.
+/*
+ * Where a queue cannot be asked whether it is idle, a fence on one that is takes at most this long.
  */
 #define FENCE_SECONDS 0.002
 

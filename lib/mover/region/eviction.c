@@ -203,7 +203,8 @@ int eviction_choose(struct cache *cache, struct claim claim, struct replica **vi
 		r = period && (tier == TIER_IDLE || tier == TIER_KEPT) ?
 			    choose_farthest(&search, list, period) :
 			    choose_in_order(&search, list, tier >= TIER_REQUESTED);
-		/* What the claimant would wait for anyway is a better victim than the next tier's.
+		/*
+		 * What the claimant would wait for anyway is a better victim than the next tier's.
 		 */
 		if (search.own_busy || (!claim.waits && !list_empty(list)))
 			break;

@@ -220,11 +220,13 @@ static inline bool range_overwrites(struct range range, unsigned int flags,
 /* Its data is no longer wanted. If that was prefetched, it counts as unused. */
 void replica_write_off(struct replica *replica);
 
-/* Waits for the event, or with NULL for a moment, with the lock let go. -EAGAIN if that went well.
+/*
+ * Waits for the event, or with NULL for a moment, with the lock let go. -EAGAIN if that went well.
  */
 int prefetcher_await(struct prefetcher *prefetcher, struct gputopo_event **blocking_event);
 
-/* Makes a call that takes &blocking_event until nothing is in its way, and leaves its result in r.
+/*
+ * Makes a call that takes &blocking_event until nothing is in its way, and leaves its result in r.
  */
 #define RETRY(prefetcher, r, call)                                           \
 	do {                                                                 \

@@ -149,7 +149,8 @@ int file_open(const struct environment *environment, const char *path, unsigned 
 	return 0;
 }
 
-/* Its descriptor serves if the file cannot be opened again, as when its permissions have changed.
+/*
+ * Its descriptor serves if the file cannot be opened again, as when its permissions have changed.
  */
 static int adopt(struct gputopo_file *file, int fd, int flags)
 {

@@ -100,8 +100,7 @@ static int work(struct job *job, void *data)
 	return r;
 }
 
-/* Slots are taken as the first pieces need them. 0 if there are no more: the ring is then closed.
- */
+/* Slots are taken as the first pieces need them. 0 if there are no more, which closes the ring. */
 static int give_memory(struct pipeline *pipeline, struct transfer_piece *piece)
 {
 	const size_t offset = pipeline->cut % pipeline->cells_in_slot * pipeline->cell_size;

@@ -35,7 +35,8 @@ struct cursor {
 	size_t leg, offset;
 };
 
-/* Consecutive bytes of a transfer. Their segments, one from each leg, lie side by side in a cell.
+/*
+ * Consecutive bytes of a transfer. Their segments, one from each leg, lie side by side in a cell.
  */
 struct transfer_piece {
 	struct cursor start;
