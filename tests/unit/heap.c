@@ -40,7 +40,7 @@ static struct block *take(struct heap *own, struct heap *other, size_t size)
 	return block;
 }
 
-static void check_map(const struct block_map *map, const struct block *first, size_t free_bytes)
+static void check_map(struct block_map *map, const struct block *first, size_t free_bytes)
 {
 	for (const struct block *block = first; block; block = block->after) {
 		if (block_map_find(map, block->offset) != block ||
