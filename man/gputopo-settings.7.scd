@@ -118,7 +118,8 @@ is an error that names it.
 *threads* (16)
 	The most threads for each device that touch new pages and stage copies, from 1
 	to 256. There are never more than the process has CPUs near the device, nor than
-	its even share of CPUs that the node's other ranks have too.
+	its even share of CPUs that the node's other ranks have too. Files get four threads
+	even on fewer CPUs, if this allows it, since a disk needs several requests at once.
 
 *topology*
 	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this
@@ -141,10 +142,12 @@ is an error that names it.
 	Whether blocks above the large threshold are kept too.
 
 *pool-max*
-	The most that each pool keeps idle, from 1M up. Past it the oldest goes.
+	The most that each pool keeps idle, from 1M up. Past it the oldest goes, once
+	the device is idle or the pool has to grow.
 
 *idle-timeout*
-	Idle memory goes at the first free or copy after this long.
+	After this long, idle memory goes at the first free or copy that finds the device
+	idle.
 
 *alignment*
 	Of every block: a power of two from 16 up. It is raised to the device's own.
@@ -169,7 +172,8 @@ is an error that names it.
 
 *staging-chunk* (4M)
 	The pieces in which copies are staged and relayed: a power of two from 64K to 64M.
-	A thread keeps two of them, and a queue four for each place that it passes through.
+	A device keeps up to two of them for each thread, and a queue four for each place
+	that it passes through.
 
 # REGIONS
 

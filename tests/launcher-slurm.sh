@@ -111,6 +111,10 @@ timeout 20 sbatch --quiet --wait --gpu-topo --ntasks 2 --gres gpu:2 --output "$s
 	--wrap 'printenv GPUTOPO_RANK; srun printenv GPUTOPO_RANK'
 same "ranks of a batch job" "$(sort "$scratch/batch" | xargs)" "0 of 2 (Slurm) 1 of 2 (Slurm)"
 
+if [ -e .libs/libgputopo-preload.so ]; then
+	exits 0 "/libgputopo-preload.so" "${srun[@]}" --gpu-topo=accelerate cat /proc/self/maps
+fi
+
 # stand_in LINE: a script in place of gpu-topo.
 stand_in() {
 	printf '#!/bin/sh\n%s\n' "$1" >"$scratch/stand-in"

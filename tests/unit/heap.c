@@ -85,7 +85,9 @@ START_TEST(blocks_never_overlap_and_free_space_is_found_and_merged)
 			mark(taken, *block, true);
 		else if (step < 2000)
 			ck_assert_uint_lt(longest_gap(taken), units);
-		check_map(&map, records, heaps[0].free_bytes + heaps[1].free_bytes);
+		/* The first look-up fills the map, and is to find many blocks there. */
+		if (step >= LIVE)
+			check_map(&map, records, heaps[0].free_bytes + heaps[1].free_bytes);
 	}
 	heap_move(&heaps[1], heaps, UINT64_MAX);
 	ck_assert(block_is_whole_slab(records) && heap_largest(heaps) == (size_t)UNITS * UNIT);
