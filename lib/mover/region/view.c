@@ -319,7 +319,7 @@ int gputopo_view_release(struct gputopo_view *view)
 		return 0;
 	r = view->queue ? queue_check(view->queue) : region_check(view->region);
 	/* What is put back must have been written. */
-	if (r == 0 && view->assembled)
+	if (r == 0 && view->queue && view->assembled)
 		queue_catch_up(view->queue);
 	if (r == 0)
 		r = release(view);
