@@ -106,8 +106,8 @@ bool blocks_take_any(CUdevice device, struct block *taken)
 		LOCKED(&lock);
 
 		list_foreach (link, &records)
-			if (list_entry(link, struct record, link)->block.device == device)
-				return take(list_entry(link, struct record, link), taken);
+			if (container_of(link, struct record, link)->block.device == device)
+				return take(container_of(link, struct record, link), taken);
 	}
 	return false;
 }

@@ -8,14 +8,6 @@ static const struct driver no_driver;
 
 _Atomic(const struct driver *) driver = &no_driver;
 
-static bool resolve(void *library, const char *name, void *field)
-{
-	void *function = linker_find_in(library, name);
-
-	memcpy(field, &function, sizeof(function));
-	return function;
-}
-
 /* No lock, since a constructor may come here with the dynamic linker's held. */
 bool driver_find(bool may_load)
 {
@@ -34,9 +26,9 @@ bool driver_find(bool may_load)
 	}
 	*found = (struct driver){ library, true };
 #define RESOLVE(name, version, suffix) \
-	found->is_complete &= resolve(library, #name suffix, &found->name);
+	found->is_complete &= linker_resolve(library, #name suffix, &found->name);
 	DRIVER_FUNCTIONS(RESOLVE)
-	resolve(library, "cuCtxGetId", &found->cuCtxGetId);
+	linker_resolve(library, "cuCtxGetId", &found->cuCtxGetId);
 	if (!atomic_compare_exchange_strong(&driver, &none, found))
 		free(found);
 	return true;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "preload/gpu.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/fork.h"
 
 #define GPUS_MAX 64
@@ -87,12 +88,10 @@ enum outcome gpu_find_current(struct current *current)
 /* Copies that other threads are in must not meet the driver's own exit handlers. */
 static void wait_for_users(void)
 {
-	struct timespec deadline;
 	LOCKED(&lock);
+	const struct timespec deadline = deadline_in(EXIT_PATIENCE_SECONDS);
 
 	is_exiting = true;
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += EXIT_PATIENCE_SECONDS;
 	for (size_t i = 0; i < GPUS_MAX; i++)
 		while (gpus[i].users && !is_inside &&
 		       pthread_cond_timedwait(&user_left, &lock, &deadline) == 0)

@@ -25,8 +25,8 @@ struct bounce {
 struct engine {
 	struct gputopo *context;
 	struct gputopo_device *device;
-	struct gputopo_queue
-		*queue; /* always idle: a copy starts once its own stream has drained */
+	/* Always idle: a copy starts once its own stream has drained. */
+	struct gputopo_queue *queue;
 	int node; /* where the GPU's host memory belongs, or -1 if that is not known */
 	struct bounce bounces[BOUNCES]; /* each made at its first use */
 };

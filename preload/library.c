@@ -24,14 +24,6 @@ static void *open_beside_us(void)
 	return handle;
 }
 
-static bool resolve(void *handle, const char *name, void *field)
-{
-	void *function = linker_find_in(handle, name);
-
-	memcpy(field, &function, sizeof(function));
-	return function;
-}
-
 const char *library_open(void)
 {
 	const struct library *none = NULL;
@@ -53,7 +45,7 @@ const char *library_open(void)
 
 		return reason ? reason : "out of memory";
 	}
-#define RESOLVE(name) is_complete &= resolve(handle, "gputopo_" #name, &found->name);
+#define RESOLVE(name) is_complete &= linker_resolve(handle, "gputopo_" #name, &found->name);
 	LIBRARY_FUNCTIONS(RESOLVE)
 	if (!is_complete)
 		return "the " SONAME " that was found is too old; use the one of this release";

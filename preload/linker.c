@@ -44,6 +44,14 @@ void *linker_find_in(void *library, const char *name)
 	return found;
 }
 
+bool linker_resolve(void *library, const char *name, void *field)
+{
+	void *function = linker_find_in(library, name);
+
+	memcpy(field, &function, sizeof(function));
+	return function;
+}
+
 void *linker_find_next(const char *name)
 {
 	return linker_find_in(RTLD_NEXT, name);

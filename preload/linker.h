@@ -17,6 +17,9 @@ void *linker_find_next(const char *name);
 /* The same for a library that is open. */
 void *linker_find_in(void *library, const char *name);
 
+/* Stores that in a pointer to a function, and says whether there is one. */
+bool linker_resolve(void *library, const char *name, void *field);
+
 /* The file that holds the address; NULL if none does. */
 const char *linker_file_of(const void *address);
 const char *linker_own_file(void);

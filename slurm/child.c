@@ -8,8 +8,8 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
-#include <time.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/util.h"
 
 #define REPORT_MAX (16 * MIB)
@@ -41,10 +41,7 @@ static int spawn(const struct child *child, int report_fd, pid_t *pid)
 
 static int64_t milliseconds(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)(seconds_now() * 1000);
 }
 
 static bool read_all(int fd, void *data, size_t size, int64_t deadline)

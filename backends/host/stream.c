@@ -49,8 +49,7 @@ static void *work(void *data)
 			pthread_cond_wait(&stream->work, &stream->lock);
 			continue;
 		}
-		task = container_of(stream->tasks.next, struct task, entry);
-		list_remove(&task->entry);
+		task = container_of(list_pop(&stream->tasks), struct task, entry);
 		pthread_mutex_unlock(&stream->lock);
 		task->function(task->data);
 		free(task);

@@ -71,9 +71,8 @@ void task_drop(struct task *task)
 /* Called and left with the lock held. */
 static void run_next(struct backlog *backlog)
 {
-	struct task *task = container_of(backlog->tasks.next, struct task, entry);
+	struct task *task = container_of(list_pop(&backlog->tasks), struct task, entry);
 
-	list_remove(&task->entry);
 	backlog->is_running = true;
 	pthread_mutex_unlock(&backlog->lock);
 	task_forbid_waiting(true);

@@ -9,8 +9,6 @@ struct list {
 	struct list *prev, *next;
 };
 
-#define list_entry(entry, type, member) ((type *)(void *)((char *)(entry)-offsetof(type, member)))
-
 /* The body may remove the entry that it is given. */
 #define list_foreach(entry, head)                                                                 \
 	for (struct list *entry = (head)->next, *entry##_next = (entry)->next; (entry) != (head); \

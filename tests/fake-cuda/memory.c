@@ -73,7 +73,7 @@ static uintptr_t take_addresses(size_t size)
 static struct range *find(unsigned int kinds, uintptr_t base, size_t size)
 {
 	list_foreach (link, &ranges) {
-		struct range *range = list_entry(link, struct range, link);
+		struct range *range = container_of(link, struct range, link);
 
 		if (range->kind & kinds && base < range->base + range->size &&
 		    range->base < base + size)
@@ -194,7 +194,7 @@ void fake_drop_memory(CUcontext context)
 	LOCKED(&lock);
 
 	list_foreach (link, &ranges) {
-		struct range *range = list_entry(link, struct range, link);
+		struct range *range = container_of(link, struct range, link);
 
 		if (range->context != context || range->kind == MAPPED)
 			continue;
@@ -215,8 +215,8 @@ size_t fake_cuda_registered_bytes(void)
 	LOCKED(&lock);
 
 	list_foreach (link, &ranges)
-		if (list_entry(link, struct range, link)->kind == REGISTERED)
-			bytes += list_entry(link, struct range, link)->size;
+		if (container_of(link, struct range, link)->kind == REGISTERED)
+			bytes += container_of(link, struct range, link)->size;
 	return bytes;
 }
 

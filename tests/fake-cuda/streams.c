@@ -50,7 +50,7 @@ static void must(int result)
 
 static CUstream stream_of(struct list *link)
 {
-	return list_entry(link, struct CUstream_st, link);
+	return container_of(link, struct CUstream_st, link);
 }
 
 /* With the lock held. */

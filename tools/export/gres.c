@@ -23,11 +23,6 @@ struct gres {
 	bool has_types, has_links;
 };
 
-static bool is_mig(const struct gputopo_accel *gpu)
-{
-	return gpu->partition >= 0 && accel_is_from(gpu, PCI_VENDOR_NVIDIA);
-}
-
 /* Not a name from the PCI database, such as "GH100 [H100 SXM5 80GB]", which Slurm never sees. */
 static const char *driver_name_of(const struct gputopo_accel *gpu)
 {
@@ -54,7 +49,8 @@ static const char *mig_profile_of(const char *name)
 /* Slurm wants a part of the name that it detects, in which spaces are underscores. */
 static struct type type_of(const struct gputopo_accel *gpu)
 {
-	const char *name = is_mig(gpu) ? mig_profile_of(driver_name_of(gpu)) : driver_name_of(gpu);
+	const char *name =
+		accel_is_mig(gpu) ? mig_profile_of(driver_name_of(gpu)) : driver_name_of(gpu);
 	struct type type = { "" };
 	size_t length = 0;
 
@@ -91,10 +87,10 @@ static int check_files(const struct gputopo_accel *gpu)
 	for (size_t i = 0; (file = gputopo_accel_get_device_file(gpu, i)); i++)
 		count += is_gres_file(gpu, file);
 	/* An instance has its card's file, and one for each of its two capabilities. */
-	if (is_mig(gpu) ? count < 3 :
-			  !count && (!pci_vendor_name(gpu->pci) ||
-				     (accel_is_from(gpu, PCI_VENDOR_INTEL) &&
-				      gpu->pci->class_code >> 8 == 0x12)))
+	if (accel_is_mig(gpu) ? count < 3 :
+				!count && (!pci_vendor_name(gpu->pci) ||
+					   (accel_is_from(gpu, PCI_VENDOR_INTEL) &&
+					    gpu->pci->class_code >> 8 == 0x12)))
 		return error_set(-ENODATA, "the device files of %s at %s are unknown; %s", gpu->id,
 				 gpu->pci->address_text, advice);
 	return 0;
@@ -103,7 +99,7 @@ static int check_files(const struct gputopo_accel *gpu)
 /* Whether they are known. If not, it numbers the vendor's GPUs in PCI order. */
 static bool print_files(const struct gputopo_accel *gpu, size_t index)
 {
-	const char *file, *key = is_mig(gpu) ? " MultipleFiles=" : " File=";
+	const char *file, *key = accel_is_mig(gpu) ? " MultipleFiles=" : " File=";
 	bool any = false;
 	size_t number = 0;
 
@@ -178,7 +174,7 @@ static bool can_write_links(const struct gres *gres)
 	for (size_t i = 0; i < gres->count; i++) {
 		const struct gputopo_accel *gpu = gres->topology->accels.items[i];
 
-		if (!accel_is_from(gpu, PCI_VENDOR_NVIDIA) || is_mig(gpu) ||
+		if (!accel_is_from(gpu, PCI_VENDOR_NVIDIA) || accel_is_mig(gpu) ||
 		    pci_find_link(gpu->pci, LINK_NVSWITCH, PCI_ADDRESS_NONE))
 			return false;
 	}

@@ -109,7 +109,7 @@ int binding_explain_open_failure(const struct gputopo_binding *binding, int fail
 	const struct gputopo_accel *accel = vector_at(&binding->accels, 0);
 	const char *uuid;
 
-	if (failure != -ENODEV || !accel_is_from(accel, PCI_VENDOR_NVIDIA) || accel->partition < 0)
+	if (failure != -ENODEV || !accel_is_mig(accel))
 		return failure;
 	uuid = gputopo_accel_get_text(accel, GPUTOPO_FIELD_UUID);
 	return error_set(

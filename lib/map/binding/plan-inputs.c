@@ -161,7 +161,7 @@ size_t process_cpu_share(const struct gputopo_topology *topology, const struct l
 	detect_launcher_binding(&inputs);
 	cores = max_size(cores_count(topology, &inputs.cpus), 1);
 	if (inputs.bound_by_launcher)
-		sharers = divide_up(sharers * cores, max_size(inputs.launcher_cores, cores));
+		sharers = plan_ranks_on_cores(&inputs, cores);
 	else if (variables_sharers(process_variable, launch))
 		sharers = 1; /* gpu-topo run has divided them */
 	return max_size(cpuset_count(&inputs.cpus) / sharers, 1);

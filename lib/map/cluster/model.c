@@ -24,6 +24,11 @@ const char *accel_known_text(const struct gputopo_accel *accel, enum gputopo_fie
 	return NULL;
 }
 
+size_t plan_ranks_on_cores(const struct plan_inputs *inputs, size_t cores)
+{
+	return divide_up(inputs->launch.ranks * cores, max_size(inputs->launcher_cores, cores));
+}
+
 const struct gpu *visible_gpu_of(const struct visible_gpus *visible,
 				 const struct gputopo_accel *accel)
 {

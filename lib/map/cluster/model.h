@@ -66,6 +66,9 @@ struct gputopo_binding {
 
 bool plan_keeps_mask(const struct plan_inputs *inputs);
 
+/* Where the launcher has bound this rank to that many cores: how many ranks it has put on them. */
+size_t plan_ranks_on_cores(const struct plan_inputs *inputs, size_t cores);
+
 const struct gpu *visible_gpu_of(const struct visible_gpus *visible,
 				 const struct gputopo_accel *accel);
 

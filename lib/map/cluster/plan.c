@@ -157,8 +157,7 @@ static int finish(const struct plan_inputs *inputs, struct gputopo_binding *bind
 
 	/* A launcher may bind several ranks to one socket. */
 	if (inputs->bound_by_launcher && cores)
-		on_them = divide_up(binding->launch.ranks * cores,
-				    max_size(inputs->launcher_cores, cores));
+		on_them = plan_ranks_on_cores(inputs, cores);
 	binding->keeps_cpus = inputs->bound_by_launcher;
 	binding->shares_cores |= on_them > 1;
 	binding->threads = cores ? max_size(cores / on_them, 1) : 0;

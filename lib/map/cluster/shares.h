@@ -8,8 +8,8 @@
  * A share is a rank's part of the GPUs. Where the launcher has bound them, only its own is known.
  */
 struct shares {
-	struct vector
-		gpus; /* in the order in which shares take them; a card may come for each tile */
+	/* In the order in which shares take them; a card may come for each tile. */
+	struct vector gpus;
 	size_t count;
 	size_t each; /* GPUs for a share; 0 for an even share */
 	bool by_own_index;

@@ -70,7 +70,7 @@ static void run_nvml_for_mig(struct gputopo_topology *topology)
 	const struct gputopo_accel *accel;
 
 	vector_foreach (accel, &topology->accels)
-		if (accel_is_from(accel, PCI_VENDOR_NVIDIA) && accel->partition >= 0)
+		if (accel_is_mig(accel))
 			run(topology, SOURCE_NVML, sources[SOURCE_NVML].describe);
 }
 

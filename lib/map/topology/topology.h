@@ -176,6 +176,11 @@ struct gputopo_accel *topology_match_accel(const struct gputopo_topology *topolo
 struct link *pci_find_link(const struct gputopo_pci *pci, enum link_type type, pci_address to);
 bool accel_is_from(const struct gputopo_accel *accel, int vendor);
 
+static inline bool accel_is_mig(const struct gputopo_accel *accel)
+{
+	return accel_is_from(accel, PCI_VENDOR_NVIDIA) && accel->partition >= 0;
+}
+
 /* Whether a source has described the NVLinks between NVIDIA's cards, or there can be none. */
 bool topology_knows_nvlinks(const struct gputopo_topology *topology);
 

@@ -8,8 +8,8 @@
 struct gputopo_event {
 	struct gputopo_device *device;
 	void *handle; /* the back end's */
-	struct task
-		*task; /* in its place, for work that a thread does: no stream can wait for that */
+	/* In its place, for work that a thread does: no stream can wait for that. */
+	struct task *task;
 	bool is_wrapped; /* the application may record it again */
 	struct gputopo_event *next; /* for its only holder, who may chain several */
 	uint64_t queue; /* its serial number: the queue may be gone */

@@ -210,7 +210,7 @@ int queue_finish(struct gputopo_queue *queue)
 
 int queue_drain(struct gputopo_queue *queue)
 {
-	int r = queue ? queue_check(queue) : error_set(-EINVAL, "the queue is NULL");
+	int r = queue_check(queue);
 
 	if (r != 0)
 		return r;

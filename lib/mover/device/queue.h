@@ -26,8 +26,8 @@ struct gputopo_queue {
 	_Atomic(struct backlog *) backlog; /* of its work that needs a thread */
 	struct gputopo_queue *proxy; /* the stream for that work */
 	_Atomic(struct attachment *) attachments;
-	struct list
-		entry; /* in its device if the application has it, and else its owner's to use */
+	/* In its device if the application has it, and else its owner's to use. */
+	struct list entry;
 };
 
 static inline struct attachment *queue_attachment(const struct gputopo_queue *queue,

@@ -294,18 +294,17 @@ int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_re
 		r = slab_index_add(&arena->index, slab);
 	if (r != 0)
 		return r;
-	slab->first = spare_take(&arena->spares);
-	block_map_start(&slab->map, slab->first, slab->start, slab->usable);
+	block_map_start(&slab->map, spare_take(&arena->spares), slab->start, slab->usable);
 	list_append(&arena->slabs, &slab->entry);
 	add_to(&arena->held, slab->size);
 	if (!request) {
 		slab->taken = 1;
-		put(arena, buffer_of(slab->first));
+		put(arena, buffer_of(slab->map.first));
 		return 0;
 	}
 	if (!slab->single_use)
-		heap_cut(&arena->heap, slab->first, request->rounded);
-	*buffer = hand_out(arena, slab->first, request->size, stash);
+		heap_cut(&arena->heap, slab->map.first, request->rounded);
+	*buffer = hand_out(arena, slab->map.first, request->size, stash);
 	return 0;
 }
 
@@ -375,15 +374,15 @@ bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const v
 static bool is_in_no_stash(const struct arena *arena, const struct slab *slab)
 {
 	if (slab->single_use)
-		return !is_stashed(buffer_of(slab->first));
-	return slab->first->heap == &arena->heap && block_is_whole_slab(slab->first);
+		return !is_stashed(buffer_of(slab->map.first));
+	return slab->map.first->heap == &arena->heap && block_is_whole_slab(slab->map.first);
 }
 
 static struct slab *detach(struct arena *arena, struct slab *slab)
 {
 	if (!slab->single_use)
-		heap_withdraw(slab->first);
-	list_append(&arena->spares, &slab->first->entry);
+		heap_withdraw(slab->map.first);
+	list_append(&arena->spares, &slab->map.first->entry);
 	end_idleness(arena, slab);
 	list_remove(&slab->entry);
 	slab_index_remove(&arena->index, slab);

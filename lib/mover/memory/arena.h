@@ -61,8 +61,8 @@ void arena_free(struct arena *arena);
 struct block_request {
 	size_t size, rounded;
 	bool strict;
-	struct gputopo_queue
-		*queue; /* whose later work it is for; NULL if it may be used at once */
+	/* Whose later work it is for; NULL if it may be used at once. */
+	struct gputopo_queue *queue;
 };
 
 /* 1 with a block, 0 if none fits. With thorough, it first looks for frees that have completed. */

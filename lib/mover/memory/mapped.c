@@ -6,6 +6,7 @@
 #include "lib/base/pages.h"
 #include "lib/mover/memory/pinned.h"
 #include "lib/mover/memory/placement.h"
+#include "lib/mover/memory/pools.h"
 #include "sysfs-probe/headroom.h"
 
 /* A large block is whole granules, as the drivers' own are, so that it ends in a huge page. */
@@ -23,7 +24,7 @@ static int fill(struct pages *pages, unsigned int flags)
 	if (r < 0 || pages->placement == GPUTOPO_PLACEMENT_NEAR)
 		return r;
 	r = placement_explain(pages);
-	if (flags & GPUTOPO_STRICT || pages->device->environment->settings.strict)
+	if (wants_strict(pages->device, flags))
 		return r;
 	if (r != -ENODATA)
 		fallback_log(pages->device, FALLBACK_FAR);

@@ -18,7 +18,6 @@ struct slab {
 	/* Its arena's. */
 	bool single_use; /* it holds one block, and goes when that is freed */
 	struct block_map map;
-	struct block *first;
 	size_t taken; /* blocks */
 	struct list entry, idle_entry;
 	uint64_t idle_since;

@@ -43,7 +43,8 @@ static int fetch(struct transit *transit)
 	return r;
 }
 
-void fetch_count_use(struct replica *replica)
+/* Of a replica that may have been prefetched. */
+static void count_use(struct replica *replica)
 {
 	bool is_here;
 
@@ -72,7 +73,7 @@ int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, 
 	if (r == 0 && overwrites)
 		replica_write_off(replica);
 	if (r == 0)
-		fetch_count_use(replica);
+		count_use(replica);
 	if (r < 0 || replica->state == REPLICA_VALID ||
 	    (overwrites && !backing_needs_pinning(replica->chunk)))
 		return r;

@@ -11,9 +11,6 @@
 int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, bool overwrites,
 		    struct gputopo_event **blocking_event);
 
-/* Counts the use of a replica that may have been prefetched. */
-void fetch_count_use(struct replica *replica);
-
 /* Puts a stale replica among the guesses that wait. */
 void fetch_later(struct replica *replica, enum priority priority);
 

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Requests with a file at one end or both. */
-#include "lib/mover/transfer/file-copy.h"
-
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/transfer/file-io.h"
 #include "lib/mover/transfer/in-place.h"
@@ -10,6 +8,20 @@
 
 /* A shorter run is one write or two, which need not go side by side. */
 #define ALLOCATE_FROM (4 * MIB)
+
+static struct place place_in_file(uint64_t offset)
+{
+	return (struct place){ .offset = offset, .is_file = true };
+}
+
+/* Legs with a file at one end or both. The others are on any devices, or on the host. */
+struct file_request {
+	struct gputopo_device *device; /* whose threads serve the legs that have none */
+	struct gputopo_file *to, *from; /* one may be NULL */
+	unsigned int flags;
+	size_t count;
+	struct leg *legs; /* which it changes */
+};
 
 static uint64_t end_of(const struct file_request *request, bool of_source)
 {
@@ -62,7 +74,8 @@ static int run_by_device(const struct file_request *request)
 	return r;
 }
 
-int file_request_run(const struct file_request *request)
+/* Starts at once, in no queue's order. When it returns, nothing is in flight. */
+static int file_request_run(const struct file_request *request)
 {
 	const bool is_strict = wants_strict(request->device, request->flags);
 	CLEANUP(file_end_access) struct file_access source = { request->from, is_strict };

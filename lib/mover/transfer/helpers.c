@@ -210,14 +210,14 @@ static int ring_fill(struct ring *ring, struct gputopo_device *from, int node, s
 	int r = pools_new_pages(from, node, size, PINNED_FOR_STAGING, &ring->pages);
 
 	ring->is_pinned = r == 0 && ring->pages.kind == GPUTOPO_KIND_PINNED;
-	if (ring->is_pinned && !pin_alike(from, to) && to->backend->pin &&
-	    BACKEND(to, pin, ring->pages.base, size, PIN_FOR_COPIES, &ring->other_pinning) < 0) {
+	if (!ring->is_pinned || pin_alike(from, to) || !to->backend->pin)
+		return r;
+	if (BACKEND(to, pin, ring->pages.base, size, PIN_FOR_COPIES, &ring->other_pinning) < 0) {
 		fallback_log(to, FALLBACK_PAGEABLE);
 		pools_of(to)->pinned->fallbacks++;
 		ring->is_pinned = false;
 		ring->other_pinning = NULL;
-	} else if (ring->is_pinned && !pin_alike(from, to) && to->backend->pin &&
-		   !ring->other_pinning) {
+	} else if (!ring->other_pinning) {
 		/* CUDA's pinning has no handle, but must be undone too. */
 		ring->other_pinning = ring->pages.base;
 	}

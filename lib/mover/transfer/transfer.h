@@ -26,8 +26,8 @@ struct transfer {
 	const struct leg *legs;
 	size_t count;
 	unsigned int flags;
-	const struct strided
-		*shape; /* if set, the legs are its rows, and only the first is given */
+	/* If set, the legs are its rows, and only the first is given. */
+	const struct strided *shape;
 	const struct detour *detour; /* if both ends are devices */
 };
 
