@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import errno
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +18,7 @@ from ._foreign import Borrowed
 from ._fork import copy_for_children
 from ._library import Handle, lib, make
 from ._queue import LEGACY_STREAM, own_queue
+from ._shaped import Shaped
 from ._transfer import End
 
 
@@ -53,7 +53,7 @@ class Loan(Handle):
             self._device._finish()
 
 
-class DeviceArray(ABC):
+class DeviceArray(Shaped, ABC):
     """Gives DLPack, and CUDA's array interface or on the CPU NumPy's."""
 
     _is_librarys = True
@@ -64,18 +64,6 @@ class DeviceArray(ABC):
     @property
     def device(self) -> Device:
         return self._device
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self._shape) * self._dtype.itemsize
 
     def __repr__(self) -> str:
         return f"<gputopo.{type(self).__name__} {self.shape} of {self.dtype} on {self.device}>"

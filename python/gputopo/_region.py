@@ -24,6 +24,7 @@ from ._copy import PathLike, open_file
 from ._device import Device, DeviceLike, open_device, process
 from ._library import DISCARD, READ, WRITE, Handle, Place, ShapeInfo, c_string, lib, make
 from ._queue import Queue, interruptibly, own_queue, stream_handle, wait_until
+from ._shaped import Shaped
 from ._view import Layout, Lease, View
 
 _MODES = {"r": READ, "rw": READ | WRITE, "w": WRITE | DISCARD}
@@ -87,7 +88,7 @@ class Checkpoint:
         wait_until(self.done)
 
 
-class Region:
+class Region(Shaped):
     """A zeroed array in host memory, which comes to devices in pieces, ahead of its use.
 
     With a tile, any box of it can be acquired, and without one a range of its slowest dimension.
@@ -164,18 +165,6 @@ class Region:
             order = _ORDERS.index(self._order)
             info = ShapeInfo(len(self.shape), order, self.dtype.itemsize, self.shape, self._tile)
             lib.region_set_shape(self._handle, byref(info))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self._shape) * self._dtype.itemsize
 
     def __repr__(self) -> str:
         return f"<gputopo.Region {self.shape} of {self.dtype}>"

@@ -70,6 +70,19 @@ struct box layout_first_box(const struct layout *layout, struct range range)
 	return box;
 }
 
+size_t layout_split(const struct layout *layout, struct range range,
+		    struct box boxes[BOXES_IN_RANGE])
+{
+	size_t count = 0;
+
+	for (; range.length; count++) {
+		boxes[count] = layout_first_box(layout, range);
+		range.offset += box_size(&boxes[count]);
+		range.length -= box_size(&boxes[count]);
+	}
+	return count;
+}
+
 static bool covers(const struct layout *layout, const struct box *box, size_t axis, size_t from)
 {
 	const size_t to = from + min_size(layout->tile[axis], layout->extent[axis] - from);

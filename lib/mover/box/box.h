@@ -8,6 +8,7 @@
 #include "lib/base/util.h"
 
 #define AXES 3
+#define BOXES_IN_RANGE (2 * AXES - 1)
 
 struct range {
 	size_t offset, length;
@@ -60,8 +61,12 @@ static inline struct box layout_whole(const struct layout *layout)
 /* The least box that has the range, and whose bytes follow each other in the plain array. */
 struct box layout_around(const struct layout *layout, struct range range);
 
-/* The largest box that the range begins with. Five make up any range. */
+/* The largest box that the range begins with. */
 struct box layout_first_box(const struct layout *layout, struct range range);
+
+/* The boxes that make up the range, in order. Returns how many. */
+size_t layout_split(const struct layout *layout, struct range range,
+		    struct box boxes[BOXES_IN_RANGE]);
 
 /* The tiles that the box covers all or nearly all of, as one box. False if there are none. */
 bool layout_covered(const struct layout *layout, const struct box *box, struct box *covered);

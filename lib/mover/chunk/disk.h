@@ -20,9 +20,15 @@ static inline struct stored stored_own(const struct gputopo_region *region)
 /* The box with no gaps in new pages, where the disk can reach it directly. It takes a page more. */
 struct area disk_area(const struct stored *stored, const struct box *box, char *pages);
 
-static inline size_t disk_area_size(size_t size)
+/* The whole pages that any of the region's chunks fits in. */
+static inline size_t disk_chunk_size(const struct gputopo_region *region)
 {
-	return round_up(size, page_size()) + page_size();
+	return round_up(min_size(region->chunk_size, region->size), page_size());
+}
+
+static inline size_t disk_area_size(const struct gputopo_region *region)
+{
+	return disk_chunk_size(region) + page_size();
 }
 
 /* The system calls that the box takes. */

@@ -39,7 +39,7 @@ void frames_start(struct prefetcher *prefetcher)
 /* What a frame counts for. All of a region's are alike, so that one can go to any other chunk. */
 static size_t charge_of(const struct chunk *chunk)
 {
-	return round_up(min_size(chunk->region->chunk_size, chunk->region->size), page_size());
+	return disk_chunk_size(chunk->region);
 }
 
 static void enlist(struct frame *frame, bool is_expected)
@@ -349,7 +349,7 @@ static int claim_frame(struct chunk *chunk, size_t steps, struct gputopo_event *
 	frame = calloc(1, sizeof(*frame));
 	if (!frame)
 		return error_no_memory();
-	frame->size = disk_area_size(charge_of(chunk));
+	frame->size = disk_area_size(chunk->region);
 	list_init(&frame->entry);
 	attach(chunk, frame);
 	return 0;

@@ -7,18 +7,13 @@
 #include "lib/mover/chunk/io-task.h"
 #include "sysfs-probe/headroom.h"
 
-static size_t shadow_size(const struct gputopo_region *region)
-{
-	return disk_area_size(min_size(region->chunk_size, region->size));
-}
-
 void shadows_start(struct gputopo_region *region, struct shadows *shadows)
 {
 	const size_t room = headroom_now().bytes / 2 / region->prefetcher->environment->ranks;
 
 	list_init(&shadows->full);
 	list_init(&shadows->spare);
-	shadows->limit = max_size(room / shadow_size(region), 1);
+	shadows->limit = max_size(room / disk_area_size(region), 1);
 	shadows->unsaved = region->chunk_count;
 	region->shadows = shadows;
 	chunk_foreach (chunk, chunks_all(region))
@@ -37,7 +32,7 @@ static int shadow_new(struct gputopo_region *region, struct shadow **shadow)
 {
 	AUTO_FREE struct shadow *made = calloc(1, sizeof(*made));
 	PREFETCHER_UNLOCKED(region->prefetcher);
-	int r = made ? backing_map(region->prefetcher, shadow_size(region), &made->pages) :
+	int r = made ? backing_map(region->prefetcher, disk_area_size(region), &made->pages) :
 		       error_no_memory();
 
 	if (r == 0)
@@ -126,6 +121,6 @@ void shadows_stop(struct gputopo_region *region)
 	{
 		PREFETCHER_UNLOCKED(region->prefetcher);
 
-		free_all(&shadows->spare, shadow_size(region));
+		free_all(&shadows->spare, disk_area_size(region));
 	}
 }

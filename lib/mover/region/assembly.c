@@ -206,20 +206,17 @@ int view_put_back(const struct gputopo_view *view)
 	struct gputopo_region *region = view->region;
 	struct box_copy copy = { region, view->queue, view->area, true,
 				 view->whole.first ? view->image : NULL };
-	struct range left = view->request.range;
+	struct box boxes[BOXES_IN_RANGE] = { view->request.core };
+	size_t count = 1;
 	int r;
 
 	if (!view->is_copy || !view_is_writing(view))
 		return 0;
 	r = view->image ? leases_make_way(view->image->cache, chunks_size(view->whole)) : 0;
-	if (r == 0 && !left.length)
-		return box_copy_run(&copy, &view->request.core);
-	while (r == 0 && left.length) {
-		const struct box box = layout_first_box(&region->layout, left);
-
-		r = box_copy_run(&copy, &box);
-		left = (struct range){ left.offset + box_size(&box), left.length - box_size(&box) };
-	}
+	if (view->request.range.length)
+		count = layout_split(&region->layout, view->request.range, boxes);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = box_copy_run(&copy, &boxes[i]);
 	return r;
 }
 

@@ -9,8 +9,6 @@
 #include "lib/mover/region/view.h"
 #include "lib/mover/transfer/batch.h"
 
-#define BOXES_IN_RANGE 5
-
 int copy_admit(struct gputopo_region *region, const struct box *box, bool writes,
 	       struct gputopo_view *view)
 {
@@ -78,7 +76,7 @@ static int copy_range(struct box_copy *copy, struct range range, const struct gp
 	struct gputopo_queue *queue = copy->queue;
 	struct box boxes[BOXES_IN_RANGE];
 	struct request request;
-	size_t count = 0;
+	size_t count;
 	int r = region_check_unmanaged(copy->region);
 
 	if (r == 0)
@@ -93,11 +91,7 @@ static int copy_range(struct box_copy *copy, struct range range, const struct gp
 	r = resolve(queue, place, range.length, &copy->other.start);
 	if (r != 0)
 		return r;
-	for (; range.length; count++) {
-		boxes[count] = layout_first_box(&copy->region->layout, range);
-		range.offset += box_size(&boxes[count]);
-		range.length -= box_size(&boxes[count]);
-	}
+	count = layout_split(&copy->region->layout, range, boxes);
 	memcpy(copy->other.origin, boxes->from, sizeof(copy->other.origin));
 	return conclude(queue, copy_boxes(copy, boxes, count), event);
 }

@@ -45,7 +45,7 @@ static int restore(struct gputopo_region *region, const struct stored *source)
 	char *pages = NULL;
 	PREFETCHER_LOCKED(region->prefetcher);
 	int r = copy_admit(region, &whole, true, &view);
-	const size_t size = disk_area_size(min_size(region->chunk_size, region->size));
+	const size_t size = disk_area_size(region);
 
 	if (r != 0)
 		return r;

@@ -11,8 +11,7 @@
 /* Without a kernel, the engine beats the driver on a pageable block only with rows this long. */
 #define LONG_ROW (64 * KIB)
 
-/* A copy engine takes about as long for a shorter row, so very many of those are a kernel's work.
- */
+/* A copy engine is no quicker over a shorter row, so very many of those are a kernel's work. */
 #define ENGINE_ROW 256
 #define ENGINE_ROWS 4096
 
@@ -38,6 +37,13 @@ static int measure_side(const struct strided *shape, struct strides *strides, si
 				 "a stride is shorter than a row or plane; give strides in bytes");
 	strides->plane = shape->depth > 1 ? strides->plane : 0;
 	return 0;
+}
+
+static int measure(struct block_copy *copy)
+{
+	int r = measure_side(&copy->shape, &copy->shape.to, &copy->to_extent);
+
+	return r < 0 ? r : measure_side(&copy->shape, &copy->shape.from, &copy->from_extent);
 }
 
 static struct transfer as_transfer(const struct gputopo_queue *queue, const struct block_copy *copy)
@@ -151,10 +157,8 @@ int copy_block(struct gputopo_queue *queue, const struct leg *starts, const stru
 	       unsigned int flags)
 {
 	struct block_copy copy = { *starts, *shape, .flags = flags };
-	int r = measure_side(&copy.shape, &copy.shape.to, &copy.to_extent);
+	int r = measure(&copy);
 
-	if (r == 0)
-		r = measure_side(&copy.shape, &copy.shape.from, &copy.from_extent);
 	return r < 0 ? r : run_anywhere(queue, &copy);
 }
 
@@ -169,9 +173,7 @@ static int resolve_block(const struct gputopo_queue *queue, const struct gputopo
 					block->width,
 					block->rows,
 					block->planes };
-	r = measure_side(&copy->shape, &copy->shape.to, &copy->to_extent);
-	if (r == 0)
-		r = measure_side(&copy->shape, &copy->shape.from, &copy->from_extent);
+	r = measure(copy);
 	if (r == 0)
 		r = place_resolve(queue, to, copy->to_extent, &copy->starts.to);
 	return r != 0 ? r : place_resolve(queue, from, copy->from_extent, &copy->starts.from);
