@@ -247,6 +247,19 @@ def test_what_it_cannot_do_is_refused(device: str) -> None:
     assert torch.equal(small.to(device)(x), whole(x))
 
 
+def test_refused_change_leaves_the_ordinary_tensors_too(device: str, tmp_path: Path) -> None:
+    whole, small = both(nn.Sequential(nn.BatchNorm1d(WIDE), layers()).eval(), device)
+    x = torch.randn(2, WIDE, device=device)
+    other = {name: value + 1 for name, value in whole.state_dict().items()}
+    for attempt in (small.half, lambda: small.to("meta"), lambda: small.load_state_dict(other)):
+        with pytest.raises(RuntimeError, match="for inference"):
+            attempt()
+        assert torch.equal(small(x), whole(x))
+    torch.save(small, tmp_path / "pickle")
+    ordinary = torch.load(tmp_path / "pickle", weights_only=False)
+    assert torch.equal(ordinary.double()(x.double()), whole.double()(x.double()))
+
+
 def test_device_memory_stays_within_the_budget(gpu: str) -> None:
     model, x = layers(24, 4096), torch.randn(2, 4096, device=gpu)
     offload(layers(), "32MiB", gpu)(x[:, :WIDE])

@@ -22,6 +22,7 @@ from .._arguments import GIB, MIB, SizeLike, size, size_text
 from .._device import DeviceLike, process
 from .._library import DISCARD, WRITE, Handle, lib, make
 from ._format import Entry
+from ._guard import guard
 from ._items import Item, check_item, find_stored, list_items
 from ._load import read_shards
 from ._move import copy_all
@@ -177,6 +178,7 @@ def offload(
             item.put(copy)
     if paged:
         pager.start(_typical_size(paged))
+        guard(model)
     return model
 
 
