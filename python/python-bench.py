@@ -108,10 +108,10 @@ def are_equal(expected: dict[str, torch.Tensor], actual: dict[str, torch.Tensor]
     )
 
 
-def by_safetensors(path: Path, device: torch.device) -> Any:
+def by_safetensors(path: Path, device: torch.device, backend: str) -> Any:
     from safetensors.torch import load_file
 
-    return load_file(path, str(device))
+    return load_file(path, str(device), backend=backend)
 
 
 def by_instanttensor(path: Path, device: torch.device, backend: str, **options: int) -> Any:
@@ -124,16 +124,18 @@ def by_instanttensor(path: Path, device: torch.device, backend: str, **options: 
 def by_fastsafetensors(path: Path, device: torch.device) -> Any:
     from fastsafetensors import fastsafe_open
 
-    with fastsafe_open(str(path), device=str(device), nogds=True) as file:
+    # It gives each block to one thread, and by default the whole file is one block.
+    options = {"nogds": True, "max_copy_block_size": path.stat().st_size // CPUS + 1}
+    with fastsafe_open(str(path), device=str(device), **options) as file:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
-def by_runai(path: Path, device: torch.device) -> Any:
+def by_runai(path: Path, device: torch.device, is_direct: bool) -> Any:
     from runai_model_streamer import SafetensorsStreamer
 
     with SafetensorsStreamer() as streamer:
-        streamer.stream_file(str(path))
-        return {name: tensor.to(device, copy=True) for name, tensor in streamer.get_tensors()}
+        streamer.stream_file(str(path), device=str(device) if is_direct else "cpu", owned=is_direct)
+        return {name: t.to(device, copy=not is_direct) for name, t in streamer.get_tensors()}
 
 
 def layer_weights(bench: Bench, nbytes: int) -> dict[str, torch.Tensor]:
@@ -151,6 +153,13 @@ def load(bench: Bench) -> None:
     gputopo.torch.save_file(tensors, path)
     nbytes, device = path.stat().st_size, bench.device
 
+    def check(loaded: dict[str, torch.Tensor]) -> bool:
+        is_right = are_equal(tensors, loaded)
+        # The next turn may get the same memory.
+        for tensor in loaded.values():
+            tensor.zero_()
+        return is_right
+
     def evict() -> None:
         bench.settle()
         with path.open("rb") as file:
@@ -158,11 +167,13 @@ def load(bench: Bench) -> None:
 
     works: dict[str, Work] = {
         OURS: partial(gputopo.torch.load_file, path, device),
-        "safetensors": partial(by_safetensors, path, device),
-        "Run:ai streamer": partial(by_runai, path, device),
+        "safetensors, mmap": partial(by_safetensors, path, device, "mmap"),
+        "safetensors, pread": partial(by_safetensors, path, device, "pread"),
+        "Run:ai streamer, to the device": partial(by_runai, path, device, True),
+        "Run:ai streamer, through the host": partial(by_runai, path, device, False),
         "fastsafetensors": partial(by_fastsafetensors, path, device),
     }
-    instant, check = partial(by_instanttensor, path, device), partial(are_equal, tensors)
+    instant = partial(by_instanttensor, path, device)
     buffered = {
         "InstantTensor, URING_BUFFERED": partial(instant, "URING_BUFFERED"),
         "InstantTensor, MMAP": partial(instant, "MMAP"),
