@@ -359,10 +359,12 @@ static bool choose_range(struct player *player, struct gputopo_box *range)
 	const size_t at =
 		box_within(shape, &near, NULL).place.offset + below(player, shape->element_size);
 
+	if (box_span(shape, &player->part, &part) != size)
+		return false;
 	*range = (struct gputopo_box){
 		{ at }, { 1 + below(player, min_size(end - at, BOX_MAX >> below(player, 10))) }
 	};
-	return box_span(shape, &player->part, &part) == size;
+	return true;
 }
 
 static void range_view(struct player *player)
