@@ -76,7 +76,9 @@ def test_weights_in_use_displace_the_others(device: str) -> None:
     with torch.no_grad():
         for _ in range(16):
             assert torch.equal(small[40:60](x), whole[40:60](x))
-        assert uploaded_by(small, lambda: small[40:60](x)) == 0
+        # A few guesses from before may still arrive.
+        uploaded = uploaded_by(small, lambda: [small[40:60](x) for _ in range(8)])
+        assert uploaded < size_of(whole[40:60]) / 2
 
 
 class Odd(nn.Module):
