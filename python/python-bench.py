@@ -184,7 +184,7 @@ def load(bench: Bench) -> None:
             pass
     bench.race("load from the page cache", nbytes, works | buffered, check, bench.settle)
     works["InstantTensor, URING"] = partial(instant, "URING")
-    bench.race("load from the disk", nbytes, works, check, evict, 0, max(bench.rounds // 2, 1))
+    bench.race("load from the disk", nbytes, works, check, evict, 0, min(bench.rounds, 3))
 
 
 def link(bench: Bench) -> None:
@@ -383,7 +383,9 @@ def main() -> None:
         parser.error(f"the cases are {', '.join(CASES)}, and the numbers must be positive")
     print("Medians. The last column is each time over gputopo's.")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
-        bench = Bench(torch.device(options.device), options.scale, options.rounds, Path(folder))
+        # Some peers take only a device that has its index.
+        device = torch.empty(0, device=options.device).device
+        bench = Bench(device, options.scale, options.rounds, Path(folder))
         for name in options.cases or CASES:
             CASES[name](bench)
             bench.settle()
