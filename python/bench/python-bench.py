@@ -6,7 +6,9 @@ from __future__ import annotations
 
 import argparse
 import copy
+import ctypes
 import gc
+import mmap
 import os
 import statistics
 import sys
@@ -148,6 +150,16 @@ def layer_weights(bench: Bench, nbytes: int) -> dict[str, torch.Tensor]:
     }
 
 
+def leaves_cache(path: Path) -> bool:
+    """Drops a file from the page cache. Pages that are mapped stay, and so does all of tmpfs."""
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    mapped = np.memmap(path, mode="r")
+    pages = np.ones(-(-len(mapped) // mmap.PAGESIZE), np.uint8)
+    ctypes.CDLL(None).mincore(mapped.ctypes, ctypes.c_size_t(len(mapped)), pages.ctypes)
+    return bool((pages & 1).mean() < 0.01)
+
+
 def load(bench: Bench) -> None:
     tensors, path = layer_weights(bench, 7 * GIB), bench.folder / "model.safetensors"
     gputopo.torch.save_file(tensors, path)
@@ -162,8 +174,8 @@ def load(bench: Bench) -> None:
 
     def evict() -> None:
         bench.settle()
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if not leaves_cache(path):
+            sys.exit("a peer has left the file mapped, so the next load would not be from the disk")
 
     works: dict[str, Work] = {
         OURS: partial(gputopo.torch.load_file, path, device),
@@ -179,12 +191,17 @@ def load(bench: Bench) -> None:
         "InstantTensor, MMAP": partial(instant, "MMAP"),
         f"InstantTensor, MMAP on {CPUS} threads": partial(instant, "MMAP", concurrency=CPUS),
     }
+    direct: dict[str, Work] = {"InstantTensor, URING": partial(instant, "URING")}
+    # First, since InstantTensor's MMAP leaves the file mapped.
+    if leaves_cache(path):
+        rounds = min(bench.rounds, 2)
+        bench.race("load from the disk", nbytes, works | direct, check, evict, 0, rounds)
+    else:
+        print("no load from the disk: the file stays in memory; set TMPDIR to a folder on a disk")
     with path.open("rb", 0) as file:
         while file.read(16 * MIB):
             pass
     bench.race("load from the page cache", nbytes, works | buffered, check, bench.settle)
-    works["InstantTensor, URING"] = partial(instant, "URING")
-    bench.race("load from the disk", nbytes, works, check, evict, 0, min(bench.rounds, 3))
 
 
 def link(bench: Bench) -> None:
