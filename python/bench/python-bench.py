@@ -194,7 +194,8 @@ def load(bench: Bench) -> None:
     direct: dict[str, Work] = {"InstantTensor, URING": partial(instant, "URING")}
     # First, since InstantTensor's MMAP leaves the file mapped.
     if leaves_cache(path):
-        rounds = min(bench.rounds, 2)
+        # The median of three leaves out the first turn, in which a peer is imported.
+        rounds = min(bench.rounds, 3)
         bench.race("load from the disk", nbytes, works | direct, check, evict, 0, rounds)
     else:
         print("no load from the disk: the file stays in memory; set TMPDIR to a folder on a disk")
