@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+#include <sys/mman.h>
+
+#include "lib/base/pages.h"
 #include "tests/conformance/suites.h"
 
 #define SIZE (4 * MIB)
@@ -50,6 +53,30 @@ START_TEST(pieces_arrive_at_any_alignment)
 	check_alignments(from, to);
 	fill(pageable, 0, SIZE, 3);
 	check_alignments(pageable, pageable + SIZE);
+	allow_fallback();
+}
+
+/* Enough for the pages of later pieces to be made ahead of the copy. */
+START_TEST(pieces_into_new_memory_touch_nothing_between_them)
+{
+	struct gputopo_piece pieces[12];
+	const size_t size = SIZE - 7, step = SIZE + 3 * MIB / 2, room = ARRAY_SIZE(pieces) * step;
+	char *fresh = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	ck_assert_ptr_ne(fresh, MAP_FAILED);
+	madvise(fresh, room, MADV_NOHUGEPAGE);
+	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
+		pieces[i] = (struct gputopo_piece){ gputopo_place_at(fresh + i * step + 3),
+						    gputopo_place_in(buffer, 0), size };
+	OK(gputopo_upload(rig.queue, buffer, 0, from, SIZE, 0, NULL));
+	OK(gputopo_copy_pieces(rig.queue, pieces, ARRAY_SIZE(pieces), 0, NULL));
+	OK(gputopo_queue_finish(rig.queue));
+	for (size_t at = 0; at < room; at += step)
+		ck_assert(matches(fresh + at + 3, 0, size, 1));
+	for (size_t at = 0; at < room; at += page_size())
+		if (at % step >= SIZE && page_is_resident(fresh + at))
+			ck_abort_msg("it made the page at %zu", at);
+	munmap(fresh, room);
 	allow_fallback();
 }
 
@@ -120,6 +147,7 @@ START_TEST(bad_batches_are_refused_before_anything_moves)
 Suite *batch_suite(void)
 {
 	return SUITE("batch", set_up, pieces_arrive_at_any_alignment,
+		     pieces_into_new_memory_touch_nothing_between_them,
 		     very_many_pieces_keep_their_place_in_the_queue,
 		     a_halo_is_exchanged_inside_one_buffer_without_blocking,
 		     bad_batches_are_refused_before_anything_moves);

@@ -8,6 +8,8 @@
 #define POPULATE_FROM (128 * KIB)
 /* Further than all the pieces that are being moved at one time. */
 #define POPULATE_AHEAD (32 * MIB)
+/* With more in that stretch, most are too short for a huge page. */
+#define LEGS_AHEAD_MAX 64
 /* A command takes as long as this many bytes, so several smaller ones go by one kernel. */
 #define COMMAND_FROM (64 * KIB)
 #define TABLE_FROM_SEGMENTS 4
@@ -23,23 +25,40 @@ static void populate_if_absent(char *start, size_t size)
 		pages_populate(start, size);
 }
 
+/* The huge pages that begin in the destinations of so many bytes, POPULATE_AHEAD further on. */
+static void populate_ahead(const struct transfer *transfer, struct cursor cursor, size_t size)
+{
+	const size_t huge = huge_page_size(), end = POPULATE_AHEAD + size;
+	size_t passed = 0;
+
+	for (size_t legs = 0; passed < end && cursor.leg < transfer->count && legs < LEGS_AHEAD_MAX;
+	     legs++) {
+		const struct leg leg = transfer_next(transfer, &cursor, SIZE_MAX);
+		char *to = place_address(&leg.to);
+		size_t at = POPULATE_AHEAD - min_size(passed, POPULATE_AHEAD);
+
+		for (at += -((uintptr_t)to + at) % huge;
+		     passed + at < end && range_fits(at, huge, leg.size); at += huge)
+			populate_if_absent(to + at, huge);
+		passed += leg.size;
+	}
+}
+
 /*
  * A fault for each new page would take several times as long as the copy. Threads whose pieces
  * share a new huge page would each clear one, so the piece in which one begins makes a later one.
  */
 static char *prepare_to_write(const struct transfer *transfer, struct cursor cursor, size_t size)
 {
-	const struct leg rest = transfer_next(transfer, &cursor, SIZE_MAX);
-	char *to = place_address(&rest.to);
-	size_t huge;
+	const struct cursor start = cursor;
+	const struct leg segment = transfer_next(transfer, &cursor, size);
+	char *to = place_address(&segment.to);
 
 	if (size < POPULATE_FROM)
 		return to;
 	populate_if_absent(to, size);
-	huge = huge_page_size();
-	for (size_t at = -(uintptr_t)to % huge; at < size && huge <= POPULATE_AHEAD; at += huge)
-		if (range_fits(at + POPULATE_AHEAD, huge, rest.size))
-			populate_if_absent(to + at + POPULATE_AHEAD, huge);
+	if (huge_page_size() <= POPULATE_AHEAD)
+		populate_ahead(transfer, start, size);
 	return to;
 }
 
