@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -123,21 +124,25 @@ def by_instanttensor(path: Path, device: torch.device, backend: str, **options: 
         return dict(file.tensors())
 
 
-def by_fastsafetensors(path: Path, device: torch.device) -> Any:
+def by_fastsafetensors(path: Path, device: torch.device, is_direct: bool) -> Any:
     from fastsafetensors import fastsafe_open
 
     # It gives each block to one thread, and by default the whole file is one block.
     options = {"nogds": True, "max_copy_block_size": path.stat().st_size // CPUS + 1}
-    with fastsafe_open(str(path), device=str(device), **options) as file:
+    settings = patch.dict(os.environ, FASTSAFETENSORS_ODIRECT=str(int(is_direct)))
+    with settings, fastsafe_open(str(path), device=str(device), **options) as file:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
-def by_runai(path: Path, device: torch.device, is_direct: bool) -> Any:
+def by_runai(path: Path, device: torch.device, strategy: str, via_host: bool) -> Any:
     from runai_model_streamer import SafetensorsStreamer
 
-    with SafetensorsStreamer() as streamer:
-        streamer.stream_file(str(path), device=str(device) if is_direct else "cpu", owned=is_direct)
-        return {name: t.to(device, copy=not is_direct) for name, t in streamer.get_tensors()}
+    settings = patch.dict(os.environ, RUNAI_STREAMER_FS_STRATEGY=strategy)
+    with settings, SafetensorsStreamer() as streamer:
+        streamer.stream_file(
+            str(path), device="cpu" if via_host else str(device), owned=not via_host
+        )
+        return {name: t.to(device, copy=via_host) for name, t in streamer.get_tensors()}
 
 
 def layer_weights(bench: Bench, nbytes: int) -> dict[str, torch.Tensor]:
@@ -181,17 +186,29 @@ def load(bench: Bench) -> None:
         OURS: partial(gputopo.torch.load_file, path, device),
         "safetensors, mmap": partial(by_safetensors, path, device, "mmap"),
         "safetensors, pread": partial(by_safetensors, path, device, "pread"),
-        "Run:ai streamer, to the device": partial(by_runai, path, device, True),
-        "Run:ai streamer, through the host": partial(by_runai, path, device, False),
-        "fastsafetensors": partial(by_fastsafetensors, path, device),
     }
+
+    def runai(strategy: str) -> dict[str, Work]:
+        return {
+            f"Run:ai, {strategy}, {way}": partial(by_runai, path, device, strategy, via_host)
+            for way, via_host in (("to the device", False), ("through the host", True))
+        }
+
+    # By default these three read around the page cache.
     instant = partial(by_instanttensor, path, device)
-    buffered = {
+    buffered: dict[str, Work] = {
+        **runai("io_uring_buffered"),
+        **runai("sync_buffered"),
+        "fastsafetensors, buffered": partial(by_fastsafetensors, path, device, False),
         "InstantTensor, URING_BUFFERED": partial(instant, "URING_BUFFERED"),
         "InstantTensor, MMAP": partial(instant, "MMAP"),
         f"InstantTensor, MMAP on {CPUS} threads": partial(instant, "MMAP", concurrency=CPUS),
     }
-    direct: dict[str, Work] = {"InstantTensor, URING": partial(instant, "URING")}
+    direct: dict[str, Work] = {
+        **runai("io_uring_direct"),
+        "fastsafetensors, direct": partial(by_fastsafetensors, path, device, True),
+        "InstantTensor, URING": partial(instant, "URING"),
+    }
     # First, since InstantTensor's MMAP leaves the file mapped.
     if leaves_cache(path):
         # The median of three leaves out the first turn, in which a peer is imported.
