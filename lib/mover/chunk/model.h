@@ -128,6 +128,7 @@ struct region_manager {
 	const struct gputopo_device *last_side;
 	uint64_t accesses_by_last_side; /* in a row */
 	size_t views_held, views_at_once;
+	size_t hits; /* the acquires in a row that found their data on their device */
 
 	struct history *histories[HISTORIES_MAX]; /* by thread_number() */
 	uint64_t last_thread, threaded_until;

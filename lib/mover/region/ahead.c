@@ -349,6 +349,7 @@ void manager_review(struct region_manager *manager)
 
 	if (!manager->order)
 		return;
+	manager->hits = 0;
 	predictor_reconsider(manager->order);
 	threads_reconsider(manager);
 	device_foreach (device, manager->environment) {

@@ -102,6 +102,30 @@ static bool is_read(struct chunk *chunk, const void *request)
 	return !request_overwrites(request, chunk);
 }
 
+/* Returns whether the view needs no data moved, and owes that to no prefetch. */
+static bool is_hit(const struct gputopo_view *view)
+{
+	if (!view->mapping || view->is_copy || view->region->sequence_scheduler)
+		return false;
+	view_foreach (chunk, view) {
+		const struct replica *replica = mapping_replica(view->mapping, chunk);
+
+		if (replica->state != REPLICA_VALID || replica->is_prefetched)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Predicting takes longer than the rest of an acquire. So it pauses once the predictor remembers
+ * nothing but hits, and the next miss resumes it.
+ */
+static bool is_predicted(const struct gputopo_view *view)
+{
+	return !(view->request.flags & VIEW_UNSEEN) &&
+	       view->region->manager->hits <= REPEATS_HISTORY;
+}
+
 static int demand_all(struct gputopo_view *view)
 {
 	int r = 0;
@@ -297,12 +321,13 @@ static int acquire(struct gputopo_view *view)
 	r = view_choose_place(view, chunks_touched(region, &view->request.box));
 	if (r < 0)
 		return r;
+	region->manager->hits = is_hit(view) ? region->manager->hits + 1 : 0;
 	/* Held first, since every wait lets go of the lock. */
 	count(view, true);
 	r = bring(view);
 	if (r < 0)
 		count(view, false);
-	else if (!(view->request.flags & VIEW_UNSEEN))
+	else if (is_predicted(view))
 		learn_from(view);
 	return r;
 }
@@ -371,7 +396,7 @@ static int end(struct gputopo_view *view, bool retires)
 	count(view, false);
 	if (retires)
 		retired_add(view, of_queue);
-	if (!(view->request.flags & VIEW_UNSEEN))
+	if (is_predicted(view))
 		ahead_look(view->region->manager, view_device(view), true);
 	return 0;
 }
