@@ -12,7 +12,7 @@
 #include "lib/mover/commit/commit.h"
 #include "lib/mover/memory/host.h"
 #include "lib/mover/memory/pools.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/group.h"
 #include "lib/mover/region/region.h"
 #include "lib/mover/transfer/executor.h"

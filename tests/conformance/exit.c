@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What is in the files after a process has ended normally. Each test's program runs in a child. */
-#include "lib/mover/region/exit.h"
+#include "lib/mover/region/save.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "lib/mover/chunk/snapshots.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "tests/conformance/suites.h"
 #include "tests/support/file-faults.h"
 #include "tests/support/matrices.h"

@@ -69,14 +69,9 @@ int fence_passed(struct gputopo_event *event, struct gputopo_event **blocking_ev
 	return -EAGAIN;
 }
 
-int fences_passed(const struct fences *fences, const struct box *box,
-		  struct gputopo_event **blocking_event)
-{
-	return fences_can_precede(fences, box, NULL, blocking_event);
-}
-
-int fences_can_precede(const struct fences *fences, const struct box *box,
-		       const struct gputopo_queue *queue, struct gputopo_event **blocking_event)
+static int fences_can_precede(const struct fences *fences, const struct box *box,
+			      const struct gputopo_queue *queue,
+			      struct gputopo_event **blocking_event)
 {
 	int r = 0;
 
@@ -87,7 +82,25 @@ int fences_can_precede(const struct fences *fences, const struct box *box,
 	return r;
 }
 
-int fences_precede(const struct fences *fences, const struct box *box, struct gputopo_queue *queue)
+int fences_passed(const struct fences *fences, const struct box *box,
+		  struct gputopo_event **blocking_event)
+{
+	return fences_can_precede(fences, box, NULL, blocking_event);
+}
+
+int uses_can_precede(const struct uses *uses, const struct gputopo_queue *queue,
+		     const struct box *box, const struct box *written,
+		     struct gputopo_event **blocking_event)
+{
+	int r = fences_can_precede(&uses->writes, box, queue, blocking_event);
+
+	return r == 0 && written ?
+		       fences_can_precede(&uses->reads, written, queue, blocking_event) :
+		       r;
+}
+
+static int fences_precede(const struct fences *fences, const struct box *box,
+			  struct gputopo_queue *queue)
 {
 	int r = 0;
 
@@ -97,10 +110,24 @@ int fences_precede(const struct fences *fences, const struct box *box, struct gp
 	return r;
 }
 
+int uses_precede(const struct uses *uses, struct gputopo_queue *queue, const struct box *box,
+		 const struct box *written)
+{
+	int r = fences_precede(&uses->writes, box, queue);
+
+	return r == 0 && written ? fences_precede(&uses->reads, written, queue) : r;
+}
+
 void fences_clear(struct fences *fences)
 {
 	for (size_t i = 0; i < fences->count; i++)
 		event_drop(&fences->all[i].event);
 	free(fences->all);
 	*fences = (struct fences){ 0 };
+}
+
+void uses_clear(struct uses *uses)
+{
+	fences_clear(&uses->reads);
+	fences_clear(&uses->writes);
 }

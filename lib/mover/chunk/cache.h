@@ -73,3 +73,12 @@ static inline bool cache_knows_next_use(const struct cache_entry *entry)
 {
 	return entry->next_use_noted_at == entry->cache->manager->clock;
 }
+
+/* Chooses the entry that gives way: the least recently used, or on a loop the one needed last. */
+
+/*
+ * Gives an entry that is at rest and clean, or -ENOSPC if the claim can have none. A dirty entry
+ * has its write-back started. Entries that are not ready are passed over for the rest of the round.
+ */
+int cache_choose_victim(struct cache *cache, struct claim claim, struct cache_entry **victim,
+			struct gputopo_event **blocking_event);

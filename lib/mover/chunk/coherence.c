@@ -4,35 +4,35 @@
 #include "lib/map/topology/route.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/host-pages.h"
+#include "lib/mover/chunk/migration.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/snapshots.h"
-#include "lib/mover/chunk/transit.h"
 #include "lib/mover/transfer/peers.h"
 
 static int is_complete(const struct replica *replica, struct gputopo_event **blocking_event)
 {
 	int r = fence_passed(replica->arrival, blocking_event);
 
-	return r < 0 ? r : fences_passed(&replica->writes, &replica->chunk->box, blocking_event);
+	return r < 0 ? r :
+		       fences_passed(&replica->uses.writes, &replica->chunk->box, blocking_event);
 }
 
 int replica_at_rest(const struct replica *replica, struct gputopo_event **blocking_event)
 {
+	const struct box *box = &replica->chunk->box;
 	int r = chunk_not_busy(replica->chunk, blocking_event);
 
 	if (r == 0)
-		r = is_complete(replica, blocking_event);
-	return r < 0 ? r : fences_passed(&replica->reads, &replica->chunk->box, blocking_event);
+		r = fence_passed(replica->arrival, blocking_event);
+	return r < 0 ? r : uses_can_precede(&replica->uses, NULL, box, box, blocking_event);
 }
 
 int chunk_ready_for_host_write(const struct chunk *chunk, const struct box *box,
 			       struct gputopo_event **blocking_event)
 {
-	int r = fences_passed(&chunk->host_writes, box, blocking_event);
+	int r = chunk_not_busy(chunk, blocking_event);
 
-	if (r == 0)
-		r = chunk_not_busy(chunk, blocking_event);
-	return r < 0 ? r : fences_passed(&chunk->host_reads, box, blocking_event);
+	return r < 0 ? r : uses_can_precede(&chunk->host_uses, NULL, box, box, blocking_event);
 }
 
 bool replica_is_dirty(const struct replica *replica)
@@ -108,7 +108,7 @@ int replica_find_source(struct replica *replica, bool is_prefetch, struct replic
 	if (*peer)
 		return is_complete(*peer, blocking_event);
 	r = host_page_load(chunk, is_prefetch, blocking_event);
-	return r < 0 ? r : fences_passed(&chunk->host_writes, &chunk->box, blocking_event);
+	return r < 0 ? r : fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 }
 
 int replica_pack_source(struct replica *replica, size_t steps,
@@ -136,7 +136,7 @@ int chunk_save(struct chunk *chunk, bool is_prefetch, struct gputopo_event **blo
 	if (r == 0)
 		r = host_page_make(chunk, is_prefetch, blocking_event);
 	if (r == 0)
-		r = transit_start(&(struct transit){ TRANSIT_SAVE, replica });
+		r = migration_start(&(struct migration){ MIGRATE_SAVE, replica });
 	return r < 0 ? r : chunk_not_busy(chunk, blocking_event);
 }
 
@@ -158,27 +158,4 @@ int chunk_preserve(struct chunk *chunk, bool on_host, struct gputopo_event **blo
 	return on_host || region_is_paged(chunk->region) ?
 		       snapshot_set_aside(chunk, blocking_event) :
 		       0;
-}
-
-int replica_can_precede(const struct replica *replica, const struct gputopo_queue *queue,
-			const struct box *box, const struct box *written,
-			struct gputopo_event **blocking_event)
-{
-	int r = fences_can_precede(&replica->writes, box, queue, blocking_event);
-
-	if (r == 0 && written)
-		r = fences_can_precede(&replica->reads, written, queue, blocking_event);
-	return r == 0 && written ? chunk_not_busy(replica->chunk, blocking_event) : r;
-}
-
-int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
-		    const struct box *box, const struct box *written)
-{
-	int r = event_poll(replica->arrival);
-
-	if (r == 0)
-		r = queue_wait(queue, replica->arrival);
-	if (r >= 0)
-		r = fences_precede(&replica->writes, box, queue);
-	return r == 0 && written ? fences_precede(&replica->reads, written, queue) : r;
 }

@@ -8,18 +8,6 @@
 int replica_find_source(struct replica *replica, bool is_prefetch, struct replica **peer,
 			struct gputopo_event **blocking_event);
 
-/*
- * Whether the queue's stream can wait by itself for all that a use of the box must follow. The box
- * that it writes may be NULL.
- */
-int replica_can_precede(const struct replica *replica, const struct gputopo_queue *queue,
-			const struct box *box, const struct box *written,
-			struct gputopo_event **blocking_event);
-
-/* Then this orders its later work after that. */
-int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
-		    const struct box *box, const struct box *written);
-
 /* Packs the chunk if the device is about to fetch it for reading, and that is likely to pay. */
 int replica_pack_source(struct replica *replica, size_t steps,
 			struct gputopo_event **blocking_event);

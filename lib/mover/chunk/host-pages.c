@@ -4,9 +4,9 @@
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
 #include "lib/mover/chunk/backing.h"
-#include "lib/mover/chunk/dirty.h"
+#include "lib/mover/chunk/cache.h"
+#include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/disk.h"
-#include "lib/mover/chunk/eviction.h"
 #include "lib/mover/chunk/packed.h"
 #include "sysfs-probe/headroom.h"
 
@@ -99,8 +99,7 @@ static struct host_page *detach(struct chunk *chunk)
 	chunk->host_page = NULL;
 	chunk->host = NULL;
 	chunk->is_loaded = false;
-	fences_clear(&chunk->host_reads);
-	fences_clear(&chunk->host_writes);
+	uses_clear(&chunk->host_uses);
 	return host_page;
 }
 
@@ -184,7 +183,7 @@ static int prepare_eviction(struct cache_entry *entry, bool is_prefetch,
 	r = host_page_write_back(chunk, is_prefetch, blocking_event);
 	if (r == 0)
 		r = chunk_ready_for_host_read(chunk, blocking_event);
-	return r < 0 ? r : fences_passed(&chunk->host_reads, &chunk->box, blocking_event);
+	return r < 0 ? r : fences_passed(&chunk->host_uses.reads, &chunk->box, blocking_event);
 }
 
 /* A device that has the chunk is likely to keep it for the next time around. */
@@ -233,7 +232,7 @@ static int make_room(struct gputopo_group *group, size_t bytes, struct chunk *he
 		int r = -ENOSPC;
 
 		if (urgent || range_fits(host->held_bytes, bytes, most))
-			r = eviction_choose(host, claim, &victim, blocking_event);
+			r = cache_choose_victim(host, claim, &victim, blocking_event);
 		/* A prefetch can be tried again, once what is needed sooner has been used. */
 		if (r == -ENOSPC && steps && range_fits(host->held_bytes, bytes, most))
 			return -EAGAIN;
@@ -419,4 +418,72 @@ int host_page_pack(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 			return 0;
 	}
 	return r < 0 ? r : chunk_start_packing(chunk, steps, false, blocking_event);
+}
+
+/* Enough to keep a disk busy, and to cover its pauses. */
+#define WINDOW (256 * MIB)
+#define CHUNKS_AHEAD 8
+
+static bool needs_host_page(const struct access *access, const struct chunk *chunk)
+{
+	struct replica *replica = chunk_replica(chunk, access->device);
+
+	return !chunk->host_is_stale && !access_overwrites(access, chunk) &&
+	       !(replica &&
+		 (replica->state == REPLICA_VALID || replica_smallest(replica)->is_packed));
+}
+
+void read_ahead(struct region_manager *manager, const struct predictor *predictor)
+{
+	const struct chunk *last = NULL;
+	struct access access;
+	size_t bytes = 0;
+
+	manager->read_ahead_by = predictor;
+	for (size_t steps = 1;
+	     steps <= PREFETCH_DISTANCE_MAX && predictor_ahead(predictor, steps, &access);
+	     steps++) {
+		const struct gputopo_region *region = access.region;
+		const struct chunks chunks = access_chunks(&access);
+		size_t half, window;
+
+		if (!chunks.first || !region->file || region->mode == GPUTOPO_PREFETCH_MODE_OFF)
+			continue;
+		half = region->group->host.budget / 2;
+		window = min_size(WINDOW, half / max_size(manager->active_threads, 1));
+		chunk_foreach (chunk, chunks) {
+			AUTO_EVENT struct gputopo_event *event = NULL;
+			int r;
+
+			if (chunk == last || !needs_host_page(&access, chunk))
+				continue;
+			last = chunk;
+			if (bytes && !range_fits(bytes, chunk->size, window) &&
+			    (steps > 2 || !range_fits(bytes, chunk->size, half)))
+				return;
+			bytes += chunk->size;
+			r = host_page_load(chunk, steps, &event);
+			manager_log_failed_prefetch(manager, r);
+			if (r == -EAGAIN && !chunk->host_page)
+				return;
+		}
+	}
+}
+
+void read_ahead_in(struct chunks chunks, struct chunk *chunk,
+		   bool (*is_wanted)(struct chunk *chunk, const void *data), const void *data)
+{
+	const struct gputopo_region *region = chunk->region;
+
+	if (!region->file || region->mode == GPUTOPO_PREFETCH_MODE_OFF)
+		return;
+	for (size_t steps = 1; steps <= CHUNKS_AHEAD && (chunk = chunks_next(chunks, chunk));
+	     steps++) {
+		AUTO_EVENT struct gputopo_event *event = NULL;
+
+		if (!chunk->host_is_stale && !chunk->packed && !chunk_valid_replica(chunk) &&
+		    is_wanted(chunk, data))
+			manager_log_failed_prefetch(region->manager,
+						    host_page_load(chunk, steps, &event));
+	}
 }

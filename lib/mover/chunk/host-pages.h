@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/mover/chunk/cache.h"
+#include "lib/mover/chunk/model.h"
 
 extern const struct cache_ops host_page_ops;
 
@@ -41,3 +42,11 @@ int host_pages_make_room(struct gputopo_group *group, size_t bytes,
 /* Takes away any host page of a chunk that is at rest. Retired views keep its memory. */
 void host_page_discard(struct chunk *chunk);
 void host_page_end_retired_view(struct chunk *chunk);
+
+/* The caller holds the lock. Starts to read from their files the chunks that the predictor expects.
+ */
+void read_ahead(struct region_manager *manager, const struct predictor *predictor);
+
+/* The same for the next few of a set, while one of them is waited for. The function may say no. */
+void read_ahead_in(struct chunks chunks, struct chunk *chunk,
+		   bool (*is_wanted)(struct chunk *chunk, const void *data), const void *data);

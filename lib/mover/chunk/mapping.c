@@ -6,7 +6,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/mover/chunk/chunk-set.h"
-#include "lib/mover/chunk/dirty.h"
+#include "lib/mover/chunk/disk.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
@@ -191,8 +191,7 @@ void mappings_empty(struct gputopo_region *region)
 		chunk_discard_packed(chunk);
 		host_page_discard(chunk);
 		dirty_clear(chunk);
-		fences_clear(&chunk->host_reads);
-		fences_clear(&chunk->host_writes);
+		uses_clear(&chunk->host_uses);
 	}
 }
 

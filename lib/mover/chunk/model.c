@@ -119,7 +119,7 @@ int chunk_ready_for_host_read(const struct chunk *chunk, struct gputopo_event **
 {
 	int r = chunk_not_busy(chunk, blocking_event);
 
-	return r < 0 ? r : fences_passed(&chunk->host_writes, &chunk->box, blocking_event);
+	return r < 0 ? r : fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 }
 
 void chunk_end_busy(struct chunk *chunk)
@@ -163,6 +163,16 @@ struct area replica_area(const struct replica *replica, const struct gputopo_dev
 	return area_packed((struct place){ is_host_memory ? NULL : device, replica->span.address, 0,
 					   replica->buffer ? 0 : replica->span.size },
 			   &replica->chunk->box);
+}
+
+int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
+		    const struct box *box, const struct box *written)
+{
+	int r = event_poll(replica->arrival);
+
+	if (r == 0)
+		r = queue_wait(queue, replica->arrival);
+	return r < 0 ? r : uses_precede(&replica->uses, queue, box, written);
 }
 
 struct io_task {

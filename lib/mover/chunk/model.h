@@ -205,7 +205,7 @@ struct chunk {
 	size_t size;
 	struct box box;
 	_Atomic(struct pages *) pinning; /* see backing_pinning() */
-	bool host_is_stale; /* else it is good once host_writes have completed */
+	bool host_is_stale; /* else it is good once host_uses.writes have completed */
 	bool is_busy; /* a thread is pinning or copying it, without the lock */
 	struct gputopo_event
 		*busy_until; /* which ends with that, if the thread is a task queue's */
@@ -219,7 +219,7 @@ struct chunk {
 	const struct gputopo_view *discarder;
 	bool discarder_hides_writes; /* that were released, and are not in the file */
 	enum unsaved unsaved;
-	struct fences host_reads, host_writes;
+	struct uses host_uses;
 	struct replica *replicas;
 
 	/* In a file. Unless it is stale, the host's copy is the host page if loaded, and else the
@@ -270,13 +270,13 @@ struct replica {
 	unsigned int views, writers, retired_views;
 	bool is_kept; /* it is absent and outside the budget, but retired views keep its memory */
 	struct gputopo_event *arrival;
-	struct fences reads, writes;
+	struct uses uses;
 	bool is_prefetched; /* and not used since */
 
 	struct cache_entry entry;
 	struct list waiting_entry;
 	bool is_chosen; /* to stay resident */
-	float uses; /* of all its bytes, since that choice was reviewed */
+	float use_count; /* of all its bytes, since that choice was reviewed */
 };
 
 enum view_kind { VIEW_READER, VIEW_WRITER_IN_PLACE, VIEW_WRITER_OF_COPY, VIEW_KINDS };
@@ -327,7 +327,7 @@ struct gputopo_region {
 	struct chunks sequence;
 
 	struct snapshot *snapshot; /* while a checkpoint runs */
-	struct fences reads, writes; /* for managed memory */
+	struct uses uses; /* for managed memory */
 	struct list entry, views, retired_views;
 	struct side_views host_views, copies_running;
 	size_t flushes; /* of the whole context that are at it now; new writers wait for them */
@@ -430,6 +430,13 @@ struct area chunk_host_area(const struct chunk *chunk);
 
 /* The CPU's memory is just host memory to the other device, if there is one. */
 struct area replica_area(const struct replica *replica, const struct gputopo_device *other);
+
+/*
+ * Holds the queue's later work back until the replica has arrived, and is ready for a use of the
+ * box, as uses_precede() does.
+ */
+int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
+		    const struct box *box, const struct box *written);
 
 /* Its data is no longer wanted. If that was prefetched, it counts as unused. */
 void replica_write_off(struct replica *replica);

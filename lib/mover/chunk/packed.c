@@ -291,7 +291,8 @@ int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool may_unpin,
 
 	if (r < 0)
 		return r;
-	gives_back = gives_back && fences_passed(&chunk->host_reads, &chunk->box, &reader) == 0;
+	gives_back =
+		gives_back && fences_passed(&chunk->host_uses.reads, &chunk->box, &reader) == 0;
 	if (chunk->packed && !gives_back)
 		return 0;
 	r = io_task_start(chunk, is_prefetch, gives_back ? pack_and_give_back_pages : pack,
@@ -318,10 +319,8 @@ int packed_replica_unpack(const struct replica *replica, struct gputopo_queue *q
 {
 	const struct unpacking unpacking = { (uintptr_t)replica->span.address, range.offset,
 					     range.length, (uintptr_t)to };
-	int r = event_poll(replica->arrival);
+	int r = replica_precede(replica, queue, &replica->chunk->box, NULL);
 
-	if (r == 0)
-		r = queue_wait(queue, replica->arrival);
 	if (replica->chunk->packed)
 		replica->chunk->packed->bytes_read += range.length;
 	return r < 0 ? r : BACKEND(queue->device, stream_unpack, queue->stream, &unpacking);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/chunk/replicas.h"
 
+#include "lib/mover/chunk/cache.h"
 #include "lib/mover/chunk/coherence.h"
-#include "lib/mover/chunk/eviction.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/scheduler.h"
@@ -190,8 +190,7 @@ static void forget(struct replica *replica)
 	list_remove(&replica->waiting_entry);
 	replica->state = REPLICA_ABSENT;
 	event_drop(&replica->arrival);
-	fences_clear(&replica->reads);
-	fences_clear(&replica->writes);
+	uses_clear(&replica->uses);
 }
 
 /*
@@ -262,7 +261,7 @@ void replica_end_retired_view(struct replica *replica)
 	if (--replica->retired_views || !replica->is_kept)
 		return;
 	device_report(replica->scheduler->device, decommit(replica));
-	fences_clear(&replica->reads);
+	fences_clear(&replica->uses.reads);
 }
 
 static void count_as_resident(struct replica *replica)
@@ -323,7 +322,7 @@ int replica_give_memory(struct replica *replica, struct claim claim,
 			count_as_resident(replica);
 		if (lack != -ENOSPC && lack != -ENOMEM)
 			return lack;
-		r = eviction_choose(cache, claim, &victim, blocking_event);
+		r = cache_choose_victim(cache, claim, &victim, blocking_event);
 		r = r == 0 ? evict(replica_of(victim), replica) : r == -ENOSPC ? lack : r;
 	}
 	return r;
@@ -336,7 +335,7 @@ int replicas_shrink(struct cache *cache, size_t bytes, struct gputopo_event **bl
 	while (r == 0 && cache->resident_bytes > bytes) {
 		struct cache_entry *victim;
 
-		r = eviction_choose(cache, CLAIM_DEMAND(0), &victim, blocking_event);
+		r = cache_choose_victim(cache, CLAIM_DEMAND(0), &victim, blocking_event);
 		if (r == 0)
 			r = evict(replica_of(victim), NULL);
 	}

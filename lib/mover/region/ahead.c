@@ -3,11 +3,11 @@
 
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/histories.h"
+#include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/chunk/packed.h"
-#include "lib/mover/chunk/read-ahead.h"
 #include "lib/mover/chunk/replicas.h"
-#include "lib/mover/chunk/threads.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/managed.h"
@@ -28,7 +28,7 @@ static bool is_alone(const struct region_manager *manager, const struct gputopo_
 const struct predictor *ahead_predictor(const struct region_manager *manager,
 					const struct gputopo_device *device)
 {
-	const struct predictor *own = threads_predictor(manager);
+	const struct predictor *own = histories_predictor(manager);
 
 	if (own)
 		return own;
@@ -168,7 +168,7 @@ void ahead_observe(const struct access *access)
 			predictor_observe(manager->order, access);
 		if (device)
 			predictor_observe(scheduler_of(device)->predictor, access);
-		threads_observe(manager, access);
+		histories_observe(manager, access);
 	}
 	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_MODE_OFF ?
 					 0 :
@@ -351,7 +351,7 @@ void manager_review(struct region_manager *manager)
 		return;
 	manager->hits = 0;
 	predictor_reconsider(manager->order);
-	threads_reconsider(manager);
+	histories_reconsider(manager);
 	device_foreach (device, manager->environment) {
 		if (!scheduler_of(device)->predictor)
 			continue;

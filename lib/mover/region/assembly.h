@@ -2,7 +2,17 @@
 /* Where a view's memory is: the region's own, or a copy that is gathered and put back. */
 #pragma once
 
+#include "lib/mover/chunk/model.h"
 #include "lib/mover/region/hold.h"
+
+/*
+ * A device's view for reading a packed range is a copy, into which its own queue unpacks. That copy
+ * comes from the pool in the queue's order, so it needs no mapping and no wait on the host, and
+ * only the packed bytes stay in the budget after it. The caller holds the lock.
+ */
+
+/* Packs the chunks that the view would fetch whole for reading. It lets go of the lock. */
+int view_pack_chunks(const struct gputopo_view *view);
 
 /* All but the last want the lock. This chooses, and with that the chunks that it is to hold. */
 int view_choose_place(struct gputopo_view *view, struct chunks touched);

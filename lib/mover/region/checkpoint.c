@@ -18,7 +18,7 @@
 #include "lib/mover/commit/commit.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/region/check.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/flush.h"
 
 /* One for the disk, and one that is filled meanwhile. */

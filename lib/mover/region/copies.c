@@ -6,7 +6,7 @@
 #include "lib/mover/chunk/disk.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/region/check.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/region/view.h"
 #include "lib/mover/transfer/batch.h"

@@ -1,173 +1,69 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The thread that exits may hold any lock, and a queue may never end. So a thread for each context
- * does the saving, and the exiting one waits only as long as that gets anywhere.
- */
 #include "lib/mover/region/exit.h"
-
-#include <dlfcn.h>
 
 #include "lib/base/fork.h"
 #include "lib/base/thread.h"
-#include "lib/mover/chunk/snapshots.h"
-#include "lib/mover/region/checkpoint.h"
-#include "lib/mover/region/exit-watch.h"
-#include "lib/mover/region/save.h"
 
-/* A long write or sync shows no progress, so a disk may take this many times as long. */
-#define DISK_PATIENCE 20
-#define LOCK_TRIES 100
+/* Threads that go on writing cause no further rounds after this many. */
+#define ROUNDS_MOST 16
 
-unsigned int exit_patience_milliseconds = 30000;
+static _Atomic(void (*)(void)) save_all;
+static atomic_bool has_unsaved, is_saving;
+static atomic_uint rounds;
+static _Atomic(uint64_t) exiting_thread;
 
-static struct fork_safe_lock lock; /* for the list */
-static struct list prefetchers = { &prefetchers, &prefetchers };
-
-IN_EACH_CHILD(forget_prefetchers)
+IN_EACH_CHILD(forget_unsaved)
 {
-	list_init(&prefetchers);
+	has_unsaved = is_saving = false;
+	exiting_thread = 0;
+	rounds = 0;
 }
 
-/* The stack of main() is gone, and the heap may have been freed. Only static memory is sure. */
-static void keep_off_wrapped_memory(struct gputopo_region *region)
+void exit_set_handler(void (*save)(void))
 {
-	Dl_info object;
-
-	if (region->is_wrapped && region->snapshot && region->snapshot->unsaved &&
-	    !dladdr(region->host, &object))
-		snapshot_fail(
-			region,
-			error_set(
-				-ECANCELED,
-				"the process is exiting, and the wrapped memory may be gone; call gputopo_flush() first"));
+	save_all = save;
 }
 
-static void save_files(struct region_manager *manager, enum flush_mode mode)
+bool exit_is_saving(void)
 {
-	struct gputopo_region *region = NULL;
+	return is_saving;
+}
 
-	while ((region = region_after(manager, region))) {
-		int r;
+unsigned int exit_round(void)
+{
+	return rounds;
+}
 
-		if (!region_is_writable_file(region) || region->saved_in == exit_round())
-			continue;
-		r = region_save(region, mode);
-		if (r == -EAGAIN && mode == FLUSH_READY)
-			continue;
-		region->saved_in = exit_round();
-		if (r < 0)
-			log_warning(&manager->environment->log, "%s", error_message());
+/* A second round takes what other threads, which cannot acquire meanwhile, have released. */
+static void save_at_exit(void)
+{
+	exiting_thread = thread_serial();
+	is_saving = true;
+	for (int i = 0; i < 2 && atomic_exchange(&has_unsaved, false); i++) {
+		rounds++;
+		save_all();
+	}
+	is_saving = false;
+}
+
+/* A later exit handler, or a static object's destructor, may write too. That gets another round. */
+void exit_note_unsaved(struct region_manager *manager)
+{
+	if (!manager->owes_files)
+		manager->owes_files = true;
+	if (has_unsaved || (rounds >= ROUNDS_MOST && exiting_thread != thread_serial()) ||
+	    atomic_exchange(&has_unsaved, true))
+		return;
+	if (!background_finish_at_exit(save_at_exit) && !rounds) {
+		has_unsaved = false;
+		log_warning(
+			&manager->environment->log,
+			"no exit handler could be registered; call gputopo_flush() before the process exits");
 	}
 }
 
-static void save(struct region_manager *manager)
+void exit_note_driver(void)
 {
-	struct gputopo_region *region = NULL;
-	MANAGER_LOCKED(manager);
-
-	while ((region = region_after(manager, region)))
-		keep_off_wrapped_memory(region);
-	/* What waits for no queue goes first, so that one which is stuck costs only its own writes.
-	 */
-	save_files(manager, FLUSH_READY);
-	save_files(manager, FLUSH_ALL);
-	while ((region = region_after(manager, region)))
-		region_finish_checkpoint(region);
-	checkpoints_report(manager, NULL);
-}
-
-static void *run(void *data)
-{
-	struct region_manager *manager = data;
-
-	save(manager);
-	manager->is_saving_at_exit = false;
-	return NULL;
-}
-
-static void start(struct region_manager *manager)
-{
-	pthread_t thread;
-
-	manager->is_saving_at_exit = true;
-	if (thread_start(&thread, "gputopo-exit", run, manager) == 0)
-		pthread_detach(thread);
-	else
-		run(manager);
-}
-
-static bool ends_in_time(const struct region_manager *manager)
-{
-	unsigned int steps = manager->flush_steps, idle = 0;
-
-	while (manager->is_saving_at_exit) {
-		const unsigned int now = manager->flush_steps;
-
-		idle = now == steps ? idle + (manager->disk_waits ? 1 : DISK_PATIENCE) : 0;
-		steps = now;
-		if (idle / DISK_PATIENCE > exit_patience_milliseconds)
-			return false;
-		usleep(1000);
-	}
-	return true;
-}
-
-/* Whoever keeps the lock for so long is stuck, and so does not change the lists either. */
-static void give_up(struct region_manager *manager)
-{
-	static const char reason[] =
-		"the process exited, and its last writes did not end in time; call gputopo_flush() first";
-	struct gputopo_region *region = NULL;
-	bool is_locked = false;
-
-	for (int i = 0; i < LOCK_TRIES && !(is_locked = !pthread_mutex_trylock(&manager->lock));
-	     i++)
-		usleep(1000);
-	while ((region = region_after(manager, region))) {
-		if (!region_is_writable_file(region) || region->saved_in == exit_round())
-			continue;
-		region_blame(region, error_set(-ETIMEDOUT, "%s", reason));
-		log_warning(&manager->environment->log, "%s", error_message());
-	}
-	checkpoints_report(manager, reason);
-	if (is_locked)
-		pthread_mutex_unlock(&manager->lock);
-	manager->is_stuck = true;
-}
-
-static void save_all(void)
-{
-	FORK_SAFE_LOCKED(&lock);
-
-	list_foreach (entry, &prefetchers) {
-		struct region_manager *manager =
-			container_of(entry, struct region_manager, exit_entry);
-
-		if (manager->owes_files && !manager->is_stuck)
-			start(manager);
-	}
-	list_foreach (entry, &prefetchers) {
-		struct region_manager *manager =
-			container_of(entry, struct region_manager, exit_entry);
-
-		if (!manager->is_stuck && !ends_in_time(manager))
-			give_up(manager);
-	}
-}
-
-void exit_add(struct region_manager *manager)
-{
-	FORK_SAFE_LOCKED(&lock);
-
-	exit_watch_start(save_all);
-	list_append(&prefetchers, &manager->exit_entry);
-}
-
-void exit_remove(struct region_manager *manager)
-{
-	FORK_SAFE_LOCKED(&lock);
-
-	list_remove(&manager->exit_entry);
-	while (manager->is_saving_at_exit)
-		usleep(1000);
+	if (has_unsaved)
+		background_finish_at_exit(save_at_exit);
 }

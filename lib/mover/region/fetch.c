@@ -6,26 +6,26 @@
 #include "lib/base/thread.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/migration.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
 #include "lib/mover/chunk/scheduler.h"
-#include "lib/mover/chunk/transit.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 
 #define TRIES_AT_ONCE 16
 #define PAUSE_LEAST_MICROSECONDS 50
 #define PAUSE_MOST_MICROSECONDS 2000
 
 /* Only a copy that has the link to itself, as far as the library goes, says how busy that is. */
-static bool may_time(struct scheduler *scheduler, const struct transit *transit)
+static bool may_time(struct scheduler *scheduler, const struct migration *migration)
 {
-	const struct chunk *chunk = transit->replica->chunk;
+	const struct chunk *chunk = migration->replica->chunk;
 	double seconds;
 
 	if (stopwatch_read(&scheduler->copy_time, &seconds))
 		distance_note_copy(&scheduler->distance, seconds, scheduler->copy_bytes);
-	if (scheduler->copy_time.start || transit->kind != TRANSIT_PREFETCH ||
-	    chunk->size != chunk->region->chunk_size || transit->peer)
+	if (scheduler->copy_time.start || migration->kind != MIGRATE_PREFETCH ||
+	    chunk->size != chunk->region->chunk_size || migration->peer)
 		return false;
 	for (size_t i = 0; i < scheduler->flight_count; i++)
 		if (scheduler->flights[i].arrival->queue != scheduler->prefetches->serial)
@@ -33,14 +33,15 @@ static bool may_time(struct scheduler *scheduler, const struct transit *transit)
 	return true;
 }
 
-static int fetch(struct transit *transit)
+static int fetch(struct migration *migration)
 {
-	struct scheduler *scheduler = transit->replica->scheduler;
+	struct scheduler *scheduler = migration->replica->scheduler;
 	int r;
 
-	transit->packed = transit->replica->is_packed ? transit->replica->chunk->packed : NULL;
-	transit->is_timed = may_time(scheduler, transit);
-	r = transit_start(transit);
+	migration->packed =
+		migration->replica->is_packed ? migration->replica->chunk->packed : NULL;
+	migration->is_timed = may_time(scheduler, migration);
+	r = migration_start(migration);
 	if (r == 0)
 		scheduler->fetched_at = scheduler->manager->clock + 1;
 	return r;
@@ -83,11 +84,11 @@ static int claim_memory(struct replica *replica, const struct gputopo_queue *que
 /* A packed replica fails with -ENOSPC if its chunk has lost its packed form. */
 static int fetch_from_afar(struct replica *replica, struct gputopo_event **blocking_event)
 {
-	struct transit transit = { TRANSIT_DEMAND, replica };
-	int r = replica_find_source(replica, false, &transit.peer, blocking_event);
+	struct migration migration = { MIGRATE_DEMAND, replica };
+	int r = replica_find_source(replica, false, &migration.peer, blocking_event);
 
 	if (r == 0)
-		r = fetch(&transit);
+		r = fetch(&migration);
 	COUNT(replica, misses, r == 0);
 	return r == 0 && replica->state != REPLICA_VALID ? -ENOSPC : r;
 }
@@ -110,7 +111,7 @@ static int unpack_twin(struct replica *replica, const struct gputopo_queue *queu
 	if (r == -ENOSPC || r == -ENOMEM)
 		r = 1;
 	else if (r == 0)
-		r = transit_start(&(struct transit){ TRANSIT_DEMAND, replica, twin });
+		r = migration_start(&(struct migration){ MIGRATE_DEMAND, replica, twin });
 	replica_let_go(twin);
 	return r;
 }
@@ -129,7 +130,7 @@ int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, 
 		return r;
 	if (overwrites) {
 		r = chunk_not_busy(replica->chunk, blocking_event);
-		return r < 0 ? r : transit_start(&(struct transit){ TRANSIT_PIN, replica });
+		return r < 0 ? r : migration_start(&(struct migration){ MIGRATE_PIN, replica });
 	}
 	r = replica_smallest(replica) != replica ? unpack_twin(replica, queue, blocking_event) : 1;
 	return r > 0 ? fetch_from_afar(replica, blocking_event) : r;
@@ -168,7 +169,7 @@ static int resume_request(struct replica *twin)
 static int start_prefetch(struct replica *replica)
 {
 	AUTO_EVENT struct gputopo_event *blocking_event = NULL;
-	struct transit transit = { TRANSIT_PREFETCH, replica };
+	struct migration migration = { MIGRATE_PREFETCH, replica };
 	int r = -EAGAIN;
 
 	if (replica->is_packed && (replica->state == REPLICA_ABSENT || !replica->chunk->packed))
@@ -176,12 +177,12 @@ static int start_prefetch(struct replica *replica)
 	if (replica->state != REPLICA_STALE || replica->is_prefetched)
 		r = -ENOSPC;
 	else if (!chunk_is_being_written(replica->chunk))
-		r = replica_find_source(replica, true, &transit.peer, &blocking_event);
+		r = replica_find_source(replica, true, &migration.peer, &blocking_event);
 	if (r == -EAGAIN)
 		return r;
 	list_remove(&replica->waiting_entry);
 	if (r == 0)
-		r = fetch(&transit);
+		r = fetch(&migration);
 	if (r != 0)
 		return r;
 	replica->is_prefetched = true;

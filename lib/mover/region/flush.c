@@ -11,7 +11,7 @@
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/region/check.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/hold.h"
 
 /* The chunks that are on their way while one is waited for. */
@@ -46,7 +46,7 @@ static int flush_chunk(struct chunk *chunk, bool is_prefetch, struct gputopo_eve
 		return 1;
 	r = chunk_save(chunk, is_prefetch, blocking_event);
 	if (r == 0)
-		r = fences_passed(&chunk->host_writes, &chunk->box, blocking_event);
+		r = fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 	return r < 0 ? r : host_page_write_back(chunk, is_prefetch, blocking_event);
 }
 
@@ -89,7 +89,7 @@ static int flush_held_chunk(struct chunk *chunk, struct gputopo_event **blocking
 	struct area snapshot;
 
 	if (!chunk_is_dirty(chunk))
-		return fences_passed(&chunk->host_writes, &chunk->box, blocking_event);
+		return fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 	if (chunk->discarder && chunk->discarder_hides_writes)
 		return error_set(
 			-EBUSY,
@@ -127,17 +127,17 @@ static void flush_ahead(struct gputopo_region *region, size_t index)
 	}
 }
 
-/* Whether its flush could wait for the application. A transit that is a task's ends by itself. */
+/* Whether its flush could wait for the application. A migration that is a task's ends by itself. */
 static bool is_in_use(const struct chunk *chunk)
 {
 	AUTO_EVENT struct gputopo_event *event = NULL;
 
 	replica_foreach (replica, chunk)
-		if (fences_passed(&replica->writes, &chunk->box, &event) == -EAGAIN)
+		if (fences_passed(&replica->uses.writes, &chunk->box, &event) == -EAGAIN)
 			return true;
 	return (chunk->is_busy && !chunk->busy_until) ||
 	       (!chunk->host_is_stale && !chunk_valid_replica(chunk) &&
-		fences_passed(&chunk->host_writes, &chunk->box, &event) == -EAGAIN);
+		fences_passed(&chunk->host_uses.writes, &chunk->box, &event) == -EAGAIN);
 }
 
 static int make_durable(struct gputopo_region *region)

@@ -161,9 +161,9 @@ int view_fence(const struct gputopo_view *view)
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 
 		if (r == 0 && reads)
-			r = fences_reserve(&replica->reads);
+			r = fences_reserve(&replica->uses.reads);
 		if (r == 0 && request_writes(request, chunk))
-			r = fences_reserve(&replica->writes);
+			r = fences_reserve(&replica->uses.writes);
 	}
 	if (r < 0)
 		return r;
@@ -171,9 +171,9 @@ int view_fence(const struct gputopo_view *view)
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 
 		if (reads)
-			fences_add(&replica->reads, event, &request->box);
+			fences_add(&replica->uses.reads, event, &request->box);
 		if (request_writes(request, chunk))
-			fences_add(&replica->writes, event, &request->core);
+			fences_add(&replica->uses.writes, event, &request->core);
 	}
 	return 0;
 }

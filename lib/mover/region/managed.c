@@ -8,12 +8,9 @@
 /* Its uses are ordered as if each were of all of it. */
 static const struct box all = { { 0 }, { SIZE_MAX, 1, 1 } };
 
-int managed_at_rest(const struct gputopo_region *region, bool writing,
-		    struct gputopo_event **blocking_event)
+int managed_at_rest(const struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
-	int r = fences_passed(&region->writes, &all, blocking_event);
-
-	return r == 0 && writing ? fences_passed(&region->reads, &all, blocking_event) : r;
+	return uses_can_precede(&region->uses, NULL, &all, &all, blocking_event);
 }
 
 /* The driver does not say when pages have arrived, so none counts as in time. */
@@ -29,33 +26,21 @@ bool managed_count_use(struct chunk *chunk, const struct gputopo_device *device)
 	return was_sent;
 }
 
-static int can_precede(const struct gputopo_view *view, struct gputopo_event **blocking_event)
-{
-	int r = fences_can_precede(&view->region->writes, &all, view->queue, blocking_event);
-
-	if (r == 0 && view_is_writing(view))
-		r = fences_can_precede(&view->region->reads, &all, view->queue, blocking_event);
-	return r;
-}
-
 int managed_acquire(struct gputopo_view *view)
 {
 	struct gputopo_region *region = view->region;
 	struct gputopo_queue *queue = view->queue;
-	bool writing = view_is_writing(view);
+	const struct box *written = view_is_writing(view) ? &all : NULL;
 	int r = queue ? device_check_managed(queue->device) : 0;
 
 	view->memory = region->host + view->request.range.offset;
-	if (!queue)
-		RETRY(region->manager, r, managed_at_rest(region, writing, &blocking_event));
 	if (r == 0 && queue)
 		r = scheduler_start(scheduler_of(queue->device));
+	if (r == 0)
+		RETRY(region->manager, r,
+		      uses_can_precede(&region->uses, queue, &all, written, &blocking_event));
 	if (r == 0 && queue)
-		RETRY(region->manager, r, can_precede(view, &blocking_event));
-	if (r == 0 && queue)
-		r = fences_precede(&region->writes, &all, queue);
-	if (r == 0 && queue && writing)
-		r = fences_precede(&region->reads, &all, queue);
+		r = uses_precede(&region->uses, queue, &all, written);
 	view_foreach (chunk, view) {
 		if (r < 0 || managed_count_use(chunk, queue ? queue->device : NULL) || !queue)
 			continue;
@@ -69,7 +54,7 @@ int managed_acquire(struct gputopo_view *view)
 int managed_release(const struct gputopo_view *view)
 {
 	struct fences *fences =
-		view_is_writing(view) ? &view->region->writes : &view->region->reads;
+		view_is_writing(view) ? &view->region->uses.writes : &view->region->uses.reads;
 	AUTO_EVENT struct gputopo_event *used = NULL;
 	int r = fences_reserve(fences);
 
@@ -93,7 +78,7 @@ int managed_prefetch(struct chunk *chunk, struct gputopo_device *device)
 	queue = scheduler_of(device)->prefetches;
 	r = BACKEND(device, managed_prefetch, queue->stream, chunk->host, chunk->size);
 	if (r == 0)
-		r = manager_fence(region->manager, queue, &region->reads, &all);
+		r = manager_fence(region->manager, queue, &region->uses.reads, &all);
 	if (r != 0)
 		return r;
 	managed_count_use(chunk, NULL);

@@ -17,5 +17,4 @@ bool managed_count_use(struct chunk *chunk, const struct gputopo_device *device)
 int managed_advise(struct gputopo_region *region, struct range range, struct gputopo_device *device,
 		   unsigned int hint);
 
-int managed_at_rest(const struct gputopo_region *region, bool writing,
-		    struct gputopo_event **blocking_event);
+int managed_at_rest(const struct gputopo_region *region, struct gputopo_event **blocking_event);

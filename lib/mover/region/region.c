@@ -4,15 +4,14 @@
 #include "lib/base/error.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/histories.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/chunk/packed.h"
-#include "lib/mover/chunk/threads.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/checkpoint.h"
-#include "lib/mover/region/exit.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/region/group.h"
@@ -47,7 +46,7 @@ void manager_free(struct region_manager *manager)
 {
 	if (!manager)
 		return;
-	threads_free(manager);
+	histories_free(manager);
 	groups_free_all(manager);
 	free(manager->order);
 	free(manager);
@@ -145,7 +144,7 @@ int region_open(struct region_manager *manager, struct gputopo_file *file, uint6
 
 static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
-	int r = managed_at_rest(region, true, blocking_event);
+	int r = managed_at_rest(region, blocking_event);
 
 	chunk_foreach (chunk, chunks_all(region)) {
 		replica_foreach (replica, chunk)
@@ -175,7 +174,7 @@ static int is_left_alone(struct gputopo_region *region, struct gputopo_event **b
 static void stop_predicting(struct gputopo_region *region)
 {
 	predictor_forget(region->manager->order, region);
-	threads_forget(region->manager, region);
+	histories_forget(region->manager, region);
 	device_foreach (device, region->manager->environment)
 		if (scheduler_of(device)->predictor)
 			predictor_forget(scheduler_of(device)->predictor, region);
@@ -220,8 +219,7 @@ static int empty(struct gputopo_region *region, bool force)
 		view_free(view);
 	}
 	mappings_empty(region);
-	fences_clear(&region->reads);
-	fences_clear(&region->writes);
+	uses_clear(&region->uses);
 	list_remove(&region->entry);
 	list_append(&manager->freed_regions, &region->entry);
 	manager->regions_in_files -= region->file != NULL;

@@ -61,13 +61,14 @@ static void add_candidate(struct ranking *ranking, struct replica *plain)
 	struct replica *replica = replica_smallest(plain);
 	const double spread = (double)(ranking->count * GOLDEN_RATIO) / 0x1p64;
 
-	ranking->all[ranking->count++] = (struct candidate){ plain, replica, plain->uses,
-							     (plain->uses + 1e-3) * (2 - spread) };
+	ranking->all[ranking->count++] =
+		(struct candidate){ plain, replica, plain->use_count,
+				    (plain->use_count + 1e-3) * (2 - spread) };
 	ranking->bytes += replica_size(replica);
 	ranking->plain_bytes += replica->chunk->size;
 	ranking->largest = max_size(ranking->largest, plain->entry.size);
 	ranking->has_packed |= replica->is_packed;
-	plain->uses = 0;
+	plain->use_count = 0;
 }
 
 /* Ranks the chunks by their uses since the last ranking. */
@@ -166,7 +167,7 @@ bool resident_note_use(const struct gputopo_view *view)
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 		const struct box part = box_common(&chunk->box, &view->request.box);
 
-		replica->uses += (float)box_size(&part) / (float)chunk->size;
+		replica->use_count += (float)box_size(&part) / (float)chunk->size;
 		are_chosen &= replica_smallest(replica)->is_chosen;
 	}
 	return are_chosen;

@@ -103,7 +103,7 @@ static int kept_memory_at_rest(const struct gputopo_view *view,
 		const struct replica *replica = mapping_replica(view->mapping, chunk);
 
 		if (r == 0 && replica->is_kept && replica->retired_views == 1)
-			r = fences_passed(&replica->reads, &chunk->box, blocking_event);
+			r = fences_passed(&replica->uses.reads, &chunk->box, blocking_event);
 	}
 	return r;
 }

@@ -2,6 +2,7 @@
 /* Gets all that a context owes to files, and to wrapped memory, there. */
 #pragma once
 
+#include "lib/mover/chunk/model.h"
 #include "lib/mover/region/flush.h"
 
 /*
@@ -32,3 +33,12 @@ void region_finish_checkpoint(struct gputopo_region *region);
 
 /* As gputopo_flush(), without the lock. */
 int manager_save(struct region_manager *manager);
+
+/* At a normal exit, regions in files are flushed and checkpoints are finished. */
+
+/* How long an exit waits for a device, or a lock, while nothing is saved. Tests shorten it. */
+extern unsigned int exit_patience_milliseconds;
+
+/* The lock must not be held. Removing waits for an exit that is saving its regions. */
+void exit_add(struct region_manager *manager);
+void exit_remove(struct region_manager *manager);

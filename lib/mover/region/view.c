@@ -5,23 +5,21 @@
 #include "lib/base/text.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/coherence.h"
-#include "lib/mover/chunk/dirty.h"
+#include "lib/mover/chunk/disk.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
-#include "lib/mover/chunk/read-ahead.h"
 #include "lib/mover/chunk/replicas.h"
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/region/ahead.h"
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/check.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/region/managed.h"
 #include "lib/mover/region/region.h"
 #include "lib/mover/region/resident.h"
 #include "lib/mover/region/retired.h"
-#include "lib/mover/region/unpack.h"
 
 /* Kernels are timed only within this many accesses of a fetch. */
 #define TIMED_AFTER_FETCH 8
@@ -45,7 +43,7 @@ static int host_is_ready(const struct gputopo_view *view, struct chunk **from,
 	int r = 0;
 
 	while (r == 0 && *from) {
-		r = fences_passed(&(*from)->host_writes, &request->box, blocking_event);
+		r = fences_passed(&(*from)->host_uses.writes, &request->box, blocking_event);
 		if (r == 0 && request_writes(request, *from))
 			r = chunk_ready_for_host_write(*from, &request->core, blocking_event);
 		if (r == 0)
@@ -150,11 +148,16 @@ static int can_precede(const struct gputopo_view *view, struct gputopo_event **b
 {
 	int r = 0;
 
-	view_foreach (chunk, view)
+	view_foreach (chunk, view) {
+		const struct box *written = written_box(view, chunk);
+
 		if (r == 0)
-			r = replica_can_precede(mapping_replica(view->mapping, chunk), view->queue,
-						&view->request.box, written_box(view, chunk),
-						blocking_event);
+			r = uses_can_precede(&mapping_replica(view->mapping, chunk)->uses,
+					     view->queue, &view->request.box, written,
+					     blocking_event);
+		if (r == 0 && written)
+			r = chunk_not_busy(chunk, blocking_event);
+	}
 	return r;
 }
 

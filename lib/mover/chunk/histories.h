@@ -6,14 +6,14 @@
 #include "lib/mover/chunk/model.h"
 
 /* Notes an access by the calling thread. */
-void threads_observe(struct region_manager *manager, const struct access *access);
+void histories_observe(struct region_manager *manager, const struct access *access);
 
 /* The calling thread's own; NULL while it is alone, or shows no pattern. */
-const struct predictor *threads_predictor(const struct region_manager *manager);
+const struct predictor *histories_predictor(const struct region_manager *manager);
 
-void threads_forget(struct region_manager *manager, const struct gputopo_region *region);
-void threads_reconsider(struct region_manager *manager);
-void threads_free(struct region_manager *manager);
+void histories_forget(struct region_manager *manager, const struct gputopo_region *region);
+void histories_reconsider(struct region_manager *manager);
+void histories_free(struct region_manager *manager);
 
 /* One that lasts for that many of the calling thread's accesses. */
 struct protection protection_for(const struct region_manager *manager, uint64_t accesses);

@@ -7,17 +7,17 @@
 
 #include "lib/mover/chunk/model.h"
 
-enum transit_kind {
+enum migration_kind {
 	/* The caller does these, and lets go of the lock meanwhile. */
-	TRANSIT_PIN, /* alone; the first fetch does that too */
-	TRANSIT_DEMAND,
+	MIGRATE_PIN, /* alone; the first fetch does that too */
+	MIGRATE_DEMAND,
 	/* The thread of the cache's queue does these. */
-	TRANSIT_PREFETCH,
-	TRANSIT_SAVE
+	MIGRATE_PREFETCH,
+	MIGRATE_SAVE
 };
 
-struct transit {
-	enum transit_kind kind;
+struct migration {
+	enum migration_kind kind;
 	struct replica *replica; /* that is filled, or saved */
 	struct replica *peer; /* that a fetch is from, which may be the twin; NULL for the host */
 	struct host_page *packed; /* that a packed replica is filled from */
@@ -25,4 +25,4 @@ struct transit {
 };
 
 /* The chunk must not be busy, and both ends must be ready. */
-int transit_start(const struct transit *transit);
+int migration_start(const struct migration *migration);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/mover/chunk/threads.h"
+#include "lib/mover/chunk/histories.h"
 
 #include "lib/base/thread.h"
 
@@ -31,7 +31,7 @@ static struct history *begin_history(struct region_manager *manager)
 	return *slot;
 }
 
-void threads_observe(struct region_manager *manager, const struct access *access)
+void histories_observe(struct region_manager *manager, const struct access *access)
 {
 	const uint64_t thread = thread_serial();
 	struct history *history;
@@ -54,28 +54,28 @@ void threads_observe(struct region_manager *manager, const struct access *access
 	}
 }
 
-const struct predictor *threads_predictor(const struct region_manager *manager)
+const struct predictor *histories_predictor(const struct region_manager *manager)
 {
 	const struct history *history = own_history(manager);
 
 	return history && predictor_patterns(&history->predictor) ? &history->predictor : NULL;
 }
 
-void threads_forget(struct region_manager *manager, const struct gputopo_region *region)
+void histories_forget(struct region_manager *manager, const struct gputopo_region *region)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		if (manager->histories[i])
 			predictor_forget(&manager->histories[i]->predictor, region);
 }
 
-void threads_reconsider(struct region_manager *manager)
+void histories_reconsider(struct region_manager *manager)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		if (manager->histories[i])
 			predictor_reconsider(&manager->histories[i]->predictor);
 }
 
-void threads_free(struct region_manager *manager)
+void histories_free(struct region_manager *manager)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		free(manager->histories[i]);
