@@ -134,7 +134,7 @@ START_TEST(an_order_across_regions_is_fetched_ahead)
 }
 
 /* Half the budget holds three prefetches, and three that lie further on are there already. */
-START_TEST(far_guesses_do_not_crowd_out_the_next)
+START_TEST(far_prefetches_do_not_crowd_out_the_next)
 {
 	start("prefetch=off,prefetch-distance=4", 12, 6);
 	for (size_t chunk = 5; chunk < 8; chunk++)
@@ -284,7 +284,7 @@ START_TEST(a_level_that_cannot_be_had_is_said)
 	      -EINVAL, "at most one");
 }
 
-START_TEST(an_unused_request_does_not_keep_later_guesses_from_expiring)
+START_TEST(an_unused_request_does_not_keep_later_prefetches_from_expiring)
 {
 	struct gputopo_region *other;
 
@@ -305,15 +305,38 @@ START_TEST(an_unused_request_does_not_keep_later_guesses_from_expiring)
 			  CHUNK);
 }
 
+START_TEST(prediction_pauses_during_hits_and_resumes_at_a_miss)
+{
+	const struct region_manager *manager;
+	size_t misses = 0;
+	uint64_t paused_at;
+
+	start("", CHUNKS, ROOM);
+	manager = scheduler_of(rig.device)->manager;
+	for (size_t i = 0; i < REPEATS_HISTORY + 10; i++) {
+		struct gputopo_view *view;
+
+		OK(gputopo_region_acquire(region, rig.queue, 0, 8, GPUTOPO_READ, &view));
+		OK(gputopo_view_release(view));
+	}
+	paused_at = manager->clock;
+	ck_assert(!use(0));
+	ck_assert_uint_eq(manager->clock, paused_at);
+	for (size_t chunk = 8; chunk < CHUNKS; chunk++)
+		misses += use(chunk);
+	ck_assert_uint_le(misses, 4);
+}
+
 Suite *prefetch_suite(void)
 {
 	return SUITE("prefetch", no_set_up, on_a_loop_eviction_is_close_to_beladys,
-		     and_also_if_the_loop_never_waits, far_guesses_do_not_crowd_out_the_next,
+		     and_also_if_the_loop_never_waits, far_prefetches_do_not_crowd_out_the_next,
 		     an_order_across_regions_is_fetched_ahead,
 		     a_hit_is_counted_only_when_the_data_is_used,
 		     the_distance_adapts_to_the_devices_times_unless_it_is_fixed,
 		     recorded_accesses_teach_it_and_a_reanalysis_forgives,
 		     each_strategy_fetches_its_own_way, a_priority_says_what_may_be_evicted,
 		     a_hint_says_what_is_kept, a_level_that_cannot_be_had_is_said,
-		     an_unused_request_does_not_keep_later_guesses_from_expiring);
+		     an_unused_request_does_not_keep_later_prefetches_from_expiring,
+		     prediction_pauses_during_hits_and_resumes_at_a_miss);
 }

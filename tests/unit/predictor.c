@@ -37,7 +37,11 @@ static double foreseen(struct access (*trace)(size_t time), size_t few, size_t c
 
 static size_t shuffled(size_t value, size_t limit)
 {
-	return access_mix(access_mix(1, value), 2) % limit;
+	uint64_t hash = value + 1;
+
+	for (int round = 0; round < 3; round++)
+		hash = (hash ^ hash >> 31) * 0x9e3779b97f4a7c15U;
+	return (hash >> 32) % limit;
 }
 
 static struct access forward(size_t time)

@@ -37,7 +37,7 @@ struct strided area_shape(const struct area *to, const struct area *from, const 
 	return shape;
 }
 
-/* Between two devices a block is packed in memory of both, and rows need none. */
+/* A block between two devices needs scratch memory on both, while rows need none. */
 static int copy_rows(struct gputopo_queue *queue, const struct segment *first,
 		     const struct strided *shape, unsigned int flags)
 {

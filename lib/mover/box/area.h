@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Memory or a file that holds a box of an array, and copies of a part from one to another. */
+/* An area is memory or a file that holds a box of an array. */
 #pragma once
 
 #include "lib/mover/box/box.h"
@@ -11,7 +11,7 @@ struct area {
 	size_t row, plane; /* strides */
 };
 
-/* One with no gaps. */
+/* Returns an area that holds the box with no gaps. */
 static inline struct area area_packed(struct place start, const struct box *box)
 {
 	return (struct area){ start,
@@ -27,17 +27,17 @@ static inline struct place area_at(const struct area *area, const size_t *point)
 						(point[2] - area->origin[2]) * area->plane);
 }
 
-/* The bytes from the part's first to its last. */
+/* Returns the distance in bytes from the part's first byte to its end. */
 static inline size_t area_reach(const struct area *area, const struct box *part)
 {
 	return box_width(part, 0) + (box_width(part, 1) - 1) * area->row +
 	       (box_width(part, 2) - 1) * area->plane;
 }
 
-/* In as few and as long rows as can be. */
+/* Returns the shape of a copy of the part, in as few and as long rows as can be. */
 struct strided area_shape(const struct area *to, const struct area *from, const struct box *part);
 
-/* As copy_segment(). */
+/* Queues a copy of the part, with the flags of copy_segment(). */
 int area_copy(struct gputopo_queue *queue, const struct area *to, const struct area *from,
 	      const struct box *part, unsigned int flags);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* It is a treap, in the order of the boxes' first bytes. A node's priority is a hash of its
- * address. */
+/*
+ * The tree is a treap, in the order of the boxes' first bytes. A node's priority is a hash of its
+ * address.
+ */
 #include "lib/mover/box/box-tree.h"
 
 static uint64_t priority(const struct box_node *node)

@@ -49,7 +49,7 @@ static inline bool box_contains(const struct box *outer, const struct box *inner
 	return true;
 }
 
-/* Of two that overlap. */
+/* Returns the intersection of two boxes that overlap. */
 struct box box_common(const struct box *a, const struct box *b);
 struct box box_around(const struct box *a, const struct box *b);
 
@@ -58,15 +58,15 @@ static inline struct box layout_whole(const struct layout *layout)
 	return (struct box){ { 0 }, { layout->extent[0], layout->extent[1], layout->extent[2] } };
 }
 
-/* The least box that has the range, and whose bytes follow each other in the plain array. */
+/* Returns the least box that has the range, and whose bytes are contiguous in the array. */
 struct box layout_around(const struct layout *layout, struct range range);
 
-/* The largest box that the range begins with. */
+/* Returns the largest box that the range begins with. */
 struct box layout_first_box(const struct layout *layout, struct range range);
 
-/* The boxes that make up the range, in order. Returns how many. */
+/* Gives the boxes that make up the range, in order, and returns how many there are. */
 size_t layout_split(const struct layout *layout, struct range range,
 		    struct box boxes[BOXES_IN_RANGE]);
 
-/* The tiles that the box covers all or nearly all of, as one box. False if there are none. */
+/* Gives the tiles that the box covers all or nearly all of, as one box. Returns false for none. */
 bool layout_covered(const struct layout *layout, const struct box *box, struct box *covered);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The last uses of something by each queue, with the box that each used. All zeros is none. */
+/* A fence is a queue's last use of a box of some memory. A zeroed set of fences is empty. */
 #pragma once
 
 #include "lib/mover/box/box.h"

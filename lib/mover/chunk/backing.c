@@ -23,7 +23,7 @@ static int touch(struct job *job, void *data)
 	return 0;
 }
 
-/* What the pools hold idle counts as room. */
+/* The memory that the pools hold idle counts as room. */
 static int claim_memory(const struct environment *environment, size_t size)
 {
 	const struct registry *registry = environment->registry;
@@ -36,7 +36,7 @@ static int claim_memory(const struct environment *environment, size_t size)
 	return r;
 }
 
-/* With one device open, that is where the pages will stay. */
+/* With one device open, the pages will stay near that device. */
 static const struct gputopo_device *likeliest_device(const struct region_manager *manager)
 {
 	return manager->environment->devices;

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The host pages that the library makes for regions. */
+/* These functions make, pin and free the host memory of regions. */
 #pragma once
 
 #include "lib/mover/chunk/model.h"
 
 /*
- * Zeroed and touched, so that a lack of memory is an error now and not a kill later. The lock must
- * not be held. They go back with pages_unmap().
+ * Maps zeroed pages and touches them, so that a lack of memory is an error now and not a kill
+ * later. The lock must not be held. The pages go back with pages_unmap().
  */
 int backing_map(struct region_manager *manager, size_t size, char **address);
 
-/* These are its two steps, for pages that are touched later or never. */
+/* These are the two steps of backing_map(), for pages that are touched later or never. */
 int backing_reserve(struct region_manager *manager, size_t size, char **address);
 int backing_touch(struct region_manager *manager, char *base, size_t size);
 
@@ -27,12 +27,10 @@ void backing_empty(struct chunk *chunk);
  */
 void backing_collect(struct region_manager *manager, const struct chunk *packing);
 
-/* Those of a region in memory. A second call does nothing. */
+/* Frees the pages of a region in memory. A second call does nothing. */
 void backing_free(struct gputopo_region *region);
 
-/* How the chunk's pages are pinned: with its host page, with all tiles, or alone. NULL if they are
- * not.
- */
+/* Returns the pinning that covers the chunk: its host page's, all tiles' or its own; or NULL. */
 struct pages *backing_pinning(struct chunk *chunk);
 
 /* The library's own pages are moved to their node and pinned when a device first uses them. */
@@ -41,13 +39,15 @@ static inline bool backing_needs_pinning(struct chunk *chunk)
 	return chunk->host && !chunk->region->is_wrapped && !backing_pinning(chunk);
 }
 
-/* If they need it. That takes milliseconds, so the chunk is busy, and the lock is not held.
+/*
+ * Pins the pages if they need it. That takes milliseconds, so the chunk is busy, and the lock is
+ * not held.
  */
 int backing_pin(struct chunk *chunk, struct gputopo_device *device);
 int backing_pin_host_page(struct host_page *host_page, struct gputopo_device *device);
 
-/* It takes NULL, and may wait for the device. */
+/* Unpinning takes NULL, and may wait for the device. */
 void backing_unpin(struct pages *pinning);
 
-/* 1 if the device can copy the host's side of the chunk by itself, as it is now. */
+/* Returns 1 if the device can copy the chunk's host memory by itself, as it is now. */
 int backing_is_pinned(const struct chunk *chunk, struct gputopo_device *device);

@@ -10,7 +10,7 @@
 #include "lib/mover/chunk/replicas.h"
 #include "lib/mover/transfer/local.h"
 
-/* One chunk's part of the copy, with the ends that have been chosen for it. */
+/* A part is one chunk's share of the copy, with the ends that have been chosen for it. */
 struct part {
 	struct chunk *chunk;
 	struct box box;
@@ -20,12 +20,11 @@ struct part {
 
 	struct replica *replica; /* the chunk's copy that is read or written; NULL for the host's */
 	bool to_all; /* every good one in place of that */
-	bool is_paged_out; /* the host's copy has no pages, and is read or written where it is
-			      stored */
+	bool is_paged_out; /* the host's copy is read or written where it is stored */
 	const struct host_page *packed; /* which is then read in place of the file; or NULL */
 };
 
-/* One of the chunk's copies. */
+/* A side is one of the chunk's copies, which the part reads or writes. */
 struct side {
 	const struct part *part;
 	struct replica *replica; /* NULL for the host's */
@@ -54,7 +53,7 @@ static struct gputopo_device *device_of(const struct side *side)
 	return side->own.start.device ? side->own.start.device : side->other.start.device;
 }
 
-/* 1 if the copy will just be queued, and 0 if this thread takes part in it. */
+/* Returns 1 if the copy will just be queued, and 0 if this thread takes part in it. */
 static int is_queued(const struct side *side)
 {
 	const struct part *part = side->part;
@@ -171,7 +170,7 @@ static int move_on_internal_stream(const struct side *side)
 	return r;
 }
 
-/* 1 if it may still be running on the queue. */
+/* Returns 1 if the copy may still be running on the queue. */
 static int move_unlocked(const struct side *side)
 {
 	const struct part *part = side->part;
@@ -280,7 +279,7 @@ static bool is_held_beside(const struct chunk *chunk, const struct replica *kept
 	return kept && chunk->views;
 }
 
-/* Whether the write can leave one copy as the only good one, which is then the part's. */
+/* Returns whether the write can leave one copy as the only good one, and makes that the part's. */
 static bool choose_only(const struct box_copy *copy, struct part *part)
 {
 	struct chunk *chunk = part->chunk;

@@ -19,6 +19,8 @@ struct box_copy {
 	bool has_waited; /* for the queue's earlier work; it starts as false */
 };
 
-/* The caller holds the lock, and lets go of it meanwhile. A view must keep conflicting views off
- * the box. */
+/*
+ * The caller holds the lock, and lets go of it meanwhile. A view must keep conflicting views off
+ * the box.
+ */
 int box_copy_run(struct box_copy *copy, const struct box *box);

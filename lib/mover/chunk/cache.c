@@ -116,10 +116,10 @@ void cache_note_next_use(struct cache_entry *entry, size_t steps)
 /* The best victim is among a tier's oldest or newest, so only this many at each end are tried. */
 #define WINDOW 32
 
-/* After this many that the claimant's own queue is still using, the newer ones are not tried. */
+/* A search ends after this many entries that the claimant's own queue is still using. */
 #define OWN_BUSY_MOST 64
 
-/* One claim's look for a victim. */
+/* This is the state of one claim's search for a victim. */
 struct search {
 	struct cache *cache;
 	struct claim claim;
@@ -279,7 +279,7 @@ static int try_candidate(struct search *search, struct cache_entry *entry)
 	if (r != -EAGAIN && r != -ENOSPC)
 		return r;
 	entry->passed_over_in = search->round;
-	/* Its bytes have nowhere to go. */
+	/* The entry's bytes have nowhere to go. */
 	if (r == -ENOSPC) {
 		entry->busy_elsewhere_in = search->round;
 		return -EAGAIN;
@@ -319,7 +319,7 @@ static int choose_in_order(struct search *search, struct list *tier, bool newest
 		if (!may_take(search, entry))
 			continue;
 		r = try_candidate(search, entry);
-		/* It is in use now, so the next claims need not look at it first. */
+		/* The entry is in use now, so the next claims need not look at it first. */
 		if (!newest_first && entry->busy_elsewhere_in == search->round) {
 			list_remove(link);
 			list_append(tier, link);
@@ -335,7 +335,8 @@ int cache_choose_victim(struct cache *cache, struct claim claim, struct cache_en
 	struct search search = { cache, claim };
 	int r = -EAGAIN;
 
-	/* A device's prefetches share the round of their look ahead, since asking the driver is
+	/*
+	 * A device's prefetches share the round of their look ahead, since asking the driver is
 	 * slow.
 	 */
 	cache->rounds += claim.waits || !cache->scheduler;
@@ -350,7 +351,8 @@ int cache_choose_victim(struct cache *cache, struct claim claim, struct cache_en
 		r = loop && (tier == TIER_IDLE || tier == TIER_READ_MOSTLY) ?
 			    choose_farthest(&search, list, loop) :
 			    choose_in_order(&search, list, tier >= TIER_REQUESTED);
-		/* What the claimant would wait for anyway is a better victim than the next tier's.
+		/*
+		 * What the claimant would wait for anyway is a better victim than the next tier's.
 		 */
 		if (search.own_busy || (!claim.waits && !list_empty(list)))
 			break;

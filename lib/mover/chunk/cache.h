@@ -21,7 +21,7 @@ struct claim {
 
 #define CLAIM_DEMAND(queue) ((struct claim){ TIERS, 0, true, queue })
 
-/* What differs between a device's cache and the host's. */
+/* These are all that differs between a device's cache and the host's. */
 struct cache_ops {
 	size_t write_backs_at_once; /* that one claim starts */
 	/* On a loop, a victim may be needed this many accesses sooner than the best one. */
@@ -51,10 +51,10 @@ void cache_remove(struct cache_entry *entry);
 /* Counts memory that a view holds beside its chunks, or counts it off. */
 void cache_count_extra(struct cache *cache, size_t bytes, bool held);
 
-/* Makes it the newest of a tier, and ends its protection. TIERS keeps it from eviction. */
+/* Makes the entry the newest of a tier, and ends its protection. TIERS keeps it from eviction. */
 void cache_set_tier(struct cache_entry *entry, enum tier tier);
 
-/* Gives it a tier for a number of accesses, unless it is held or has a better one. */
+/* Gives the entry a tier for a number of accesses, unless it is held or has a better one. */
 void cache_protect(struct cache_entry *entry, enum tier tier, uint64_t accesses);
 
 /* Calls the function for each entry whose protection has run out. That must give it a new tier. */
@@ -74,11 +74,10 @@ static inline bool cache_knows_next_use(const struct cache_entry *entry)
 	return entry->next_use_noted_at == entry->cache->manager->clock;
 }
 
-/* Chooses the entry that gives way: the least recently used, or on a loop the one needed last. */
-
 /*
- * Gives an entry that is at rest and clean, or -ENOSPC if the claim can have none. A dirty entry
- * has its write-back started. Entries that are not ready are passed over for the rest of the round.
+ * Chooses the entry that gives way: the least recently used, or on a loop the one needed last. The
+ * victim is at rest and clean, and -ENOSPC says that the claim can have none. A dirty entry has its
+ * write-back started. Entries that are not ready are passed over for the rest of the round.
  */
 int cache_choose_victim(struct cache *cache, struct claim claim, struct cache_entry **victim,
 			struct gputopo_event **blocking_event);

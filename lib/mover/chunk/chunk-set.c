@@ -77,7 +77,7 @@ bool access_from_request(struct gputopo_region *region, struct gputopo_device *d
 	return true;
 }
 
-/* As many tiles along each axis as the access had, or up to the array's edge. */
+/* Returns as many tiles along each axis as the access had, or those up to the array's edge. */
 static struct chunks tiles_of(const struct gputopo_region *region, const struct access *access)
 {
 	const size_t *tiles = region->layout.tiles;

@@ -6,7 +6,7 @@
 
 struct chunks chunks_touched(const struct gputopo_region *region, const struct box *box);
 
-/* Those that the box covers all or nearly all of. */
+/* Returns the chunks that the box covers all or nearly all of. */
 struct chunks chunks_covered(const struct gputopo_region *region, const struct box *box);
 
 static inline struct chunks chunks_all(const struct gputopo_region *region)
@@ -15,7 +15,7 @@ static inline struct chunks chunks_all(const struct gputopo_region *region)
 				region->chunks ? region->chunks + region->chunk_count - 1 : NULL };
 }
 
-/* The chunk is at the end of one of the set's rows, but not the last. */
+/* Returns the chunk that follows one at the end of a row of the set, other than the last row. */
 struct chunk *chunks_next_row(struct chunks chunks, struct chunk *chunk);
 
 static inline struct chunk *chunks_next(struct chunks chunks, struct chunk *chunk)
@@ -29,7 +29,7 @@ static inline struct chunk *chunks_next(struct chunks chunks, struct chunk *chun
 #define chunk_foreach(each, chunks) \
 	for (struct chunk *each = (chunks).first; each; each = chunks_next(chunks, each))
 
-/* What they cover together. There must be some. */
+/* Returns the box that the chunks cover together. The set must not be empty. */
 static inline struct box chunks_box(struct chunks chunks)
 {
 	return box_around(&chunks.first->box, &chunks.last->box);
@@ -39,16 +39,16 @@ bool chunks_have(struct chunks chunks, const struct chunk *chunk);
 size_t chunks_size(struct chunks chunks);
 
 /*
- * A line of bytes is predicted in bytes. Tiles are predicted by their indices in the table, and
- * only those that move whole. False if there is nothing to tell.
+ * Describes a request to the predictor, and returns false if there is nothing to tell. A line of
+ * bytes is predicted in bytes. Tiles are predicted by their indices, and only if they move whole.
  */
 bool access_from_request(struct gputopo_region *region, struct gputopo_device *device,
 			 const struct request *request, struct chunks whole, struct access *access);
 
-/* What of a predicted access lies inside its region, which may be gone. */
+/* Returns the chunks of a predicted access that lie inside its region, which may be gone. */
 struct chunks access_chunks(const struct access *access);
 
-/* Whether it has no use for what one of those holds. */
+/* Returns whether the access has no use for what one of its chunks holds. */
 bool access_overwrites(const struct access *access, const struct chunk *chunk);
 
 static inline bool request_overwrites(const struct request *request, const struct chunk *chunk)

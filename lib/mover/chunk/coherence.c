@@ -140,8 +140,10 @@ int chunk_save(struct chunk *chunk, bool is_prefetch, struct gputopo_event **blo
 	return r < 0 ? r : chunk_not_busy(chunk, blocking_event);
 }
 
-/* A host page may go at any time, so only a region that is not paged can leave unsaved bytes on the
- * host. */
+/*
+ * A host page may go at any time, so only a region that is not paged can leave unsaved bytes on the
+ * host.
+ */
 int chunk_preserve(struct chunk *chunk, bool on_host, struct gputopo_event **blocking_event)
 {
 	int r = 0;

@@ -14,7 +14,7 @@ static bool find_part(const struct chunk *chunk, const struct box *box, struct b
 	return true;
 }
 
-/* Grows a box, which may be empty, by the part. False if the two do not make one box. */
+/* Grows a box, which may be empty, by the part. Returns false if the two do not make one box. */
 static bool merge(struct box *box, const struct box *part)
 {
 	const struct box around = box_size(box) ? box_around(box, part) : *part;
@@ -83,7 +83,7 @@ void dirty_clear(struct chunk *chunk)
 	chunk->dirty_box = (struct box){ { 0 } };
 }
 
-/* The first byte from that one on which is dirty, or clean; or else the chunk's size. */
+/* Returns the first byte from that one on which is dirty, or clean; or else the chunk's size. */
 static size_t find_byte(const struct chunk *chunk, size_t from, bool is_dirty)
 {
 	for (; from < chunk->size; from += WORD_BITS - from % WORD_BITS) {
@@ -136,7 +136,7 @@ struct area disk_area(const struct stored *stored, const struct box *box, char *
 				    area_at(&file, box->from).offset % FILE_ALIGNMENT :
 				    0;
 
-	/* A view of it must be aligned as it would be in an array of its own. */
+	/* A view of the area must be aligned as it would be in an array of its own. */
 	return area_packed(
 		(struct place){ NULL, pages + (stored->offset % ELEMENT_ALIGNMENT ? 0 : lead) },
 		box);

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Moves a box between host memory and a file that holds the plain array. The lock is not held. */
+/* These functions move boxes between host memory and a file that holds the plain array. */
 #pragma once
 
 #include "lib/mover/chunk/model.h"
 #include "lib/mover/file/file.h"
 
 /*
- * Which bytes of a chunk its region has written, and its file lacks. Only those are written back,
- * since another region or process may have written the rest. They change only while the chunk is
- * not busy, so a write-back reads them without the lock.
+ * A chunk's dirty bytes are those that its region has written, and its file lacks. Only those are
+ * written back, since another region or process may have written the rest. They change only while
+ * the chunk is not busy, so a write-back reads them without the lock.
  */
 
 /* Makes sure that the chunk's parts of these boxes can be added. */
@@ -19,7 +19,7 @@ void dirty_clear(struct chunk *chunk);
 /* Gives the dirty bytes a box at a time, and false at their end. The cursor starts as 0. */
 bool dirty_next(const struct chunk *chunk, size_t *cursor, struct box *box);
 
-/* A region's array in a file, which need not be its own. */
+/* This is a region's array in a file, which need not be the region's own. */
 struct stored {
 	const struct gputopo_region *region;
 	struct gputopo_file *file;
@@ -31,10 +31,10 @@ static inline struct stored stored_own(const struct gputopo_region *region)
 	return (struct stored){ region, region->file, region->file_offset };
 }
 
-/* The box with no gaps in new pages, of disk_area_size(). */
+/* Returns an area for the box in new pages, of which there are disk_area_size() bytes. */
 struct area disk_area(const struct stored *stored, const struct box *box, char *pages);
 
-/* The whole pages that any of the region's chunks fits in. */
+/* Returns the size of the whole pages that any of the region's chunks fits in. */
 static inline size_t disk_chunk_size(const struct gputopo_region *region)
 {
 	return round_up(min_size(region->chunk_size, region->size), page_size());
@@ -54,19 +54,19 @@ static inline size_t disk_area_size(const struct gputopo_region *region)
 	return disk_chunk_size(region) + (disk_aligns_chunks(region) ? page_size() : 0);
 }
 
-/* The system calls that the box takes. */
+/* Returns how many system calls the box takes. The lock is not held for this and the next three. */
 size_t disk_count_rows(const struct stored *stored, const struct box *box);
 
 int disk_read(const struct stored *stored, const struct area *to, const struct box *box);
 
-/* Some of it may stay in the page cache, where a failure to write it is not yet known. */
+/* Some of the box may stay in the page cache, where a failure to write it is not yet known. */
 int disk_write(const struct stored *stored, const struct area *from, const struct box *box);
 
-/* The same, but the disk has taken all of it, so the caller need not keep it. */
+/* Writes the box, and waits until the disk has taken all of it. */
 int disk_write_through(const struct stored *stored, const struct area *from, const struct box *box);
 
 /*
- * The same for a busy chunk's dirty bytes and its own file. Unlike the others, it is called with
- * the lock, and lets go of that meanwhile.
+ * Writes a busy chunk's dirty bytes through to its own file. The caller holds the lock, which this
+ * lets go of meanwhile.
  */
 int disk_write_dirty(const struct chunk *chunk, const struct area *from);

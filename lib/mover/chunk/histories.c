@@ -3,10 +3,9 @@
 
 #include "lib/base/thread.h"
 
-/* In accesses by all threads. One that has been silent for so long has no share of the prefetches,
- */
+/* A thread that has been silent for this many accesses by others has no share of the prefetches. */
 #define ACTIVE_FOR 256
-/* and after this its own are given up. */
+/* After this many accesses, a silent thread's prefetches are given up. */
 #define AWAITED_FOR REPEATS_HISTORY
 
 static struct history *own_history(const struct region_manager *manager)
@@ -19,7 +18,7 @@ static struct history *own_history(const struct region_manager *manager)
 	return history && history->thread == thread_serial() ? history : NULL;
 }
 
-/* Without memory the thread has the shared predictors, as before. */
+/* If memory runs out, the thread goes on with the shared predictors. */
 static struct history *begin_history(struct region_manager *manager)
 {
 	struct history **slot = &manager->histories[thread_number() % HISTORIES_MAX];

@@ -10,11 +10,11 @@
 #include "lib/mover/chunk/packed.h"
 #include "sysfs-probe/headroom.h"
 
-/* In accesses, past the one for which it was read. */
+/* A page that was read ahead is protected for this many accesses past the one that it is for. */
 #define PROTECTION 16
 /* A smaller host budget has no room for a packed form beside the host pages that are in use. */
 #define CHUNKS_FOR_PACKING 3
-/* Where nothing says how much memory there is. */
+/* This is the budget where nothing says how much memory there is. */
 #define BLIND_BUDGET GIB
 
 void host_pages_start(struct gputopo_group *group)
@@ -35,8 +35,7 @@ void host_pages_start(struct gputopo_group *group)
 	group->host.budget = max_size(room, MIB);
 }
 
-/* What a host page counts for. All of a region's are alike, so that one can go to any other chunk.
- */
+/* Returns what a host page counts for. A region's are all alike, so that any chunk can take one. */
 static size_t charge_of(const struct chunk *chunk)
 {
 	return disk_chunk_size(chunk->region);
@@ -214,8 +213,9 @@ static bool can_inherit(const struct chunk *heir, const struct chunk *victim)
 }
 
 /*
- * A victim whose host page would do for the heir, which may be NULL, hands it over. An heir that
- * has writes to take passes the budget if views hold all of that, and is the next claim's victim.
+ * A victim hands its host page to the heir, which may be NULL, where the page would do. An heir
+ * that has writes to take exceeds the budget if views hold all of that, and is then the next
+ * claim's victim.
  */
 static int make_room(struct gputopo_group *group, size_t bytes, struct chunk *heir, size_t steps,
 		     struct gputopo_event **blocking_event)
@@ -341,7 +341,7 @@ static int load_host_page(struct chunk *chunk, bool is_prefetch)
 	return conclude(chunk, is_prefetch, r);
 }
 
-/* Leaves it a host page that may have no memory yet, which an I/O task must then make. */
+/* Gives the chunk a host page that may have no memory yet, which an I/O task must then make. */
 static int claim_host_page(struct chunk *chunk, size_t steps, struct gputopo_event **blocking_event)
 {
 	struct host_page *host_page;
@@ -372,7 +372,8 @@ int host_page_make(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 				      io_task_start(chunk, steps, make_host_page, blocking_event);
 }
 
-/* The limit on prefetches does not hold back the first, such as one that a device has made room
+/*
+ * The limit on prefetches does not hold back the first, such as one that a device has made room
  * for.
  */
 static bool has_room_to_expect(const struct chunk *chunk)
@@ -420,7 +421,7 @@ int host_page_pack(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 	return r < 0 ? r : chunk_start_packing(chunk, steps, false, blocking_event);
 }
 
-/* Enough to keep a disk busy, and to cover its pauses. */
+/* Reading this far ahead keeps a disk busy, and covers its pauses. */
 #define WINDOW (256 * MIB)
 #define CHUNKS_AHEAD 8
 

@@ -11,7 +11,9 @@
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
 
-/* Mapping a chunk costs about as much as copying a few MiB, so they are as large as is harmless. */
+/*
+ * Mapping a chunk costs about as much as copying a few MiB, so chunks are as large as is harmless.
+ */
 #define AUTO_CHUNK_MAX (32 * MIB)
 #define AUTO_CHUNK_MIN (64 * KIB)
 #define CHUNKS_IN_WHOLE 32
@@ -30,7 +32,7 @@ static bool has_cuda_driver(void)
 	return answer > 0;
 }
 
-/* Any device that may yet be opened has to be able to map one. */
+/* Any device that may yet be opened has to be able to map a chunk. */
 static size_t least_chunk(const struct environment *environment)
 {
 	const struct gputopo_accel *accel;

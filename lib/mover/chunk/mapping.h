@@ -4,19 +4,18 @@
 
 #include "lib/mover/chunk/model.h"
 
-/* Makes the table, the first time. */
+/* Makes the table of chunks, the first time. */
 int region_start(struct gputopo_region *region);
 
-/* What the chunks are, or would be if the region were used now. */
+/* Returns the size that the chunks have, or would have if the region were used now. */
 size_t region_chunk_size(const struct gputopo_region *region);
 
-/* Finds or makes it. */
+/* Finds or makes the region's mapping on the device. */
 int mapping_get(struct gputopo_region *region, struct gputopo_device *device,
 		struct device_mapping **mapping);
 
-/* Takes away all replicas' and host pages' memory that no retired view keeps. It must be at rest.
- */
+/* Takes from a region at rest all replicas and host pages that no retired view keeps. */
 void mappings_empty(struct gputopo_region *region);
 
-/* They must have no memory left. */
+/* The mappings must have no memory left. */
 void mappings_free(struct gputopo_region *region);

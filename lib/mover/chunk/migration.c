@@ -8,7 +8,7 @@
 #include "lib/mover/transfer/block.h"
 #include "lib/mover/transfer/local.h"
 
-/* What the part without the lock has made. */
+/* This is what the steps without the lock have made. */
 struct outcome {
 	struct gputopo_event *done;
 	struct stopwatch time;
@@ -23,7 +23,7 @@ static bool is_unpacking(const struct migration *migration)
 	return migration->peer && migration->peer->is_packed;
 }
 
-/* Returns the bytes that it moves, which for a packed form are one line. */
+/* Returns the box that is moved, which for a packed form is one line. */
 static struct box box_of(const struct migration *migration)
 {
 	return migration->packed ? (struct box){ { 0 }, { migration->packed->packed_size, 1, 1 } } :
@@ -87,7 +87,7 @@ static int is_pinned(const struct migration *migration)
 	return packed->pinning ? local_is_pinned(device, packed->base, packed->packed_size) : 0;
 }
 
-/* 1 if it must be done without the lock. A peer may need its proof, or a way through the host. */
+/* Returns 1 if the lock must be let go. A peer may need a test copy, or a way through the host. */
 static int blocks(const struct migration *migration)
 {
 	const struct box box = box_of(migration);
@@ -138,7 +138,7 @@ static int move(const struct migration *migration, struct outcome *outcome)
 	return r < 0 ? queue_abandon(queue, r) : 0;
 }
 
-/* Takes what the outcome has. The fences have room. */
+/* Takes over the outcome's event and stopwatch. The fences must have room. */
 static void conclude(const struct migration *migration, struct outcome *outcome)
 {
 	struct replica *replica = migration->replica;
@@ -181,7 +181,7 @@ static void conclude(const struct migration *migration, struct outcome *outcome)
 	COUNT(replica, bytes_saved_uploading, chunk->size - size);
 }
 
-/* Called without the lock, and left with it. */
+/* This is called without the lock, and returns with it held. */
 static int run_unlocked(const struct migration *migration)
 {
 	struct chunk *chunk = migration->replica->chunk;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Moves a chunk through the engine. A copy from pinned memory is just queued. Anything that may
- * block makes the chunk busy, and is done by a thread that does not hold the lock.
+ * A migration moves a whole chunk through the engine. A copy from pinned memory is just queued.
+ * Anything that may block makes the chunk busy, and is done by a thread that does not hold the
+ * lock.
  */
 #pragma once
 
@@ -11,7 +12,7 @@ enum migration_kind {
 	/* The caller does these, and lets go of the lock meanwhile. */
 	MIGRATE_PIN, /* alone; the first fetch does that too */
 	MIGRATE_DEMAND,
-	/* The thread of the cache's queue does these. */
+	/* A thread of the scheduler's queue does these. */
 	MIGRATE_PREFETCH,
 	MIGRATE_SAVE
 };

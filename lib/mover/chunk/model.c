@@ -18,8 +18,7 @@ pthread_mutex_t *manager_lock_with_priority(struct region_manager *manager)
 	return &manager->lock;
 }
 
-/* It waits with a lock of its own, since the wait would take the manager's back without priority.
- */
+/* The pause has a lock of its own, since a wait would retake the manager's without priority. */
 static void pause_until_a_chunk_is_idle(struct region_manager *manager)
 {
 	const struct timespec deadline = deadline_in(PAUSE_SECONDS);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Regions, their chunks, and each chunk's replica on each device. All of it is under the
- * region manager's lock, which is never held while waiting.
+ * Regions, their chunks, and each chunk's replica on each device. All of it is under the region
+ * manager's lock, which is never held while waiting.
  *
  * So a function that takes a blocking_event does not wait. It returns -EAGAIN, with a reference to
  * the event that is in its way, or with NULL if there is no one event to wait for. The library's
@@ -24,7 +24,7 @@
 
 enum priority { PRIORITY_HIGH, PRIORITY_NORMAL, PRIORITY_LOW, PRIORITIES };
 
-/* The order in which a cache's entries give way. */
+/* A cache's entries give way in this order. */
 enum tier {
 	TIER_SPENT, /* stale, or read once */
 	TIER_IDLE,
@@ -35,7 +35,7 @@ enum tier {
 	TIERS /* it is held, or has no memory */
 };
 
-/* One thread's accesses, which are kept apart while several threads use regions. */
+/* Each thread's accesses are kept apart while several threads use regions. */
 struct history {
 	uint64_t thread; /* its serial number */
 	uint64_t clock; /* counts its accesses */
@@ -43,14 +43,14 @@ struct history {
 	struct predictor predictor;
 };
 
-/* How long a prefetch is safe from other prefetches. */
+/* A protection says how long a prefetch is safe from other prefetches. */
 struct protection {
 	uint64_t until; /* on the region manager's clock */
 	const struct history *owner; /* if set, it also lasts until that thread has had its turn */
 	uint64_t owner_until;
 };
 
-/* What a cache knows of one copy of a chunk. */
+/* An entry is what a cache knows of one copy of a chunk. */
 struct cache_entry {
 	struct cache *cache;
 	struct chunk *chunk;
@@ -64,7 +64,7 @@ struct cache_entry {
 	uint64_t next_use_noted_at;
 };
 
-/* How a device's cache keeps a part of a loop resident. */
+/* This is the state with which a device's cache keeps a part of a loop resident. */
 struct residency {
 	bool is_on;
 	size_t typical_view;
@@ -82,8 +82,8 @@ struct cache {
 	struct cache *next; /* the group's on another device */
 	size_t budget, resident_bytes, held_bytes, expected_bytes;
 	struct list tiers[TIERS]; /* each oldest first */
-	/* The protected entries, soonest to expire first: prefetches, and requests, which last
-	 * longer.
+	/*
+	 * These list the protected entries, soonest to expire first: prefetches, and then requests.
 	 */
 	struct list expiring[2];
 	uint64_t next_uses_noted_at;
@@ -95,7 +95,7 @@ struct gputopo_group {
 	struct region_manager *manager;
 	struct cache *caches; /* on devices */
 	struct cache host; /* of its regions in files */
-	/* The host budget before memory ran out, which views may still have; or 0. */
+	/* If memory has run out, this is the earlier host budget, which views may still have. */
 	size_t host_budget_lowered_from;
 	size_t references; /* the application's, and one for each region */
 	struct list entry;
@@ -122,7 +122,7 @@ struct region_manager {
 	struct predictor *order; /* of every side's accesses; made with the first region */
 	uint64_t clock; /* counts accesses */
 	uint64_t round; /* counts the times that it has looked ahead */
-	/* The clock when all that this one predicted was found in place. */
+	/* At this clock, all that this predictor expected was found in place. */
 	uint64_t content_at;
 	const struct predictor *content_with;
 	const struct gputopo_device *last_side;
@@ -145,14 +145,15 @@ struct region_manager {
 	atomic_bool warned, warned_of_memory, warned_of_disk, warned_of_packing;
 };
 
-/* A device with the state of all layers. This layer's part moves chunks to and from it. */
+/* A scheduler moves chunks to and from one device, and embeds the lower layers' state of it. */
 struct scheduler {
 	struct engine engine;
 	struct region_manager *manager;
 	struct gputopo_device *device;
 
-	/* From scheduler_start() on. Each has a queue of its own, so that none waits behind
-	 * another. */
+	/*
+	 * scheduler_start() makes these. Each kind has a queue, so that none waits behind another.
+	 */
 	struct gputopo_queue *demands, *prefetches, *saves;
 	struct predictor *predictor; /* of this device's accesses alone */
 	size_t granule;
@@ -179,20 +180,20 @@ struct scheduler {
 	struct gputopo_region_stats stats;
 };
 
-/* Host memory that holds one chunk of a file with no gaps, or any chunk's packed form. */
+/* A host page holds one chunk of a file with no gaps, or any chunk's packed form. */
 struct host_page {
 	struct cache_entry entry;
 	char *base; /* NULL while an I/O task makes it */
 	size_t size;
 	_Atomic(struct pages *) pinning;
 
-	/* These are of a packed form. */
+	/* Only a packed form has these. */
 	size_t packed_size;
 	size_t bytes_read; /* the plain bytes that devices have unpacked from it */
 	struct fences uploads;
 };
 
-/* What a running checkpoint still wants of a chunk. */
+/* This says what a running checkpoint still wants of a chunk. */
 enum unsaved {
 	UNSAVED_NOTHING,
 	UNSAVED_PRESENT, /* its bytes, which have not changed */
@@ -212,25 +213,28 @@ struct chunk {
 	unsigned int hint; /* a public flag, or 0 */
 	unsigned int views, writers; /* on the host */
 	unsigned int retired_views; /* that point into its host page */
-	/* Calls that must get writes into it or out of it, whatever the host budget and pinned-max.
+	/*
+	 * This counts the calls that must move its writes, whatever the host budget and pinned-max.
 	 */
 	atomic_uint write_backs;
-	/* A held view that discarded it and got memory with other bytes, which no file may get. */
+	/*
+	 * This held view discarded the chunk, and its memory has other bytes, which no file may
+	 * get.
+	 */
 	const struct gputopo_view *discarder;
 	bool discarder_hides_writes; /* that were released, and are not in the file */
 	enum unsaved unsaved;
 	struct uses host_uses;
 	struct replica *replicas;
 
-	/* In a file. Unless it is stale, the host's copy is the host page if loaded, and else the
-	 * file.
+	/*
+	 * In a file, a host's copy that is not stale is the host page if loaded, and else the file.
 	 */
 	struct host_page *host_page;
-	struct host_page *kept_host_page; /* evicted and outside the budget, but retired views point
-					     into it */
+	struct host_page *kept_host_page; /* evicted, but retired views point into it */
 	bool is_loaded, file_is_stale;
 	bool disk_has_failed; /* so prefetches leave it alone */
-	/* The bytes that its file lacks: a box, or once they are no box, a bit for each byte. */
+	/* The dirty bytes are kept as a box, or once they are no box, as a bit for each byte. */
 	struct box dirty_box;
 	uint64_t *dirty_bits;
 
@@ -239,13 +243,13 @@ struct chunk {
 	unsigned int wasted_packings; /* in a row, which were hardly read */
 	unsigned int plain_fetches; /* since it was last written, or lost its packed form */
 
-	/* The side that was last predicted to write it, and in which round. */
+	/* These are the side that was last predicted to write the chunk, and in which round. */
 	const void *next_writer;
 	uint64_t written_in;
 	struct gputopo_device *sent_to; /* for managed memory, until it is used */
 };
 
-/* The chunks of a box, by its corners. All zeros is none. */
+/* A set of chunks is a box, given by its corners. A zeroed set is empty. */
 struct chunks {
 	struct chunk *first, *last;
 };
@@ -256,7 +260,7 @@ enum replica_state {
 	REPLICA_VALID /* once it has arrived */
 };
 
-/* Its bytes have no gaps. */
+/* A replica is a chunk's copy on one device, and its bytes have no gaps. */
 struct replica {
 	struct chunk *chunk;
 	struct scheduler *scheduler;
@@ -281,12 +285,12 @@ struct replica {
 
 enum view_kind { VIEW_READER, VIEW_WRITER_IN_PLACE, VIEW_WRITER_OF_COPY, VIEW_KINDS };
 
-/* The views of a region that one side holds. */
+/* These are the views of a region that one side holds. */
 struct side_views {
 	struct box_tree by_kind[VIEW_KINDS];
 };
 
-/* A region as one device has it. */
+/* A mapping is a region as one device has it. */
 struct device_mapping {
 	struct cache *cache;
 	struct scheduler *scheduler;
@@ -316,13 +320,13 @@ struct gputopo_region {
 	pthread_mutex_t pinning_lock; /* tiles share their pages, so those are pinned as one */
 	_Atomic(struct pages *) pinning;
 
-	/* The table is made at first use. */
+	/* The table of chunks is made at first use. */
 	size_t chunk_size; /* of a whole one; a power of two unless it is tiled */
 	size_t chunk_count;
 	struct chunk *chunks;
 	struct device_mapping *mappings;
 
-	/* What is left of a sequential prefetch, which follows that device's accesses. */
+	/* This is what is left of a sequential prefetch, which follows that device's accesses. */
 	struct scheduler *sequence_scheduler;
 	struct chunks sequence;
 
@@ -337,14 +341,14 @@ struct gputopo_region {
 	struct gputopo_region_stats stats;
 };
 
-/* What is asked for. */
+/* A request is what a view, a copy or a prefetch asks for. */
 struct request {
 	struct box box, core; /* with the halo, and without; only the core is written */
 	struct range range; /* if it was given as one; else all zeros */
 	unsigned int flags; /* from access_flags(), with GPUTOPO_STRICT and VIEW_ flags */
 };
 
-/* A copy to or from a region counts as one too while it is made, and holds no chunks. */
+/* A copy to or from a region counts as a view too while it is made, and holds no chunks. */
 struct gputopo_view {
 	struct gputopo_region *region;
 	struct gputopo_queue *queue; /* NULL on the host, as the mapping is */
@@ -383,10 +387,10 @@ static inline struct replica *mapping_replica(struct device_mapping *mapping,
 	return &mapping->replicas[chunk_index(chunk)];
 }
 
-/* NULL if the device has not used the region, or is NULL. */
+/* Returns NULL if the device has not used the region, or is NULL. */
 struct replica *chunk_replica(const struct chunk *chunk, const struct gputopo_device *device);
 
-/* Any; or NULL. */
+/* Returns any valid replica, or NULL. */
 struct replica *chunk_valid_replica(const struct chunk *chunk);
 
 #define replica_foreach(each, chunk) \
@@ -395,40 +399,40 @@ struct replica *chunk_valid_replica(const struct chunk *chunk);
 /* Walks a plain replica, which may be NULL, and its packed twin. */
 #define form_foreach(each, first) for (struct replica *each = (first); each; each = each->packed)
 
-/* Whether no thread is pinning or copying it. */
+/* Returns 0 once no thread is pinning or copying the chunk. */
 int chunk_not_busy(const struct chunk *chunk, struct gputopo_event **blocking_event);
 void chunk_end_busy(struct chunk *chunk);
 
-/* Returns whether it is not busy, and all writes to the host's copy have ended. */
+/* Returns 0 once the chunk is not busy, and all writes to the host's copy have ended. */
 int chunk_ready_for_host_read(const struct chunk *chunk, struct gputopo_event **blocking_event);
 
-/* Whether its chunks may be without host pages: in a file, or packed, or still zeros. */
+/* Returns whether its chunks may be without host pages: in a file, or packed, or still zeros. */
 static inline bool region_is_paged(const struct gputopo_region *region)
 {
 	return region->file ||
 	       (region->flags & GPUTOPO_PACKED && !region->is_wrapped && !region->is_tiled);
 }
 
-/* Whether the host's copy is good, and in memory. */
+/* Returns whether the host's copy is good, and in memory. */
 static inline bool chunk_is_on_host(const struct chunk *chunk)
 {
 	return !chunk->host_is_stale && (chunk->is_loaded || !region_is_paged(chunk->region));
 }
 
-/* Whether the region's host memory, or its file, lacks some of the chunk's writes. */
+/* Returns whether the region's host memory, or its file, lacks some of the chunk's writes. */
 static inline bool chunk_is_dirty(const struct chunk *chunk)
 {
 	return chunk->host_is_stale || (chunk->region->file && chunk->file_is_stale);
 }
 
-/* The host's copy is about to be good, by a write. */
+/* Notes that a write is about to make the host's copy good. */
 void chunk_note_host_write(struct chunk *chunk);
 
 bool chunk_is_being_written(const struct chunk *chunk);
 
 struct area chunk_host_area(const struct chunk *chunk);
 
-/* The CPU's memory is just host memory to the other device, if there is one. */
+/* A replica on the CPU is just host memory to the other device, if there is one. */
 struct area replica_area(const struct replica *replica, const struct gputopo_device *other);
 
 /*
@@ -438,7 +442,7 @@ struct area replica_area(const struct replica *replica, const struct gputopo_dev
 int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
 		    const struct box *box, const struct box *written);
 
-/* Its data is no longer wanted. If that was prefetched, it counts as unused. */
+/* Notes that the replica's data is no longer wanted. A prefetch of it counts as unused. */
 void replica_write_off(struct replica *replica);
 
 static inline struct replica *replica_of(struct cache_entry *entry)
@@ -446,9 +450,7 @@ static inline struct replica *replica_of(struct cache_entry *entry)
 	return container_of(entry, struct replica, entry);
 }
 
-/*
- * Waits for the event, or with NULL for a moment, with the lock let go. -EAGAIN if that went well.
- */
+/* Waits without the lock for the event, or with NULL for a moment. Success gives -EAGAIN. */
 int manager_await(struct region_manager *manager, struct gputopo_event **blocking_event);
 
 /*
@@ -510,9 +512,9 @@ int manager_fence(struct region_manager *manager, struct gputopo_queue *queue,
 void manager_log_failed_prefetch(struct region_manager *manager, int result);
 
 /*
- * Makes the chunk busy, and has a thread call the function with the lock, which that lets go
- * of for its work. Gives -EAGAIN and the task's event, which has the function's failure. Prefetches
- * have threads of their own, so that no demand waits behind one.
+ * Makes the chunk busy, and has a thread call the function with the lock held. The function lets go
+ * of the lock for its work. This gives -EAGAIN and the task's event, which has the function's
+ * failure. Prefetches have threads of their own, so that no demand waits behind one.
  */
 int io_task_start(struct chunk *chunk, bool is_prefetch,
 		  int (*function)(struct chunk *chunk, bool is_prefetch),

@@ -160,7 +160,8 @@ static int pack_pieces(struct job *job, void *data)
 	return 0;
 }
 
-/* The host page is mapped for the worst case, and keeps only the pages that it turns out to need.
+/*
+ * The host page is mapped for the worst case, and keeps only the pages that it turns out to need.
  */
 static int pack_into(struct host_page *host_page, const struct chunk *chunk, const char *plain)
 {
@@ -220,7 +221,7 @@ static int pack_unlocked(struct host_page *host_page, const struct chunk *chunk)
 	return r;
 }
 
-/* In a file, it counts against the host budget, and the plain host page is the next to give way. */
+/* In a file, a packed form counts against the host budget, and the plain page gives way next. */
 static void adopt(struct chunk *chunk, struct host_page *packed)
 {
 	cache_entry_init(&packed->entry, &chunk->region->group->host, chunk, packed->size);

@@ -20,7 +20,7 @@ int packing_start(const struct gputopo_region *region, struct gputopo_device *de
 int chunk_read_stored(const struct chunk *chunk, const struct host_page *packed,
 		      const struct area *to, const struct box *box);
 
-/* The caller of the rest holds the lock. */
+/* For this and the functions below, the caller holds the lock. */
 bool chunk_should_pack(const struct chunk *chunk);
 
 /*

@@ -49,7 +49,7 @@ struct cache *replicas_find_cache(const struct gputopo_group *group,
 	return cache;
 }
 
-/* It is half of what is free, so that the process's other libraries can live. */
+/* The default is half of what is free, so that the process's other libraries have room. */
 static int default_budget(struct gputopo_device *device, size_t *budget)
 {
 	size_t free_bytes;
@@ -194,8 +194,8 @@ static void forget(struct replica *replica)
 }
 
 /*
- * A tile or a packed replica has no use for an address of its own, and comes from the pool. Not so
- * on OpenCL, which cannot copy a block between two strides inside one of the pool's buffers. On a
+ * A tile or a packed replica has no use for an address of its own, and comes from the pool. OpenCL
+ * does not use the pool, since it cannot copy a block between two strides inside one buffer. On a
  * GPU without the virtual memory calls, every chunk comes from the pool.
  */
 static int commit(struct replica *replica)

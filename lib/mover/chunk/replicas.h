@@ -22,10 +22,10 @@ void replica_touch(struct replica *replica);
 /* Ends the protection of a replica's entry, and any wish to fetch it. */
 void replica_unprotect(struct cache_entry *entry);
 
-/* Says whether it is among those that its cache keeps resident. */
+/* Sets whether the replica is among those that its cache keeps resident. */
 void replica_choose(struct replica *replica, bool is_chosen);
 
-/* An absent replica becomes stale. Others are evicted as needed. */
+/* Makes an absent replica stale, and evicts others as needed. */
 int replica_give_memory(struct replica *replica, struct claim claim,
 			struct gputopo_event **blocking_event);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/chunk/scheduler.h"
 
-/* Enough to keep a link busy between two looks at it. */
+/* This much keeps a link busy between two looks at it. */
 #define FLIGHTS_LEAST 2
 #define FLIGHT_BYTES (96 * MIB)
 

@@ -9,7 +9,9 @@ void scheduler_init(struct scheduler *scheduler, struct region_manager *manager)
 /* The context's regions must be gone. */
 void scheduler_stop(struct scheduler *scheduler);
 
-/* The caller of the rest holds the lock. This makes the streams, the first time. */
+/*
+ * Makes the streams, the first time. For this and the functions below, the caller holds the lock.
+ */
 int scheduler_start(struct scheduler *scheduler);
 
 void flights_add(struct scheduler *scheduler, struct gputopo_event *arrival, size_t bytes);

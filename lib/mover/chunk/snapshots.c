@@ -55,7 +55,7 @@ static int fill(struct snapshot_copy *copy, const struct chunk *chunk)
 					       &chunk->box);
 }
 
-/* Its failure is the checkpoint's, and not that of whoever waits to write the chunk. */
+/* A failure here is the checkpoint's, and not that of whoever waits to write the chunk. */
 static int set_aside(struct chunk *chunk, bool is_prefetch)
 {
 	struct snapshot *snapshot = chunk->region->snapshot;

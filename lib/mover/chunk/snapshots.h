@@ -31,5 +31,5 @@ int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_even
 /* Keeps the first failure, and gives up on the unsaved chunks. */
 void snapshot_fail(struct gputopo_region *region, int failure);
 
-/* Waits for their I/O tasks, and frees them, with the lock let go meanwhile. */
+/* Waits for the snapshot copies' I/O tasks and frees the copies, without the lock. */
 void snapshot_stop(struct gputopo_region *region);

@@ -33,7 +33,7 @@ size_t distance_choose(const struct distance *distance, const struct settings *s
 	if (distance->compute > 0 && distance->copy_per_byte > 0) {
 		double ratio = distance->copy_per_byte * distance->bytes / distance->compute;
 
-		/* Enough kernels to cover a copy, and one to spare. */
+		/* This many kernels cover a copy, with one to spare. */
 		accesses = ratio < 1000 ? (size_t)ratio + 2 : SIZE_MAX;
 	}
 	if (distance->copy_per_byte > BUSY_FROM * distance->best_per_byte)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* How many accesses ahead to fetch, from the times that the device has measured. It is pure. */
+/* These pure functions say how many accesses ahead to fetch, from times that a device measured. */
 #pragma once
 
 #include "lib/base/settings.h"
 
-/* All zeros knows nothing. */
+/* A zeroed struct has no measurements yet. */
 struct distance {
 	double copy_per_byte, best_per_byte;
 	double compute, bytes; /* of one access */

@@ -12,13 +12,13 @@
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/managed.h"
 
-/* In accesses: enough for that many streams to be swept side by side. */
+/* A prefetch is kept for this many accesses, so that as many streams can be swept side by side. */
 #define EXPECTATION_LIFETIME 16
 #define VIEWS_AT_ONCE_MAX 8
 /* Past resident chunks, only the room in the window limits how far a known order is followed. */
 #define RESIDENT_DISTANCE (PREFETCH_DISTANCE_MAX / VIEWS_AT_ONCE_MAX)
 
-/* Then its own predictor remembers all that the shared one would. */
+/* A device that is alone has a predictor that remembers all that the shared one would. */
 static bool is_alone(const struct region_manager *manager, const struct gputopo_device *device)
 {
 	return device && device == manager->last_side &&
@@ -178,7 +178,7 @@ void ahead_observe(const struct access *access)
 		follow_sequence(access);
 }
 
-/* One access that is predicted. */
+/* This is one predicted access. */
 struct prefetch {
 	struct gputopo_region *region;
 	struct gputopo_device *device;
@@ -204,7 +204,7 @@ static int act_on_chunk(const struct prefetch *prefetch, struct device_mapping *
 
 	if (prefetch->access.flags & GPUTOPO_WRITE &&
 	    (chunk->written_in != round || chunk->next_writer != prefetch->device)) {
-		/* Two sides will write it first, so it is of use to neither's later accesses. */
+		/* Two sides will write the chunk first, so neither's later accesses can use it. */
 		chunk->next_writer = chunk->written_in == round ? (void *)chunk : prefetch->device;
 		chunk->written_in = round;
 	}
@@ -227,7 +227,7 @@ static int find_mapping(const struct prefetch *prefetch, struct device_mapping *
 		       0;
 }
 
-/* Protects what is in place already, so a nearer prefetch cannot evict it. Whether that was all. */
+/* Protects what is in place, so that a nearer prefetch cannot evict it. Returns whether all was. */
 static bool mark(const struct prefetch *prefetch)
 {
 	struct device_mapping *mapping;
@@ -265,7 +265,9 @@ static int act(const struct prefetch *prefetch)
 	return r;
 }
 
-/* Of the room for prefetches, so that a quick thread leaves some to the others. */
+/*
+ * Returns a thread's share of the room for prefetches, so that a quick one leaves some to others.
+ */
 static size_t threads_share(const struct gputopo_region *region,
 			    const struct gputopo_device *device)
 {
@@ -303,7 +305,9 @@ static size_t gather(const struct region_manager *manager, const struct predicto
 
 		if (steps > distance || !chunks.first)
 			continue;
-		/* Further round the loop, it would keep what has just been used in the window. */
+		/*
+		 * Looking further round the loop would keep what has just been used in the window.
+		 */
 		if (period && steps > max_size(period / 2, 1) && keeps_resident(region, device))
 			continue;
 		share = threads_share(region, device);

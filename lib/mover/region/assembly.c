@@ -102,7 +102,7 @@ static int view_unpack_chunk(const struct gputopo_view *view, struct chunk *chun
 /* Asking how much memory is left takes longer than a smaller copy. */
 #define CLAIM_FROM (16 * MIB)
 
-/* Whether its bytes lie in one piece of memory, as they must for it. */
+/* Returns whether the view's bytes lie in one piece of the region's memory. */
 static bool is_reachable(const struct gputopo_view *view, struct chunks touched)
 {
 	const struct request *request = &view->request;
@@ -117,7 +117,9 @@ static bool is_reachable(const struct gputopo_view *view, struct chunks touched)
 	       area_reach(&tile, &request->box) == box_size(&request->box);
 }
 
-/* Whether holding the chunk would move all of it, now or when another side next wants it. */
+/*
+ * Returns whether holding the chunk would move all of it, now or when another side next wants it.
+ */
 static bool would_move(const struct gputopo_view *view, const struct chunk *chunk)
 {
 	if (view->mapping)
@@ -149,7 +151,7 @@ static const struct chunk *find_contested(const struct gputopo_view *view, struc
 	return NULL;
 }
 
-/* A range of a region without a shape is held by the chunk. */
+/* A range of a region without a shape holds whole chunks. */
 static int place_range(struct gputopo_view *view, struct chunks touched)
 {
 	const struct chunk *contested = find_contested(view, touched);
@@ -230,7 +232,9 @@ int view_allocate(struct gputopo_view *view)
 	return view->area.start.memory ? 0 : -EIO;
 }
 
-/* A tile that stays saves its next users the link. Without room it is gathered like the rest. */
+/*
+ * A tile that stays on the device spares its next users the link. Without room it is just copied.
+ */
 static int gather_through_replica(struct gputopo_view *view, struct box_copy *copy,
 				  struct chunk *chunk)
 {

@@ -44,7 +44,7 @@ int region_check_access(const struct gputopo_region *region, struct gputopo_devi
 	if (device && device->environment != region->manager->environment)
 		return error_set(-EINVAL,
 				 "the region and the device are of different contexts; use one");
-	/* Choosing between the host and a peer needs them, and happens under the lock. */
+	/* Choosing between the host and a peer needs the links, and happens under the lock. */
 	if (device && device->environment->devices->next)
 		peers_learn_links(device);
 	return device ? packing_start(region, device) : 0;

@@ -21,7 +21,7 @@
 #include "lib/mover/region/exit.h"
 #include "lib/mover/region/flush.h"
 
-/* One for the disk, and one that is filled meanwhile. */
+/* One copy is for the disk, and one is filled meanwhile. */
 #define COPIES_WANTED 2
 
 struct gputopo_checkpoint {
@@ -39,7 +39,7 @@ struct gputopo_checkpoint {
 	char path[]; /* for messages */
 };
 
-/* It polls, so that it never keeps the process from exiting. */
+/* This polls, so that it never keeps the process from exiting. */
 static int take_next(struct gputopo_checkpoint *checkpoint)
 {
 	struct gputopo_region *region = checkpoint->region;
@@ -188,7 +188,7 @@ static int check_idle(struct gputopo_region *region)
 	return region_check_no_writers(region);
 }
 
-/* With NULL, it only checks. */
+/* Given no checkpoint, this only checks that one could start. */
 static int start(struct gputopo_region *region, struct gputopo_checkpoint *checkpoint)
 {
 	MANAGER_LOCKED(region->manager);
@@ -202,7 +202,7 @@ static int start(struct gputopo_region *region, struct gputopo_checkpoint *check
 		r = thread_start(&checkpoint->thread, "gputopo-save", save, checkpoint);
 	if (r < 0)
 		return r;
-	/* A program may exit without freeing it. */
+	/* A program may exit without freeing the checkpoint. */
 	pthread_detach(checkpoint->thread);
 	snapshot_start(region, &checkpoint->snapshot);
 	list_append(&region->manager->checkpoints, &checkpoint->entry);

@@ -3,11 +3,11 @@
 
 #include "lib/mover/chunk/model.h"
 
-/* Those that the application has not. The lock must not be held. */
+/* Frees the checkpoints that the application has left. The lock must not be held. */
 void checkpoints_free_all(struct region_manager *manager);
 
 /*
- * Logs each that has failed with nobody told, and returns the first such failure. With a reason, it
- * logs those that are still running too. The caller holds the lock.
+ * Logs each checkpoint that has failed with nobody told, and returns the first such failure. With a
+ * reason, it logs those that are still running too. The caller holds the lock.
  */
 int checkpoints_report(struct region_manager *manager, const char *reason);

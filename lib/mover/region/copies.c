@@ -11,8 +11,10 @@
 #include "lib/mover/region/view.h"
 #include "lib/mover/transfer/batch.h"
 
-/* Keeps conflicting views off the box until copy_end(). It fails with -EBUSY if a view is in its
- * way. */
+/*
+ * Keeps conflicting views off the box until copy_end(). It fails with -EBUSY if a view is in its
+ * way.
+ */
 static int copy_admit(struct gputopo_region *region, const struct box *box, bool writes,
 		      struct gputopo_view *view)
 {
@@ -39,7 +41,7 @@ static void copy_end(struct gputopo_view *view)
 		exit_note_unsaved(view->region->manager);
 }
 
-/* All are admitted first, so that a copy which is refused has changed nothing. */
+/* All boxes are admitted first, so that a copy which is refused has changed nothing. */
 static int copy_boxes(struct box_copy *copy, const struct box *boxes, size_t count)
 {
 	struct gputopo_view views[BOXES_IN_RANGE];
@@ -240,7 +242,7 @@ static int check_conflicts(const struct end_of_copy *to, const struct end_of_cop
 	return r;
 }
 
-/* A source's chunk at a time, so that a box may be larger than the budget. */
+/* The copy goes a source's chunk at a time, so that a box may be larger than the budget. */
 static int copy_from_chunk(struct gputopo_queue *queue, const struct end_of_copy *to,
 			   const struct end_of_copy *from, const struct chunk *chunk)
 {

@@ -8,11 +8,11 @@
 void exit_set_handler(void (*save)(void));
 unsigned int exit_round(void);
 
-/* Call it after a write to a region in a file has ended, and after a checkpoint has begun. */
+/* Call this after a write to a region in a file has ended, and after a checkpoint has begun. */
 void exit_note_unsaved(struct region_manager *manager);
 
-/* Call it after a driver has started, so that the saving comes before that driver's own end. */
+/* Call this after a driver has started, so that the saving comes before that driver's own end. */
 void exit_note_driver(void);
 
-/* Meanwhile new writers wait, and no prefetch starts, since it could read freed wrapped memory. */
+/* While an exit saves, new writers wait, and no prefetch starts: wrapped memory may be gone. */
 bool exit_is_saving(void);

@@ -47,7 +47,7 @@ static int fetch(struct migration *migration)
 	return r;
 }
 
-/* Of a replica that may have been prefetched. */
+/* Counts the use of a replica, if it was prefetched. */
 static void count_use(struct replica *replica)
 {
 	bool is_here;
@@ -165,7 +165,7 @@ static int resume_request(struct replica *twin)
 	return 0;
 }
 
-/* -EAGAIN if it has to wait. */
+/* Returns -EAGAIN if the prefetch has to wait. */
 static int start_prefetch(struct replica *replica)
 {
 	AUTO_EVENT struct gputopo_event *blocking_event = NULL;
@@ -219,7 +219,7 @@ static bool start_next_prefetch(struct scheduler *scheduler)
 	return false;
 }
 
-/* It polls, since no driver can wait for the first of several events. */
+/* This polls, since no driver can wait for the first of several events. */
 static void *fetch_in_background(void *data)
 {
 	struct scheduler *scheduler = data;

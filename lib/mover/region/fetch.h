@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What goes to a device when. A demand starts at once. A prefetch waits until little is in flight,
- * so that a demand never finds many ahead of it. The caller holds the lock.
+ * These functions decide what goes to a device when. A demand starts at once. A prefetch waits
+ * until little is in flight, so that a demand never finds many ahead of it. The caller holds the
+ * lock.
  */
 #pragma once
 
 #include "lib/mover/chunk/model.h"
 
-/* Gets a held replica's data on its way; if it is to be overwritten, only its memory. */
+/* Gives a held replica memory, and gets its data on its way unless that is to be overwritten. */
 int fetch_on_demand(struct replica *replica, const struct gputopo_queue *queue, bool overwrites,
 		    struct gputopo_event **blocking_event);
 

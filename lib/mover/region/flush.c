@@ -14,7 +14,7 @@
 #include "lib/mover/region/exit.h"
 #include "lib/mover/region/hold.h"
 
-/* The chunks that are on their way while one is waited for. */
+/* This many chunks are on their way while one is waited for. */
 #define CHUNKS_AHEAD 8
 
 static int refuse_writer(void)
@@ -37,7 +37,7 @@ void region_admit_writer(struct gputopo_region *region)
 		manager_await(region->manager, &(struct gputopo_event *){ NULL });
 }
 
-/* 1 if a view is writing it, and nothing was done. */
+/* Returns 1 if a view is writing the chunk, and nothing was done. */
 static int flush_chunk(struct chunk *chunk, bool is_prefetch, struct gputopo_event **blocking_event)
 {
 	int r;
@@ -59,7 +59,7 @@ static int copy_to_host(const struct chunk *chunk, const struct area *snapshot)
 	return area_copy_by_cpu(region->manager->environment, &host, snapshot, &chunk->box);
 }
 
-/* -EAGAIN if the snapshot must be taken again, since it may be older than another's write-back. */
+/* Returns -EAGAIN if the snapshot must be retaken, since it may be older than a write-back. */
 static int try_snapshot(struct chunk *chunk, const struct area *snapshot,
 			struct gputopo_event **blocking_event)
 {
@@ -127,7 +127,7 @@ static void flush_ahead(struct gputopo_region *region, size_t index)
 	}
 }
 
-/* Whether its flush could wait for the application. A migration that is a task's ends by itself. */
+/* Returns whether its flush could wait for the application. A task's migration ends by itself. */
 static bool is_in_use(const struct chunk *chunk)
 {
 	AUTO_EVENT struct gputopo_event *event = NULL;

@@ -3,10 +3,10 @@
 
 #include "lib/mover/chunk/model.h"
 
-/* The caller holds the lock. This fails with -EBUSY while a view is held for writing. */
+/* Fails with -EBUSY while a view is held for writing. The caller of all these holds the lock. */
 int region_check_no_writers(struct gputopo_region *region);
 
-/* The rest let go of it meanwhile. A view or a copy calls this before it may write. */
+/* Waits, without the lock, until a view or a copy may write the region. */
 void region_admit_writer(struct gputopo_region *region);
 
 enum flush_mode {

@@ -116,7 +116,9 @@ static int set_device_budget(struct gputopo_group *group, struct gputopo_device 
 		return error_set(-EINVAL, "a budget of %s is too small: %s needs at least %s",
 				 SIZE_TEXT(budget), device->id,
 				 SIZE_TEXT(cache->scheduler->granule));
-	/* It is set first, or other threads would refill what is evicted while this one waits. */
+	/*
+	 * The budget is set first, or other threads would refill what is evicted while this waits.
+	 */
 	before = cache->budget;
 	cache->budget = budget;
 	r = budget < cache->held_bytes ? -ENOSPC : 0;

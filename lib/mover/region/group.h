@@ -4,10 +4,10 @@
 
 #include "lib/mover/chunk/model.h"
 
-/* The struct is all zeros. */
+/* The group must be zeroed. */
 void group_init(struct gputopo_group *group, struct region_manager *manager);
 
-/* Their regions must be gone. */
+/* The groups' regions must be gone. */
 void groups_free_all(struct region_manager *manager);
 
 int group_new(struct region_manager *manager, struct gputopo_group **group);

@@ -4,7 +4,7 @@
 
 #include "lib/mover/chunk/chunk-set.h"
 
-/* Beside the public flags of a request. */
+/* A request may have these beside the public flags. */
 #define VIEW_UNSEEN (1U << 31) /* the library's own use, which is no access to learn from */
 #define VIEW_FOR_COPY (1U << 30) /* a copy to or from the region, which is on no side */
 
@@ -20,20 +20,20 @@ static inline bool view_is_writing(const struct gputopo_view *view)
 
 #define view_foreach(chunk, view) chunk_foreach (chunk, (view)->held)
 
-/* The name of another side that holds the chunk in the view's way; or NULL. */
+/* Returns the name of another side that holds the chunk in the view's way, or NULL. */
 const char *view_find_conflict(const struct gputopo_view *view, const struct chunk *chunk);
 
-/* Fails with -EBUSY if another side holds some of its bytes in its way. */
+/* Fails with -EBUSY if another side holds some of the view's bytes, and either would write them. */
 int view_check_overlap(const struct gputopo_view *view);
 
-/* The same if its own side writes some of the bytes that it would, and one of the two is a copy. */
+/* Fails likewise if its own side writes some of the same bytes, and one of the two is a copy. */
 int view_check_lost_updates(const struct gputopo_view *view);
 
-/* The boxes that it may write, which leave out its halo. Returns how many. */
+/* Gives the boxes that the view may write, which leave out its halo. Returns how many there are. */
 size_t view_written_boxes(const struct gputopo_view *view, struct box boxes[BOXES_IN_RANGE]);
 
-/* Counts it on its chunks, its budget and its region, or counts it off. */
+/* Counts the view on its chunks, its budget and its region, or counts it off. */
 void view_count(struct gputopo_view *view, bool held);
 
-/* Has later users of its replicas wait for its queue's work so far. */
+/* Has later users of the view's replicas wait for its queue's work so far. */
 int view_fence(const struct gputopo_view *view);

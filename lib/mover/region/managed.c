@@ -5,7 +5,7 @@
 #include "lib/mover/chunk/scheduler.h"
 #include "lib/mover/region/hold.h"
 
-/* Its uses are ordered as if each were of all of it. */
+/* The uses of a managed region are ordered as if each were of all of it. */
 static const struct box all = { { 0 }, { SIZE_MAX, 1, 1 } };
 
 int managed_at_rest(const struct gputopo_region *region, struct gputopo_event **blocking_event)

@@ -21,7 +21,7 @@
 #define PRIORITY_FLAGS (GPUTOPO_PRIORITY_LOW | GPUTOPO_PRIORITY_HIGH)
 #define HINT_FLAGS (GPUTOPO_HINT_READ_ONCE | GPUTOPO_HINT_READ_MOSTLY | GPUTOPO_HINT_WRITE_MOSTLY)
 
-/* The present error says what cannot be had. */
+/* Fails if the caller is strict, and else logs the present error with what is done instead. */
 static int settle(struct gputopo_device *device, unsigned int flags, const char *outcome)
 {
 	if (wants_strict(device, flags))
@@ -177,19 +177,19 @@ static int prefetch_chunk(const struct prefetch *prefetch, struct chunk *chunk)
 
 	if (!prefetch->mapping)
 		return managed_prefetch(chunk, prefetch->device);
-	/* As expected ones, those of a high priority are safe from each other. */
+	/* Chunks of a high priority count as expected, and so are safe from each other. */
 	return ahead_prepare(mapping_replica(prefetch->mapping, chunk),
 			     (struct claim){ displaces_below[priority] },
 			     priority == PRIORITY_HIGH ? TIER_EXPECTED : TIER_REQUESTED,
 			     request_lifetime(chunk->region), fetches, priority);
 }
 
-/* At most that many, from the first on. */
+/* Prefetches at most that many of the chunks, from the first on. */
 static int prefetch_chunks(const struct prefetch *prefetch, struct chunks chunks, size_t most)
 {
 	int r = 0;
 
-	/* Those that are here come first, or the others might evict them. */
+	/* The chunks that are here come first, or the others might evict them. */
 	for (int pass = 0; pass < 2; pass++) {
 		size_t count = 0;
 

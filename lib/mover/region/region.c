@@ -88,7 +88,7 @@ static int enlist(struct gputopo_region *region)
 	return 0;
 }
 
-/* It takes the draft's reference to its file. */
+/* The new region takes the draft's reference to its file. */
 static int make(const struct gputopo_region *draft, struct gputopo_region **region)
 {
 	struct gputopo_region *made = malloc(sizeof(*made));
@@ -159,7 +159,7 @@ static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blo
 	return r;
 }
 
-/* Another region's eviction, or a flush of them all, may start on it while this waits. */
+/* Another region's eviction, or a flush of them all, may start on the region while this waits. */
 static int is_left_alone(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
 	int r = region->flushes ? -EAGAIN : 0;
@@ -170,7 +170,7 @@ static int is_left_alone(struct gputopo_region *region, struct gputopo_event **b
 	return r;
 }
 
-/* So that no prefetch keeps it busy while it is waited for. */
+/* No prefetch may keep the region busy while it is waited for. */
 static void stop_predicting(struct gputopo_region *region)
 {
 	predictor_forget(region->manager->order, region);
@@ -184,8 +184,7 @@ static void stop_predicting(struct gputopo_region *region)
 				list_remove(&form->waiting_entry);
 }
 
-/* Saves its data and takes its memory: with force, even if views are held or the driver has failed.
- */
+/* Saves the region's data and takes its memory. Force overrides held views and a failed driver. */
 static int empty(struct gputopo_region *region, bool force)
 {
 	struct region_manager *manager = region->manager;
@@ -211,7 +210,7 @@ static int empty(struct gputopo_region *region, bool force)
 	failure_keep(&failure, r);
 	for (struct gputopo_event *event = NULL; is_left_alone(region, &event) < 0;)
 		manager_await(manager, &event);
-	/* Their queues are gone, and so is any need to wait for those. */
+	/* The views' queues are gone, and so is any need to wait for those. */
 	list_foreach (entry, &region->views) {
 		struct gputopo_view *view = container_of(entry, struct gputopo_view, entry);
 

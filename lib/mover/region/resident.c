@@ -20,7 +20,7 @@
 /* The choice is reviewed once its regions have been used this many times, and ever less often. */
 #define FIRST_REVIEW 4
 #define LAST_REVIEW 64
-/* It changes only if that leaves less than this share of the traffic. */
+/* The choice changes only if that leaves less than this share of the traffic. */
 #define WORTH_CHANGING 0.85
 
 /* Any number of the least multiples of the golden ratio, modulo 1, lie evenly among the rest. */
@@ -192,7 +192,7 @@ static int load(struct replica *plain)
 	RETRY(replica->scheduler->manager, r,
 	      fetch_on_demand(replica, replica->scheduler->demands, false, &blocking_event));
 	replica_let_go(replica);
-	/* Views may hold its room for now. */
+	/* Views may hold the replica's room for now. */
 	return r == -ENOSPC ? 0 : r;
 }
 

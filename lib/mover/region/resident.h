@@ -7,7 +7,7 @@
 
 #include "lib/mover/chunk/model.h"
 
-/* As gputopo_group_keep_resident(). It lets go of the lock meanwhile. */
+/* This is gputopo_group_keep_resident(), and lets go of the lock meanwhile. */
 int resident_start(struct gputopo_group *group, struct cache *cache, size_t typical_view);
 
 /* Chooses anew, as after a change of the budget. The chunks come when they are next used. */

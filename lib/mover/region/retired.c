@@ -7,7 +7,7 @@
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/check.h"
 
-/* The retired views of a queue, which may be freed before them. */
+/* These are the retired views of a queue, which may be freed before them. */
 struct retired_views {
 	struct attachment attachment;
 	struct region_manager *manager;
@@ -46,7 +46,7 @@ int retired_prepare(const struct gputopo_view *view, struct list **of_queue)
 void retired_add(struct gputopo_view *view, struct list *of_queue)
 {
 	view->is_retired = true;
-	/* What is left of it only reads, and only memory that can be evicted needs keeping. */
+	/* A retired view only reads, and only memory that can be evicted needs keeping. */
 	view->request.flags = GPUTOPO_READ;
 	if (view->is_copy || (!view->mapping && !region_is_paged(view->region)))
 		view->held = (struct chunks){ NULL };
@@ -108,13 +108,13 @@ static int kept_memory_at_rest(const struct gputopo_view *view,
 	return r;
 }
 
-/* 1 if it was the last of a region that has been freed. */
+/* Returns 1 if the view was the last of a region that has been freed. */
 static int end(struct gputopo_view *view)
 {
 	const struct gputopo_region *region = view->region;
 	struct region_manager *manager = region->manager;
 	MANAGER_LOCKED(manager);
-	/* Work may have been queued on it since it was retired. */
+	/* Work may have been queued on the view since it was retired. */
 	int r = view->queue && view->held.first ? view_fence(view) : 0;
 
 	if (r == 0 && view->mapping)

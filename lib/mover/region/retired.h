@@ -7,17 +7,17 @@
 
 #include "lib/mover/region/hold.h"
 
-/* The caller holds the lock. This gives its queue's list, if any, so that adding it cannot fail. */
+/* Gives the list of the view's queue, if any, so that adding cannot fail. The lock is held. */
 int retired_prepare(const struct gputopo_view *view, struct list **of_queue);
 
-/* For a view that has just been counted off. */
+/* Retires a view that has just been counted off. */
 void retired_add(struct gputopo_view *view, struct list *of_queue);
 
-/* Whether any points into the host memory of a region that has no file. */
+/* Returns whether any retired view points into the host memory of a region that has no file. */
 bool retired_use_backing(const struct gputopo_region *region);
 
-/* Their queues must be gone. */
+/* The views' queues must be gone. */
 void retired_free_all(struct gputopo_region *region);
 
-/* As gputopo_view_release(), without the lock. 1 if its region stayed only for this view. */
+/* Releases a retired view, and takes the lock. Returns 1 if its region stayed only for it. */
 int retired_release(struct gputopo_view *view);

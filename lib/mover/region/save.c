@@ -128,7 +128,8 @@ static void save(struct region_manager *manager)
 
 	while ((region = region_after(manager, region)))
 		keep_off_wrapped_memory(region);
-	/* What waits for no queue goes first, so that one which is stuck costs only its own writes.
+	/*
+	 * What waits for no queue goes first, so that one which is stuck costs only its own writes.
 	 */
 	save_files(manager, FLUSH_READY);
 	save_files(manager, FLUSH_ALL);

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Gets all that a context owes to files, and to wrapped memory, there. */
+/*
+ * These functions write out all that a context owes to files and to wrapped memory: on request, and
+ * at a normal exit.
+ */
 #pragma once
 
 #include "lib/mover/chunk/model.h"
 #include "lib/mover/region/flush.h"
 
 /*
- * The first for NULL, and NULL after the last. A walk may let go of the lock while it counts among
- * its region's flushes.
+ * Returns the first region for NULL, and NULL after the last. A walk may let go of the lock while
+ * it counts among its region's flushes.
  */
 static inline struct gputopo_region *region_after(const struct region_manager *manager,
 						  const struct gputopo_region *region)
@@ -22,21 +25,19 @@ static inline bool region_is_writable_file(const struct gputopo_region *region)
 	return region->file && region->flags & GPUTOPO_WRITE;
 }
 
-/* These three want the lock, and let go of it meanwhile. Makes the present error name its file. */
+/* Makes the present error name the region's file. */
 int region_blame(const struct gputopo_region *region, int failure);
 
-/* As region_flush(), but new writers wait for it, and a failure names the file. */
+/* Flushes the region while new writers wait. A failure names the file. The lock is held. */
 int region_save(struct gputopo_region *region, enum flush_mode mode);
 
-/* Waits for its checkpoint, if one is running. */
+/* Waits for the region's checkpoint, if one is running. The lock is held. */
 void region_finish_checkpoint(struct gputopo_region *region);
 
-/* As gputopo_flush(), without the lock. */
+/* This is gputopo_flush(), and takes the lock itself. */
 int manager_save(struct region_manager *manager);
 
-/* At a normal exit, regions in files are flushed and checkpoints are finished. */
-
-/* How long an exit waits for a device, or a lock, while nothing is saved. Tests shorten it. */
+/* An exit waits this long for a device, or a lock, while nothing is saved. Tests shorten it. */
 extern unsigned int exit_patience_milliseconds;
 
 /* The lock must not be held. Removing waits for an exit that is saving its regions. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a region is laid out, which is settled before its first use. */
+/* These calls say how a region is laid out, which is settled before its first use. */
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/region/check.h"

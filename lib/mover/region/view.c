@@ -35,7 +35,9 @@ static int fill_host(const struct request *request, struct chunk *chunk, bool is
 	return r < 0 ? r : host_page_load(chunk, is_prefetch, blocking_event);
 }
 
-/* Of all its chunks at one moment, since an eviction may start to save one meanwhile. */
+/*
+ * A writer needs all its chunks ready at once, since an eviction may start to save one meanwhile.
+ */
 static int host_is_ready(const struct gputopo_view *view, struct chunk **from,
 			 struct gputopo_event **blocking_event)
 {
@@ -255,7 +257,7 @@ static int bring(struct gputopo_view *view)
 				    bring_to_host(view);
 	if (r == 0)
 		r = view_locate(view);
-	/* Last, so that a view which fails has changed nothing. */
+	/* This comes last, so that a view which fails has changed nothing. */
 	if (r == 0)
 		r = make_dirty(view);
 	view_foreach (chunk, view)
@@ -325,7 +327,7 @@ static int acquire(struct gputopo_view *view)
 	if (r < 0)
 		return r;
 	region->manager->hits = is_hit(view) ? region->manager->hits + 1 : 0;
-	/* Held first, since every wait lets go of the lock. */
+	/* The view holds its chunks first, since every wait lets go of the lock. */
 	count(view, true);
 	r = bring(view);
 	if (r < 0)
