@@ -1529,6 +1529,9 @@ struct gputopo_region_stats {
 	uint64_t bytes_packed; /* the plain size of the chunks that the host has packed */
 	uint64_t packed_size; /* of those chunks */
 	uint64_t bytes_saved_on_devices; /* of their budgets */
+	/* Of any region, as of now: */
+	uint64_t bytes_on_devices; /* that its chunks take of their budgets */
+	uint64_t bytes_on_host; /* of its chunks that are in host memory, plain or packed */
 };
 
 /*

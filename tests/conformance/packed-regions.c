@@ -308,19 +308,70 @@ START_TEST(a_device_without_the_kernels_says_so_and_gets_plain_chunks)
 	      -ENOTSUP, "kernel that hashes");
 }
 
+#define LOOP_CHUNKS 48
+#define LOOP_VIEW (CHUNK * 5 / 2)
+#define LOOP_VIEWS (LOOP_CHUNKS * CHUNK / LOOP_VIEW)
+
+static void use_in_loop(const struct array *array, size_t index)
+{
+	struct gputopo_view *view;
+
+	OK(gputopo_region_acquire(array->region, rig.queue, index * LOOP_VIEW, LOOP_VIEW,
+				  GPUTOPO_READ, &view));
+	OK(gputopo_view_release(view));
+	OK(gputopo_queue_finish(rig.queue));
+	settle_prefetch();
+}
+
+static void *walk_down(void *array)
+{
+	for (size_t i = LOOP_VIEWS; i-- > 0;)
+		use_in_loop(array, i);
+	return NULL;
+}
+
+START_TEST(a_resident_loop_wastes_no_prefetch_on_its_way_up_or_down)
+{
+	struct array *array = new_packed(IN_LIBRARY, LOOP_CHUNKS * CHUNK, CHUNK);
+	const size_t budget = 18 * CHUNK;
+	struct gputopo_region_stats before = { 0 }, after;
+	struct gputopo_group *group = array->region->group;
+
+	OK(gputopo_group_set_budget(group, rig.device, budget));
+	OK(gputopo_group_keep_resident(group, rig.device, 0));
+	for (int pass = 0; pass < 4; pass++) {
+		pthread_t thread;
+
+		before = stats_of(array->region);
+		for (size_t i = 0; i < LOOP_VIEWS; i++)
+			use_in_loop(array, i);
+		ck_assert_int_eq(pthread_create(&thread, NULL, walk_down, array), 0);
+		pthread_join(thread, NULL);
+	}
+	after = stats_of(array->region);
+	ck_assert_uint_le(after.prefetches_unused, before.prefetches_unused + 1);
+	ck_assert_uint_le(after.misses, before.misses + 6);
+	ck_assert(after.bytes_on_devices > budget / 2 && after.bytes_on_devices <= budget);
+	ck_assert(after.bytes_on_host >= after.packed_size &&
+		  after.bytes_on_host < array->size * 3 / 4);
+	free_array(array);
+}
+
 Suite *packed_region_suite(void)
 {
 	if (!unpacks())
 		return SUITE("packed", rig_set_up,
 			     a_device_without_the_kernels_says_so_and_gets_plain_chunks);
-	return SUITE(
-		"packed", rig_set_up, fewer_bytes_cross_the_link_and_more_fit,
-		a_stream_is_prefetched_packed_and_never_mapped,
-		any_range_has_the_plain_bytes_between_any_writes,
-		a_late_unpacking_still_finds_its_packed_bytes, zeros_take_almost_no_room,
-		data_that_does_not_shrink_goes_as_it_is,
-		a_chunk_that_keeps_changing_is_seldom_packed, a_request_packs_and_then_fetches,
-		packed_forms_of_a_file_keep_within_the_host_budget,
-		a_group_keeps_packed_chunks_resident, a_retired_host_view_keeps_the_plain_pages,
-		a_random_mix_of_packed_arrays_matches_plain_ones, a_buffer_hashes_as_the_cpu_does);
+	return SUITE("packed", rig_set_up, fewer_bytes_cross_the_link_and_more_fit,
+		     a_stream_is_prefetched_packed_and_never_mapped,
+		     any_range_has_the_plain_bytes_between_any_writes,
+		     a_late_unpacking_still_finds_its_packed_bytes, zeros_take_almost_no_room,
+		     data_that_does_not_shrink_goes_as_it_is,
+		     a_chunk_that_keeps_changing_is_seldom_packed, a_request_packs_and_then_fetches,
+		     packed_forms_of_a_file_keep_within_the_host_budget,
+		     a_group_keeps_packed_chunks_resident,
+		     a_resident_loop_wastes_no_prefetch_on_its_way_up_or_down,
+		     a_retired_host_view_keeps_the_plain_pages,
+		     a_random_mix_of_packed_arrays_matches_plain_ones,
+		     a_buffer_hashes_as_the_cpu_does);
 }

@@ -51,6 +51,15 @@ void cache_remove(struct cache_entry *entry);
 /* Counts memory that a view holds beside its chunks, or counts it off. */
 void cache_count_extra(struct cache *cache, size_t bytes, bool held);
 
+/*
+ * Returns the room that prefetches leave free for views to be unpacked into. Past resident chunks
+ * they fill all else, so each such view would have to evict what had just been prefetched.
+ */
+static inline size_t cache_unpacking_room(const struct cache *cache)
+{
+	return cache->residency.is_on ? min_size(cache->unpacked_peak, cache->budget / 3) : 0;
+}
+
 /* Makes the entry the newest of a tier, and ends its protection. TIERS keeps it from eviction. */
 void cache_set_tier(struct cache_entry *entry, enum tier tier);
 

@@ -8,31 +8,42 @@
 /* After this many accesses, a silent thread's prefetches are given up. */
 #define AWAITED_FOR REPEATS_HISTORY
 
+/* Queues count down from the top, so that none has the number of a thread. */
+static uint64_t caller(const struct region_manager *manager)
+{
+	return manager->acting_for ? ~manager->acting_for->serial : thread_serial();
+}
+
+static size_t slot_of_caller(const struct region_manager *manager)
+{
+	return (manager->acting_for ? caller(manager) : thread_number()) % HISTORIES_MAX;
+}
+
 static struct history *own_history(const struct region_manager *manager)
 {
 	struct history *history;
 
 	if (manager->clock >= manager->threaded_until)
 		return NULL;
-	history = manager->histories[thread_number() % HISTORIES_MAX];
-	return history && history->thread == thread_serial() ? history : NULL;
+	history = manager->histories[slot_of_caller(manager)];
+	return history && history->thread == caller(manager) ? history : NULL;
 }
 
 /* If memory runs out, the thread goes on with the shared predictors. */
 static struct history *begin_history(struct region_manager *manager)
 {
-	struct history **slot = &manager->histories[thread_number() % HISTORIES_MAX];
+	struct history **slot = &manager->histories[slot_of_caller(manager)];
 
 	if (!*slot && (*slot = calloc(1, sizeof(**slot))))
 		predictor_reconsider(&(*slot)->predictor);
 	if (*slot)
-		(*slot)->thread = thread_serial();
+		(*slot)->thread = caller(manager);
 	return *slot;
 }
 
 void histories_observe(struct region_manager *manager, const struct access *access)
 {
-	const uint64_t thread = thread_serial();
+	const uint64_t thread = caller(manager);
 	struct history *history;
 
 	if (manager->last_thread && manager->last_thread != thread)

@@ -71,8 +71,11 @@ struct residency {
 	size_t widening; /* the room that demands have had to take from the chosen chunks */
 	size_t review_after; /* this many uses of all the regions */
 	size_t bytes_to_review;
-	/* The last view ended inside this chunk, so the next is likely to want the rest of it. */
+	size_t unpacking_room; /* that the choice has left */
+	/* The last view used a part of this chunk, and the next is likely to want the rest of it.
+	 */
 	const struct chunk *unfinished;
+	const struct chunk *last_first; /* the first chunk of the last view */
 };
 
 struct cache {
@@ -81,6 +84,8 @@ struct cache {
 	struct scheduler *scheduler; /* its device's; NULL on the host */
 	struct cache *next; /* the group's on another device */
 	size_t budget, resident_bytes, held_bytes, expected_bytes;
+	/* Views that are unpacked copies hold this much now, and have held at most the peak. */
+	size_t unpacked_bytes, unpacked_peak;
 	struct list tiers[TIERS]; /* each oldest first */
 	/*
 	 * These list the protected entries, soonest to expire first: prefetches, and then requests.
@@ -132,6 +137,7 @@ struct region_manager {
 
 	struct history *histories[HISTORIES_MAX]; /* by thread_number() */
 	uint64_t last_thread, threaded_until;
+	const struct gputopo_queue *acting_for; /* whose history is used in place of the thread's */
 	size_t active_threads;
 
 	/* An exit watches these two, to tell a flush that is slow from one that is stuck. */
@@ -280,7 +286,8 @@ struct replica {
 	struct cache_entry entry;
 	struct list waiting_entry;
 	bool is_chosen; /* to stay resident */
-	float use_count; /* of all its bytes, since that choice was reviewed */
+	/* These count the uses of all its bytes: since that choice was reviewed, and before. */
+	float use_count, reviewed_use_count;
 };
 
 enum view_kind { VIEW_READER, VIEW_WRITER_IN_PLACE, VIEW_WRITER_OF_COPY, VIEW_KINDS };

@@ -326,18 +326,3 @@ int packed_replica_unpack(const struct replica *replica, struct gputopo_queue *q
 		replica->chunk->packed->bytes_read += range.length;
 	return r < 0 ? r : BACKEND(queue->device, stream_unpack, queue->stream, &unpacking);
 }
-
-void packing_count(const struct gputopo_region *region, struct gputopo_region_stats *stats)
-{
-	if (!(region->flags & GPUTOPO_PACKED))
-		return;
-	chunk_foreach (chunk, chunks_all(region)) {
-		stats->bytes_packed += chunk->packed ? chunk->size : 0;
-		stats->packed_size += chunk->packed ? chunk->packed->packed_size : 0;
-		replica_foreach (replica, chunk)
-			if (replica->packed && replica->packed->state == REPLICA_VALID)
-				stats->bytes_saved_on_devices +=
-					chunk->size -
-					min_size(chunk->size, replica->packed->span.size);
-	}
-}

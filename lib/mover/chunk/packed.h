@@ -55,6 +55,3 @@ static inline struct replica *replica_to_read(struct replica *replica)
 /* Queues the unpacking of a valid packed replica's bytes, from a multiple of PACKING_TILE on. */
 int packed_replica_unpack(const struct replica *replica, struct gputopo_queue *queue,
 			  struct range range, void *to);
-
-/* Fills in the statistics that say what is packed now. */
-void packing_count(const struct gputopo_region *region, struct gputopo_region_stats *stats);

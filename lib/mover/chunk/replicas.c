@@ -307,6 +307,16 @@ static int resize(struct replica *replica, struct gputopo_event **blocking_event
 	return 0;
 }
 
+static bool has_room_for(const struct replica *replica, struct claim claim)
+{
+	const struct cache *cache = replica->entry.cache;
+	const size_t kept_free =
+		replica->is_packed && !claim.waits ? cache_unpacking_room(cache) : 0;
+
+	return cache_has_room(cache, replica->entry.size + kept_free -
+					     min_size(kept_free, cache->unpacked_bytes));
+}
+
 /* The device may run out before the budget does; either way the remedy is to evict. */
 int replica_give_memory(struct replica *replica, struct claim claim,
 			struct gputopo_event **blocking_event)
@@ -316,7 +326,7 @@ int replica_give_memory(struct replica *replica, struct claim claim,
 
 	while (r == 0 && replica->state == REPLICA_ABSENT) {
 		struct cache_entry *victim;
-		int lack = cache_has_room(cache, replica->entry.size) ? commit(replica) : -ENOSPC;
+		int lack = has_room_for(replica, claim) ? commit(replica) : -ENOSPC;
 
 		if (lack == 0)
 			count_as_resident(replica);

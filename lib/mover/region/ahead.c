@@ -87,6 +87,27 @@ static bool make_room_to_expect(const struct replica *replica, size_t steps)
 	return has_room_to_expect(replica);
 }
 
+/*
+ * Where a loop turns back, what it has just used is expected again, and may fill the cache. This
+ * ends the protection of the one such replica that is needed last, if that is after these steps.
+ */
+static bool unprotect_farthest(struct cache *cache, size_t steps)
+{
+	struct cache_entry *farthest = NULL;
+
+	list_foreach (link, &cache->tiers[TIER_EXPECTED]) {
+		struct cache_entry *entry = container_of(link, struct cache_entry, in_tier);
+
+		if (replica_of(entry)->state == REPLICA_VALID &&
+		    !replica_of(entry)->is_prefetched && cache_knows_next_use(entry) &&
+		    entry->next_use > (farthest ? farthest->next_use : steps))
+			farthest = entry;
+	}
+	if (farthest)
+		replica_unprotect(farthest);
+	return farthest;
+}
+
 int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
@@ -105,7 +126,10 @@ int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, u
 		return 0;
 	if (tier == TIER_EXPECTED && !make_room_to_expect(replica, claim.steps))
 		return -ENOSPC;
-	r = replica_give_memory(replica, claim, &blocking_event);
+	do
+		r = replica_give_memory(replica, claim, &blocking_event);
+	while (r == -ENOSPC && claim.steps &&
+	       unprotect_farthest(replica->entry.cache, claim.steps));
 	if (r < 0)
 		return r;
 	cache_protect(&replica->entry, tier, accesses);

@@ -104,9 +104,15 @@ int view_check_lost_updates(const struct gputopo_view *view)
 
 static void count_copy(const struct gputopo_view *view, bool held)
 {
+	struct cache *cache = view->mapping ? view->mapping->cache : &view->region->group->host;
+	const size_t size = box_size(&view->request.box);
+
 	if (view->mapping || view->region->file)
-		cache_count_extra(view->mapping ? view->mapping->cache : &view->region->group->host,
-				  box_size(&view->request.box), held);
+		cache_count_extra(cache, size, held);
+	if (!view->is_unpacked)
+		return;
+	cache->unpacked_bytes += held ? size : -size;
+	cache->unpacked_peak = max_size(cache->unpacked_peak, cache->unpacked_bytes);
 }
 
 void view_count(struct gputopo_view *view, bool held)

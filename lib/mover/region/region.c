@@ -273,6 +273,22 @@ size_t gputopo_region_get_size(const struct gputopo_region *region)
 	return region ? region->size : 0;
 }
 
+static void count_memory(const struct chunk *chunk, struct gputopo_region_stats *stats)
+{
+	stats->bytes_on_host +=
+		(chunk->host ? chunk->size : 0) + (chunk->packed ? chunk->packed->size : 0);
+	stats->bytes_packed += chunk->packed ? chunk->size : 0;
+	stats->packed_size += chunk->packed ? chunk->packed->packed_size : 0;
+	replica_foreach (replica, chunk) {
+		form_foreach (form, replica)
+			stats->bytes_on_devices +=
+				form->state != REPLICA_ABSENT ? form->entry.size : 0;
+		if (replica->packed && replica->packed->state == REPLICA_VALID)
+			stats->bytes_saved_on_devices +=
+				chunk->size - min_size(chunk->size, replica->packed->span.size);
+	}
+}
+
 int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_region_stats *stats,
 			     size_t stats_size)
 {
@@ -282,7 +298,10 @@ int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_regio
 		MANAGER_LOCKED(region->manager);
 		struct gputopo_region_stats now = region->stats;
 
-		packing_count(region, &now);
+		if (!region->chunks && !region_is_paged(region))
+			now.bytes_on_host = region->size;
+		chunk_foreach (chunk, chunks_all(region))
+			count_memory(chunk, &now);
 		fill_sized(stats, stats_size, &now, sizeof(now));
 	}
 	return r;

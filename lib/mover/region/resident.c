@@ -56,23 +56,24 @@ static int compare_scores(const void *a, const void *b)
 	return (first < second) - (first > second);
 }
 
-static void add_candidate(struct ranking *ranking, struct replica *plain)
+static void add_candidate(struct ranking *ranking, struct replica *plain, bool is_review)
 {
 	struct replica *replica = replica_smallest(plain);
 	const double spread = (double)(ranking->count * GOLDEN_RATIO) / 0x1p64;
+	const double uses = is_review ? plain->use_count : plain->reviewed_use_count;
 
 	ranking->all[ranking->count++] =
-		(struct candidate){ plain, replica, plain->use_count,
-				    (plain->use_count + 1e-3) * (2 - spread) };
+		(struct candidate){ plain, replica, uses, (uses + 1e-3) * (2 - spread) };
 	ranking->bytes += replica_size(replica);
 	ranking->plain_bytes += replica->chunk->size;
-	ranking->largest = max_size(ranking->largest, plain->entry.size);
+	ranking->largest = max_size(ranking->largest, replica_size(replica));
 	ranking->has_packed |= replica->is_packed;
+	plain->reviewed_use_count = (float)uses;
 	plain->use_count = 0;
 }
 
-/* Ranks the chunks by their uses since the last ranking. */
-static int rank(const struct cache *cache, struct ranking *ranking)
+/* A review ranks the chunks by their uses since the last choice, and any other choice as it did. */
+static int rank(const struct cache *cache, struct ranking *ranking, bool is_review)
 {
 	struct gputopo_region *region = NULL;
 	size_t count = 1;
@@ -86,7 +87,7 @@ static int rank(const struct cache *cache, struct ranking *ranking)
 		struct device_mapping *mapping = mapping_in(region, cache);
 
 		for (size_t i = 0; mapping && i < region->chunk_count; i++)
-			add_candidate(ranking, &mapping->replicas[i]);
+			add_candidate(ranking, &mapping->replicas[i], is_review);
 	}
 	qsort(ranking->all, ranking->count, sizeof(*ranking->all), compare_scores);
 	return 0;
@@ -99,7 +100,7 @@ static size_t window_for(const struct cache *cache, const struct ranking *rankin
 	const size_t typical = min_size(cache->residency.typical_view, half);
 	const size_t views = streamed > 0 ? (size_t)(WINDOW_VIEWS * (double)typical * streamed) : 0;
 	const size_t for_unpacking =
-		ranking->has_packed ? 2 * max_size(typical, ranking->largest) : 0;
+		ranking->has_packed ? max_size(typical, cache_unpacking_room(cache)) : 0;
 
 	if (range_fits(ranking->bytes, for_unpacking, cache->budget))
 		return for_unpacking;
@@ -124,18 +125,19 @@ static bool select_best(const struct cache *cache, struct ranking *ranking)
 	return traffic_then < WORTH_CHANGING * traffic_now;
 }
 
-static int choose(struct cache *cache, bool only_if_worth_it)
+static int choose(struct cache *cache, bool is_review)
 {
 	struct ranking ranking = { NULL };
-	int r = rank(cache, &ranking);
+	int r = rank(cache, &ranking, is_review);
 
 	if (r < 0)
 		return r;
-	if (select_best(cache, &ranking) || !only_if_worth_it)
+	if (select_best(cache, &ranking) || !is_review)
 		for (size_t i = 0; i < ranking.count; i++)
 			form_foreach (form, ranking.all[i].plain)
 				replica_choose(form, ranking.all[i].is_chosen &&
 							     form == ranking.all[i].replica);
+	cache->residency.unpacking_room = cache_unpacking_room(cache);
 	cache->residency.bytes_to_review = cache->residency.review_after * ranking.plain_bytes;
 	free(ranking.all);
 	return 0;
@@ -148,6 +150,18 @@ int resident_choose(struct cache *cache)
 	return choose(cache, false);
 }
 
+/* A loop that walks down a region, as a backward pass does, leaves each view by its start. */
+static void note_unfinished(struct residency *residency, const struct box *box,
+			    struct chunks touched)
+{
+	if (residency->last_first == touched.last && touched.first != touched.last)
+		residency->unfinished =
+			box->from[0] > touched.first->box.from[0] ? touched.first : NULL;
+	else
+		residency->unfinished = box->to[0] < touched.last->box.to[0] ? touched.last : NULL;
+	residency->last_first = touched.first;
+}
+
 bool resident_note_use(const struct gputopo_view *view)
 {
 	struct cache *cache = view->mapping->cache;
@@ -155,14 +169,15 @@ bool resident_note_use(const struct gputopo_view *view)
 	const struct chunks touched = chunks_touched(view->region, &view->request.box);
 	bool are_chosen = true;
 
-	if (!residency->bytes_to_review) {
+	if (cache_unpacking_room(cache) > residency->unpacking_room) {
+		manager_log_failed_prefetch(cache->manager, resident_choose(cache));
+	} else if (!residency->bytes_to_review) {
 		residency->review_after = min_size(2 * residency->review_after, LAST_REVIEW);
 		manager_log_failed_prefetch(cache->manager, choose(cache, true));
 	}
 	residency->bytes_to_review -=
 		min_size(residency->bytes_to_review, box_size(&view->request.box));
-	residency->unfinished =
-		view->request.box.to[0] < touched.last->box.to[0] ? touched.last : NULL;
+	note_unfinished(residency, &view->request.box, touched);
 	chunk_foreach (chunk, touched) {
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 		const struct box part = box_common(&chunk->box, &view->request.box);

@@ -293,19 +293,37 @@ static void count(struct gputopo_view *view, bool held)
 	}
 }
 
+static bool keeps_resident(const struct gputopo_view *view)
+{
+	return view->mapping && view->mapping->cache->residency.is_on;
+}
+
+/*
+ * A loop with a resident part is one order for each queue, whichever threads run it. PyTorch, for
+ * one, runs a backward pass on a thread of its own. The access is NULL at a release.
+ */
+static void predict(const struct gputopo_view *view, const struct access *access)
+{
+	struct region_manager *manager = view->region->manager;
+
+	manager->acting_for = keeps_resident(view) ? view->queue : NULL;
+	if (access)
+		ahead_observe(access);
+	ahead_look(manager, view_device(view), !access);
+	manager->acting_for = NULL;
+}
+
 static void learn_from(struct gputopo_view *view)
 {
-	const bool keeps_resident = view->mapping && view->mapping->cache->residency.is_on;
 	struct access access;
 
 	if (!access_from_request(view->region, view_device(view), &view->request, view->whole,
 				 &access))
 		return;
-	if (keeps_resident && resident_note_use(view))
+	if (keeps_resident(view) && resident_note_use(view))
 		return;
-	ahead_observe(&access);
-	ahead_look(view->region->manager, view_device(view), false);
-	if (view->mapping && !keeps_resident)
+	predict(view, &access);
+	if (view->mapping && !keeps_resident(view))
 		start_timing(view);
 }
 
@@ -402,7 +420,7 @@ static int end(struct gputopo_view *view, bool retires)
 	if (retires)
 		retired_add(view, of_queue);
 	if (is_predicted(view))
-		ahead_look(view->region->manager, view_device(view), true);
+		predict(view, NULL);
 	return 0;
 }
 
