@@ -116,16 +116,27 @@ The library and the other commands warn of it and ignore it, so that it fails no
 *report* (off)
 	Logs a summary when the context ends: the binding, peaks, fallbacks and routes.
 
-*threads* (16)
-	The most worker threads of a context, from 1 to 256. All its devices, files and
-	regions share them, to touch new pages, stage copies, read and write. One copy
-	never has more than the process has CPUs near the device, nor than its even
+*threads* (24)
+	The most threads that a context starts, from 1 to 256. They do all its work:
+	they touch new pages, stage copies, read and write files, lead copies that have
+	*GPUTOPO_ASYNC*, prefetch, write checkpoints and give memory back. They start when
+	they are first needed. With 1, no copy or allocation has a second thread, but
+	the context may still start two: one for disks, and one for the rest.
+
+	One copy uses up to 16 threads, counting its caller, or all but 8 of a setting above
+	24. It never has more than the process has CPUs near the device, nor than its even
 	share of CPUs that the node's other ranks have too, or of its cgroup's CPU
 	quota. Files get four threads even on fewer CPUs, if this allows it, since a
-	disk needs several requests at once. A copy is led by its caller. For
-	those with *GPUTOPO_ASYNC*, all queues share at most as many threads again, and so
-	do regions in files for their demands, and for their prefetches. Beyond these there
-	are only a few for each device and one for each checkpoint, which mostly sleep.
+	disk needs several requests at once.
+
+	Disks never have the last thread, and one disk never has the last two. So a disk that
+	hangs stops no copy that does not use it. Only with a setting of 1 or 2 does the
+	background work on other disks stall too, until a call waits for that work.
+
+	The setting does not count a driver's threads, nor those that stand in for them:
+	the host back end has one for each queue, and OpenCL one for each function of
+	*gputopo_queue_call*() while that runs. A process that exits with unsaved regions
+	starts one more to save them, since the others may be stuck.
 
 *topology*
 	hwloc XML, NCCL XML or a folder that holds _sys/_, to use in place of this

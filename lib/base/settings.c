@@ -107,7 +107,7 @@ static const struct setting table[] = {
 	{ "report", FIELD(report), { "off" }, SWITCH },
 	{ "threads",
 	  FIELD(threads),
-	  { "16" },
+	  { "24" },
 	  SETTING_COUNT,
 	  "a number from 1 to 256",
 	  .least = 1,

@@ -4,30 +4,17 @@
 #include <limits.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/error.h"
-#include "lib/base/list.h"
 #include "lib/base/thread.h"
 
-/* The last free thread asks this often about tasks that cannot begin yet. */
-#define POLL_SECONDS 250e-6
-
-/* Its lock comes after that of any task queue. */
-struct task_threads {
-	const char *name;
-	bool (*is_ready)(void *data);
-	pthread_mutex_t lock;
-	pthread_cond_t listed;
-	struct list queues; /* that have a task for a thread, and take turns */
-	size_t queue_count, limit, started, busy;
-	size_t held_up; /* threads in a task that was not ready */
-	bool stopping;
-	pthread_t threads[];
-};
+/* A task that is not ready is asked again after this share of the time that it has waited. */
+#define PAUSE_SHARE 32
+#define PAUSE_SECONDS_LEAST 10e-6
+#define PAUSE_SECONDS_MOST 1e-3
 
 struct task_queue {
-	atomic_uint references; /* its owner's, its tasks', and one while it is listed */
-	struct task_threads *threads;
-	struct list entry;
+	atomic_uint references; /* its owner's, its tasks', and one while the workers have it */
+	struct workers *workers;
+	struct call call;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct list tasks;
@@ -35,8 +22,8 @@ struct task_queue {
 	_Atomic(uint64_t) failed, returned; /* the last task that did, and whose failure was */
 	uint64_t cause, cause_ends; /* the last to fail by itself, and the first that it spares */
 	struct failure failure; /* the cause's */
-	bool is_running, owns_threads;
-	bool is_listed; /* for the threads, or one of them has it */
+	bool is_running;
+	bool is_called; /* the workers have its call */
 };
 
 struct task {
@@ -49,6 +36,8 @@ struct task {
 	struct failure failure;
 	atomic_bool is_cancelled;
 	atomic_size_t progress;
+	bool is_awaited; /* by the thread that is running it */
+	double not_ready_since; /* or 0 */
 };
 
 static _Thread_local unsigned int reasons_not_to_wait;
@@ -59,63 +48,14 @@ void task_forbid_waiting(bool forbids)
 	reasons_not_to_wait += forbids ? 1 : UINT_MAX;
 }
 
-int task_threads_new(const char *name, size_t limit, bool (*is_ready)(void *data),
-		     struct task_threads **threads)
+bool task_is_awaited(void)
 {
-	struct task_threads *made = calloc(1, sizeof(*made) + limit * sizeof(pthread_t));
-
-	if (!made)
-		return error_no_memory();
-	made->name = name;
-	made->is_ready = is_ready;
-	made->limit = limit;
-	pthread_mutex_init(&made->lock, NULL);
-	pthread_cond_init(&made->listed, NULL);
-	list_init(&made->queues);
-	*threads = made;
-	return 0;
+	return running->is_awaited;
 }
 
-void task_threads_free(struct task_threads *threads)
+bool task_may_block_on(uint64_t blocker)
 {
-	if (!threads)
-		return;
-	pthread_mutex_lock(&threads->lock);
-	threads->stopping = true;
-	pthread_cond_broadcast(&threads->listed);
-	pthread_mutex_unlock(&threads->lock);
-	for (size_t i = 0; i < threads->started; i++)
-		pthread_join(threads->threads[i], NULL);
-	free(threads);
-}
-
-int task_queue_new_shared(struct task_threads *threads, struct task_queue **task_queue)
-{
-	struct task_queue *made = calloc(1, sizeof(*made));
-
-	if (!made)
-		return error_no_memory();
-	made->references = 1;
-	made->threads = threads;
-	pthread_mutex_init(&made->lock, NULL);
-	pthread_cond_init(&made->changed, NULL);
-	list_init(&made->tasks);
-	*task_queue = made;
-	return 0;
-}
-
-int task_queue_new(const char *thread_name, struct task_queue **task_queue)
-{
-	struct task_threads *own = NULL;
-	int r = task_threads_new(thread_name, 1, NULL, &own);
-
-	if (r == 0)
-		r = task_queue_new_shared(own, task_queue);
-	if (r == 0)
-		(*task_queue)->owns_threads = true;
-	else
-		task_threads_free(own);
-	return r;
+	return running->is_awaited || call_may_block_on(blocker);
 }
 
 static void task_queue_drop(struct task_queue *task_queue)
@@ -132,21 +72,11 @@ void task_drop(struct task *task)
 	free(task);
 }
 
-/* Called and left with the lock held. */
-static void run_next(struct task_queue *task_queue)
+/* The functions from here to serve() are called with the lock held. */
+static void conclude(struct task *task)
 {
-	struct task *task = container_of(list_pop(&task_queue->tasks), struct task, entry);
-	struct task *outer = running;
+	struct task_queue *task_queue = task->task_queue;
 
-	task_queue->is_running = true;
-	pthread_mutex_unlock(&task_queue->lock);
-	task_forbid_waiting(true);
-	running = task;
-	failure_keep(&task->failure, task->function(task->data));
-	running = outer;
-	task_forbid_waiting(false);
-	pthread_mutex_lock(&task_queue->lock);
-	task_queue->is_running = false;
 	if (task->failure.code)
 		task_queue->failed = task->number;
 	if (task->failure.code && task->number >= task_queue->cause_ends) {
@@ -154,118 +84,98 @@ static void run_next(struct task_queue *task_queue)
 		task_queue->cause_ends = UINT64_MAX;
 		task_queue->failure = task->failure;
 	}
+	list_remove(&task->entry);
 	task_queue->completed++;
-	pthread_cond_broadcast(&task_queue->changed);
 	task_drop(task);
 	background_leave();
 }
 
-static void *work(void *data);
-
-/* These two need the threads' lock. */
-static int add_thread(struct task_threads *threads)
+static double choose_pause(struct task *task)
 {
+	const double now = seconds_now();
+	double pause;
+
+	if (task->not_ready_since == 0)
+		task->not_ready_since = now;
+	pause = PAUSE_SECONDS_LEAST + (now - task->not_ready_since) / PAUSE_SHARE;
+	return pause < PAUSE_SECONDS_MOST ? pause : PAUSE_SECONDS_MOST;
+}
+
+/* Calls the first task without the lock. Returns the seconds to pause before the next call. */
+static double run_first(struct task_queue *task_queue, bool is_awaited)
+{
+	struct task *task = container_of(task_queue->tasks.next, struct task, entry);
+	struct task *outer = running;
 	int r;
 
-	if (threads->started == threads->limit)
-		return 0;
-	r = thread_start(&threads->threads[threads->started], threads->name, work, threads);
-	threads->started += r == 0;
-	return r;
+	task_queue->is_running = true;
+	task->is_awaited = is_awaited;
+	pthread_mutex_unlock(&task_queue->lock);
+	task_forbid_waiting(true);
+	running = task;
+	r = task->function(task->data);
+	failure_keep(&task->failure, r);
+	running = outer;
+	task_forbid_waiting(false);
+	pthread_mutex_lock(&task_queue->lock);
+	task_queue->is_running = false;
+	pthread_cond_broadcast(&task_queue->changed);
+	if (r == TASK_NOT_READY)
+		return choose_pause(task);
+	task->not_ready_since = 0;
+	if (r != TASK_HAS_MORE)
+		conclude(task);
+	return 0;
 }
 
-static void enlist(struct task_queue *task_queue)
-{
-	task_queue->references++;
-	list_append(&task_queue->threads->queues, &task_queue->entry);
-	task_queue->threads->queue_count++;
-}
-
-/* With the task queue's lock held. */
 static bool needs_thread(const struct task_queue *task_queue)
 {
 	return !task_queue->is_running && !list_empty(&task_queue->tasks) &&
 	       !background_has_stopped();
 }
 
-/* Counts the thread as held up, unless it is the last that is not. */
-static bool may_be_held_up(struct task_threads *threads)
-{
-	LOCKED(&threads->lock);
-
-	/* The next thread takes over the other task queues, so it must be one that exists. */
-	if (threads->held_up + 1 == threads->started)
-		add_thread(threads);
-	if (threads->held_up + 1 == threads->started)
-		return false;
-	threads->held_up++;
-	return true;
-}
-
-/* Runs the next task of a listed task queue. False if that must wait, and has been left for later.
- */
-static bool serve(struct task_threads *threads, struct task_queue *task_queue)
-{
-	LOCKED(&task_queue->lock);
-	const bool is_ready =
-		!needs_thread(task_queue) || !threads->is_ready ||
-		threads->is_ready(container_of(task_queue->tasks.next, struct task, entry)->data);
-	const bool is_held_up = !is_ready && may_be_held_up(threads);
-
-	if (needs_thread(task_queue) && (is_ready || is_held_up))
-		run_next(task_queue);
-	pthread_mutex_lock(&threads->lock);
-	threads->busy--;
-	threads->held_up -= is_held_up;
-	task_queue->is_listed = needs_thread(task_queue);
-	if (task_queue->is_listed)
-		enlist(task_queue);
-	pthread_mutex_unlock(&threads->lock);
-	return is_ready || is_held_up;
-}
-
-static void *work(void *data)
-{
-	struct task_threads *threads = data;
-	size_t passed_over = 0;
-	LOCKED(&threads->lock);
-
-	while (threads->queue_count || !threads->stopping) {
-		struct task_queue *task_queue;
-
-		if (threads->queue_count <= passed_over) {
-			const struct timespec deadline = deadline_in(POLL_SECONDS);
-
-			if (threads->queue_count)
-				pthread_cond_timedwait(&threads->listed, &threads->lock, &deadline);
-			else
-				pthread_cond_wait(&threads->listed, &threads->lock);
-			passed_over = 0;
-			continue;
-		}
-		task_queue = container_of(list_pop(&threads->queues), struct task_queue, entry);
-		threads->queue_count--;
-		threads->busy++;
-		pthread_mutex_unlock(&threads->lock);
-		passed_over = serve(threads, task_queue) ? 0 : passed_over + 1;
-		task_queue_drop(task_queue);
-		pthread_mutex_lock(&threads->lock);
-	}
-	return NULL;
-}
-
-/* With the task queue's lock held. It fails only if there is no thread at all. */
 static int call_thread(struct task_queue *task_queue)
 {
-	struct task_threads *threads = task_queue->threads;
-	LOCKED(&threads->lock);
-	int r = threads->busy + threads->queue_count < threads->started ? 0 : add_thread(threads);
+	const int r =
+		task_queue->is_called ? 0 : workers_call(task_queue->workers, &task_queue->call);
 
-	if (!threads->started)
-		return r;
-	task_queue->is_listed = true;
-	enlist(task_queue);
-	pthread_cond_signal(&threads->listed);
+	if (r == 0 && !task_queue->is_called) {
+		task_queue->is_called = true;
+		task_queue->references++;
+	}
+	return r;
+}
+
+/* A worker runs one task, so that task queues take turns. */
+static double serve(struct call *call)
+{
+	struct task_queue *task_queue = container_of(call, struct task_queue, call);
+	double pause;
+	bool goes_on;
+
+	pthread_mutex_lock(&task_queue->lock);
+	pause = needs_thread(task_queue) ? run_first(task_queue, false) : 0;
+	goes_on = task_queue->is_called = needs_thread(task_queue);
+	pthread_mutex_unlock(&task_queue->lock);
+	if (goes_on)
+		return pause;
+	task_queue_drop(task_queue);
+	return CALL_DONE;
+}
+
+int task_queue_new(struct workers *workers, struct task_queue **task_queue)
+{
+	struct task_queue *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return error_no_memory();
+	made->references = 1;
+	made->workers = workers;
+	made->call.function = serve;
+	pthread_mutex_init(&made->lock, NULL);
+	pthread_cond_init(&made->changed, NULL);
+	list_init(&made->tasks);
+	*task_queue = made;
 	return 0;
 }
 
@@ -274,10 +184,8 @@ int task_queue_add(struct task_queue *task_queue, int (*function)(void *data), v
 {
 	struct task *made = malloc(sizeof(*made));
 	LOCKED(&task_queue->lock);
-	int r = made ? 0 : error_no_memory();
+	const int r = made ? call_thread(task_queue) : error_no_memory();
 
-	if (r == 0 && !task_queue->is_listed)
-		r = call_thread(task_queue);
 	if (r != 0) {
 		free(made);
 		return r;
@@ -291,18 +199,25 @@ int task_queue_add(struct task_queue *task_queue, int (*function)(void *data), v
 	return 0;
 }
 
+static bool wait_for_change(struct task_queue *task_queue, struct timespec deadline)
+{
+	return pthread_cond_timedwait(&task_queue->changed, &task_queue->lock, &deadline) == 0;
+}
+
 static void complete(struct task_queue *task_queue, uint64_t number)
 {
 	LOCKED(&task_queue->lock);
 
 	while (task_queue->completed < number) {
+		double pause;
+
 		if (task_queue->is_running)
 			pthread_cond_wait(&task_queue->changed, &task_queue->lock);
-		else
-			run_next(task_queue);
+		else if ((pause = run_first(task_queue, true)) > 0)
+			wait_for_change(task_queue, deadline_in(pause));
 	}
 	/* A thread that came meanwhile has left again, since this one was running a task. */
-	if (!task_queue->is_listed && needs_thread(task_queue))
+	if (needs_thread(task_queue))
 		call_thread(task_queue);
 }
 
@@ -356,8 +271,6 @@ void task_queue_free(struct task_queue *task_queue)
 	if (!task_queue)
 		return;
 	task_queue_finish(task_queue);
-	if (task_queue->owns_threads)
-		task_threads_free(task_queue->threads);
 	task_queue_drop(task_queue);
 }
 
@@ -393,7 +306,7 @@ bool task_wait_briefly(struct task *task, double seconds)
 	LOCKED(&task_queue->lock);
 
 	while (task_queue->completed < task->number)
-		if (pthread_cond_timedwait(&task_queue->changed, &task_queue->lock, &deadline) != 0)
+		if (!wait_for_change(task_queue, deadline))
 			return false;
 	return true;
 }

@@ -1,31 +1,31 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Tasks that may block, run one after another by a thread of the library's. Whoever waits for one
- * runs them itself if no thread has begun, as when the process is exiting.
+ * Tasks that the context's workers run one after another. Whoever waits for a task runs it if no
+ * worker is doing so, as when all are busy or the process is exiting.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "lib/base/workers.h"
 
 struct task_queue;
 struct task;
-struct task_threads;
 
 /*
- * Up to that many threads, which start as task queues need them. A task may have to wait before it
- * can begin. The last free thread leaves such a task until is_ready() accepts its data, so that
- * task queues which are held up never hold up another.
+ * The workers are few, so a task never holds one to wait for other work. It returns one of these
+ * instead, and is then called again: after a short pause, or once other tasks have had a turn.
  */
-int task_threads_new(const char *name, size_t limit, bool (*is_ready)(void *data),
-		     struct task_threads **threads);
+enum { TASK_NOT_READY = 0x10000, TASK_HAS_MORE };
 
-/* Their task queues must have been freed. It takes NULL. */
-void task_threads_free(struct task_threads *threads);
+/* Returns whether the running task is on a thread that waits for it anyway, so that it may wait. */
+bool task_is_awaited(void);
 
-/* Makes one that those threads run, and one with a thread of its own. */
-int task_queue_new_shared(struct task_threads *threads, struct task_queue **task_queue);
-int task_queue_new(const char *thread_name, struct task_queue **task_queue);
+/*
+ * A task asks this in each call that may be held up by a disk or a device, whose number is not 0.
+ * If the answer is no, it returns TASK_NOT_READY.
+ */
+bool task_may_block_on(uint64_t blocker);
+
+int task_queue_new(struct workers *workers, struct task_queue **task_queue);
 
 /* Finishes it first. Its tasks may outlive it. */
 void task_queue_free(struct task_queue *task_queue);
@@ -44,8 +44,7 @@ void task_queue_finish(struct task_queue *task_queue);
 bool task_queue_has_failure(const struct task_queue *task_queue);
 int task_queue_take_failure(struct task_queue *task_queue);
 
-/* For the task that is running: the failure before it, unless that was returned before it was
- * added. */
+/* Returns the failure before the running task, unless the application had it when it added that. */
 int task_queue_inherit_failure(struct task_queue *task_queue);
 
 /* 1 if it has succeeded, 0 if it is not done, or its failure. */
@@ -64,8 +63,7 @@ void task_drop(struct task *task);
 /* Asks the task to stop. It finds out from task_report(), or else runs to its end. */
 void task_cancel(struct task *task);
 
-/* Adds to the progress of the task that this thread runs. Fails with -ECANCELED if that is to stop.
- */
+/* Adds to the running task's progress. Fails with -ECANCELED if the task is to stop. */
 int task_report(size_t progress);
 
 /* Gives the sum of its reports, at most the total; and the total once it has succeeded. */

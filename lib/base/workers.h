@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Threads that share out the pieces of jobs. Each job says which of the process's CPUs it wants. */
+/*
+ * A context's threads. They make calls, which are the library's background work, and they share out
+ * the pieces of jobs. Calls go first, since a job's own caller can do its pieces.
+ *
+ * Work that may be held up for long names its blocker, which is a number for a disk or a device.
+ * Such work never has the last thread, and one blocker never has the last two if there are three.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,7 +15,7 @@
 #include "lib/base/list.h"
 
 /* Whose pieces go first. */
-enum urgency { URGENCY_DEMAND, URGENCY_WRITE_BACK, URGENCY_GUESS, URGENCIES };
+enum urgency { URGENCY_DEMAND, URGENCY_WRITE_BACK, URGENCY_PREFETCH, URGENCIES };
 
 struct workers;
 struct job;
@@ -23,9 +29,9 @@ struct job {
 	enum urgency urgency;
 	struct cpuset cpus;
 	size_t helpers; /* the most workers that may be in it at once */
-	bool uses_disk; /* its pieces may block for long, so it gives way to others as urgent */
+	uint64_t blocker; /* or 0; with one, it gives way to other jobs that are as urgent */
 
-	/* The workers' own. */
+	/* The rest is the workers' own. */
 	struct workers *workers;
 	atomic_size_t offered, taken, running;
 	atomic_bool is_over; /* it has failed, or is being closed */
@@ -33,13 +39,34 @@ struct job {
 	struct list entry;
 };
 
-/* No thread starts until a job needs it. */
+#define CALL_DONE (-1.0)
+
+struct call {
+	/* Returns the seconds after which it is to be called again, or CALL_DONE. */
+	double (*function)(struct call *call);
+
+	/* The rest is the workers' own. */
+	double due;
+	struct list entry;
+};
+
+/*
+ * Makes a set of up to that many threads, none of which starts until some work needs it. With a
+ * limit of 1 there is a second, which is only for when the first has a call or a blocker.
+ */
 int workers_new(size_t limit, struct workers **workers);
+
+/* Lets only that many threads be in jobs that have no blocker. No job may be open. */
+void workers_limit_cpus(struct workers *workers, size_t cpus);
+
+/* Waits until all calls are done. No job may be open. It takes NULL. */
 void workers_free(struct workers *workers);
 
-/* Sets how many may be in jobs that only use the CPU, and in jobs that use a disk. No job may be
- * open. */
-void workers_limit(struct workers *workers, size_t for_cpu, size_t for_disks);
+/* Has a thread make the call. It fails only if no thread exists and none can be started. */
+int workers_call(struct workers *workers, struct call *call);
+
+/* Returns whether the call that this thread is making may wait for the blocker until it returns. */
+bool call_may_block_on(uint64_t blocker);
 
 /*
  * Works through the pieces on up to that many threads, and returns when they are done or one has
@@ -49,21 +76,22 @@ void workers_limit(struct workers *workers, size_t for_cpu, size_t for_disks);
 int workers_run(struct workers *workers, const struct cpuset *near, size_t pieces, size_t threads,
 		job_fn function, void *data);
 
-/* The CPUs that a job would have now. */
+/* These two give the CPUs that a job would have now. */
 int workers_choose_cpus(const struct cpuset *near, struct cpuset *cpus);
 size_t workers_count_cpus(const struct cpuset *near);
 
 /*
- * For pieces that become ready over time. The caller fills in the job's first members and zeroes
- * the rest, offers the pieces in order, and may take some itself. Closing drops those that nobody
- * has taken, waits for the others, and gives a worker's first failure.
+ * These are for pieces that become ready over time. The caller fills in the job's first members,
+ * zeroes the rest, and offers the pieces in order. It takes pieces itself too, since all threads
+ * may be busy. Closing drops the pieces that nobody has taken, waits for the others, and returns a
+ * worker's first failure.
  */
 int job_open(struct workers *workers, struct job *job);
 void job_offer(struct job *job, size_t pieces);
 int job_close(struct job *job);
 
-/* Takes a piece; false when none is ready. */
+/* Takes a piece. It returns false when none is ready. */
 bool job_next(struct job *job, size_t *piece);
 
-/* Whether a worker should leave, to see if a more urgent job needs it. */
+/* Returns whether a worker should leave, to see if a call or a more urgent job needs it. */
 bool job_is_outranked(const struct job *job);

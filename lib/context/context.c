@@ -38,8 +38,11 @@ static void learn_links(const struct gputopo_accel *accel)
 	source_ask(accel, SOURCE_NVML);
 }
 
-/* Until the rank is bound, the ranks are taken to be spread over all the node's GPUs. */
-static void count_ranks(struct environment *environment)
+/*
+ * Until the rank is bound, the ranks are taken to be spread over all the node's GPUs. Returns this
+ * one's share of the CPUs.
+ */
+static size_t count_ranks(struct environment *environment)
 {
 	const struct gputopo_accel *accel;
 	struct launch launch;
@@ -51,11 +54,10 @@ static void count_ranks(struct environment *environment)
 	vector_foreach (accel, &environment->topology->accels)
 		gpus += accel->type == GPUTOPO_ACCEL_GPU;
 	environment->ranks = launch.ranks;
-	environment->settings.threads = min_size(environment->settings.threads,
-						 process_cpu_share(environment->topology, &launch));
 	environment->gpu_sharers = variables_sharers(process_variable, &launch);
 	if (!environment->gpu_sharers)
 		environment->gpu_sharers = divide_up(launch.ranks, max_size(gpus, 1));
+	return process_cpu_share(environment->topology, &launch);
 }
 
 static void note_input(const struct environment *environment)
@@ -88,8 +90,7 @@ static int fill(struct gputopo *context, const struct gputopo_config *config)
 		return r;
 	environment->topology->peers_are_off = !settings->peer_to_peer;
 	note_input(environment);
-	count_ranks(environment);
-	r = executor_start(environment);
+	r = executor_start(environment, count_ranks(environment));
 	if (r == 0)
 		r = registry_new(environment, pools_relieve, &environment->registry);
 	if (r == 0)
@@ -141,9 +142,10 @@ void gputopo_free(struct gputopo *context)
 		commit_free(container_of(entry, struct gputopo_commit, entry));
 	list_foreach (entry, &context->files)
 		file_drop(container_of(entry, struct gputopo_file, entry));
-	executor_stop(&context->environment);
+	staging_pool_free(context->environment.staging);
 	device_foreach (device, &context->environment)
 		pools_stop(pools_of(device));
+	workers_free(context->environment.workers);
 	peers_free(context->environment.peers);
 	registry_free(context->environment.registry, host_unpin_left);
 	for (struct gputopo_device *device = context->environment.devices, *next; device;

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Copies with GPUTOPO_ASYNC, and what the executor tells of its work. */
 #include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "lib/base/trace.h"
 #include "tests/conformance/suites.h"
@@ -307,7 +309,8 @@ START_TEST(a_profiler_sees_a_range_for_each_piece)
 	ck_assert_int_eq(ranges_open, 0);
 }
 
-static size_t count_threads(const char *wanted)
+/* The threads of the host and OpenCL back ends stand in for a driver's, so they do not count. */
+static size_t count_threads(void)
 {
 	DIR *tasks = opendir("/proc/self/task");
 	size_t count = 0;
@@ -320,29 +323,106 @@ static size_t count_threads(const char *wanted)
 		file = fopen(path, "r");
 		if (!file)
 			continue;
-		count += fgets(name, sizeof(name), file) &&
-			 strncmp(name, wanted, strlen(wanted)) == 0;
+		count += fgets(name, sizeof(name), file) && strstr(name, "gputopo-") &&
+			 !strstr(name, "-queue") && !strstr(name, "-call");
 		fclose(file);
 	}
 	closedir(tasks);
 	return count;
 }
 
-START_TEST(devices_files_and_regions_share_the_settings_workers)
+static struct gputopo_queue *new_queue(void)
 {
-	const struct gputopo_file_range range = { .memory = gputopo_place_at(from), .size = SIZE };
-	struct gputopo_device *cpu;
 	struct gputopo_queue *queue;
 
-	rig_start("threads=2");
-	OK(gputopo_device_open_index(rig.context, "host", 0, &cpu));
-	OK(gputopo_queue_new(cpu, 0, &queue));
-	OK(gputopo_upload(rig.queue, new_buffer(SIZE), 0, from, SIZE, 0, NULL));
-	OK(gputopo_copy(queue, gputopo_place_at(to), gputopo_place_at(from), SIZE, 0, NULL));
-	OK(gputopo_file_write(new_file(), rig.queue, &range, 1, 0, NULL));
-	OK(gputopo_file_write(new_file(), queue, &range, 1, 0, NULL));
-	check_chunk(new_region(4 * CHUNK, 2, 2), rig.queue, 0, 2);
-	ck_assert(count_threads("gputopo-worker") >= 1 && count_threads("gputopo-worker") <= 2);
+	OK(gputopo_queue_new(rig.device, 0, &queue));
+	return queue;
+}
+
+static struct gputopo_event *start_write(struct gputopo_file *file, size_t size)
+{
+	const struct gputopo_file_range range = { .memory = gputopo_place_at(from), .size = size };
+	struct gputopo_event *event;
+
+	OK(gputopo_file_write(file, new_queue(), &range, 1, GPUTOPO_ASYNC, &event));
+	return event;
+}
+
+/* Unlike a wait, this leaves the work to the library's threads. */
+static void expect_done(struct gputopo_event *event)
+{
+	ck_assert_int_eq(gputopo_event_wait_for(event, 100), 1);
+}
+
+/* Everything that needs a thread goes on at once: a checkpoint, copies, a file region and frees. */
+static void run_mixed_load(size_t most)
+{
+	enum { CHUNKS = 6, COPIES = 4 };
+	const size_t part = SIZE / COPIES;
+	struct gputopo_event *events[2 * COPIES];
+	struct gputopo_checkpoint *checkpoint;
+	struct gputopo_region *in_file;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/checkpoint", TREE("other=text"));
+	memset(to, 0, SIZE);
+	OK(gputopo_set_host_budget(rig.context, 3 * CHUNK));
+	OK(gputopo_region_open(new_file(), 0, CHUNKS * CHUNK, GPUTOPO_WRITE, &in_file));
+	OK(gputopo_region_checkpoint(new_region(CHUNKS * CHUNK, 3, 2), path, 0, &checkpoint));
+	for (size_t i = 0; i < COPIES; i++) {
+		events[i] = start_write(new_file(), SIZE);
+		OK(gputopo_copy(new_queue(), gputopo_place_at(to + i * part),
+				gputopo_place_at(from + i * part), part, GPUTOPO_ASYNC,
+				&events[COPIES + i]));
+		OK(gputopo_buffer_free(new_buffer(SIZE), NULL));
+	}
+	for (size_t i = 0; i < CHUNKS; i++)
+		host_write(in_file, i * CHUNK, CHUNK, 3);
+	for (size_t i = 0; i < CHUNKS; i++) {
+		check_chunk(in_file, rig.queue, i, 3);
+		ck_assert_uint_le(count_threads(), most);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		expect_done(events[i]);
+	while (gputopo_checkpoint_poll(checkpoint) == 0)
+		usleep(100);
+	OK(gputopo_checkpoint_free(checkpoint));
+	ck_assert(matches(to, 0, SIZE, 1));
+	ck_assert(count_threads() >= 1 && count_threads() <= most);
+}
+
+START_TEST(the_setting_bounds_all_threads_under_a_mixed_load)
+{
+	rig_start("threads=1,pooling=off");
+	run_mixed_load(2);
+	rig_start("threads=3,pooling=off");
+	run_mixed_load(3);
+}
+
+START_TEST(a_disk_that_hangs_stops_no_other_copy)
+{
+	const struct gputopo_file_range range = { .memory = gputopo_place_at(to), .size = MIB };
+	AUTO_CLOSE int other_disk = memfd_create("other", 0);
+	struct gputopo_event *hung[5], *event;
+	struct gputopo_file *file;
+
+	rig_start("threads=4");
+	ck_assert_int_eq(write(other_disk, from, MIB), MIB);
+	OK(gputopo_file_wrap(rig.context, other_disk, &file));
+	file_faults_hold(CALL_WRITE);
+	for (size_t i = 0; i < ARRAY_SIZE(hung); i++)
+		hung[i] = start_write(new_file(), SIZE);
+	file_faults_wait_until_held();
+	usleep(20000);
+	OK(gputopo_file_read(file, rig.queue, &range, 1, GPUTOPO_ASYNC, &event));
+	expect_done(event);
+	ck_assert(matches(to, 0, MIB, 1));
+	buffer = new_buffer(SIZE);
+	expect_done(start_upload());
+	ck_assert_int_eq(gputopo_event_poll(hung[0]), 0);
+	file_faults_hold(0);
+	for (size_t i = 0; i < ARRAY_SIZE(hung); i++)
+		expect_done(hung[i]);
 }
 
 START_TEST(many_queues_that_are_held_up_share_the_settings_threads)
@@ -356,22 +436,21 @@ START_TEST(many_queues_that_are_held_up_share_the_settings_threads)
 	hold_until(rig.other_queue, &go);
 	OK(gputopo_queue_record(rig.other_queue, &event));
 	for (size_t i = 0; i < ARRAY_SIZE(held); i++) {
-		struct gputopo_queue *queue;
+		struct gputopo_queue *queue = new_queue();
 
-		OK(gputopo_queue_new(rig.device, 0, &queue));
 		OK(gputopo_queue_wait_event(queue, event));
 		OK(gputopo_copy(queue, gputopo_place_at(to + i * 8), gputopo_place_at(from + i * 8),
 				8, GPUTOPO_ASYNC, &held[i]));
 	}
 	OK(gputopo_copy(rig.queue, gputopo_place_at(to + MIB), gputopo_place_at(from + MIB), 8,
 			GPUTOPO_ASYNC, &event));
-	ck_assert_int_eq(gputopo_event_wait_for(event, 100), 1);
+	expect_done(event);
 	ck_assert_int_eq(gputopo_event_poll(held[0]), 0);
 	go = true;
 	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
-		ck_assert_int_eq(gputopo_event_wait_for(held[i], 100), 1);
+		expect_done(held[i]);
 	ck_assert(matches(to, 0, 8 * ARRAY_SIZE(held), 1) && matches(to + MIB, MIB, 8, 1));
-	ck_assert_uint_eq(count_threads("gputopo-copy"), 2);
+	ck_assert_uint_le(count_threads(), 2);
 }
 
 START_TEST(a_block_without_kernels_has_the_same_rows)
@@ -426,7 +505,8 @@ Suite *async_suite(void)
 		     one_that_is_cancelled_on_its_way_stops_early,
 		     a_long_pinned_one_arrives_whole_in_its_slices,
 		     a_queue_explains_its_latest_copy, a_profiler_sees_a_range_for_each_piece,
-		     devices_files_and_regions_share_the_settings_workers,
+		     the_setting_bounds_all_threads_under_a_mixed_load,
+		     a_disk_that_hangs_stops_no_other_copy,
 		     many_queues_that_are_held_up_share_the_settings_threads,
 		     a_block_without_kernels_has_the_same_rows);
 }

@@ -34,11 +34,11 @@ static int note_urgency(struct job *job, void *data)
 	return 0;
 }
 
-START_TEST(a_worker_leaves_a_guess_for_what_is_more_urgent)
+START_TEST(a_worker_leaves_a_prefetch_for_what_is_more_urgent)
 {
-	static const enum urgency expected[] = { URGENCY_GUESS,	     URGENCY_DEMAND,
+	static const enum urgency expected[] = { URGENCY_PREFETCH,   URGENCY_DEMAND,
 						 URGENCY_DEMAND,     URGENCY_WRITE_BACK,
-						 URGENCY_WRITE_BACK, URGENCY_GUESS };
+						 URGENCY_WRITE_BACK, URGENCY_PREFETCH };
 	static struct job jobs[URGENCIES];
 	struct workers *workers;
 
@@ -63,5 +63,5 @@ START_TEST(a_worker_leaves_a_guess_for_what_is_more_urgent)
 Suite *base_suite(void)
 {
 	return SUITE("base", NULL, the_huge_page_is_the_kernels_own,
-		     a_worker_leaves_a_guess_for_what_is_more_urgent);
+		     a_worker_leaves_a_prefetch_for_what_is_more_urgent);
 }

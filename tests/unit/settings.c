@@ -28,7 +28,7 @@ START_TEST(a_bad_setting_is_named_with_what_would_do)
 	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "staging-chunk=3M"), -EINVAL,
 	      "power of two");
 	FAILS(settings_set_list(&settings, ORIGIN_PROGRAM, "prefetch"), -EINVAL, "key=value");
-	ck_assert_uint_eq(settings.threads, 16);
+	ck_assert_uint_eq(settings.threads, 24);
 }
 
 START_TEST(the_environment_overrides_the_program)

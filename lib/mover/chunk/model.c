@@ -3,6 +3,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/mover/file/file.h"
 
 #define PAUSE_SECONDS 200e-6
 
@@ -171,7 +172,7 @@ struct io_task {
 	int (*function)(struct chunk *chunk, bool is_prefetch);
 };
 
-static int run(void *data)
+static int run_and_free(void *data)
 {
 	AUTO_FREE struct io_task *task = data;
 	MANAGER_LOCKED_WITH_PRIORITY(task->chunk->region->manager);
@@ -179,6 +180,13 @@ static int run(void *data)
 
 	chunk_end_busy(task->chunk);
 	return r;
+}
+
+static int run(void *data)
+{
+	const struct gputopo_file *file = ((struct io_task *)data)->chunk->region->file;
+
+	return !file || task_may_block_on(file->disk) ? run_and_free(data) : TASK_NOT_READY;
 }
 
 /* The first that is idle, so that few threads are started; or else each in turn. */
@@ -200,9 +208,10 @@ int io_task_start(struct chunk *chunk, bool is_prefetch,
 {
 	struct task_queue **task_queue = choose_task_queue(chunk->region->manager, is_prefetch);
 	struct io_task *task = malloc(sizeof(*task));
-	int r = !task	    ? error_no_memory() :
-		*task_queue ? 0 :
-			      task_queue_new("gputopo-io", task_queue);
+	int r = !task ? error_no_memory() :
+		*task_queue ?
+			0 :
+			task_queue_new(chunk->region->manager->environment->workers, task_queue);
 
 	if (r == 0) {
 		*task = (struct io_task){ chunk, is_prefetch, function };

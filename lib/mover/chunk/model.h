@@ -167,9 +167,8 @@ struct scheduler {
 		size_t bytes;
 	} flights[FLIGHTS_MAX];
 	size_t flight_count;
-	pthread_t thread; /* which starts them */
-	pthread_cond_t fetch_waits;
-	bool has_thread;
+	struct task_queue *starter; /* whose task starts the waiting ones */
+	bool has_task;
 
 	struct distance distance;
 	struct stopwatch copy_time, compute_time;

@@ -9,7 +9,6 @@ void scheduler_init(struct scheduler *scheduler, struct region_manager *manager)
 {
 	scheduler->manager = manager;
 	scheduler->device = &scheduler->engine.pools.device;
-	pthread_cond_init(&scheduler->fetch_waits, NULL);
 	for (size_t i = 0; i < PRIORITIES; i++)
 		list_init(&scheduler->waiting[i]);
 }

@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/device/deferred.h"
 
-/* The application may have any number of queues, so those share their threads. */
-static int add_task(struct gputopo_queue *queue, bool shares_threads, int (*function)(void *data),
-		    void *data, struct gputopo_event **event)
+int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
+		   struct gputopo_event **event)
 {
 	struct task_queue *made = NULL, *other = NULL;
 
 	if (!queue->task_queue) {
-		int r = shares_threads ?
-				task_queue_new_shared(queue->device->environment->leaders, &made) :
-				task_queue_new("gputopo-copy", &made);
+		int r = task_queue_new(queue->device->environment->workers, &made);
 
 		if (r < 0)
 			return r;
@@ -21,25 +18,12 @@ static int add_task(struct gputopo_queue *queue, bool shares_threads, int (*func
 			      event);
 }
 
-int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
-		   struct gputopo_event **event)
-{
-	return add_task(queue, false, function, data, event);
-}
-
 struct deferred {
 	struct gputopo_queue *queue;
 	struct gputopo_event *after;
 	struct deferred_work work;
 	max_align_t data[];
 };
-
-bool deferred_is_ready(void *data)
-{
-	const struct deferred *deferred = data;
-
-	return event_poll(deferred->after) != 0;
-}
 
 static int run_on_proxy(const struct deferred *deferred)
 {
@@ -55,7 +39,7 @@ static int run_on_proxy(const struct deferred *deferred)
 	return r < 0 ? queue_abandon(queue->proxy, r) : 0;
 }
 
-static int run_deferred(void *data)
+static int run_and_free(void *data)
 {
 	AUTO_FREE struct deferred *deferred = data;
 	AUTO_EVENT struct gputopo_event *after = deferred->after;
@@ -75,6 +59,16 @@ static int run_deferred(void *data)
 	return r;
 }
 
+static int run_when_ready(void *data)
+{
+	const struct deferred *deferred = data;
+
+	if ((!task_is_awaited() && event_poll(deferred->after) == 0) ||
+	    (deferred->work.disk && !task_may_block_on(deferred->work.disk)))
+		return TASK_NOT_READY;
+	return run_and_free(data);
+}
+
 int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
 		size_t size, struct gputopo_event **event)
 {
@@ -86,7 +80,7 @@ int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const vo
 		*deferred = (struct deferred){ queue, after, work };
 		if (size)
 			memcpy(deferred->data, data, size);
-		r = add_task(queue, true, run_deferred, deferred, event);
+		r = queue_add_task(queue, run_when_ready, deferred, event);
 	}
 	if (r == 0) {
 		after = NULL;

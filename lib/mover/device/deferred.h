@@ -13,15 +13,13 @@ struct deferred_work {
 	int (*run)(struct gputopo_queue *proxy, const void *data);
 	void (*release)(const void *data); /* may be NULL; called whatever fails */
 	size_t size; /* the bytes that it copies */
+	uint64_t disk; /* that it reads or writes; or 0 */
 };
 
 /* The same for any queue, also after the stream's work so far, and with a copy of the data. Behind
  * a failure that the application did not yet know of, it does not run, and fails likewise. */
 int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
 		size_t size, struct gputopo_event **event);
-
-/* Whether the work that such a task follows is done, for task_threads_new(). */
-bool deferred_is_ready(void *data);
 
 /* An event after the task queue too. While there is one, it is a task's. */
 int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);

@@ -15,13 +15,13 @@ struct environment {
 	struct gputopo_topology *topology;
 	unsigned int generation; /* of the process, for fork_check() */
 	size_t ranks; /* on this node */
-	size_t disk_threads; /* the most for files, which a CPU quota cuts less than the others */
+	size_t copy_threads; /* the most for one copy, with its leader */
+	size_t disk_threads; /* the same with a file, which has several even on few CPUs */
 	_Atomic(size_t) gpu_sharers; /* the ranks on this one's GPU */
 	struct registry *registry; /* the memory layer's */
 	struct peers *peers; /* the transfer layer's */
-	struct workers *workers; /* the executor's, which also touch new pages */
+	struct workers *workers; /* all the context's threads */
 	struct staging_pool *staging; /* the executor's */
-	struct task_threads *leaders; /* the executor's, for copies with GPUTOPO_ASYNC */
 	_Atomic(struct gputopo_device *) devices; /* newest first; the list only grows */
 };
 

@@ -121,7 +121,7 @@ static int reopen(int fd, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-static int check_type(const struct gputopo_file *file, int fd)
+static int examine(struct gputopo_file *file, int fd)
 {
 	struct stat status;
 
@@ -131,6 +131,7 @@ static int check_type(const struct gputopo_file *file, int fd)
 		return error_set(
 			-EINVAL, "%.400s is %s; give a regular file or a block device", file->name,
 			S_ISDIR(status.st_mode) ? "a folder" : "a pipe, socket or terminal");
+	file->disk = (uint64_t)(S_ISBLK(status.st_mode) ? status.st_rdev : status.st_dev) + 1;
 	return 0;
 }
 
@@ -190,7 +191,7 @@ int file_open(const struct environment *environment, const char *path, unsigned 
 		return r;
 	r = open_or_create(made, mode, flags);
 	if (r == 0)
-		r = check_type(made, made->fd);
+		r = examine(made, made->fd);
 	if (r < 0) {
 		file_drop(made);
 		return r;
@@ -209,8 +210,8 @@ int file_create(const struct environment *environment, int folder, const char *n
 	if (r != 0)
 		return r;
 	made->fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	if (made->fd < 0) {
-		r = file_fail(made, "write");
+	r = made->fd < 0 ? file_fail(made, "write") : examine(made, made->fd);
+	if (r < 0) {
 		file_drop(made);
 		return r;
 	}
@@ -256,7 +257,7 @@ int file_wrap(const struct environment *environment, int fd, struct gputopo_file
 	r = file_new(environment, readlink(path, name, sizeof(name) - 1) > 0 ? name : path, &made);
 	if (r != 0)
 		return r;
-	r = check_type(made, fd);
+	r = examine(made, fd);
 	if (r == 0)
 		r = adopt(made, fd, flags);
 	if (r < 0)

@@ -12,6 +12,7 @@ struct gputopo_file {
 	unsigned int flags; /* GPUTOPO_READ and GPUTOPO_WRITE */
 	char *name; /* for messages */
 	int fd;
+	uint64_t disk; /* a number for its file system or block device, which is never 0 */
 	int direct_fd; /* with O_DIRECT; or -1 */
 	bool is_in_memory; /* as on tmpfs, so that no page is ever cold */
 	bool is_served; /* and read, so that it uses the page cache, which all ranks share */

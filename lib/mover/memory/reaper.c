@@ -11,7 +11,7 @@ int reaper_init(struct reaper *reaper, struct gputopo_device *device)
 	reaper->device = device;
 	pthread_mutex_init(&reaper->lock, NULL);
 	list_init(&reaper->waiting);
-	return task_queue_new("gputopo-free", &reaper->task_queue);
+	return task_queue_new(device->environment->workers, &reaper->task_queue);
 }
 
 void reaper_clear(struct reaper *reaper)
@@ -65,13 +65,23 @@ static struct list *take(struct reaper *reaper)
 	return list_pop(&reaper->waiting);
 }
 
-static int release_all(void *reaper)
+static void release_all(struct reaper *reaper)
 {
 	for (struct list *entry; (entry = take(reaper));) {
 		struct release *release = container_of(entry, struct release, entry);
 
 		release->run(release);
 	}
+}
+
+/* The driver holds the thread up for as long as the device has work. */
+static int release_in_task(void *data)
+{
+	struct reaper *reaper = data;
+
+	if (!task_may_block_on((uintptr_t)reaper->device))
+		return TASK_NOT_READY;
+	release_all(reaper);
 	return 0;
 }
 
@@ -83,7 +93,7 @@ void reaper_start(struct reaper *reaper, bool gives_grace)
 	/* A reaper that is still busy is held up by the device. */
 	gives_grace &= task_queue_is_empty(reaper->task_queue);
 	if (!reaper_has_work(reaper) ||
-	    task_queue_add(reaper->task_queue, release_all, reaper, &task) < 0)
+	    task_queue_add(reaper->task_queue, release_in_task, reaper, &task) < 0)
 		return;
 	if (gives_grace)
 		task_wait_briefly(task, GRACE_SECONDS);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Gives memory back to a driver, on a thread of its own. CUDA does that only when the device has no
+ * Gives memory back to a driver, in the background. CUDA does that only when the device has no
  * work left, and holds up every other thread's calls meanwhile. So it waits for an idle moment.
  */
 #pragma once

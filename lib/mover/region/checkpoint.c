@@ -32,8 +32,8 @@ struct gputopo_checkpoint {
 	struct snapshot snapshot;
 	size_t next; /* no chunk before it is unsaved */
 	struct gputopo_event *blocking_event; /* of that one */
-	pthread_t thread;
-	pthread_cond_t ended;
+	struct task_queue *writer;
+	bool has_room; /* on the disk */
 	atomic_bool is_done, is_reported;
 	struct list entry;
 	char path[]; /* for messages */
@@ -67,27 +67,27 @@ static int write_copy(struct gputopo_checkpoint *checkpoint, const struct snapsh
 	return disk_write(&checkpoint->snapshot.stored, &copy->area, &copy->chunk->box);
 }
 
-static int write_all(struct gputopo_checkpoint *checkpoint)
+/* Returns 0 when nothing is left to write, and otherwise what a task returns. */
+static int write_next(struct gputopo_checkpoint *checkpoint)
 {
 	struct snapshot *snapshot = &checkpoint->snapshot;
+	const size_t unsaved = snapshot->unsaved;
+	struct list *entry;
 	int r = 0;
 
-	while (r == 0 && !snapshot->failure.code && (snapshot->unsaved || snapshot->count)) {
-		struct list *entry;
-
-		if (snapshot->unsaved && snapshot->count < COPIES_WANTED)
-			r = take_next(checkpoint);
-		entry = r == 0 ? list_pop(&snapshot->full) : NULL;
-		if (entry) {
-			r = write_copy(checkpoint,
-				       container_of(entry, struct snapshot_copy, entry));
-			list_append(&snapshot->spare, entry);
-			snapshot->count--;
-		} else if (r == 0) {
-			manager_await(checkpoint->manager, &(struct gputopo_event *){ NULL });
-		}
-	}
-	return r;
+	if (snapshot->failure.code || (!unsaved && !snapshot->count))
+		return 0;
+	if (unsaved && snapshot->count < COPIES_WANTED)
+		r = take_next(checkpoint);
+	if (r < 0)
+		return r;
+	entry = list_pop(&snapshot->full);
+	if (!entry)
+		return snapshot->unsaved < unsaved ? TASK_HAS_MORE : TASK_NOT_READY;
+	r = write_copy(checkpoint, container_of(entry, struct snapshot_copy, entry));
+	list_append(&snapshot->spare, entry);
+	snapshot->count--;
+	return r < 0 ? r : TASK_HAS_MORE;
 }
 
 static int reserve_disk(const struct gputopo_checkpoint *checkpoint)
@@ -157,15 +157,15 @@ static int put_in_place(struct gputopo_checkpoint *checkpoint, int result)
 	return end_commit(checkpoint, result);
 }
 
-static void *save(void *data)
+static int save_some(struct gputopo_checkpoint *checkpoint)
 {
-	struct gputopo_checkpoint *checkpoint = data;
 	struct failure *failure = &checkpoint->snapshot.failure;
 	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
-	int r = reserve_disk(checkpoint);
+	int r = checkpoint->has_room ? 0 : reserve_disk(checkpoint);
 
-	if (r == 0)
-		r = write_all(checkpoint);
+	checkpoint->has_room = true;
+	if (r == 0 && (r = write_next(checkpoint)) > 0)
+		return r;
 	if (r < 0)
 		snapshot_fail(checkpoint->region, r);
 	snapshot_stop(checkpoint->region);
@@ -176,8 +176,14 @@ static void *save(void *data)
 	}
 	checkpoint->region->snapshot = NULL;
 	checkpoint->is_done = true;
-	pthread_cond_broadcast(&checkpoint->ended);
-	return NULL;
+	return 0;
+}
+
+static int save(void *data)
+{
+	struct gputopo_checkpoint *checkpoint = data;
+
+	return task_may_block_on(checkpoint->file->disk) ? save_some(checkpoint) : TASK_NOT_READY;
 }
 
 static int check_idle(struct gputopo_region *region)
@@ -197,16 +203,17 @@ static int start(struct gputopo_region *region, struct gputopo_checkpoint *check
 	if (r < 0 || !checkpoint)
 		return r;
 	checkpoint->snapshot.stored = (struct stored){ region, checkpoint->file };
+	/* During an exit this resumes the workers, so it comes before the task. */
+	exit_note_unsaved(region->manager);
 	r = region_start(region);
 	if (r == 0)
-		r = thread_start(&checkpoint->thread, "gputopo-save", save, checkpoint);
+		r = task_queue_new(region->manager->environment->workers, &checkpoint->writer);
+	if (r == 0 && (r = task_queue_add(checkpoint->writer, save, checkpoint, NULL)) < 0)
+		task_queue_free(checkpoint->writer);
 	if (r < 0)
 		return r;
-	/* A program may exit without freeing it. */
-	pthread_detach(checkpoint->thread);
 	snapshot_start(region, &checkpoint->snapshot);
 	list_append(&region->manager->checkpoints, &checkpoint->entry);
-	exit_note_unsaved(region->manager);
 	return 0;
 }
 
@@ -228,7 +235,6 @@ int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, u
 	memcpy(made->path, path, strlen(path));
 	made->manager = region->manager;
 	made->region = region;
-	pthread_cond_init(&made->ended, NULL);
 	r = begin_commit(made, path);
 	if (r == 0)
 		r = start(region, made);
@@ -260,10 +266,7 @@ int gputopo_checkpoint_wait(struct gputopo_checkpoint *checkpoint)
 	int r = check(checkpoint);
 
 	if (r == 0) {
-		MANAGER_LOCKED(checkpoint->manager);
-
-		while (!checkpoint->is_done)
-			pthread_cond_wait(&checkpoint->ended, &checkpoint->manager->lock);
+		task_queue_finish(checkpoint->writer);
 		checkpoint->is_reported = true;
 		r = failure_raise(&checkpoint->snapshot.failure);
 	}
@@ -285,6 +288,7 @@ int gputopo_checkpoint_free(struct gputopo_checkpoint *checkpoint)
 		return r;
 	r = gputopo_checkpoint_wait(checkpoint);
 	delist(checkpoint);
+	task_queue_free(checkpoint->writer);
 	free(checkpoint);
 	return r;
 }
@@ -316,17 +320,11 @@ int checkpoints_report(struct region_manager *manager, const char *reason)
 	return failure_raise(&first);
 }
 
+/* No other thread uses the context any more. */
 void checkpoints_free_all(struct region_manager *manager)
 {
-	MANAGER_LOCKED(manager);
-
-	list_foreach (entry, &manager->checkpoints) {
-		struct gputopo_checkpoint *checkpoint =
-			container_of(entry, struct gputopo_checkpoint, entry);
-
-		while (!checkpoint->is_done)
-			pthread_cond_wait(&checkpoint->ended, &manager->lock);
-	}
+	list_foreach (entry, &manager->checkpoints)
+		task_queue_free(container_of(entry, struct gputopo_checkpoint, entry)->writer);
 	checkpoints_report(manager, NULL);
 	for (struct list *entry; (entry = list_pop(&manager->checkpoints));)
 		free(container_of(entry, struct gputopo_checkpoint, entry));

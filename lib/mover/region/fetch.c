@@ -13,8 +13,6 @@
 #include "lib/mover/region/exit-watch.h"
 
 #define TRIES_AT_ONCE 16
-#define PAUSE_LEAST_MICROSECONDS 50
-#define PAUSE_MOST_MICROSECONDS 2000
 
 /* Only a copy that has the link to itself, as far as the library goes, says how busy that is. */
 static bool may_time(struct scheduler *scheduler, const struct transit *transit)
@@ -219,55 +217,43 @@ static bool start_next_prefetch(struct scheduler *scheduler)
 }
 
 /* It polls, since no driver can wait for the first of several events. */
-static void *fetch_in_background(void *data)
+static int fetch_in_background(void *data)
 {
 	struct scheduler *scheduler = data;
-	struct region_manager *manager = scheduler->manager;
-	unsigned int pause = PAUSE_LEAST_MICROSECONDS;
-	MANAGER_LOCKED(manager);
+	MANAGER_LOCKED(scheduler->manager);
+	bool has_started;
 
-	while (!manager->is_stopping && background_enter()) {
-		const bool has_started = start_next_prefetch(scheduler);
-
-		background_leave();
-		pause = has_started || scheduler->flight_count || !has_waiting(scheduler) ?
-				PAUSE_LEAST_MICROSECONDS :
-				(unsigned int)min_size(pause + pause / 8, PAUSE_MOST_MICROSECONDS);
-		if (!has_waiting(scheduler)) {
-			pthread_cond_wait(&scheduler->fetch_waits, &manager->lock);
-		} else if (!has_started) {
-			MANAGER_UNLOCKED(manager);
-
-			usleep(pause);
-		}
+	if (scheduler->manager->is_stopping || !has_waiting(scheduler) || !background_enter()) {
+		scheduler->has_task = false;
+		return 0;
 	}
-	return NULL;
+	has_started = start_next_prefetch(scheduler);
+	background_leave();
+	return has_started ? TASK_HAS_MORE : TASK_NOT_READY;
 }
 
 void fetch_start_waiting(struct scheduler *scheduler)
 {
+	struct region_manager *manager = scheduler->manager;
 	int r = 0;
 
 	while (has_waiting(scheduler) && start_next_prefetch(scheduler))
 		continue;
-	if (!has_waiting(scheduler))
+	if (!has_waiting(scheduler) || scheduler->has_task || manager->is_stopping)
 		return;
-	if (!scheduler->has_thread)
-		r = thread_start(&scheduler->thread, "gputopo-fetch", fetch_in_background,
-				 scheduler);
-	scheduler->has_thread = r == 0;
-	manager_log_failed_prefetch(scheduler->manager, r < 0 ? -EIO : 0);
-	pthread_cond_signal(&scheduler->fetch_waits);
+	if (!scheduler->starter)
+		r = task_queue_new(manager->environment->workers, &scheduler->starter);
+	if (r == 0)
+		r = task_queue_add(scheduler->starter, fetch_in_background, scheduler, NULL);
+	scheduler->has_task = r == 0;
+	manager_log_failed_prefetch(manager, r < 0 ? -EIO : 0);
 }
 
 void fetch_stop_threads(struct region_manager *manager)
 {
 	pthread_mutex_lock(&manager->lock);
 	manager->is_stopping = true;
-	device_foreach (device, manager->environment)
-		pthread_cond_signal(&scheduler_of(device)->fetch_waits);
 	pthread_mutex_unlock(&manager->lock);
 	device_foreach (device, manager->environment)
-		if (scheduler_of(device)->has_thread)
-			pthread_join(scheduler_of(device)->thread, NULL);
+		task_queue_free(scheduler_of(device)->starter);
 }

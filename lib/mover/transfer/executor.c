@@ -13,31 +13,27 @@
 /* A shorter read is cut much the same, whatever is cached. */
 #define SAMPLE_FROM (4 * MIB)
 
-int executor_start(struct environment *environment)
-{
-	const size_t share = cgroup_cpu_share(environment->ranks);
-	const size_t all = environment->settings.threads;
-	int r = workers_new(all, &environment->workers);
+/* One copy leaves this many of the setting threads to other work, if that leaves it enough. */
+#define THREADS_FOR_OTHERS 8
+#define THREADS_ENOUGH 16
 
-	if (r == 0)
-		r = task_threads_new("gputopo-copy", all, deferred_is_ready, &environment->leaders);
+int executor_start(struct environment *environment, size_t cpu_share)
+{
+	const size_t all = environment->settings.threads;
+	const size_t most = all > THREADS_ENOUGH + THREADS_FOR_OTHERS ?
+				    all - THREADS_FOR_OTHERS :
+				    min_size(all, THREADS_ENOUGH);
+	const size_t share = min_size(cpu_share, cgroup_cpu_share(environment->ranks));
+	int r;
+
+	trace_start();
+	environment->copy_threads = min_size(most, share);
+	environment->disk_threads = min_size(most, max_size(share, DISK_THREADS_LEAST));
+	r = workers_new(all, &environment->workers);
 	if (r != 0)
 		return r;
-	trace_start();
-	environment->disk_threads = min_size(all, max_size(share, DISK_THREADS_LEAST));
-	environment->settings.threads = min_size(all, share);
-	/* One worker stays clear of disks, so that a disk which hangs holds up only its own jobs.
-	 */
-	workers_limit(environment->workers, environment->settings.threads,
-		      min_size(environment->disk_threads, all - 1));
+	workers_limit_cpus(environment->workers, environment->copy_threads);
 	return staging_pool_new(&environment->staging);
-}
-
-void executor_stop(struct environment *environment)
-{
-	task_threads_free(environment->leaders);
-	workers_free(environment->workers);
-	staging_pool_free(environment->staging);
 }
 
 static enum copy_end end_of(const struct transfer *transfer, const struct place *place)
@@ -85,7 +81,7 @@ static int gather_facts(const struct transfer *transfer, struct copy_facts *fact
 				      .can_pin_files = device && device->backend->pins_files &&
 						       !transfer->is_left_over &&
 						       environment->settings.pinned_memory,
-				      .threads = environment->settings.threads,
+				      .threads = environment->copy_threads,
 				      .disk_threads = environment->disk_threads,
 				      .buffer_size = environment->settings.staging_chunk };
 	if (facts->from == END_FILE && facts->to == END_DEVICE)

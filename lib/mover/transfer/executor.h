@@ -8,11 +8,11 @@
 
 #include "lib/mover/transfer/transfer.h"
 
-/* Sets the limits on threads too. No thread starts yet. Stop it even after a failure. */
-int executor_start(struct environment *environment);
-
-/* No transfer may be running, and the devices' pools must not have stopped yet. */
-void executor_stop(struct environment *environment);
+/*
+ * Makes the context's workers and staging pool, which the caller frees even after a failure. The
+ * share is the rank's part of the CPUs that other ranks have too. No thread starts yet.
+ */
+int executor_start(struct environment *environment, size_t cpu_share);
 
 /*
  * Runs a transfer, with the calling thread as its leader. When it returns, even with an error,

@@ -116,6 +116,7 @@ static void release(const void *data)
 static int submit(struct gputopo_queue *queue, const struct file_request *request,
 		  struct gputopo_event **event)
 {
+	const struct gputopo_file *file = request->from ? request->from : request->to;
 	const size_t size = transfer_size(
 		&(struct transfer){ .segments = request->segments, .count = request->count });
 	int r;
@@ -125,7 +126,8 @@ static int submit(struct gputopo_queue *queue, const struct file_request *reques
 	if (request->from)
 		request->from->references++;
 	if (request->flags & GPUTOPO_ASYNC)
-		return copy_defer(queue, (struct deferred_work){ run_deferred, release, size },
+		return copy_defer(queue,
+				  (struct deferred_work){ run_deferred, release, size, file->disk },
 				  request, sizeof(*request), event);
 	r = queue_finish(queue);
 	if (r == 0)

@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/futex.h"
 #include "lib/base/trace.h"
+#include "lib/mover/file/file-io.h"
 #include "lib/mover/transfer/engine.h"
 #include "lib/mover/transfer/stages.h"
 
@@ -272,8 +273,11 @@ static int advance(struct pipeline *pipeline)
 	return r;
 }
 
-/* The CPU's next piece is often done sooner than the leader could be woken. */
-static void wait_for_workers(struct pipeline *pipeline, unsigned int seen,
+/*
+ * The piece is often done sooner than the leader could be woken. It does not sleep for one that no
+ * worker has taken, since they may all be leaving for other work.
+ */
+static void wait_for_workers(struct pipeline *pipeline, size_t piece, unsigned int seen,
 			     struct gputopo_event *event)
 {
 	const double end = seconds_now() + SPIN_SECONDS;
@@ -284,7 +288,7 @@ static void wait_for_workers(struct pipeline *pipeline, unsigned int seen,
 		cpu_relax();
 	}
 	pipeline->leader_sleeps = true;
-	if (pipeline->moved == seen)
+	if (pipeline->moved == seen && pipeline->job.taken > piece)
 		futex_wait(&pipeline->moved, seen);
 	pipeline->leader_sleeps = false;
 }
@@ -292,7 +296,7 @@ static void wait_for_workers(struct pipeline *pipeline, unsigned int seen,
 static int wait_for_progress(struct pipeline *pipeline, unsigned int seen)
 {
 	struct gputopo_event *oldest = NULL;
-	bool workers_are_busy = false;
+	const struct step *on_cpu = NULL;
 	size_t batches = 0;
 
 	for (size_t which = number_of(pipeline, pipeline->last) + 1; which-- > 0;) {
@@ -303,15 +307,15 @@ static int wait_for_progress(struct pipeline *pipeline, unsigned int seen)
 		if (stage_is_for_workers(step->stage)) {
 			if (block_of(pipeline, step->done)->is_moved)
 				return 0;
-			workers_are_busy = true;
+			on_cpu = step;
 		} else {
 			oldest = block_of(pipeline, step->done)->events[which];
 			batches = step->batches - step->batches_done;
 		}
 	}
-	if (!workers_are_busy || batches >= BATCHES_ENOUGH)
+	if (!on_cpu || batches >= BATCHES_ENOUGH)
 		return event_wait(oldest);
-	wait_for_workers(pipeline, seen, oldest);
+	wait_for_workers(pipeline, on_cpu->done, seen, oldest);
 	return 0;
 }
 
@@ -344,6 +348,13 @@ static int lead(struct pipeline *pipeline)
 	}
 }
 
+static uint64_t disk_of(const struct segment *segment)
+{
+	const struct place *place = segment->from.is_file ? &segment->from : &segment->to;
+
+	return place->is_file ? ((const struct file_access *)place->memory)->file->disk : 0;
+}
+
 static int lead_workers(struct pipeline *pipeline, const struct cpuset *cpus)
 {
 	const unsigned int flags = pipeline->transfer->flags;
@@ -353,13 +364,13 @@ static int lead_workers(struct pipeline *pipeline, const struct cpuset *cpus)
 
 	job->function = work;
 	job->data = pipeline;
-	job->urgency = flags & COPY_GUESS      ? URGENCY_GUESS :
+	job->urgency = flags & COPY_GUESS      ? URGENCY_PREFETCH :
 		       flags & COPY_WRITE_BACK ? URGENCY_WRITE_BACK :
 						 URGENCY_DEMAND;
 	if (cpus)
 		job->cpus = *cpus;
 	job->helpers = pipeline->plan->threads - 1;
-	job->uses_disk = pipeline->plan->uses_disk;
+	job->blocker = disk_of(pipeline->transfer->segments);
 	r = job_open(transfer_environment(pipeline->transfer)->workers, job);
 	if (r < 0)
 		return r;

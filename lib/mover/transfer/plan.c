@@ -202,8 +202,7 @@ static struct copy_plan plan_pipeline(const struct copy_facts *facts)
 		[END_FILE][END_FILE] = { STAGE_READ, STAGE_WRITE },
 	};
 	const size_t threads = choose_threads(facts);
-	struct copy_plan plan = { METHOD_PIPELINE, reason_for_pipeline(facts),
-				  .uses_disk = uses_disk(facts) };
+	struct copy_plan plan = { METHOD_PIPELINE, reason_for_pipeline(facts) };
 	size_t pieces = 1;
 
 	memcpy(plan.stages, stages[facts->from][facts->to], sizeof(plan.stages));
@@ -219,8 +218,8 @@ static struct copy_plan plan_pipeline(const struct copy_facts *facts)
 		pieces = divide_up(facts->size, plan.ring.block_size);
 	} else {
 		plan.ring = choose_ring(facts, threads);
-		pieces =
-			facts->size / plan.ring.block_size + (plan.uses_disk ? facts->segments : 1);
+		pieces = facts->size / plan.ring.block_size +
+			 (uses_disk(facts) ? facts->segments : 1);
 	}
 	plan.threads = min_size(threads, pieces);
 	return plan;

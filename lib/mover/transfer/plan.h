@@ -98,7 +98,7 @@ struct copy_plan {
 	enum copy_reason reason;
 	enum stage stages[STAGES_MAX]; /* STAGE_NONE past the last */
 	size_t threads; /* with the leader */
-	bool uses_disk, needs_staging;
+	bool needs_staging;
 	struct ring ring; /* for METHOD_PIPELINE */
 };
 
