@@ -11,6 +11,8 @@
 #define BENCH_SECONDS 100.0
 /* Many cases finish early, so each may take this much more than its share. */
 #define OVERBOOKING 1.3
+/* A case on the disk has at least this, so that each of its turns takes about half a second. */
+#define DISK_SECONDS 8.0
 
 static const struct bench_case *const cases[] = {
 	&pin_cold,
@@ -79,13 +81,19 @@ static int choose_case(const char *name, bool chosen[ARRAY_SIZE(cases)])
 	return error_set(USAGE_ERROR, "there is no case \"%.32s\": use %s, links", name, names);
 }
 
-static size_t shares_from(const bool *chosen, size_t first)
+/* Returns the first one's part of the seconds that the chosen cases from it on have together. */
+static double share_out(double seconds, const bool *chosen, size_t first)
 {
-	size_t shares = 0;
+	const double own = OVERBOOKING * (1 + cases[first]->extra_shares);
+	double shares = 0, set_aside = 0;
 
-	for (size_t i = first; i < ARRAY_SIZE(cases); i++)
+	for (size_t i = first; i < ARRAY_SIZE(cases); i++) {
 		shares += chosen[i] ? 1 + cases[i]->extra_shares : 0;
-	return shares;
+		set_aside += chosen[i] && cases[i]->uses_disk ? DISK_SECONDS : 0;
+	}
+	if (!cases[first]->uses_disk)
+		return (seconds - set_aside) / shares * own;
+	return seconds / shares * own > DISK_SECONDS ? seconds / shares * own : DISK_SECONDS;
 }
 
 /* A case that fails does not stop the others. The first such failure is kept. */
@@ -104,13 +112,9 @@ static int run_cases(const struct options *options, const bool *chosen, struct f
 		if (!chosen[i])
 			continue;
 		schedule.number++;
-		/* With --rounds the run has no end in time, and a share only sizes the disk's
-		 * cases. */
-		schedule.seconds =
-			options->rounds ?
-				BENCH_SECONDS / (double)shares_from(chosen, 0) :
-				(deadline - seconds_now()) / (double)shares_from(chosen, i);
-		schedule.seconds *= OVERBOOKING * (1 + cases[i]->extra_shares);
+		/* With --rounds, a case's time only sizes its file. */
+		schedule.seconds = options->rounds ? DISK_SECONDS :
+						     share_out(deadline - seconds_now(), chosen, i);
 		r = measure(cases[i], options, &schedule, &keeper, &result);
 		if (r < 0 || stop_is_asked())
 			break;

@@ -7,7 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/mover/device/device.h"
-#include "tools/bench/trial.h"
+#include "tools/bench/host-limit.h"
 
 #define SMALLEST (4 * KIB)
 #define SWEEP_STEP 4
@@ -47,7 +47,10 @@ static int prepare(struct trial *trial)
 	trial->allocated = trial->host = malloc(trial->size);
 	if (!trial->allocated)
 		return error_no_memory();
-	return pattern_fill(trial->workers, trial->allocated, trial->size, 0, NULL);
+	r = pattern_fill(trial->workers, trial->allocated, trial->size, 0, NULL);
+	return r == 0 && variant == AGAINST_PINNED && trial->direction == UPLOAD ?
+		       host_limit_find(trial, -1) :
+		       r;
 }
 
 static int prepare_small(struct trial *trial)

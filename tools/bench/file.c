@@ -5,13 +5,15 @@
 #include <sys/mman.h>
 
 #include "lib/base/text.h"
+#include "tools/bench/host-limit.h"
 #include "tools/bench/scratch-file.h"
 
 #define SIZES_IN_FILE 4
 
-/* How often the disk moves the file in three rounds. What is written is also read back. */
-#define COLD_PASSES 10
-#define WRITTEN_PASSES 17
+/* How often the disk moves the file to warm up and in two rounds. What is written is also read
+ * back. */
+#define COLD_PASSES 8
+#define WRITTEN_PASSES 13
 
 /* What a file that is read holds. Where it goes is spoilt before each turn. */
 #define FILE_SEED 0
@@ -69,6 +71,8 @@ static int prepare(struct trial *trial)
 		r = variant == WRITTEN ?
 			    pattern_fill(trial->workers, trial->scratch, trial->size, 0, NULL) :
 			    scratch_file_fill(trial, &state->scratch, FILE_SEED, variant != COLD);
+	if (r == 0 && variant == CACHED)
+		r = host_limit_find(trial, state->scratch.fd);
 	if (r == 0 && variant == ON_ONE_CPU)
 		r = map_file(trial, state);
 	return r == 0 && variant >= COLD ? tune_baseline(trial, &state->scratch.loop) : r;
@@ -162,12 +166,12 @@ static int run_writing(struct trial *trial, enum contender contender, double *se
 	return r < 0 ? r : pattern_check(trial->workers, trial->scratch, trial->size, seed);
 }
 
-#define FILE_CASE(case_name, case_variant, case_rounds, case_run)                    \
-	{                                                                            \
-		.name = (case_name), .unit = UNIT_RATE, .variant = (case_variant),   \
-		.rounds = (case_rounds), .host_need = 2 * SIZES_IN_FILE,             \
-		.device_need = SIZES_IN_FILE, .prepare = prepare, .run = (case_run), \
-		.clean_up = clean_up, .extra_shares = 1                              \
+#define FILE_CASE(case_name, case_variant, case_rounds, case_run)                            \
+	{                                                                                    \
+		.name = (case_name), .unit = UNIT_RATE, .variant = (case_variant),           \
+		.rounds = (case_rounds), .host_need = 2 * SIZES_IN_FILE,                     \
+		.device_need = SIZES_IN_FILE, .prepare = prepare, .run = (case_run),         \
+		.clean_up = clean_up, .extra_shares = 1, .uses_disk = (case_variant) >= COLD \
 	}
 
 const struct bench_case read_file = FILE_CASE("read-file", CACHED, 5, run_reading);

@@ -10,7 +10,7 @@
 #define TILES 32
 #define TILES_IN_BUDGET 8 /* on the host, and on the device */
 #define TILE_LEAST (2 * MIB) /* a GPU's page */
-#define DISK_PASSES 10 /* over the file, in three rounds */
+#define DISK_PASSES 8 /* over the file, to warm up and in two rounds */
 
 struct state {
 	struct tiles tiles;
@@ -125,7 +125,7 @@ static int run(struct trial *trial, enum contender contender, double *seconds)
 const struct bench_case region_file = { .name = "region-file",
 					.unit = UNIT_RATE,
 					.rounds = 3,
-					.extra_shares = 1,
+					.uses_disk = true,
 					.host_need = 5,
 					.device_need = 2,
 					.prepare = prepare,

@@ -46,6 +46,7 @@ struct bench_case {
 	unsigned int variant;
 	size_t rounds; /* by default, if its time allows */
 	unsigned int extra_shares; /* of the bench's time, beyond the one that each case has */
+	bool uses_disk; /* it gets time enough for a large file, whatever the others take */
 	size_t host_need,
 		device_need; /* in multiples of the trial's size; 0 if it needs no device */
 	enum direction direction;
