@@ -4,7 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 # The fake driver takes the same code through the sanitizers.
-! is_sanitized || export CK_EXCLUDE_TAGS="array storage checkpoint"
+! is_sanitized || export CK_EXCLUDE_TAGS="array storage checkpoint commit exit packing hash"
 tests/conformance/conformance host
 # A sanitizer would need a shadow of all that memory.
 if ! grep -qE '__[at]san_init' tests/conformance/conformance; then

@@ -3,15 +3,22 @@
 # shellcheck source=tests/support/common.sh
 . "${srcdir:-.}/tests/support/common.sh"
 
+# on_device INDEX SUITES: runs all but those suites, whose code is the same on every back end.
+on_device() {
+	CK_EXCLUDE_TAGS="commit $2" tests/conformance/conformance opencl "$1" || fail "device $1: status $?"
+}
+
 use_pocl
-for index in 0 1; do
-	[ $index = 0 ] || ! is_sanitized || continue # the same code again
-	# For time's sake. Files take the same code on every back end.
-	left_out=
-	! is_sanitized || left_out="storage checkpoint"
-	[ $index = 0 ] || left_out="array storage checkpoint"
-	CK_EXCLUDE_TAGS=$left_out tests/conformance/conformance opencl $index || fail "device $index: status $?"
-done
+if grep -q __tsan_init gpu-topo; then
+	# TSan slows PoCL down tenfold, and sees the regions' locking on the other back ends.
+	on_device 0 "array storage checkpoint exit view prefetch group order"
+	exit 0
+elif is_sanitized; then
+	on_device 0 "storage checkpoint"
+else
+	on_device 0 ""
+	on_device 1 "array storage checkpoint exit view prefetch group"
+fi
 if [ -e tests/fake-cuda/.libs/libcuda.so.1 ]; then
 	use_fake_driver
 	for suite in between region array; do
