@@ -3,22 +3,22 @@
 
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/histories.h"
+#include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/chunk/packed.h"
-#include "lib/mover/chunk/read-ahead.h"
 #include "lib/mover/chunk/replicas.h"
-#include "lib/mover/chunk/threads.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/managed.h"
 
-/* In accesses: enough for that many streams to be swept side by side. */
+/* A prefetch is kept for this many accesses, so that as many streams can be swept side by side. */
 #define EXPECTATION_LIFETIME 16
 #define VIEWS_AT_ONCE_MAX 8
 /* Past resident chunks, only the room in the window limits how far a known order is followed. */
 #define RESIDENT_DISTANCE (PREFETCH_DISTANCE_MAX / VIEWS_AT_ONCE_MAX)
 
-/* Then its own predictor remembers all that the shared one would. */
+/* A device that is alone has a predictor that remembers all that the shared one would. */
 static bool is_alone(const struct region_manager *manager, const struct gputopo_device *device)
 {
 	return device && device == manager->last_side &&
@@ -28,7 +28,7 @@ static bool is_alone(const struct region_manager *manager, const struct gputopo_
 const struct predictor *ahead_predictor(const struct region_manager *manager,
 					const struct gputopo_device *device)
 {
-	const struct predictor *own = threads_predictor(manager);
+	const struct predictor *own = histories_predictor(manager);
 
 	if (own)
 		return own;
@@ -87,6 +87,27 @@ static bool make_room_to_expect(const struct replica *replica, size_t steps)
 	return has_room_to_expect(replica);
 }
 
+/*
+ * Where a loop turns back, what it has just used is expected again, and may fill the cache. This
+ * ends the protection of the one such replica that is needed last, if that is after these steps.
+ */
+static bool unprotect_farthest(struct cache *cache, size_t steps)
+{
+	struct cache_entry *farthest = NULL;
+
+	list_foreach (link, &cache->tiers[TIER_EXPECTED]) {
+		struct cache_entry *entry = container_of(link, struct cache_entry, in_tier);
+
+		if (replica_of(entry)->state == REPLICA_VALID &&
+		    !replica_of(entry)->is_prefetched && cache_knows_next_use(entry) &&
+		    entry->next_use > (farthest ? farthest->next_use : steps))
+			farthest = entry;
+	}
+	if (farthest)
+		replica_unprotect(farthest);
+	return farthest;
+}
+
 int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
@@ -105,7 +126,10 @@ int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, u
 		return 0;
 	if (tier == TIER_EXPECTED && !make_room_to_expect(replica, claim.steps))
 		return -ENOSPC;
-	r = replica_give_memory(replica, claim, &blocking_event);
+	do
+		r = replica_give_memory(replica, claim, &blocking_event);
+	while (r == -ENOSPC && claim.steps &&
+	       unprotect_farthest(replica->entry.cache, claim.steps));
 	if (r < 0)
 		return r;
 	cache_protect(&replica->entry, tier, accesses);
@@ -168,7 +192,7 @@ void ahead_observe(const struct access *access)
 			predictor_observe(manager->order, access);
 		if (device)
 			predictor_observe(scheduler_of(device)->predictor, access);
-		threads_observe(manager, access);
+		histories_observe(manager, access);
 	}
 	region->stats.patterns = region->mode == GPUTOPO_PREFETCH_MODE_OFF ?
 					 0 :
@@ -178,7 +202,7 @@ void ahead_observe(const struct access *access)
 		follow_sequence(access);
 }
 
-/* One access that is predicted. */
+/* This is one predicted access. */
 struct prefetch {
 	struct gputopo_region *region;
 	struct gputopo_device *device;
@@ -204,7 +228,7 @@ static int act_on_chunk(const struct prefetch *prefetch, struct device_mapping *
 
 	if (prefetch->access.flags & GPUTOPO_WRITE &&
 	    (chunk->written_in != round || chunk->next_writer != prefetch->device)) {
-		/* Two sides will write it first, so it is of use to neither's later accesses. */
+		/* Two sides will write the chunk first, so neither's later accesses can use it. */
 		chunk->next_writer = chunk->written_in == round ? (void *)chunk : prefetch->device;
 		chunk->written_in = round;
 	}
@@ -227,7 +251,7 @@ static int find_mapping(const struct prefetch *prefetch, struct device_mapping *
 		       0;
 }
 
-/* Protects what is in place already, so a nearer prefetch cannot evict it. Whether that was all. */
+/* Protects what is in place, so that a nearer prefetch cannot evict it. Returns whether all was. */
 static bool mark(const struct prefetch *prefetch)
 {
 	struct device_mapping *mapping;
@@ -265,7 +289,9 @@ static int act(const struct prefetch *prefetch)
 	return r;
 }
 
-/* Of the room for prefetches, so that a quick thread leaves some to the others. */
+/*
+ * Returns a thread's share of the room for prefetches, so that a quick one leaves some to others.
+ */
 static size_t threads_share(const struct gputopo_region *region,
 			    const struct gputopo_device *device)
 {
@@ -303,7 +329,9 @@ static size_t gather(const struct region_manager *manager, const struct predicto
 
 		if (steps > distance || !chunks.first)
 			continue;
-		/* Further round the loop, it would keep what has just been used in the window. */
+		/*
+		 * Looking further round the loop would keep what has just been used in the window.
+		 */
 		if (period && steps > max_size(period / 2, 1) && keeps_resident(region, device))
 			continue;
 		share = threads_share(region, device);
@@ -349,8 +377,9 @@ void manager_review(struct region_manager *manager)
 
 	if (!manager->order)
 		return;
+	manager->hits = 0;
 	predictor_reconsider(manager->order);
-	threads_reconsider(manager);
+	histories_reconsider(manager);
 	device_foreach (device, manager->environment) {
 		if (!scheduler_of(device)->predictor)
 			continue;

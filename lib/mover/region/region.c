@@ -4,15 +4,14 @@
 #include "lib/base/error.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/histories.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/chunk/packed.h"
-#include "lib/mover/chunk/threads.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/checkpoint.h"
-#include "lib/mover/region/exit.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/region/group.h"
@@ -47,7 +46,7 @@ void manager_free(struct region_manager *manager)
 {
 	if (!manager)
 		return;
-	threads_free(manager);
+	histories_free(manager);
 	groups_free_all(manager);
 	free(manager->order);
 	free(manager);
@@ -89,7 +88,7 @@ static int enlist(struct gputopo_region *region)
 	return 0;
 }
 
-/* It takes the draft's reference to its file. */
+/* The new region takes the draft's reference to its file. */
 static int make(const struct gputopo_region *draft, struct gputopo_region **region)
 {
 	struct gputopo_region *made = malloc(sizeof(*made));
@@ -145,7 +144,7 @@ int region_open(struct region_manager *manager, struct gputopo_file *file, uint6
 
 static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
-	int r = managed_at_rest(region, true, blocking_event);
+	int r = managed_at_rest(region, blocking_event);
 
 	chunk_foreach (chunk, chunks_all(region)) {
 		replica_foreach (replica, chunk)
@@ -160,7 +159,7 @@ static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blo
 	return r;
 }
 
-/* Another region's eviction, or a flush of them all, may start on it while this waits. */
+/* Another region's eviction, or a flush of them all, may start on the region while this waits. */
 static int is_left_alone(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
 	int r = region->flushes ? -EAGAIN : 0;
@@ -171,11 +170,11 @@ static int is_left_alone(struct gputopo_region *region, struct gputopo_event **b
 	return r;
 }
 
-/* So that no prefetch keeps it busy while it is waited for. */
+/* No prefetch may keep the region busy while it is waited for. */
 static void stop_predicting(struct gputopo_region *region)
 {
 	predictor_forget(region->manager->order, region);
-	threads_forget(region->manager, region);
+	histories_forget(region->manager, region);
 	device_foreach (device, region->manager->environment)
 		if (scheduler_of(device)->predictor)
 			predictor_forget(scheduler_of(device)->predictor, region);
@@ -185,8 +184,7 @@ static void stop_predicting(struct gputopo_region *region)
 				list_remove(&form->waiting_entry);
 }
 
-/* Saves its data and takes its memory: with force, even if views are held or the driver has failed.
- */
+/* Saves the region's data and takes its memory. Force overrides held views and a failed driver. */
 static int empty(struct gputopo_region *region, bool force)
 {
 	struct region_manager *manager = region->manager;
@@ -212,7 +210,7 @@ static int empty(struct gputopo_region *region, bool force)
 	failure_keep(&failure, r);
 	for (struct gputopo_event *event = NULL; is_left_alone(region, &event) < 0;)
 		manager_await(manager, &event);
-	/* Their queues are gone, and so is any need to wait for those. */
+	/* The views' queues are gone, and so is any need to wait for those. */
 	list_foreach (entry, &region->views) {
 		struct gputopo_view *view = container_of(entry, struct gputopo_view, entry);
 
@@ -220,8 +218,7 @@ static int empty(struct gputopo_region *region, bool force)
 		view_free(view);
 	}
 	mappings_empty(region);
-	fences_clear(&region->reads);
-	fences_clear(&region->writes);
+	uses_clear(&region->uses);
 	list_remove(&region->entry);
 	list_append(&manager->freed_regions, &region->entry);
 	manager->regions_in_files -= region->file != NULL;
@@ -234,7 +231,7 @@ void manager_empty(struct region_manager *manager)
 	if (!manager)
 		return;
 	checkpoints_free_all(manager);
-	fetch_stop_threads(manager);
+	fetch_stop_tasks(manager);
 	list_foreach (entry, &manager->regions)
 		if (empty(container_of(entry, struct gputopo_region, entry), true) < 0)
 			log_warning(&manager->environment->log, "while freeing a region: %s",
@@ -276,6 +273,22 @@ size_t gputopo_region_get_size(const struct gputopo_region *region)
 	return region ? region->size : 0;
 }
 
+static void count_memory(const struct chunk *chunk, struct gputopo_region_stats *stats)
+{
+	stats->bytes_on_host +=
+		(chunk->host ? chunk->size : 0) + (chunk->packed ? chunk->packed->size : 0);
+	stats->bytes_packed += chunk->packed ? chunk->size : 0;
+	stats->packed_size += chunk->packed ? chunk->packed->packed_size : 0;
+	replica_foreach (replica, chunk) {
+		form_foreach (form, replica)
+			stats->bytes_on_devices +=
+				form->state != REPLICA_ABSENT ? form->entry.size : 0;
+		if (replica->packed && replica->packed->state == REPLICA_VALID)
+			stats->bytes_saved_on_devices +=
+				chunk->size - min_size(chunk->size, replica->packed->span.size);
+	}
+}
+
 int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_region_stats *stats,
 			     size_t stats_size)
 {
@@ -285,7 +298,10 @@ int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_regio
 		MANAGER_LOCKED(region->manager);
 		struct gputopo_region_stats now = region->stats;
 
-		packing_count(region, &now);
+		if (!region->chunks && !region_is_paged(region))
+			now.bytes_on_host = region->size;
+		chunk_foreach (chunk, chunks_all(region))
+			count_memory(chunk, &now);
 		fill_sized(stats, stats_size, &now, sizeof(now));
 	}
 	return r;
