@@ -146,6 +146,85 @@ START_TEST(many_ranges_are_read_at_any_alignment_and_nothing_else)
 	}
 }
 
+/* Rows are single elements or long, and overlap, touch, or have gaps of any size. */
+static size_t choose_blocks(struct gputopo_file_block *blocks, struct gputopo_place memory,
+			    unsigned int state)
+{
+	size_t count = 0;
+
+	/* The first is long enough to be cut inside its rows, and to be worth pinning. */
+	blocks[count++] = (struct gputopo_file_block){ memory, 7, 5001, 300, 3, 9000, 3 * MIB };
+	memory.offset += (size_t)5001 * 300 * 3;
+	for (size_t tries = 1; tries < RANGES; tries++) {
+		const size_t width = (size_t)rand_r(&state) % ((size_t)5 << rand_r(&state) % 12);
+		const size_t rows = (size_t)rand_r(&state) % ((size_t)3 << rand_r(&state) % 8);
+		const size_t planes = (size_t)rand_r(&state) % 3 + 1;
+		const size_t gap = (size_t)rand_r(&state) % ((size_t)1 << rand_r(&state) % 18);
+		const size_t stride = rand_r(&state) % 4 ? width + gap : gap;
+		const size_t plane = rows * stride + (rand_r(&state) % 2 ? 0 : gap);
+		const size_t span = planes * plane + width, size = width * rows * planes;
+
+		if (span >= SIZE || memory.offset + size > SIZE)
+			continue;
+		blocks[count++] = (struct gputopo_file_block){
+			memory, (size_t)rand_r(&state) % (SIZE - span), width, rows, planes, stride,
+			plane
+		};
+		memory.offset += size + (size_t)rand_r(&state) % 2;
+	}
+	ck_assert_uint_gt(count, 100);
+	return count;
+}
+
+static void gather_by_hand(const struct gputopo_file_block *block, const char *whole, char *memory)
+{
+	for (size_t row = 0; row < block->rows * block->planes; row++)
+		memcpy(memory + block->memory.offset + row * block->width,
+		       whole + block->offset + row / block->rows * block->plane_stride +
+			       row % block->rows * block->row_stride,
+		       block->width);
+}
+
+START_TEST(rows_are_gathered_side_by_side_and_nothing_else)
+{
+	AUTO_FREE char *expected = malloc(SIZE);
+	AUTO_FREE char *whole = malloc(SIZE);
+	struct gputopo_file_block blocks[RANGES];
+
+	fill(whole, 0, SIZE, 1);
+	for (unsigned int mix = 0; mix < 4; mix++) {
+		struct gputopo_place memory;
+		size_t count;
+
+		if (mix == 3)
+			start("threads=1");
+		memory = place_of_kind(mix % 3);
+		count = choose_blocks(blocks, memory, mix + 1);
+		fill(expected, 0, SIZE, 9);
+		copy_whole(memory, gputopo_place_at(expected));
+		for (size_t i = 0; i < count; i++)
+			gather_by_hand(&blocks[i], whole, expected);
+		if (mix == 1)
+			drop_cache(0, 0);
+		OK(gputopo_file_gather(file, rig.queue, blocks, count, mix == 2 ? GPUTOPO_ASYNC : 0,
+				       NULL));
+		copy_whole(gputopo_place_at(pageable), memory);
+		ck_assert_msg(memcmp(pageable, expected, SIZE) == 0, "mix %u", mix);
+	}
+}
+
+START_TEST(rows_past_the_end_of_the_file_are_refused)
+{
+	struct gputopo_file_block block = { gputopo_place_at(pageable), 0, 2, 2, 1, SIZE - 2 };
+
+	OK(gputopo_file_gather(file, rig.queue, &block, 1, 0, NULL));
+	block.offset = 1;
+	FAILS(gputopo_file_gather(file, rig.queue, &block, 1, 0, NULL), -ERANGE, "cut short");
+	block.row_stride = UINT64_MAX;
+	FAILS(gputopo_file_gather(file, rig.queue, &block, 1, 0, NULL), -ERANGE, "block 0");
+	FAILS(gputopo_file_gather(file, rig.queue, NULL, 1, 0, NULL), -EINVAL, "NULL");
+}
+
 START_TEST(many_ranges_are_written_at_any_alignment_and_nothing_else)
 {
 	AUTO_FREE char *expected = malloc(SIZE);
@@ -440,6 +519,8 @@ START_TEST(bad_requests_are_refused)
 Suite *file_suite(void)
 {
 	return SUITE("file", set_up, many_ranges_are_read_at_any_alignment_and_nothing_else,
+		     rows_are_gathered_side_by_side_and_nothing_else,
+		     rows_past_the_end_of_the_file_are_refused,
 		     many_ranges_are_written_at_any_alignment_and_nothing_else,
 		     cached_pages_come_from_the_cache_and_cold_ones_stay_out_of_it,
 		     another_users_cold_file_stays_out_of_the_cache_too,

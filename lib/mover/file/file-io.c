@@ -241,6 +241,11 @@ int path_write(const char *path, int fd, uint64_t offset, size_t size, const cha
 	return 0;
 }
 
+int file_read_from(const struct gputopo_file *file, int fd, uint64_t offset, size_t size, char *to)
+{
+	return read_fully(file, fd, offset, size, size, to);
+}
+
 int file_read_cached(const struct file_access *access, uint64_t offset, size_t size, char *to)
 {
 	int r = read_fully(access->file, access->file->fd, offset, size, size, to);

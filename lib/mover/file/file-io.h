@@ -7,6 +7,13 @@
 /* Offsets, sizes and addresses must be multiples of this, for I/O around the page cache. */
 #define FILE_ALIGNMENT 4096
 
+/* Rows that lie apart in a file, in planes of count rows each. */
+struct file_rows {
+	uint64_t offset;
+	size_t width, count;
+	uint64_t stride, plane_stride;
+};
+
 /* One transfer's use of a file. */
 struct file_access {
 	struct gputopo_file *file;
@@ -14,6 +21,7 @@ struct file_access {
 	uint64_t size; /* when it was last checked */
 	char *map; /* never touched, and only for asking what is cached; NULL if that is no use */
 	size_t map_size;
+	struct file_rows rows; /* if they have a width, it is one segment's: see gather_read() */
 };
 
 /* Fails if the file now ends before that. */
@@ -51,6 +59,9 @@ bool file_is_cached(const struct file_access *access, uint64_t offset, size_t si
 /* Whether file_read() would take the whole range through the page cache, be it there or not. */
 bool file_is_read_cached(const struct file_access *access, uint64_t offset, size_t size);
 int file_read_cached(const struct file_access *access, uint64_t offset, size_t size, char *to);
+
+/* The same from any descriptor of the file. It counts no bytes. */
+int file_read_from(const struct gputopo_file *file, int fd, uint64_t offset, size_t size, char *to);
 
 /*
  * These two go around the cache only if the address is aligned as the offset is. A read may then

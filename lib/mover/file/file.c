@@ -112,8 +112,7 @@ void file_drop(struct gputopo_file *file)
 	free(file);
 }
 
-/* With flags and read-ahead of its own, which a duplicate would share. */
-static int reopen(int fd, int flags)
+int file_reopen(int fd, int flags)
 {
 	char path[32];
 
@@ -154,7 +153,7 @@ static void open_direct(struct gputopo_file *file, int mode)
 	file->is_served = kind == FILE_SYSTEM_SERVED && mode != O_WRONLY;
 	if (file->is_in_memory || file->is_served)
 		return;
-	file->direct_fd = reopen(file->fd, mode | O_DIRECT);
+	file->direct_fd = file_reopen(file->fd, mode | O_DIRECT);
 	if (file->direct_fd < 0)
 		file->refusal = errno;
 	else if (kind == FILE_SYSTEM_DISK)
@@ -227,7 +226,7 @@ static int adopt(struct gputopo_file *file, int fd, int flags)
 {
 	const int mode = flags & O_ACCMODE;
 
-	file->fd = reopen(fd, mode);
+	file->fd = file_reopen(fd, mode);
 	if (file->fd >= 0) {
 		open_direct(file, mode);
 		return 0;

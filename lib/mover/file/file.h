@@ -37,6 +37,9 @@ int file_open(const struct environment *environment, const char *path, unsigned 
 	      struct gputopo_file **file);
 int file_wrap(const struct environment *environment, int fd, struct gputopo_file **file);
 
+/* Gives a descriptor with flags and read-ahead of its own, which a duplicate would share; or -1. */
+int file_reopen(int fd, int flags);
+
 /* Makes a file for writing under a name that is new in the folder. Messages call it by the path. */
 int file_create(const struct environment *environment, int folder, const char *name, mode_t mode,
 		const char *path, struct gputopo_file **file);

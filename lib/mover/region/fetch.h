@@ -24,5 +24,5 @@ void fetch_later(struct replica *replica, enum priority priority);
 /* Starts the prefetches that can go now, and leaves the rest to a task. */
 void fetch_start_waiting(struct scheduler *scheduler);
 
-/* Ends those threads. The lock must not be held. */
+/* Ends those tasks. The lock must not be held. */
 void fetch_stop_tasks(struct region_manager *manager);

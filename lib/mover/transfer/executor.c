@@ -51,11 +51,10 @@ static void sample_cache(const struct transfer *transfer, struct copy_facts *fac
 	const struct segment *middle =
 		&transfer->segments[transfer->shape ? 0 : transfer->count / 2];
 	const struct file_access *access = middle->from.memory;
+	const uint64_t offset = access->rows.offset + middle->from.offset + middle->size / 2;
 
 	if (facts->size >= SAMPLE_FROM && middle->size && file_may_be_sampled(access))
-		facts->cache = file_is_cached(access, middle->from.offset + middle->size / 2, 1) ?
-				       CACHE_WARM :
-				       CACHE_COLD;
+		facts->cache = file_is_cached(access, offset, 1) ? CACHE_WARM : CACHE_COLD;
 }
 
 /* Also gives the CPUs for the workers, if the plan may have any. */

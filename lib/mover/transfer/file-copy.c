@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Requests with a file at one end or both. */
-#include "lib/mover/file/file-io.h"
+#include "lib/mover/file/gather.h"
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/transfer/executor.h"
 
@@ -19,12 +19,16 @@ struct file_request {
 	unsigned int flags;
 	size_t count;
 	struct segment *segments; /* which it changes */
+	struct file_access *gathers; /* for each segment, with the rows that it reads; or NULL */
+	uint64_t gathers_end;
 };
 
 static uint64_t end_of(const struct file_request *request, bool of_source)
 {
 	uint64_t end = 0;
 
+	if (request->gathers)
+		return request->gathers_end;
 	for (const struct segment *segment = request->segments;
 	     segment < request->segments + request->count; segment++)
 		if (segment->size)
@@ -76,6 +80,19 @@ static int run_by_device(const struct file_request *request)
 	return r;
 }
 
+/* A segment whose rows lie apart gets an access of its own, which shares all else. */
+static struct file_access *source_of(const struct file_request *request, size_t segment,
+				     struct file_access *shared)
+{
+	struct file_access own = *shared;
+
+	if (!request->gathers || !request->gathers[segment].rows.width)
+		return shared;
+	own.rows = request->gathers[segment].rows;
+	request->gathers[segment] = own;
+	return &request->gathers[segment];
+}
+
 /* Starts at once, in no queue's order. When it returns, nothing is in flight. */
 static int file_request_run(const struct file_request *request)
 {
@@ -88,9 +105,11 @@ static int file_request_run(const struct file_request *request)
 		r = file_begin_writing(&sink, end_of(request, false));
 	if (r == 0 && sink.is_durable)
 		r = allocate_runs(request, &sink);
-	for (struct segment *segment = request->segments;
-	     segment < request->segments + request->count; segment++) {
-		segment->from.memory = source.file ? &source : segment->from.memory;
+	for (size_t i = 0; i < request->count; i++) {
+		struct segment *segment = &request->segments[i];
+
+		if (source.file)
+			segment->from.memory = source_of(request, i, &source);
 		segment->to.memory = sink.file ? &sink : segment->to.memory;
 	}
 	if (r == 0)
@@ -110,6 +129,7 @@ static void release(const void *data)
 	file_drop(request->to);
 	file_drop(request->from);
 	free(request->segments);
+	free(request->gathers);
 }
 
 /* It takes the segments. */
@@ -196,6 +216,44 @@ int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
 		      struct gputopo_event **event)
 {
 	return move_ranges(queue, file, false, ranges, count, flags, event);
+}
+
+static int add_block(struct file_request *request, size_t index,
+		     const struct gputopo_file_block *block)
+{
+	struct segment *segment = &request->segments[index];
+	struct file_rows *rows = &request->gathers[index].rows;
+	uint64_t end;
+	int r = gather_describe(block, rows, &segment->size, &end);
+
+	if (r == 0)
+		r = place_resolve(request->queue, &block->memory, segment->size, &segment->to);
+	if (r != 0)
+		return error_set(r, "block %zu: %s", index, error_message());
+	segment->from = place_in_file(rows->width ? 0 : block->offset);
+	request->gathers_end = max_size(request->gathers_end, end);
+	return 0;
+}
+
+int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
+			const struct gputopo_file_block *blocks, size_t count, unsigned int flags,
+			struct gputopo_event **event)
+{
+	struct file_request request = { NULL, NULL, file, flags, count };
+	int r = blocks || !count ? request_begin(queue, &request, false) :
+				   error_set(-EINVAL, "the array of blocks is NULL");
+
+	if (r == 0)
+		r = check_file(queue, file, GPUTOPO_READ);
+	if (r == 0 && !(request.gathers = calloc(max_size(count, 1), sizeof(*request.gathers))))
+		r = error_no_memory();
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = add_block(&request, i, &blocks[i]);
+	if (r == 0)
+		return submit(queue, &request, event);
+	free(request.segments);
+	free(request.gathers);
+	return r;
 }
 
 int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,

@@ -16,6 +16,7 @@
 /* Segments that lie close together in the file, and in order. */
 struct extent {
 	struct cursor start;
+	const struct file_access *access;
 	uint64_t offset, end;
 	size_t size, parts;
 };
@@ -47,10 +48,13 @@ static struct extent next_extent(const struct transfer *transfer, struct cursor 
 		const struct segment next =
 			transfer_next(transfer, &ahead, WINDOW_MOST - extent.size);
 
-		if (!extent.parts)
+		if (!extent.parts) {
+			extent.access = next.from.memory;
 			extent.offset = next.from.offset;
-		else if (next.from.offset - extent.end > GAP_MOST)
+		} else if (next.from.memory != extent.access ||
+			   next.from.offset - extent.end > GAP_MOST) {
 			break;
+		}
 		*cursor = ahead;
 		extent.end = next.from.offset + next.size;
 		extent.size += next.size;
@@ -68,7 +72,7 @@ static bool is_worth_pinning(const struct upload *upload, const struct extent *e
 	struct engine *engine = engine_of(upload->transfer->device);
 
 	if (extent->size < max_size(PINNED_WINDOW_LEAST, extent->parts * BYTES_FOR_EACH_COMMAND) ||
-	    upload->access->file->cannot_be_pinned ||
+	    extent->access->rows.width || upload->access->file->cannot_be_pinned ||
 	    !reaper_has_idle_moment(&engine->pools.reaper))
 		return false;
 	for (uint64_t at = extent->offset; at < extent->end; at += SAMPLE_STEP)

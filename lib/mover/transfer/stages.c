@@ -3,7 +3,7 @@
 
 #include "lib/base/pages.h"
 #include "lib/base/trace.h"
-#include "lib/mover/file/file-io.h"
+#include "lib/mover/file/gather.h"
 
 /* A smaller range is not worth asking whether its pages exist. */
 #define POPULATE_FROM (128 * KIB)
@@ -102,6 +102,11 @@ static int read_piece(const struct transfer *transfer, const struct transfer_pie
 	const bool to_memory = !first->to.is_file && !place_needs_device(&first->to);
 	int r;
 
+	if (access->rows.width)
+		return gather_read(access, first->from.offset, piece->size,
+				   to_memory ?
+					   prepare_to_write(transfer, piece->start, piece->size) :
+					   bytes_of(piece));
 	if (to_memory && piece->parts == 1 &&
 	    file_is_read_cached(access, first->from.offset, piece->size))
 		return file_read_cached(access, first->from.offset, piece->size,

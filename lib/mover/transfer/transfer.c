@@ -63,7 +63,8 @@ size_t table_size(size_t block_size, size_t parts)
 
 static bool continues(const struct place *first, size_t size, const struct place *next)
 {
-	return !first->is_file || next->offset == first->offset + size;
+	return !first->is_file ||
+	       (next->memory == first->memory && next->offset == first->offset + size);
 }
 
 /* Rows that are not staged are cut by their bytes alone, at multiples of the size in their file. */
