@@ -362,6 +362,26 @@ START_TEST(with_few_cpus_the_device_fetches_cached_pages_itself)
 	ck_assert(matches(pageable, 0, SIZE, 1));
 }
 
+/* Ranges that go backwards in the file each need a window, and a short one is not worth one. */
+START_TEST(ranges_that_are_pinned_in_turn_and_those_between_them_all_arrive)
+{
+	static const size_t parts[][2] = { { 7, SIZE - 7 }, { 5, 100 },
+					   { 0, MIB },	    { MIB + 9, SIZE - MIB - 9 },
+					   { 0, SIZE },	    { 3, 10 } };
+	struct gputopo_file_range ranges[ARRAY_SIZE(parts)];
+
+	start("threads=1");
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		ranges[i] = (struct gputopo_file_range){ gputopo_place_in(new_buffer(SIZE), 0),
+							 parts[i][0], parts[i][1] };
+	OK(gputopo_file_read(file, rig.queue, ranges, ARRAY_SIZE(ranges), 0, NULL));
+	ck_assert_uint_eq(file_stats().read_in_place, is_backend("cuda") ? 3 * SIZE - 16 : 0);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		copy_whole(gputopo_place_at(pageable), ranges[i].memory);
+		ck_assert(matches(pageable, parts[i][0], parts[i][1], 1));
+	}
+}
+
 START_TEST(where_o_direct_is_refused_the_cache_is_a_counted_fallback)
 {
 	drop_cache(0, 0);
@@ -529,6 +549,7 @@ Suite *file_suite(void)
 		     a_failure_that_only_close_reports_is_returned_or_else_logged,
 		     a_file_that_must_exist_is_not_created,
 		     with_few_cpus_the_device_fetches_cached_pages_itself,
+		     ranges_that_are_pinned_in_turn_and_those_between_them_all_arrive,
 		     where_o_direct_is_refused_the_cache_is_a_counted_fallback,
 		     short_and_interrupted_calls_are_taken_up_again,
 		     a_failure_names_its_cause_and_is_no_signal,

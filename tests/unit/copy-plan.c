@@ -89,10 +89,9 @@ START_TEST(the_driver_stages_what_it_does_as_quickly)
 
 START_TEST(a_file_is_pinned_in_place_only_with_few_cpus)
 {
-	ck_assert(PLAN(END_FILE, END_DEVICE, GIB, 5, .can_pin_files = true).method ==
-		  METHOD_IN_PLACE);
-	ck_assert(PLAN(END_FILE, END_DEVICE, GIB, 6, .can_pin_files = true).method ==
-		  METHOD_PIPELINE);
+	ck_assert(PLAN(END_FILE, END_DEVICE, GIB, 5, .can_pin_files = true).stages[0] == STAGE_PIN);
+	ck_assert(PLAN(END_FILE, END_DEVICE, GIB, 6, .can_pin_files = true).stages[0] ==
+		  STAGE_READ);
 	ck_assert(PLAN(END_FILE, END_DEVICE, GIB, 2).method == METHOD_PIPELINE);
 }
 

@@ -6,7 +6,6 @@
 #include "lib/base/trace.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/transfer/engine.h"
-#include "lib/mover/transfer/in-place.h"
 #include "lib/mover/transfer/pipeline.h"
 #include "sysfs-probe/cgroup.h"
 
@@ -78,7 +77,7 @@ static int gather_facts(const struct transfer *transfer, struct copy_facts *fact
 						      !(transfer->flags & GPUTOPO_ALL_CPUS),
 				      .can_demote = bulk_can_demote(),
 				      .can_pin_files = device && device->backend->pins_files &&
-						       !transfer->is_left_over &&
+						       !transfer->leftovers &&
 						       environment->settings.pinned_memory,
 				      .threads = environment->copy_threads,
 				      .disk_threads = environment->disk_threads,
@@ -140,50 +139,56 @@ static int make_way_for_cpu(const struct transfer *transfer, const struct copy_p
 	return queue_finish(queue);
 }
 
-/* Returns 1 if the transfer has been changed to what is left of it, which needs another plan. */
-static int plan_and_run(struct transfer *transfer, struct segment **rest)
+/* Each cut of a piece can make two leftovers of one segment. */
+static int expect_leftovers(struct transfer *transfer, const struct copy_plan *plan, size_t size,
+			    struct leftovers *leftovers)
 {
-	struct cpuset cpus;
+	leftovers->segments = reallocarray(NULL, transfer->count + size / plan->ring.block_size,
+					   sizeof(*leftovers->segments));
+	transfer->leftovers = leftovers;
+	return leftovers->segments ? 0 : error_no_memory();
+}
+
+/* Returns 1 if the transfer has been changed to what is left of it, which needs another plan. */
+static int plan_and_run(struct transfer *transfer, struct leftovers *leftovers)
+{
+	struct cpuset cpus = { 0 };
 	struct copy_facts facts;
 	struct copy_plan plan;
-	size_t count;
 	int r = gather_facts(transfer, &facts, &cpus);
 
 	if (r < 0)
 		return r;
 	plan = copy_plan_make(&facts);
-	/* A region's rows have no queue to follow or to tell, and always take the pipeline. */
-	if (!transfer->queue)
-		return pipeline_run(transfer, &plan, facts.cpus ? &cpus : NULL);
 	r = make_way_for_cpu(transfer, &plan);
+	if (r == 0 && plan.stages[0] == STAGE_PIN)
+		r = expect_leftovers(transfer, &plan, facts.size, leftovers);
 	if (r < 0)
 		return r;
-	queue_note_plan(transfer->queue, copy_plan_summarize(&plan));
-	switch (plan.method) {
-	case METHOD_ONE_BLOCK:
+	if (transfer->queue)
+		queue_note_plan(transfer->queue, copy_plan_summarize(&plan));
+	if (plan.method == METHOD_ONE_BLOCK)
 		return download_one_block(transfer->queue, transfer->segments);
-	case METHOD_DRIVER:
-		transfer->is_single = false;
+	transfer->is_single = false;
+	if (plan.method == METHOD_DRIVER)
 		return leave_to_driver(transfer->queue, transfer->segments);
-	case METHOD_IN_PLACE:
-		r = in_place_run(transfer, rest, &count);
-		transfer->segments = *rest;
-		transfer->count = count;
-		transfer->is_left_over = true;
-		return r < 0 ? r : count > 0;
-	default:
-		return pipeline_run(transfer, &plan, facts.cpus ? &cpus : NULL);
-	}
+	r = pipeline_run(transfer, &plan, &cpus);
+	if (r < 0 || plan.stages[0] != STAGE_PIN)
+		return r;
+	transfer->segments = leftovers->segments;
+	transfer->count = leftovers->count;
+	return leftovers->count > 0;
 }
 
 int executor_run(const struct transfer *transfer)
 {
-	AUTO_FREE struct segment *rest = NULL;
+	struct leftovers leftovers = { NULL };
 	struct transfer left = *transfer;
 	int r = transfer->count > 0;
 
 	while (r > 0)
-		r = plan_and_run(&left, &rest);
+		r = plan_and_run(&left, &leftovers);
+	free(leftovers.segments);
 	return r;
 }
 

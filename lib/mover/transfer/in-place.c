@@ -1,89 +1,99 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/transfer/in-place.h"
-#include "lib/base/trace.h"
 
 #include <sys/mman.h>
 
 #include "lib/mover/file/file-io.h"
-#include "lib/mover/transfer/engine.h"
-
-#define WINDOW_MOST (64 * MIB)
+#include "lib/mover/memory/pools.h"
 
 #define BYTES_FOR_EACH_COMMAND (128 * KIB)
 #define GAP_MOST (64 * KIB)
 #define SAMPLE_STEP MIB
 
-/* Segments that lie close together in the file, and in order. */
-struct extent {
-	struct cursor start;
-	const struct file_access *access;
-	uint64_t offset, end;
-	size_t size, parts;
-};
-
-struct window {
+/* A pinned mapping of a piece's part of the file. */
+struct file_window {
 	struct gputopo_device *device;
 	char *base;
-	size_t size, sent;
+	size_t size;
 	void *pinning;
 	struct release release;
 };
 
-struct upload {
-	const struct transfer *transfer;
-	struct file_access *access;
-	struct gputopo_queue *stream;
-	uint64_t end; /* of what has been pinned */
-	struct window *window; /* that the device is reading */
-	struct segment *rest;
-	size_t rest_count, rest_capacity;
-};
-
-static struct extent next_extent(const struct transfer *transfer, struct cursor *cursor)
+static struct place source_of(const struct transfer *transfer, const struct transfer_piece *piece)
 {
-	struct extent extent = { *cursor };
+	struct cursor cursor = piece->start;
 
-	while (cursor->segment < transfer->count && extent.size < WINDOW_MOST) {
+	return transfer_next(transfer, &cursor, 0).from;
+}
+
+/* Takes the next segments that lie close together in the file, and in order. */
+static void cut_extent(const struct transfer *transfer, struct cursor *cursor, size_t most,
+		       struct transfer_piece *piece)
+{
+	*piece = (struct transfer_piece){ *cursor };
+	while (cursor->segment < transfer->count && piece->size < most) {
 		struct cursor ahead = *cursor;
-		const struct segment next =
-			transfer_next(transfer, &ahead, WINDOW_MOST - extent.size);
+		const struct segment next = transfer_next(transfer, &ahead, most - piece->size);
 
-		if (!extent.parts) {
-			extent.access = next.from.memory;
-			extent.offset = next.from.offset;
-		} else if (next.from.memory != extent.access ||
-			   next.from.offset - extent.end > GAP_MOST) {
+		if (piece->parts && (next.from.memory != source_of(transfer, piece).memory ||
+				     next.from.offset - piece->file_end > GAP_MOST))
 			break;
-		}
 		*cursor = ahead;
-		extent.end = next.from.offset + next.size;
-		extent.size += next.size;
-		extent.parts++;
+		piece->file_end = next.from.offset + next.size;
+		piece->size += next.size;
+		piece->parts++;
 	}
-	return extent;
+}
+
+static bool may_unpin_now(struct gputopo_device *device)
+{
+	return reaper_has_idle_moment(&pools_of(device)->reaper);
 }
 
 /*
- * Not on a busy device, since unpinning waits for its kernels. What is cached is sampled: a few
- * pages that are missed are read in by the pinning.
+ * Nothing is pinned for a busy device, since unpinning waits for its kernels. What is cached is
+ * sampled: a few pages that are missed are read in by the pinning.
  */
-static bool is_worth_pinning(const struct upload *upload, const struct extent *extent)
+static bool is_worth_pinning(const struct transfer *transfer, const struct transfer_piece *piece)
 {
-	struct engine *engine = engine_of(upload->transfer->device);
+	const struct place source = source_of(transfer, piece);
+	const struct file_access *access = source.memory;
 
-	if (extent->size < max_size(PINNED_WINDOW_LEAST, extent->parts * BYTES_FOR_EACH_COMMAND) ||
-	    extent->access->rows.width || upload->access->file->cannot_be_pinned ||
-	    !reaper_has_idle_moment(&engine->pools.reaper))
+	if (piece->size < max_size(PINNED_WINDOW_LEAST, piece->parts * BYTES_FOR_EACH_COMMAND) ||
+	    access->rows.width || access->file->cannot_be_pinned ||
+	    !may_unpin_now(transfer->device))
 		return false;
-	for (uint64_t at = extent->offset; at < extent->end; at += SAMPLE_STEP)
-		if (!file_is_cached(upload->access, at, 1))
+	for (uint64_t at = source.offset; at < piece->file_end; at += SAMPLE_STEP)
+		if (!file_is_cached(access, at, 1))
 			return false;
 	return true;
 }
 
+static void leave_over(const struct transfer *transfer, struct transfer_piece *piece)
+{
+	struct leftovers *leftovers = transfer->leftovers;
+
+	for (struct cursor cursor = piece->start; piece->size;) {
+		const struct segment segment = transfer_next(transfer, &cursor, piece->size);
+
+		leftovers->segments[leftovers->count++] = segment;
+		piece->size -= segment.size;
+	}
+}
+
+void in_place_cut(const struct transfer *transfer, struct cursor *cursor, size_t block_size,
+		  struct transfer_piece *piece)
+{
+	do {
+		cut_extent(transfer, cursor, block_size, piece);
+		if (!is_worth_pinning(transfer, piece))
+			leave_over(transfer, piece);
+	} while (!piece->size && cursor->segment < transfer->count);
+}
+
 static void window_free(struct release *release)
 {
-	AUTO_FREE struct window *window = container_of(release, struct window, release);
+	AUTO_FREE struct file_window *window = container_of(release, struct file_window, release);
 	struct gputopo_device *device = window->device;
 	int r = BACKEND(device, unpin, window->base, window->pinning, false);
 
@@ -92,26 +102,24 @@ static void window_free(struct release *release)
 		munmap(window->base, window->size);
 }
 
-/* NULL if it cannot be had. */
-static struct window *window_new(const struct upload *upload, uint64_t offset, size_t size)
+/* Returns NULL if the pages cannot be mapped or pinned. */
+static struct file_window *window_new(struct gputopo_device *device, struct gputopo_file *file,
+				      uint64_t offset, size_t size)
 {
-	struct gputopo_device *device = upload->transfer->device;
-	AUTO_FREE struct window *window = malloc(sizeof(*window));
-	TRACE(stage_name(STAGE_PIN));
+	AUTO_FREE struct file_window *window = malloc(sizeof(*window));
 
 	if (!window)
 		return NULL;
-	*window = (struct window){ device,
-				   mmap(NULL, size, PROT_READ, MAP_SHARED, upload->access->file->fd,
-					(off_t)offset),
-				   size };
+	*window = (struct file_window){
+		device, mmap(NULL, size, PROT_READ, MAP_SHARED, file->fd, (off_t)offset), size
+	};
 	if (window->base == MAP_FAILED)
 		return NULL;
 	madvise(window->base, size, MADV_DONTFORK);
 	if (BACKEND(device, pin, window->base, size, PIN_READ_ONLY, &window->pinning) < 0) {
 		log_info(&device->environment->log, "%.400s is copied for %s, and not pinned: %s",
-			 upload->access->file->name, device->id, error_message());
-		upload->access->file->cannot_be_pinned = true;
+			 file->name, device->id, error_message());
+		file->cannot_be_pinned = true;
 		munmap(window->base, size);
 		return NULL;
 	}
@@ -119,92 +127,36 @@ static struct window *window_new(const struct upload *upload, uint64_t offset, s
 	return steal(&window);
 }
 
-static int finish_window(struct upload *upload)
+void in_place_pin(const struct transfer *transfer, struct transfer_piece *piece)
 {
-	struct gputopo_queue *queue = upload->stream;
-	struct window *window = steal(&upload->window);
-	struct failure failure = { 0 };
+	const struct place source = source_of(transfer, piece);
+	const uint64_t first_page = source.offset - source.offset % page_size();
+
+	if (piece->size)
+		piece->window =
+			window_new(transfer->device, ((struct file_access *)source.memory)->file,
+				   first_page, round_up(piece->file_end - first_page, page_size()));
+	if (piece->window)
+		piece->block = (struct place){ NULL, piece->window->base, -first_page };
+	else
+		leave_over(transfer, piece);
+}
+
+int in_place_unpin(const struct transfer *transfer, struct transfer_piece *piece, bool has_arrived)
+{
+	struct file_window *window = steal(&piece->window);
+	struct file_access *access;
 
 	if (!window)
 		return 0;
-	failure_keep(&failure, queue_finish(queue));
-	if (failure.code)
-		queue_abandon(queue, failure.code);
-	else
-		failure_keep(&failure, transfer_report(upload->transfer, window->sent));
-	if (reaper_has_idle_moment(&pools_of(queue->device)->reaper))
+	if (may_unpin_now(transfer->device))
 		window_free(&window->release);
 	else
-		pools_release(queue->device, &window->release);
-	return failure_raise(&failure);
-}
-
-static int leave_to_pipeline(struct upload *upload, const struct segment *segment)
-{
-	if (upload->rest_count == upload->rest_capacity) {
-		void *rest =
-			reallocarray(upload->rest, 2 * upload->rest_count + 1, sizeof(*segment));
-
-		if (!rest)
-			return error_no_memory();
-		upload->rest = rest;
-		upload->rest_capacity = 2 * upload->rest_count + 1;
-	}
-	upload->rest[upload->rest_count++] = *segment;
-	return 0;
-}
-
-/* The last window is on its way while this one is pinned. Unpinning would wait for both. */
-static int send_extent(struct upload *upload, const struct extent *extent)
-{
-	const uint64_t first_page = extent->offset - extent->offset % page_size();
-	struct cursor cursor = extent->start;
-	struct window *window = NULL;
-	int r;
-
-	if (is_worth_pinning(upload, extent))
-		window = window_new(upload, first_page,
-				    round_up(extent->end - first_page, page_size()));
-	r = finish_window(upload);
-	upload->window = window;
-	if (window)
-		window->sent = extent->size;
-	upload->end = max_size(upload->end, window ? extent->end : 0);
-	for (size_t at = 0; at < extent->size && r == 0;) {
-		struct segment segment =
-			transfer_next(upload->transfer, &cursor, extent->size - at);
-
-		at += segment.size;
-		if (window)
-			segment.from = (struct place){ NULL, window->base,
-						       segment.from.offset - first_page };
-		r = window ? segment_enqueue(upload->stream, &segment) :
-			     leave_to_pipeline(upload, &segment);
-	}
-	upload->access->file->bytes.read_in_place += window && r == 0 ? extent->size : 0;
-	return r;
-}
-
-int in_place_run(const struct transfer *transfer, struct segment **rest, size_t *rest_count)
-{
-	struct upload upload = { transfer, transfer->segments->from.memory };
-	struct cursor cursor = transfer_start(transfer);
-	struct failure failure = { 0 };
-	int r = internal_stream_take(engine_of(transfer->device), &upload.stream);
-
-	*rest_count = 0;
-	if (r != 0)
-		return r;
-	while (cursor.segment < transfer->count && !failure.code) {
-		const struct extent extent = next_extent(transfer, &cursor);
-
-		failure_keep(&failure, send_extent(&upload, &extent));
-	}
-	failure_keep(&failure, finish_window(&upload));
-	internal_stream_give_back(engine_of(transfer->device), upload.stream);
-	*rest = upload.rest;
-	*rest_count = upload.rest_count;
-	r = failure_raise(&failure);
-	/* A page that was cut short meanwhile reads as zeros. */
-	return r < 0 ? r : file_check_end(upload.access, upload.end);
+		pools_release(transfer->device, &window->release);
+	if (!has_arrived)
+		return 0;
+	access = source_of(transfer, piece).memory;
+	access->file->bytes.read_in_place += piece->size;
+	/* A page that was cut short meanwhile has read as zeros. */
+	return file_check_end(access, piece->file_end);
 }

@@ -1,14 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Uploads a file's cached pages from where they are, by pinning a mapping of them. That takes one
- * thread a fifth of the time of copying them. No CPU touches the mapping, so there is no SIGBUS.
+ * The stage that pins a mapping of a file's cached pages, so that the device fetches them from
+ * where they are. That takes one thread a fifth of the time of copying them. No CPU touches the
+ * mapping, so there is no SIGBUS.
  */
 #pragma once
 
 #include "lib/mover/transfer/transfer.h"
 
 /*
- * Starts at once, and leaves nothing in flight. Gives the parts that are cold or cannot be pinned,
- * which the caller copies and frees, also after a failure.
+ * Cuts the next piece that is worth pinning, and adds what lies before it to the transfer's
+ * leftovers. The piece is empty if there is none.
  */
-int in_place_run(const struct transfer *transfer, struct segment **rest, size_t *rest_count);
+void in_place_cut(const struct transfer *transfer, struct cursor *cursor, size_t block_size,
+		  struct transfer_piece *piece);
+
+/* Gives the piece its window. If that fails, it joins the leftovers and becomes empty. */
+void in_place_pin(const struct transfer *transfer, struct transfer_piece *piece);
+
+/* Ends the piece's window, if it has one. Fails if it has arrived, but from a file that shrank. */
+int in_place_unpin(const struct transfer *transfer, struct transfer_piece *piece, bool has_arrived);

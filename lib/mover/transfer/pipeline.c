@@ -13,6 +13,7 @@
 #include "lib/base/trace.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/transfer/engine.h"
+#include "lib/mover/transfer/in-place.h"
 #include "lib/mover/transfer/stages.h"
 
 /* With this many, the link has work for as long as the leader needs to give it more. */
@@ -41,7 +42,7 @@ struct pipeline {
 	struct cursor cursor;
 	size_t cut; /* pieces so far; piece n has block n % block_count */
 	size_t bytes_uncut;
-	size_t reported; /* pieces that the request's progress includes */
+	size_t retired; /* pieces that the request's progress includes */
 	struct ring ring;
 	atomic_size_t block_count; /* it may shrink, but only before any block is used twice */
 	bool is_chained;
@@ -151,8 +152,9 @@ static int cut_pieces(struct pipeline *pipeline)
 
 		if (r <= 0)
 			return r;
-		transfer_cut(pipeline->transfer, &pipeline->cursor, pipeline->ring.block_size,
-			     &block->piece);
+		(pipeline->steps->stage == STAGE_PIN ? in_place_cut : transfer_cut)(
+			pipeline->transfer, &pipeline->cursor, pipeline->ring.block_size,
+			&block->piece);
 		pipeline->bytes_uncut -= block->piece.size;
 		block->is_in_tail = pipeline->bytes_uncut < pipeline->ring.demoted_tail;
 		block->is_moved = false;
@@ -205,8 +207,20 @@ static int start_on_device(struct pipeline *pipeline, struct step *step, size_t 
 	return r;
 }
 
+static int pin_pieces(struct pipeline *pipeline, struct step *step, size_t ready)
+{
+	for (; step->started < ready; step->done = ++step->started) {
+		TRACE(stage_name(step->stage));
+
+		in_place_pin(pipeline->transfer, &block_of(pipeline, step->started)->piece);
+	}
+	return 0;
+}
+
 static int start_step(struct pipeline *pipeline, struct step *step, size_t ready)
 {
+	if (step->stage == STAGE_PIN)
+		return pin_pieces(pipeline, step, ready);
 	if (!stage_is_for_workers(step->stage))
 		return start_on_device(pipeline, step, ready);
 	if (ready > step->started)
@@ -232,14 +246,19 @@ static int note_done(struct pipeline *pipeline, struct step *step)
 	return 0;
 }
 
-/* It must come before the blocks of the finished pieces are used again. */
-static int report_progress(struct pipeline *pipeline)
+/* This comes before the blocks of the finished pieces are used again, and before the next DMA. */
+static int retire_pieces(struct pipeline *pipeline)
 {
 	size_t bytes = 0;
+	int r = 0;
 
-	while (pipeline->reported < pipeline->last->done)
-		bytes += block_of(pipeline, pipeline->reported++)->piece.size;
-	return transfer_report(pipeline->transfer, bytes);
+	while (pipeline->retired < pipeline->last->done && r == 0) {
+		struct transfer_piece *piece = &block_of(pipeline, pipeline->retired++)->piece;
+
+		r = in_place_unpin(pipeline->transfer, piece, true);
+		bytes += piece->size;
+	}
+	return r < 0 ? r : transfer_report(pipeline->transfer, bytes);
 }
 
 /* The flag is written only when it changes, since all the workers read it. */
@@ -259,11 +278,11 @@ static int advance(struct pipeline *pipeline)
 
 	for (struct step *step = first; step <= last && r == 0 && !pipeline->is_chained; step++)
 		r = note_done(pipeline, step);
+	if (r == 0)
+		r = retire_pieces(pipeline);
 	for (struct step *step = last; step > first && r == 0 && !pipeline->is_chained; step--)
 		r = start_step(pipeline, step, step[-1].done);
 	note_lead(pipeline);
-	if (r == 0)
-		r = report_progress(pipeline);
 	if (r == 0)
 		r = cut_pieces(pipeline);
 	if (r == 0)
@@ -367,8 +386,7 @@ static int lead_workers(struct pipeline *pipeline, const struct cpuset *cpus)
 	job->urgency = flags & COPY_GUESS      ? URGENCY_PREFETCH :
 		       flags & COPY_WRITE_BACK ? URGENCY_WRITE_BACK :
 						 URGENCY_DEMAND;
-	if (cpus)
-		job->cpus = *cpus;
+	job->cpus = *cpus;
 	job->helpers = pipeline->plan->threads - 1;
 	job->blocker = disk_of(pipeline->transfer->segments);
 	r = job_open(transfer_environment(pipeline->transfer)->workers, job);
@@ -406,9 +424,11 @@ static void pipeline_free(struct pipeline *pipeline)
 {
 	const struct gputopo_device *device = pipeline->transfer->device;
 
-	for (size_t i = 0; i < min_size(pipeline->cut, pipeline->block_count); i++)
+	for (size_t i = 0; i < min_size(pipeline->cut, pipeline->block_count); i++) {
+		in_place_unpin(pipeline->transfer, &pipeline->blocks[i].piece, false);
 		for (size_t which = 0; which <= number_of(pipeline, pipeline->last); which++)
 			event_drop(&pipeline->blocks[i].events[which]);
+	}
 	while (pipeline->buffer_count)
 		engine_give_back(engine_of(device), pipeline->buffers[--pipeline->buffer_count]);
 	if (pipeline->stream)
@@ -435,18 +455,17 @@ static int run_alone(const struct transfer *transfer, const struct copy_plan *pl
 int pipeline_run(const struct transfer *transfer, const struct copy_plan *plan,
 		 const struct cpuset *cpus)
 {
-	const struct segment *first = transfer->segments;
+	const bool uses_device = plan->stages[0] == STAGE_DMA || plan->stages[1] == STAGE_DMA;
 	struct pipeline *pipeline;
 	TRACE("pipeline");
 	int r = 0;
 
-	if (!plan->needs_staging && plan->threads == 1)
+	if (!uses_device && !plan->needs_staging && plan->threads == 1)
 		return run_alone(transfer, plan);
 	pipeline = pipeline_new(transfer, plan);
 	if (!pipeline)
 		return error_no_memory();
-	if (plan->needs_staging && !transfer->staged_route &&
-	    (place_needs_device(&first->from) || place_needs_device(&first->to)))
+	if (uses_device && !transfer->staged_route)
 		r = internal_stream_take(engine_of(transfer->device), &pipeline->stream);
 	if (r == 0)
 		r = transfer->staged_route ? lead(pipeline) : lead_workers(pipeline, cpus);

@@ -5,6 +5,6 @@
 
 #include "lib/mover/transfer/transfer.h"
 
-/* As executor_run(), but it starts at once. The CPUs are for the workers, or NULL with none. */
+/* As executor_run(), but it starts at once. The CPUs are for the workers. */
 int pipeline_run(const struct transfer *transfer, const struct copy_plan *plan,
 		 const struct cpuset *cpus);

@@ -11,6 +11,13 @@
 /* With this many CPUs, copying a file's cached pages is faster than pinning them. */
 #define CPUS_TO_COPY_FILES 6
 
+#define PINNED_WINDOW_MOST (64 * MIB)
+/*
+ * The next window is pinned while the device fetches the last. It is sent once that is unpinned,
+ * since unpinning would wait for both.
+ */
+#define PINNED_WINDOWS 2
+
 #define BUFFERS_LEAST 2
 
 /* Small pieces get the link going early, and large ones cost less to hand out. */
@@ -241,9 +248,12 @@ struct copy_plan copy_plan_make(const struct copy_facts *facts)
 	if (goes(facts, END_FILE, END_DEVICE) && facts->can_pin_files &&
 	    facts->size >= PINNED_WINDOW_LEAST &&
 	    min_size(facts->cpus, facts->threads) < CPUS_TO_COPY_FILES)
-		return (struct copy_plan){
-			METHOD_IN_PLACE, REASON_FEW_CPUS, { STAGE_PIN, STAGE_DMA }, 1
-		};
+		return (struct copy_plan){ METHOD_PIPELINE,
+					   REASON_FEW_CPUS,
+					   { STAGE_PIN, STAGE_DMA },
+					   1,
+					   .ring = plain_ring(PINNED_WINDOW_MOST, PINNED_WINDOWS,
+							      1) };
 	return plan_pipeline(facts);
 }
 

@@ -44,7 +44,7 @@ enum stage {
 	STAGE_CPU_COPY,
 	STAGE_WRITE,
 	/* The leader runs these, since they call the driver. */
-	STAGE_PIN,
+	STAGE_PIN, /* what it cannot pin of a file is planned again afterwards */
 	STAGE_DMA,
 	STAGE_KERNEL,
 	STAGE_DRIVER
@@ -53,7 +53,6 @@ enum stage {
 enum copy_method {
 	METHOD_DRIVER, /* the driver stages it */
 	METHOD_ONE_BLOCK, /* the stages run once, one after the other */
-	METHOD_IN_PLACE, /* a file's cached pages are pinned, and the rest is planned again */
 	METHOD_PIPELINE
 };
 

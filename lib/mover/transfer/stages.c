@@ -66,31 +66,22 @@ static char *prepare_to_write(const struct transfer *transfer, struct cursor cur
 
 /* An end that is NULL is the segments' own. */
 static void copy_segments(const struct transfer *transfer, const struct transfer_piece *piece,
-			  char *to, const char *from)
+			  char *to, const char *from, bool demotes)
 {
 	struct cursor cursor = piece->start;
 
 	for (size_t at = 0; at < piece->size;) {
 		const struct cursor start = cursor;
 		const struct segment segment = transfer_next(transfer, &cursor, piece->size - at);
+		char *target = to ? to + at : prepare_to_write(transfer, start, segment.size);
+		const char *source = from ? from + at : place_address(&segment.from);
 
 		/* A device reads a core's own cache slowly, so a block is filled past it. */
-		bulk_copy_part(to ? to + at : prepare_to_write(transfer, start, segment.size),
-			       from ? from + at : place_address(&segment.from), segment.size,
-			       to ? piece->size : segment.size);
-		at += segment.size;
-	}
-}
-
-static void fill_and_demote(const struct transfer *transfer, const struct transfer_piece *piece)
-{
-	struct cursor cursor = piece->start;
-
-	for (size_t at = 0; at < piece->size;) {
-		const struct segment segment = transfer_next(transfer, &cursor, piece->size - at);
-
-		bulk_copy_and_demote(bytes_of(piece) + at, place_address(&segment.from),
-				     segment.size);
+		if (demotes)
+			bulk_copy_and_demote(target, source, segment.size);
+		else
+			bulk_copy_part(target, source, segment.size,
+				       to ? piece->size : segment.size);
 		at += segment.size;
 	}
 }
@@ -113,7 +104,7 @@ static int read_piece(const struct transfer *transfer, const struct transfer_pie
 					prepare_to_write(transfer, piece->start, piece->size));
 	r = file_read(access, first->from.offset, piece->size, bytes_of(piece));
 	if (r == 0 && to_memory)
-		copy_segments(transfer, piece, NULL, bytes_of(piece));
+		copy_segments(transfer, piece, NULL, bytes_of(piece), false);
 	return r;
 }
 
@@ -127,7 +118,7 @@ static int write_piece(const struct transfer *transfer, const struct transfer_pi
 		return file_write(access, first->to.offset, piece->size,
 				  place_address(&first->from));
 	if (from_memory)
-		copy_segments(transfer, piece, bytes_of(piece), NULL);
+		copy_segments(transfer, piece, bytes_of(piece), NULL, false);
 	return file_write(access, first->to.offset, piece->size, bytes_of(piece));
 }
 
@@ -191,12 +182,10 @@ static int run_on_piece(enum stage stage, const struct transfer *transfer,
 			bulk_demote(bytes_of(piece), piece->size);
 	} else if (stage == STAGE_WRITE) {
 		r = write_piece(transfer, piece, &first);
-	} else if (demotes) {
-		fill_and_demote(transfer, piece);
 	} else {
 		copy_segments(transfer, piece,
 			      place_needs_device(&first.to) ? bytes_of(piece) : NULL,
-			      place_needs_device(&first.from) ? bytes_of(piece) : NULL);
+			      place_needs_device(&first.from) ? bytes_of(piece) : NULL, demotes);
 	}
 	return r;
 }
@@ -323,8 +312,8 @@ static int add_segments(struct device_batch *batch, const struct transfer_piece 
 			continue;
 		segment = transfer_next(batch->transfer, &cursor, piece->size - at);
 
-		*(batch->fills ? &segment.to : &segment.from) =
-			place_after(piece->block, piece->lead + at);
+		*(batch->fills ? &segment.to : &segment.from) = place_after(
+			piece->block, piece->window ? segment.from.offset : piece->lead + at);
 		at += segment.size;
 		if (command->size && follows(&command->to, command->size, &segment.to) &&
 		    follows(&command->from, command->size, &segment.from)) {

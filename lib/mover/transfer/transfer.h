@@ -15,6 +15,12 @@ struct staged_route {
 	int (*enqueue)(struct gputopo_queue *queue, const void *segment);
 };
 
+/* The parts of a file that were not pinned in place. There is room for all of the transfer's. */
+struct leftovers {
+	struct segment *segments;
+	size_t count;
+};
+
 /* All its sources are of one kind, and on one device or in one file. So are its destinations. */
 struct transfer {
 	/*
@@ -32,7 +38,7 @@ struct transfer {
 	struct gputopo_queue *queue; /* that remembers its plan, if it has a device */
 	bool follows_queue; /* it begins after that queue's work, and not at once */
 	bool is_single, starts_pinned; /* as in struct copy_facts */
-	bool is_left_over; /* it is the part of a file that could not be pinned in place */
+	struct leftovers *leftovers; /* the executor's, once it has tried to pin a file in place */
 };
 
 struct cursor {
@@ -46,6 +52,10 @@ struct transfer_piece {
 	size_t lead; /* bytes of the block before them, so that they are aligned as in their file */
 	struct place block; /* part of a staging buffer */
 	char *block_on_device; /* for a kernel; or NULL */
+	/* A piece that is pinned in place lies in a window, at the block plus its offset in the
+	 * file. */
+	struct file_window *window;
+	uint64_t file_end;
 };
 
 static inline const struct environment *transfer_environment(const struct transfer *transfer)
