@@ -88,7 +88,8 @@ static void wake_for(const struct job *job, size_t spoken_for)
 {
 	struct workers *workers = job->workers;
 	size_t ready = pieces_ready(job), spinning = workers->spinning;
-	size_t wanted = min_size(ready - min_size(ready, spoken_for), job->helpers - job->running);
+	size_t wanted =
+		min_size(ready - min_size(ready, spoken_for), job->most_workers - job->running);
 
 	if (wanted > spinning && workers->sleeping)
 		futex_wake(&workers->offers, min_size(wanted - spinning, WAKES_AT_ONCE));
@@ -191,7 +192,7 @@ static struct job *choose_job(struct workers *workers)
 		list_foreach (entry, &workers->jobs[rank]) {
 			struct job *job = container_of(entry, struct job, entry);
 
-			if (job->running < job->helpers && pieces_ready(job) &&
+			if (job->running < job->most_workers && pieces_ready(job) &&
 			    (job->blocker ? has_room_for(workers, job->blocker) :
 					    workers->in_jobs[false] < workers->cpu_limit))
 				return job;
@@ -369,14 +370,14 @@ static size_t threads_wanted(struct workers *workers, const struct job *job)
 {
 	size_t wanted[2] = { 0 };
 
-	wanted[job->blocker != 0] = job->helpers;
-	for (size_t rank = 0; rank < RANKS && job->helpers; rank++) {
+	wanted[job->blocker != 0] = job->most_workers;
+	for (size_t rank = 0; rank < RANKS && job->most_workers; rank++) {
 		list_foreach (entry, &workers->jobs[rank]) {
 			const struct job *other = container_of(entry, struct job, entry);
 
 			if (other->blocker != job->blocker ||
 			    memcmp(&other->cpus, &job->cpus, sizeof(job->cpus)) != 0)
-				wanted[other->blocker != 0] += other->helpers;
+				wanted[other->blocker != 0] += other->most_workers;
 		}
 	}
 	return min_size(wanted[false], workers->cpu_limit) + wanted[true];
@@ -390,7 +391,7 @@ int job_open(struct workers *workers, struct job *job)
 
 	job->workers = workers;
 	workers->for_jobs = max_size(before, threads_wanted(workers, job));
-	r = job->helpers ? start_threads(workers, 0) : 0;
+	r = job->most_workers ? start_threads(workers, 0) : 0;
 	if (r < 0) {
 		workers->for_jobs = before;
 		return r;
@@ -403,7 +404,7 @@ int job_open(struct workers *workers, struct job *job)
 void job_offer(struct job *job, size_t pieces)
 {
 	job->offered = pieces;
-	if (!job->helpers)
+	if (!job->most_workers)
 		return;
 	job->workers->offers++;
 	wake_for(job, 0);
@@ -460,7 +461,7 @@ int workers_run(struct workers *workers, const struct cpuset *near, size_t piece
 	caller_works = cpuset_contains(&job.cpus, &caller);
 	threads = min_size(min_size(threads, pieces),
 			   min_size(workers->cpu_limit, cpuset_count(&job.cpus)));
-	job.helpers = threads - caller_works;
+	job.most_workers = threads - caller_works;
 	r = job_open(workers, &job);
 	if (r < 0)
 		return r;

@@ -28,7 +28,7 @@ struct job {
 	void *data;
 	enum urgency urgency;
 	struct cpuset cpus;
-	size_t helpers; /* the most workers that may be in it at once */
+	size_t most_workers; /* the most workers that may be in it at once */
 	uint64_t blocker; /* or 0; with one, it gives way to other jobs that are as urgent */
 
 	/* The rest is the workers' own. */

@@ -10,7 +10,6 @@
 #include "lib/map/discovery/sources.h"
 #include "lib/mover/chunk/scheduler.h"
 #include "lib/mover/commit/commit.h"
-#include "lib/mover/memory/host.h"
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/region/exit.h"
 #include "lib/mover/region/group.h"
@@ -147,7 +146,7 @@ void gputopo_free(struct gputopo *context)
 		pools_stop(pools_of(device));
 	workers_free(context->environment.workers);
 	peers_free(context->environment.peers);
-	registry_free(context->environment.registry, host_unpin_left);
+	registry_free(context->environment.registry, pinned_drop_adopted);
 	for (struct gputopo_device *device = context->environment.devices, *next; device;
 	     device = next) {
 		next = device->next;
@@ -218,9 +217,8 @@ int context_open_device(struct gputopo *context, const struct device_name *name,
 	exit_note_driver();
 	scheduler_init(scheduler, context->manager);
 	pools->shrinker = groups_give_way;
-	r = engine_start(&scheduler->engine);
-	if (r == 0)
-		r = pools_start(pools);
+	engine_start(&scheduler->engine);
+	r = pools_start(pools);
 	if (r == 0 && (*device = publish(context, name, &pools->device)) == &pools->device) {
 		scheduler = NULL;
 		return 0;

@@ -47,6 +47,19 @@ START_TEST(it_returns_at_once_and_begins_after_the_queues_earlier_work)
 	ck_assert(matches(to, 0, SIZE, 2));
 }
 
+START_TEST(a_thread_that_waits_for_it_keeps_that_order_too)
+{
+	char *pinned = new_pinned(SIZE);
+	struct gputopo_event *event;
+
+	fill(pinned, 0, SIZE, 2);
+	stall(rig.queue);
+	OK(gputopo_upload(rig.queue, buffer, 0, pinned, SIZE, 0, NULL));
+	OK(gputopo_download(rig.queue, to, buffer, 0, SIZE, GPUTOPO_ASYNC, &event));
+	OK(gputopo_event_wait(event));
+	ck_assert(matches(to, 0, SIZE, 2));
+}
+
 START_TEST(later_calls_on_the_queue_follow_it)
 {
 	char *pinned = new_pinned(8);
@@ -495,6 +508,7 @@ START_TEST(a_block_without_kernels_has_the_same_rows)
 Suite *async_suite(void)
 {
 	return SUITE("async", set_up, it_returns_at_once_and_begins_after_the_queues_earlier_work,
+		     a_thread_that_waits_for_it_keeps_that_order_too,
 		     later_calls_on_the_queue_follow_it,
 		     another_queue_follows_its_event_or_a_later_one,
 		     one_that_is_held_up_holds_up_no_other_queue,

@@ -44,7 +44,7 @@ START_TEST(a_worker_leaves_a_prefetch_for_what_is_more_urgent)
 
 	OK(workers_new(1, &workers));
 	for (size_t i = URGENCIES; i-- > 0;) {
-		jobs[i] = (struct job){ note_urgency, NULL, (enum urgency)i, .helpers = 1 };
+		jobs[i] = (struct job){ note_urgency, NULL, (enum urgency)i, .most_workers = 1 };
 		OK(workers_choose_cpus(NULL, &jobs[i].cpus));
 		OK(job_open(workers, &jobs[i]));
 		job_offer(&jobs[i], 2);

@@ -115,7 +115,7 @@ static int pin(const struct migration *migration, struct gputopo_device *device)
 static int move(const struct migration *migration, struct outcome *outcome)
 {
 	static const unsigned int flags[] = {
-		[MIGRATE_PREFETCH] = COPY_GUESS, [MIGRATE_SAVE] = COPY_WRITE_BACK
+		[MIGRATE_PREFETCH] = COPY_PREFETCH, [MIGRATE_SAVE] = COPY_WRITE_BACK
 	};
 	struct chunk *chunk = migration->replica->chunk;
 	struct gputopo_queue *queue = queue_of(migration);

@@ -7,7 +7,8 @@
 
 #define RECORDS_IN_BATCH 64
 
-/* The stashes are swept when they have been given this share of the arena, or it would fragment. */
+/* The free lists are swept when they have been given this share of the arena, or it would fragment.
+ */
 #define SWEEP_SHARE 32
 
 uint64_t arena_clock(void)
@@ -51,7 +52,7 @@ int arena_new(struct arena_group *group, size_t number, struct arena **arena)
 	if (!made)
 		return error_no_memory();
 	made->group = group;
-	made->stashes = (struct stashes){ &made->lock, &made->heap, number };
+	made->free_lists = (struct free_lists){ &made->lock, &made->heap, number };
 	list_init(&made->slabs);
 	list_init(&made->idle_slabs);
 	list_init(&made->pending);
@@ -85,7 +86,7 @@ void arena_free(struct arena *arena)
 	vector_clear(&arena->record_batches, batch_free);
 	list_foreach (entry, &arena->slabs)
 		slab_free(container_of(entry, struct slab, entry));
-	stashes_clear(&arena->stashes);
+	free_lists_clear(&arena->free_lists);
 	free(arena->index.entries);
 	free(arena);
 }
@@ -136,7 +137,7 @@ static void begin_idleness(struct arena *arena, struct slab *slab)
 }
 
 static inline struct gputopo_buffer *hand_out(struct arena *arena, struct block *block, size_t size,
-					      struct stash *stash)
+					      struct free_list *free_list)
 {
 	struct gputopo_buffer *buffer = buffer_of(block);
 	struct slab *slab = buffer_slab(buffer);
@@ -146,17 +147,18 @@ static inline struct gputopo_buffer *hand_out(struct arena *arena, struct block 
 	slab->is_unused = false;
 	buffer->is_live = true;
 	buffer->size = size;
-	buffer->stash = stash;
+	buffer->free_list = free_list;
 	add_to(&arena->allocated, size);
 	if (arena->group->counts)
 		count_allocation(arena->group, size);
 	return buffer;
 }
 
-/* Also one that came from a stash, and was freed with no last use: the earlier one still counts. */
-static bool is_stashed(const struct gputopo_buffer *buffer)
+/* Also one that came from a free list, and was freed with no last use: the earlier one still
+ * counts. */
+static bool is_in_free_list(const struct gputopo_buffer *buffer)
 {
-	return buffer->block.epoch && buffer->block.epoch > buffer->stash->passed;
+	return buffer->block.epoch && buffer->block.epoch > buffer->free_list->passed;
 }
 
 /* The block of a slab for one use stays out of the heaps. */
@@ -165,10 +167,11 @@ static inline void put(struct arena *arena, struct gputopo_buffer *buffer)
 	struct slab *slab = buffer_slab(buffer);
 
 	drop_part(buffer);
-	if (!is_stashed(buffer))
+	if (!is_in_free_list(buffer))
 		buffer->block.epoch = 0;
 	if (!slab->single_use)
-		heap_put(buffer->block.epoch ? &buffer->stash->heap : &arena->heap, &buffer->block);
+		heap_put(buffer->block.epoch ? &buffer->free_list->heap : &arena->heap,
+			 &buffer->block);
 	if (--slab->taken == 0)
 		begin_idleness(arena, slab);
 }
@@ -204,7 +207,7 @@ int arena_collect(struct arena *arena, bool sweeps)
 	int r = reap(arena, true);
 
 	if (sweeps)
-		stashes_sweep(&arena->stashes, NULL);
+		free_lists_sweep(&arena->free_lists, NULL);
 	if (!list_empty(&arena->pending))
 		arena_lower_due(arena->group, arena_clock() + 1);
 	arena->group->idle_bound -= arena->idle_bound - arena->idle;
@@ -238,7 +241,7 @@ int arena_wait_for_frees(struct arena *arena)
 			r = event_wait(event);
 	}
 	if (r == 0)
-		r = stashes_wait(&arena->stashes);
+		r = free_lists_wait(&arena->free_lists);
 	return r < 0 ? r : arena_collect(arena, true);
 }
 
@@ -247,29 +250,29 @@ int arena_take(struct arena *arena, const struct block_request *request, bool th
 {
 	SPIN_LOCKED(&arena->lock);
 	int r = stock_records(arena);
-	struct stash *stash = NULL;
+	struct free_list *free_list = NULL;
 	struct block *block;
 	struct heap *heap;
 
 	if (r == 0 && request->queue)
-		r = stash_of(&arena->stashes, request->queue, &stash);
+		r = free_list_of(&arena->free_lists, request->queue, &free_list);
 	if (r == 0 && !list_empty(&arena->pending))
 		r = reap(arena, thorough);
 	if (r != 0)
 		return r;
-	if (thorough || arena->stashes.bytes_since_sweep > arena->held / SWEEP_SHARE)
-		stashes_sweep(&arena->stashes, stash);
-	block = stash ? heap_find_in_either(&stash->heap, &arena->heap, request->rounded) :
-			heap_find(&arena->heap, request->rounded);
-	if (!block && thorough && stash)
-		block = heap_borrow(&stash->heap, &arena->heap, request->rounded);
+	if (thorough || arena->free_lists.bytes_since_sweep > arena->held / SWEEP_SHARE)
+		free_lists_sweep(&arena->free_lists, free_list);
+	block = free_list ? heap_find_in_either(&free_list->heap, &arena->heap, request->rounded) :
+			    heap_find(&arena->heap, request->rounded);
+	if (!block && thorough && free_list)
+		block = heap_borrow(&free_list->heap, &arena->heap, request->rounded);
 	if (!block || (request->strict && !buffer_slab(buffer_of(block))->is_exact))
 		return 0;
 	heap = block->heap;
 	heap_withdraw(block);
 	heap_cut(heap, block, request->rounded);
 	arena->hits++;
-	*buffer = hand_out(arena, block, request->size, stash);
+	*buffer = hand_out(arena, block, request->size, free_list);
 	return 1;
 }
 
@@ -278,10 +281,10 @@ int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_re
 {
 	SPIN_LOCKED(&arena->lock);
 	int r = stock_records(arena);
-	struct stash *stash = NULL;
+	struct free_list *free_list = NULL;
 
 	if (r == 0 && request && request->queue)
-		r = stash_of(&arena->stashes, request->queue, &stash);
+		r = free_list_of(&arena->free_lists, request->queue, &free_list);
 	if (r == 0)
 		r = slab_index_add(&arena->index, slab);
 	if (r != 0)
@@ -296,7 +299,7 @@ int arena_add_slab(struct arena *arena, struct slab *slab, const struct block_re
 	}
 	if (!slab->single_use)
 		heap_cut(&arena->heap, slab->map.first, request->rounded);
-	*buffer = hand_out(arena, slab->map.first, request->size, stash);
+	*buffer = hand_out(arena, slab->map.first, request->size, free_list);
 	return 0;
 }
 
@@ -309,7 +312,7 @@ int arena_wrap(struct arena *arena, void *memory, size_t size, struct gputopo_bu
 		return r;
 	*buffer = buffer_of(spare_take(&arena->spares));
 	(*buffer)->block.map = NULL;
-	(*buffer)->stash = NULL;
+	(*buffer)->free_list = NULL;
 	(*buffer)->is_live = true;
 	(*buffer)->size = size;
 	(*buffer)->memory = memory;
@@ -350,7 +353,7 @@ bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const v
 	if (arena->group->counts)
 		arena->group->allocated -= buffer->size;
 	if (uses->own_queue)
-		buffer->block.epoch = stash_note_free(buffer->stash, buffer->size);
+		buffer->block.epoch = free_list_note_free(buffer->free_list, buffer->size);
 	if (!uses->events) {
 		put(arena, buffer);
 		return true;
@@ -363,10 +366,10 @@ bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const v
 }
 
 /* Of an idle slab. */
-static bool is_in_no_stash(const struct arena *arena, const struct slab *slab)
+static bool is_in_no_free_list(const struct arena *arena, const struct slab *slab)
 {
 	if (slab->single_use)
-		return !is_stashed(buffer_of(slab->map.first));
+		return !is_in_free_list(buffer_of(slab->map.first));
 	return slab->map.first->heap == &arena->heap && block_is_whole_slab(slab->map.first);
 }
 
@@ -391,25 +394,26 @@ struct slab *arena_steal(struct arena *arena, const struct block_request *reques
 		struct slab *slab = idle_slab(entry);
 
 		if (!slab->single_use && (slab->is_exact || !request->strict) &&
-		    (slab->is_unused || slab->idle_since <= since) && is_in_no_stash(arena, slab) &&
-		    slab->usable >= request->rounded && (!best || slab->usable < best->usable))
+		    (slab->is_unused || slab->idle_since <= since) &&
+		    is_in_no_free_list(arena, slab) && slab->usable >= request->rounded &&
+		    (!best || slab->usable < best->usable))
 			best = slab;
 	}
 	return best ? detach(arena, best) : NULL;
 }
 
-static struct slab *oldest_idle(const struct arena *arena, bool counts_stashed)
+static struct slab *oldest_idle(const struct arena *arena, bool counts_free_lists)
 {
 	list_foreach (entry, &arena->idle_slabs)
-		if (counts_stashed || is_in_no_stash(arena, idle_slab(entry)))
+		if (counts_free_lists || is_in_no_free_list(arena, idle_slab(entry)))
 			return idle_slab(entry);
 	return NULL;
 }
 
-uint64_t arena_oldest(struct arena *arena, bool counts_stashed)
+uint64_t arena_oldest(struct arena *arena, bool counts_free_lists)
 {
 	SPIN_LOCKED(&arena->lock);
-	const struct slab *slab = oldest_idle(arena, counts_stashed);
+	const struct slab *slab = oldest_idle(arena, counts_free_lists);
 
 	return slab ? slab->idle_since : UINT64_MAX;
 }
@@ -434,8 +438,7 @@ void arena_measure(struct arena *arena, struct arena_usage *usage)
 
 	usage->hits += arena->hits;
 	measure_heap(&arena->heap, usage);
-	stash_foreach (stash, &arena->stashes)
-		measure_heap(&stash->heap, usage);
+	free_list_foreach(free_list, &arena->free_lists) measure_heap(&free_list->heap, usage);
 }
 
 struct gputopo_buffer *arena_find(struct arena *arena, const void *address,

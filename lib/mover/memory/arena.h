@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Slabs under one lock, which is never held while waiting. A block that is freed on the queue that
- * it was made for goes to that queue's stash. With any other last use it waits for an event.
+ * it was made for goes to that queue's free list. With any other last use it waits for an event.
  */
 #pragma once
 
-#include "lib/mover/memory/slab-index.h"
-#include "lib/mover/memory/stash.h"
+#include "lib/mover/memory/free-list.h"
+#include "lib/mover/memory/slab.h"
 
 #define BUFFER_MAGIC 0x67707562U
 
@@ -19,7 +19,7 @@ struct gputopo_buffer {
 	struct gputopo_device *device;
 	size_t size; /* as it was asked for */
 	_Atomic(void *) memory; /* once it has been asked for, where that makes a handle */
-	struct stash *stash; /* of the queue that it was made for; or NULL */
+	struct free_list *free_list; /* of the queue that it was made for; or NULL */
 	struct gputopo_event *last_uses; /* a chain, while it is pending */
 };
 
@@ -43,7 +43,7 @@ struct arena {
 	struct list slabs, idle_slabs, pending; /* the last two oldest first */
 	size_t pending_count;
 	struct slab_index index;
-	struct stashes stashes;
+	struct free_lists free_lists;
 	struct list spares;
 	struct vector record_batches;
 	struct heap heap; /* what any queue may take */
@@ -80,7 +80,7 @@ int arena_wrap(struct arena *arena, void *memory, size_t size, struct gputopo_bu
 
 /* What may still be using a block that is freed. */
 struct last_uses {
-	bool own_queue; /* that of its stash */
+	bool own_queue; /* that of its free list */
 	struct gputopo_event *events; /* a chain, which a successful free takes */
 };
 
@@ -88,19 +88,19 @@ struct last_uses {
 bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
 		     struct last_uses *uses);
 
-/* Takes back the pending blocks whose events have completed; with sweeps, the stashes' too. */
+/* Takes back the pending blocks whose events have completed; with sweeps, the free lists' too. */
 int arena_collect(struct arena *arena, bool sweeps);
 
 /* The same, after waiting for the last uses of all that has been freed so far. */
 int arena_wait_for_frees(struct arena *arena);
 
-/* Takes out the smallest slab that fits, is idle since then or unused, and is in no stash. */
+/* Takes out the smallest slab that fits, is idle since then or unused, and is in no free list. */
 struct slab *arena_steal(struct arena *arena, const struct block_request *request, uint64_t since);
 
 /* When its oldest idle slab became so; UINT64_MAX if it has none. */
-uint64_t arena_oldest(struct arena *arena, bool counts_stashed);
+uint64_t arena_oldest(struct arena *arena, bool counts_free_lists);
 
-/* Takes out the oldest that is in no stash; or NULL. */
+/* Takes out the oldest that is in no free list; or NULL. */
 struct slab *arena_evict(struct arena *arena);
 
 struct arena_usage {

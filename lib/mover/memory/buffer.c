@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/mover/memory/last-uses.h"
+#include "lib/mover/device/deferred.h"
 #include "lib/mover/memory/pools.h"
 
 static int from_pool(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
@@ -90,7 +90,8 @@ int gputopo_buffer_wrap(struct gputopo_device *device, void *pointer, size_t siz
 	return r != 0 ? r : arena_wrap(arena, pointer, size, buffer);
 }
 
-int buffer_check(const struct gputopo_buffer *buffer)
+/* Fails for NULL, for what is no buffer, and in a child of fork(). */
+static int buffer_check(const struct gputopo_buffer *buffer)
 {
 	if (!buffer || buffer->magic != BUFFER_MAGIC)
 		return error_set(
@@ -98,6 +99,28 @@ int buffer_check(const struct gputopo_buffer *buffer)
 			"%p is not a buffer; it must come from gputopo_buffer_new() or _wrap()",
 			(const void *)buffer);
 	return device_check(buffer->device);
+}
+
+/* Without memory for an event it waits instead, so that freeing never fails for want of any. */
+int last_uses_add_event(const struct gputopo_device *device, struct gputopo_queue *queue,
+			struct last_uses *uses)
+{
+	struct gputopo_event *event;
+	int r = queue_check(queue);
+
+	if (r != 0)
+		return r;
+	/* The event would outlive that context. */
+	if (queue->device->environment != device->environment)
+		return error_set(-EINVAL, "the last use is on another context's queue; "
+					  "finish that queue, and free with no last use");
+	if (queue_record_all(queue, &event) < 0) {
+		queue_catch_up(queue);
+		return queue_finish(queue);
+	}
+	event->next = uses->events;
+	uses->events = event;
+	return 0;
 }
 
 static inline int free_buffer(struct gputopo_buffer *buffer, struct gputopo_queue *const *last_uses,
@@ -109,7 +132,7 @@ static inline int free_buffer(struct gputopo_buffer *buffer, struct gputopo_queu
 	if (!buffer || r != 0)
 		return r;
 	if (buffer->block.map)
-		r = last_uses_mark(buffer->device, buffer->stash, last_uses, count, &uses);
+		r = last_uses_mark(buffer->device, buffer->free_list, last_uses, count, &uses);
 	if (r != 0)
 		return r;
 	if (!arena_give_back(buffer->arena, buffer, NULL, &uses))

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* Host memory: the pools', the application's own, and what any pointer is. */
-#include "lib/mover/memory/host.h"
+/* Host memory: the pools', the application's own, pages that are mapped for it, and what any
+ * pointer is. */
+#include <sys/mman.h>
 
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
-#include "lib/mover/memory/last-uses.h"
+#include "lib/mover/memory/buffer.h"
 #include "lib/mover/memory/placement.h"
 #include "lib/mover/memory/pools.h"
+#include "sysfs-probe/headroom.h"
+
+/* A large mapping is whole granules, as the drivers' own are, so that it ends in a huge page. */
+#define GRANULE (2 * MIB)
 
 static int allocate(struct pool *pool, size_t size, unsigned int flags, void **pointer)
 {
@@ -97,12 +102,6 @@ int gputopo_host_pin(struct gputopo_device *device, void *pointer, size_t size, 
 	return 0;
 }
 
-void host_unpin_left(void *pages)
-{
-	pinned_release(pages);
-	free(pages);
-}
-
 int gputopo_host_unpin(struct gputopo_device *device, void *pointer, struct gputopo_queue *last_use)
 {
 	struct pages *pages;
@@ -117,7 +116,51 @@ int gputopo_host_unpin(struct gputopo_device *device, void *pointer, struct gput
 		return error_set(-EINVAL,
 				 "%p was not given to gputopo_host_pin(), or is unpinned already",
 				 pointer);
-	host_unpin_left(pages);
+	pinned_drop_adopted(pages);
+	return 0;
+}
+
+static size_t mapped_size(size_t size)
+{
+	return round_up(size, size >= GRANULE ? GRANULE : page_size());
+}
+
+int gputopo_host_map(struct gputopo_device *device, size_t size, unsigned int flags, void **pointer)
+{
+	struct pages pages;
+	void *base = NULL;
+	int r = pointer ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = error_check_allocation(size, flags & ~(unsigned int)GPUTOPO_SHARED);
+	if (r != 0)
+		return r;
+	size = mapped_size(min_size(size, SIZE_MAX / 2));
+	r = headroom_claim(size);
+	if (r < 0)
+		return r;
+	r = (flags & GPUTOPO_SHARED ? pages_map_shared : pages_map)(size, device->node, &base);
+	pages = (struct pages){
+		.base = base, .size = size, .node = device->node, .device = device
+	};
+	if (r == 0)
+		r = pinned_place(&pages,
+				 flags | (wants_strict(device, flags) ? GPUTOPO_STRICT : 0));
+	headroom_settle(size);
+	if (r == 0)
+		*pointer = base;
+	else if (base)
+		pages_unmap(base, size);
+	return r;
+}
+
+int gputopo_host_unmap(void *pointer, size_t size)
+{
+	if (pointer && munmap(pointer, mapped_size(size)) < 0)
+		return error_set(
+			-EINVAL,
+			"%p and %zu are not a pointer from gputopo_host_map() and its size",
+			pointer, size);
 	return 0;
 }
 

@@ -188,6 +188,13 @@ static int judge_placement(struct pages *pages, unsigned int flags)
 	return r < 0 ? settle(pages, flags, r, FALLBACK_FAR) : 0;
 }
 
+int pinned_place(struct pages *pages, unsigned int flags)
+{
+	const int r = placement_touch(pages, flags & GPUTOPO_SHARED);
+
+	return r < 0 ? r : judge_placement(pages, flags);
+}
+
 static int map_and_touch(struct pages *pages, unsigned int flags)
 {
 	void *base;
@@ -201,9 +208,7 @@ static int map_and_touch(struct pages *pages, unsigned int flags)
 	/* One huge page cannot be on several nodes. */
 	if (pages->node == GPUTOPO_NODE_INTERLEAVED && pages->size < 16 * huge_page_size())
 		madvise(base, pages->size, MADV_NOHUGEPAGE);
-	r = placement_touch(pages);
-	if (r == 0)
-		r = judge_placement(pages, flags);
+	r = pinned_place(pages, flags);
 	if (r < 0)
 		pages_unmap(steal(&pages->base), pages->size);
 	return r;
@@ -279,6 +284,26 @@ static int make(struct pages *pages, unsigned int flags)
 	return r == 0 && pages->allocation ? judge_placement(pages, flags) : r;
 }
 
+/* The pages are not in the registry. */
+static void pinned_release(struct pages *pages)
+{
+	struct gputopo_device *device = pages->device;
+	int r = 0;
+
+	refund(pages);
+	if (!pages->base)
+		return;
+	if (pages->allocation)
+		r = BACKEND(device, host_free, pages->allocation);
+	else if (pages->kind != GPUTOPO_KIND_PAGEABLE && device->backend->pins)
+		r = unregister_pages(pages, pages->size);
+	device_report(device, r);
+	if (r == 0 && !pages->allocation && pages->owner != OWNER_APPLICATION &&
+	    pages->owner != OWNER_REGION)
+		pages_unmap(pages->base, pages->size);
+	pages->base = pages->allocation = NULL;
+}
+
 int pinned_new(struct pages *pages, unsigned int flags)
 {
 	int r = choose_kind(pages, flags);
@@ -326,29 +351,16 @@ int pinned_adopt(struct pages *pages, unsigned int flags)
 	return r;
 }
 
-void pinned_release(struct pages *pages)
-{
-	struct gputopo_device *device = pages->device;
-	int r = 0;
-
-	refund(pages);
-	if (!pages->base)
-		return;
-	if (pages->allocation)
-		r = BACKEND(device, host_free, pages->allocation);
-	else if (pages->kind != GPUTOPO_KIND_PAGEABLE && device->backend->pins)
-		r = unregister_pages(pages, pages->size);
-	device_report(device, r);
-	if (r == 0 && !pages->allocation && pages->owner != OWNER_APPLICATION &&
-	    pages->owner != OWNER_REGION)
-		pages_unmap(pages->base, pages->size);
-	pages->base = pages->allocation = NULL;
-}
-
 void pinned_free(struct pages *pages)
 {
 	if (!pages->base)
 		return;
 	registry_remove(pages);
 	pinned_release(pages);
+}
+
+void pinned_drop_adopted(void *pages)
+{
+	pinned_release(pages);
+	free(pages);
 }

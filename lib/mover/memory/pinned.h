@@ -20,8 +20,11 @@ int pinned_adopt(struct pages *pages, unsigned int flags);
 /* No copy may be using them. If the driver will not let go, they are kept and that is logged. */
 void pinned_free(struct pages *pages);
 
-/* The same for pages that are no longer in the registry. */
-void pinned_release(struct pages *pages);
+/* Unpins pages of the application's that are out of the registry, and frees their record. */
+void pinned_drop_adopted(void *pages);
+
+/* Touches new pages on their node, without pinning them. It takes GPUTOPO_SHARED too. */
+int pinned_place(struct pages *pages, unsigned int flags);
 
 /* 0 if the device and the settings allow the kind at all; else fails, and says which does not. */
 int pinned_check_kind(const struct gputopo_device *device, enum gputopo_memory_kind kind,

@@ -73,11 +73,13 @@ void placement_move(struct pages *pages)
 	placement_locate(pages);
 }
 
-static int touch_all(struct pages *pages, size_t unit, size_t (*touch_unit)(void *, size_t))
+int placement_touch(struct pages *pages, bool is_shared)
 {
+	const size_t unit = is_shared ? pages_shared_touch_unit(pages->size) :
+					pages_touch_unit(pages->size, huge_page_size());
 	struct gputopo_device *device = pages->device;
 	struct placing placing = { pages->base, round_up(pages->size, page_size()), pages->node,
-				   unit, touch_unit };
+				   unit, is_shared ? pages_touch_shared : pages_touch };
 	struct cpuset near = device->near;
 	int r;
 
@@ -94,16 +96,6 @@ static int touch_all(struct pages *pages, size_t unit, size_t (*touch_unit)(void
 		pages->placement =
 			placing.elsewhere ? GPUTOPO_PLACEMENT_FAR : GPUTOPO_PLACEMENT_NEAR;
 	return 0;
-}
-
-int placement_touch(struct pages *pages)
-{
-	return touch_all(pages, pages_touch_unit(pages->size, huge_page_size()), pages_touch);
-}
-
-int placement_touch_shared(struct pages *pages)
-{
-	return touch_all(pages, pages_shared_touch_unit(pages->size), pages_touch_shared);
 }
 
 int placement_explain(const struct pages *pages)

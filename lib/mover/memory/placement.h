@@ -4,11 +4,8 @@
 
 #include "lib/mover/memory/registry.h"
 
-/* Touches the pages from threads near their node, and sets placement. */
-int placement_touch(struct pages *pages);
-
-/* The same for those of pages_map_shared(). */
-int placement_touch_shared(struct pages *pages);
+/* Touches the pages from threads near their node, and sets their placement. */
+int placement_touch(struct pages *pages, bool is_shared);
 
 /* Sets placement for pages that are there already. */
 void placement_locate(struct pages *pages);

@@ -26,7 +26,8 @@
 
 static struct arena *next_arena(const struct pool *pool, const struct arena *before)
 {
-	for (size_t number = before ? before->stashes.number + 1 : 0; number < ARENAS_MAX; number++)
+	for (size_t number = before ? before->free_lists.number + 1 : 0; number < ARENAS_MAX;
+	     number++)
 		if (pool->arenas[number])
 			return pool->arenas[number];
 	return NULL;
@@ -109,14 +110,14 @@ static size_t allocated_bytes(const struct pool *pool)
 }
 
 /* The arena that has the oldest idle slab, and when that should go; NULL if none is idle. */
-static struct arena *next_to_retire(const struct pool *pool, size_t keep, bool counts_stashed,
+static struct arena *next_to_retire(const struct pool *pool, size_t keep, bool counts_free_lists,
 				    uint64_t *due)
 {
 	uint64_t since = UINT64_MAX;
 	struct arena *oldest = NULL;
 
 	arena_foreach (arena, pool) {
-		uint64_t own = arena->idle ? arena_oldest(arena, counts_stashed) : UINT64_MAX;
+		uint64_t own = arena->idle ? arena_oldest(arena, counts_free_lists) : UINT64_MAX;
 
 		oldest = own < since ? arena : oldest;
 		since = own < since ? own : since;
@@ -297,7 +298,7 @@ static int reuse(struct pool *pool, struct arena *own, const struct block_reques
 	int r = arena_take(own, request, true, buffer);
 
 	if (r == 0 && !pool->group.device->backend->knows_when_idle &&
-	    stashes_wait_briefly(&own->stashes, request->queue, FENCE_SECONDS))
+	    free_lists_wait_briefly(&own->free_lists, request->queue, FENCE_SECONDS))
 		r = arena_take(own, request, true, buffer);
 	if (r == 0)
 		r = steal_slab(pool, own, request, buffer);

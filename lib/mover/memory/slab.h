@@ -25,6 +25,15 @@ struct slab {
 	bool is_unused; /* so far, as a reserve is */
 };
 
+/* Slabs by address: the host's, or a device's where that is an address. All zeros is empty. */
+struct slab_index {
+	struct indexed_slab {
+		char *base;
+		struct slab *slab;
+	} * entries; /* in order */
+	size_t count, capacity;
+};
+
 /* flags are as for pinned_new(). */
 int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
 	     unsigned int flags, struct slab **slab);
@@ -34,3 +43,9 @@ void slab_free(struct slab *slab);
 
 /* What every block of the device's pools is a multiple of, and starts at one of. */
 size_t slab_alignment(const struct gputopo_device *device);
+
+int slab_index_add(struct slab_index *index, struct slab *slab);
+void slab_index_remove(struct slab_index *index, const struct slab *slab);
+
+/* The one that holds the address; or NULL. */
+const struct indexed_slab *slab_index_find(const struct slab_index *index, const void *address);

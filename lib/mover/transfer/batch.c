@@ -2,9 +2,8 @@
 /* Batches of pieces: checks them, and shares them out among the devices. */
 #include "lib/mover/transfer/batch.h"
 
-#include "lib/base/error.h"
 #include "lib/mover/transfer/copy.h"
-#include "lib/mover/transfer/helpers.h"
+#include "lib/mover/transfer/resources.h"
 #include "lib/mover/transfer/scatter.h"
 
 #define SEGMENTS_IN_CACHE 256
@@ -23,14 +22,15 @@ static int scatter_run(struct gputopo_queue *queue, const void *data)
 	return scatter(queue, run->segments, run->count, run->flags);
 }
 
-int batch_enter(struct gputopo_queue *queue, enum workspace which, struct helpers **helpers,
-		struct segment **segments)
+/* Enters the queue's resources, and gives a workspace for PIECES_MAX segments. */
+static int batch_enter(struct gputopo_queue *queue, enum workspace which,
+		       struct resources **resources, struct segment **segments)
 {
-	int r = helpers_enter(queue, helpers);
+	int r = resources_enter(queue, resources);
 
 	if (r != 0)
 		return r;
-	*segments = helpers_workspace(*helpers, which, SEGMENTS_AT_ONCE * sizeof(**segments));
+	*segments = resources_workspace(*resources, which, PIECES_MAX * sizeof(**segments));
 	return *segments ? 0 : -ENOMEM;
 }
 
@@ -42,7 +42,7 @@ static size_t lay_out(const struct run *run, struct segment *packed, bool gather
 	size_t room = STAGED_ROUTE_BLOCKS * packed->to.device->environment->settings.staging_chunk,
 	       count = 0;
 
-	for (packed->size = 0; count < min_size(run->count, SEGMENTS_AT_ONCE) &&
+	for (packed->size = 0; count < min_size(run->count, PIECES_MAX) &&
 			       run->segments[count].size <= room - packed->size;
 	     count++) {
 		halves[count] = run->segments[count];
@@ -59,24 +59,25 @@ static size_t lay_out(const struct run *run, struct segment *packed, bool gather
 static int run_across(struct gputopo_queue *queue, struct run run)
 {
 	struct segment *halves = NULL;
-	AUTO_HELPERS struct helpers *helpers = NULL;
+	AUTO_RESOURCES struct resources *resources = NULL;
 	struct segment packed = { .size = 0 };
 	const bool may_evict = !(run.flags & COPY_FOR_REGION);
-	int r = batch_enter(queue, WORKSPACE_HALVES, &helpers, &halves);
+	int r = batch_enter(queue, WORKSPACE_HALVES, &resources, &halves);
 
 	if (r == 0)
-		r = helpers_device_memory(helpers, run.segments->from.device, may_evict,
-					  &packed.from);
+		r = resources_device_memory(resources, run.segments->from.device, may_evict,
+					    &packed.from);
 	if (r == 0)
-		r = helpers_device_memory(helpers, run.segments->to.device, may_evict, &packed.to);
+		r = resources_device_memory(resources, run.segments->to.device, may_evict,
+					    &packed.to);
 	while (r == 0 && run.count) {
 		const struct run half = { halves, lay_out(&run, &packed, true, halves), run.flags };
 
-		r = half.count ? helpers_run_on(queue, packed.from.device, scatter_run, &half) : 0;
+		r = half.count ? queue_run_on(queue, packed.from.device, scatter_run, &half) : 0;
 		if (r == 0 && (!half.count || packed.size))
 			r = copy_segment(queue, half.count ? &packed : run.segments, run.flags);
 		if (r == 0 && lay_out(&run, &packed, false, halves))
-			r = helpers_run_on(queue, packed.to.device, scatter_run, &half);
+			r = queue_run_on(queue, packed.to.device, scatter_run, &half);
 		run.segments += max_size(half.count, 1);
 		run.count -= max_size(half.count, 1);
 	}
@@ -90,8 +91,9 @@ static bool are_alike(const struct segment *a, const struct segment *b)
 	return segment_device(a) == segment_device(b);
 }
 
-int batch_run(struct gputopo_queue *queue, const struct segment *segments, size_t count,
-	      unsigned int flags)
+/* There are at most PIECES_MAX segments. */
+static int batch_run(struct gputopo_queue *queue, const struct segment *segments, size_t count,
+		     unsigned int flags)
 {
 	int r = 0;
 
@@ -102,8 +104,25 @@ int batch_run(struct gputopo_queue *queue, const struct segment *segments, size_
 			run.count++;
 		r = segment_joins_devices(segments) ?
 			    run_across(queue, run) :
-			    helpers_run_on(queue, segment_device(segments), scatter_run, &run);
+			    queue_run_on(queue, segment_device(segments), scatter_run, &run);
 		segments += run.count;
+	}
+	return r;
+}
+
+int batch_run_rows(struct gputopo_queue *queue, const struct transfer *rows)
+{
+	AUTO_RESOURCES struct resources *resources = NULL;
+	struct cursor cursor = { 0 };
+	struct segment *segments = NULL;
+	int r = batch_enter(queue, WORKSPACE_SEGMENTS, &resources, &segments);
+
+	while (r == 0 && cursor.segment < rows->count) {
+		size_t count = 0;
+
+		while (count < PIECES_MAX && cursor.segment < rows->count)
+			segments[count++] = transfer_next(rows, &cursor, SIZE_MAX);
+		r = batch_run(queue, segments, count, rows->flags);
 	}
 	return r;
 }
@@ -128,11 +147,11 @@ static int run_deferred(struct gputopo_queue *proxy, const void *data)
 	const struct run *run = data;
 	int r = 0;
 
-	for (size_t at = 0; r == 0 && at < run->count; at += SEGMENTS_AT_ONCE) {
+	for (size_t at = 0; r == 0 && at < run->count; at += PIECES_MAX) {
 		r = task_report(0);
 		if (r == 0)
 			r = batch_run(proxy, run->segments + at,
-				      min_size(run->count - at, SEGMENTS_AT_ONCE), run->flags);
+				      min_size(run->count - at, PIECES_MAX), run->flags);
 	}
 	return r;
 }
@@ -151,7 +170,7 @@ static int defer_pieces(struct gputopo_queue *queue, const struct gputopo_piece 
 
 	if (r != 0)
 		return r;
-	work.size = transfer_size(&(struct transfer){ .segments = segments, .count = count });
+	work.size = segments_size(segments, count);
 	return copy_defer(queue, work, &(struct run){ steal(&segments), count, flags },
 			  sizeof(struct run), event);
 }
@@ -159,14 +178,14 @@ static int defer_pieces(struct gputopo_queue *queue, const struct gputopo_piece 
 int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece *pieces,
 			size_t count, unsigned int flags, struct gputopo_event **event)
 {
-	AUTO_HELPERS struct helpers *helpers = NULL;
+	AUTO_RESOURCES struct resources *resources = NULL;
 	struct segment *segments = NULL;
 	int r = pieces || !count ? batch_check(queue, &flags) : error_null_argument();
 
 	if (r == 0 && flags & GPUTOPO_ASYNC)
 		return defer_pieces(queue, pieces, count, flags, event);
 	if (r == 0)
-		r = batch_enter(queue, WORKSPACE_SEGMENTS, &helpers, &segments);
+		r = batch_enter(queue, WORKSPACE_SEGMENTS, &resources, &segments);
 	for (size_t at = 0; r == 0 && at < count; at += SEGMENTS_IN_CACHE)
 		r = segments_resolve(queue, pieces, at, min_size(count - at, SEGMENTS_IN_CACHE),
 				     segments);
@@ -174,9 +193,8 @@ int gputopo_copy_pieces(struct gputopo_queue *queue, const struct gputopo_piece 
 		return r;
 	/* The first of very many start early, and the rest are prepared while they move. */
 	for (size_t at = 0, some; r == 0 && at < count; at += some) {
-		some = min_size(count - at, at || count < SEGMENTS_AT_ONCE / 2 ?
-						    SEGMENTS_AT_ONCE :
-						    3 * SEGMENTS_IN_CACHE);
+		some = min_size(count - at,
+				at || count < PIECES_MAX / 2 ? PIECES_MAX : 3 * SEGMENTS_IN_CACHE);
 		r = segments_resolve(queue, pieces, at, some, segments);
 		if (r == 0)
 			r = batch_run(queue, segments, some, flags);

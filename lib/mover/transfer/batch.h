@@ -1,20 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/mover/transfer/helpers.h"
+#include "lib/mover/transfer/transfer.h"
 
-#define SEGMENTS_AT_ONCE PIECES_MAX
-
-/* As copy_check(). */
+/* Does for a batch what copy_check() does for one copy. */
 int batch_check(struct gputopo_queue *queue, unsigned int *flags);
 
-/* Enters the queue's helpers, and gives a workspace for SEGMENTS_AT_ONCE. */
-int batch_enter(struct gputopo_queue *queue, enum workspace which, struct helpers **helpers,
-		struct segment **segments);
+/* Copies a block's rows as a batch. */
+int batch_run_rows(struct gputopo_queue *queue, const struct transfer *rows);
 
-/* At most that many. */
-int batch_run(struct gputopo_queue *queue, const struct segment *segments, size_t count,
-	      unsigned int flags);
-
-/* As copy_conclude(). Unlike one copy, a batch may be refused when part of it is on its way. */
+/* This is like copy_conclude(), but a batch may be refused when part of it is on its way. */
 int batch_conclude(struct gputopo_queue *queue, int result, struct gputopo_event **event);

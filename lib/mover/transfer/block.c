@@ -6,6 +6,7 @@
 #include "lib/mover/memory/registry.h"
 #include "lib/mover/transfer/batch.h"
 #include "lib/mover/transfer/local.h"
+#include "lib/mover/transfer/resources.h"
 #include "lib/mover/transfer/scatter.h"
 
 /* Without a kernel, the engine beats the driver on a pageable block only with rows this long. */
@@ -56,19 +57,8 @@ static struct transfer as_transfer(const struct gputopo_queue *queue, const stru
 static int run_rows(struct gputopo_queue *queue, const struct block_copy *copy)
 {
 	const struct transfer rows = as_transfer(queue, copy);
-	AUTO_HELPERS struct helpers *helpers = NULL;
-	struct cursor cursor = { 0 };
-	struct segment *segments = NULL;
-	int r = batch_enter(queue, WORKSPACE_SEGMENTS, &helpers, &segments);
 
-	while (r == 0 && cursor.segment < rows.count) {
-		size_t count = 0;
-
-		while (count < SEGMENTS_AT_ONCE && cursor.segment < rows.count)
-			segments[count++] = transfer_next(&rows, &cursor, SIZE_MAX);
-		r = batch_run(queue, segments, count, copy->flags);
-	}
-	return r;
+	return batch_run_rows(queue, &rows);
 }
 
 static int run_rectangle(struct gputopo_queue *queue, const struct block_copy *copy)
@@ -154,7 +144,7 @@ static int run_anywhere(struct gputopo_queue *queue, const void *data)
 		return 0;
 	return segment_joins_devices(&copy->starts) ?
 		       run_rows(queue, copy) :
-		       helpers_run_on(queue, segment_device(&copy->starts), run_local, copy);
+		       queue_run_on(queue, segment_device(&copy->starts), run_local, copy);
 }
 
 int copy_block(struct gputopo_queue *queue, const struct segment *starts,

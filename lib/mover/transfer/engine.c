@@ -3,11 +3,10 @@
 
 #define BUFFERS_FOR_EACH_THREAD 2
 
-int engine_start(struct engine *engine)
+void engine_start(struct engine *engine)
 {
 	pthread_mutex_init(&engine->lock, NULL);
 	list_init(&engine->idle_streams);
-	return 0;
 }
 
 void engine_stop(struct engine *engine)

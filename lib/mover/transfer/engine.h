@@ -22,8 +22,8 @@ static inline struct engine *engine_of(const struct gputopo_device *device)
 	return container_of(pools_of(device), struct engine, pools);
 }
 
-/* Stop it even after a failure, and before the pools. */
-int engine_start(struct engine *engine);
+/* The engine stops before the pools do. */
+void engine_start(struct engine *engine);
 void engine_stop(struct engine *engine);
 
 /*

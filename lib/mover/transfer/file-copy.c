@@ -132,28 +132,31 @@ static void release(const void *data)
 	free(request->gathers);
 }
 
-/* It takes the segments. */
-static int submit(struct gputopo_queue *queue, const struct file_request *request,
-		  struct gputopo_event **event)
+/* Takes the result of making the request, and frees the request whatever that is. */
+static int submit(const struct file_request *request, int result, struct gputopo_event **event)
 {
-	const struct gputopo_file *file = request->from ? request->from : request->to;
-	const size_t size = transfer_size(
-		&(struct transfer){ .segments = request->segments, .count = request->count });
+	struct deferred_work work = { run_deferred, release };
 	int r;
 
+	if (result != 0) {
+		free(request->segments);
+		free(request->gathers);
+		return result;
+	}
 	if (request->to)
 		request->to->references++;
 	if (request->from)
 		request->from->references++;
-	if (request->flags & GPUTOPO_ASYNC)
-		return copy_defer(queue,
-				  (struct deferred_work){ run_deferred, release, size, file->disk },
-				  request, sizeof(*request), event);
-	r = queue_finish(queue);
+	if (request->flags & GPUTOPO_ASYNC) {
+		work.size = segments_size(request->segments, request->count);
+		work.disk = (request->from ? request->from : request->to)->disk;
+		return copy_defer(request->queue, work, request, sizeof(*request), event);
+	}
+	r = queue_finish(request->queue);
 	if (r == 0)
 		r = file_request_run(request);
 	release(request);
-	return copy_conclude(queue, r, event);
+	return copy_conclude(request->queue, r, event);
 }
 
 static int check_file(const struct gputopo_queue *queue, const struct gputopo_file *file,
@@ -205,10 +208,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 		if (r != 0)
 			r = error_set(r, "range %zu: %s", i, error_message());
 	}
-	if (r == 0)
-		return submit(queue, &request, event);
-	free(request.segments);
-	return r;
+	return submit(&request, r, event);
 }
 
 int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -249,11 +249,7 @@ int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
 		r = error_no_memory();
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = add_block(&request, i, &blocks[i]);
-	if (r == 0)
-		return submit(queue, &request, event);
-	free(request.segments);
-	free(request.gathers);
-	return r;
+	return submit(&request, r, event);
 }
 
 int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -279,11 +275,8 @@ int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint
 	if (r == 0 && ranges_overlap(to_offset, from_offset, size) && files_are_same(to, from))
 		r = error_set(-EINVAL,
 			      "the source and the destination overlap; copy through a third place");
-	if (r != 0) {
-		free(request.segments);
-		return r;
-	}
-	*request.segments =
-		(struct segment){ place_in_file(to_offset), place_in_file(from_offset), size };
-	return submit(queue, &request, event);
+	if (r == 0)
+		*request.segments = (struct segment){ place_in_file(to_offset),
+						      place_in_file(from_offset), size };
+	return submit(&request, r, event);
 }

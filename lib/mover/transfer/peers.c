@@ -5,12 +5,17 @@
 
 #include "lib/base/error.h"
 #include "lib/map/topology/route.h"
+#include "lib/mover/memory/buffer.h"
 #include "lib/mover/transfer/engine.h"
-#include "lib/mover/transfer/proof.h"
+#include "lib/mover/transfer/local.h"
+
+#define TEST_WORDS (16 * KIB)
+#define TEST_SIZE (TEST_WORDS * sizeof(uint64_t))
+#define PATIENCE_SECONDS 5
 
 struct pair {
 	struct gputopo_device *from, *to;
-	bool is_proved, is_being_proved;
+	bool has_passed, is_being_tested;
 	int failure; /* for good, unless it is a lack of memory */
 	char reason[ROUTE_REASON_MAX];
 	struct routes routes;
@@ -18,17 +23,17 @@ struct pair {
 };
 
 /* A GPU that could not be opened to relay. */
-struct hidden {
+struct unusable_relay {
 	const struct gputopo_accel *accel;
 	char reason[ROUTE_REASON_MAX];
 };
 
 struct peers {
 	pthread_mutex_t lock; /* which is let go for a proof, and to open a relay */
-	pthread_cond_t proof_ended;
+	pthread_cond_t test_ended;
 	struct peer_hooks hooks;
-	struct vector pairs, hidden;
-	uint64_t lessons;
+	struct vector pairs, unusable_relays;
+	uint64_t version;
 	atomic_bool warned;
 };
 
@@ -38,9 +43,9 @@ int peers_new(const struct peer_hooks *hooks, struct peers **peers)
 	if (!*peers)
 		return error_no_memory();
 	pthread_mutex_init(&(*peers)->lock, NULL);
-	pthread_cond_init(&(*peers)->proof_ended, NULL);
+	pthread_cond_init(&(*peers)->test_ended, NULL);
 	(*peers)->hooks = *hooks;
-	(*peers)->lessons = 1;
+	(*peers)->version = 1;
 	return 0;
 }
 
@@ -49,7 +54,7 @@ void peers_free(struct peers *peers)
 	if (!peers)
 		return;
 	vector_clear(&peers->pairs, free);
-	vector_clear(&peers->hidden, free);
+	vector_clear(&peers->unusable_relays, free);
 	free(peers);
 }
 
@@ -98,14 +103,14 @@ static const char *why_not(struct end from, struct end to, void *data)
 {
 	const struct pair *whole = data, *known = NULL;
 	const struct gputopo_device *source = device_of(from, whole);
-	const struct hidden *hidden;
+	const struct unusable_relay *relay;
 
 	if (whole->from->backend != whole->to->backend)
 		return "they are in different runtimes";
-	vector_foreach (hidden, &whole->from->environment->peers->hidden)
-		if ((hidden->accel == from.accel && !source) ||
-		    (hidden->accel == to.accel && !device_of(to, whole)))
-			return hidden->reason;
+	vector_foreach (relay, &whole->from->environment->peers->unusable_relays)
+		if ((relay->accel == from.accel && !source) ||
+		    (relay->accel == to.accel && !device_of(to, whole)))
+			return relay->reason;
 	if (source)
 		known = find_pair(source, device_of(to, whole));
 	return known && known->failure ? known->reason : NULL;
@@ -123,7 +128,7 @@ static size_t peers_of(struct end end, struct end other, void *data)
 		const struct pair *there = find_pair(device, peer), *back = find_pair(peer, device);
 
 		count += peer != besides &&
-			 ((there && there->is_proved) || (back && back->is_proved));
+			 ((there && there->has_passed) || (back && back->has_passed));
 	}
 	return count;
 }
@@ -132,11 +137,103 @@ static void update(struct peers *peers, struct pair *pair)
 {
 	const struct route_facts facts = { why_not, peers_of, pair };
 
-	if (pair->as_of != peers->lessons)
+	if (pair->as_of != peers->version)
 		pair->routes =
 			routes_between(pair->from->environment->topology, end_of_device(pair->from),
 				       end_of_device(pair->to), &facts);
-	pair->as_of = peers->lessons;
+	pair->as_of = peers->version;
+}
+
+struct side {
+	struct gputopo_queue *queue;
+	struct gputopo_buffer *buffer;
+	struct place place;
+	uint64_t words[TEST_WORDS];
+};
+
+static int set_up(struct side *side, struct gputopo_device *device, uint64_t seed)
+{
+	int r = queue_new(device, &side->queue);
+
+	if (r == 0)
+		r = buffer_new_if_room(side->queue, TEST_SIZE, &side->buffer);
+	if (r < 0)
+		return r;
+	side->place = (struct place){ device, gputopo_buffer_get_pointer(side->buffer) };
+	if (!side->place.memory)
+		return -EIO;
+	for (size_t i = 0; i < TEST_WORDS; i++)
+		side->words[i] = (2 * i + seed) * 0x9e3779b97f4a7c15U;
+	r = local_copy(side->queue,
+		       &(struct segment){ side->place, { NULL, side->words }, TEST_SIZE }, 0);
+	return r < 0 ? r : queue_finish(side->queue);
+}
+
+static int try_copy(struct side *from, struct side *to, struct side *runner)
+{
+	AUTO_EVENT struct gputopo_event *arrived = NULL;
+	int r = segment_enqueue(runner->queue,
+				&(struct segment){ to->place, from->place, TEST_SIZE });
+
+	if (r == 0)
+		r = queue_record(runner->queue, &arrived);
+	if (r != 0)
+		return r;
+	r = event_wait_briefly(arrived, PATIENCE_SECONDS);
+	if (r == 0) {
+		/* Freeing them now would hang, so they are left to the context. */
+		device_track(runner->place.device, &runner->place.device->queues,
+			     &runner->queue->entry);
+		runner->queue = NULL;
+		from->buffer = to->buffer = NULL;
+		return error_set(-EBADMSG, "a test copy did not arrive in %d seconds",
+				 PATIENCE_SECONDS);
+	}
+	if (r > 0)
+		r = local_copy(to->queue,
+			       &(struct segment){ { NULL, to->words }, to->place, TEST_SIZE }, 0);
+	if (r == 0 && memcmp(to->words, from->words, TEST_SIZE) != 0)
+		return error_set(-EBADMSG,
+				 "a test copy delivered wrong data; check the IOMMU and ACS");
+	return r;
+}
+
+static int try_pair(struct gputopo_device *from, struct gputopo_device *to)
+{
+	AUTO_FREE struct side *sides = calloc(2, sizeof(*sides));
+	int r;
+
+	if (!sides)
+		return error_no_memory();
+	r = set_up(&sides[0], from, 1);
+	if (r == 0)
+		r = set_up(&sides[1], to, 2);
+	if (r == 0)
+		r = try_copy(&sides[0], &sides[1], &sides[peer_runner(from, to) == to]);
+	for (size_t i = 0; i < 2; i++)
+		queue_free(sides[i].queue);
+	for (size_t i = 0; i < 2; i++)
+		gputopo_buffer_free(sides[i].buffer, NULL);
+	return r;
+}
+
+/*
+ * A peer copy can return success and deliver zeros, so this enables access and tries it with data.
+ * It fails with -EBADMSG if the data was wrong or never came, and with -ENOTSUP if the runtime has
+ * no way at all. After a failure, access is as the application had it.
+ */
+static int test_link(struct gputopo_device *from, struct gputopo_device *to)
+{
+	struct gputopo_device *runner = peer_runner(from, to), *other = runner == from ? to : from;
+	bool is_new = false;
+	int r = BACKEND(runner, peer_enable, other->handle, &is_new);
+
+	if (r == 0)
+		r = try_pair(from, to);
+	/* What works stays on for good: the application may since have come to count on it. */
+	if (r < 0 && is_new)
+		BACKEND(runner, peer_disable, other->handle);
+	return r;
 }
 
 static void note_failure(struct pair *pair, int failure)
@@ -147,7 +244,7 @@ static void note_failure(struct pair *pair, int failure)
 		return;
 	pair->failure = failure;
 	snprintf(pair->reason, sizeof(pair->reason), "%s", error_message());
-	environment->peers->lessons++;
+	environment->peers->version++;
 	if (failure != -ENOTSUP)
 		log_fallback(&environment->log, &environment->peers->warned,
 			     "%s cannot copy straight to %s: %s; its copies take a slower way",
@@ -158,7 +255,7 @@ static void note_failure(struct pair *pair, int failure)
  * These two let go of the lock. They give 1 if the way was known to be open, and 0 if they have
  * learnt something, after which the route is to be chosen again.
  */
-static int prove(struct gputopo_device *from, struct gputopo_device *to)
+static int ensure_tested(struct gputopo_device *from, struct gputopo_device *to)
 {
 	struct peers *peers = from->environment->peers;
 	struct pair *pair = get_pair(from, to);
@@ -166,44 +263,44 @@ static int prove(struct gputopo_device *from, struct gputopo_device *to)
 
 	if (!pair)
 		return -ENOMEM;
-	if (pair->is_proved || pair->failure)
+	if (pair->has_passed || pair->failure)
 		return !pair->failure;
-	if (pair->is_being_proved) {
-		pthread_cond_wait(&peers->proof_ended, &peers->lock);
+	if (pair->is_being_tested) {
+		pthread_cond_wait(&peers->test_ended, &peers->lock);
 		return 0;
 	}
-	pair->is_being_proved = true;
+	pair->is_being_tested = true;
 	pthread_mutex_unlock(&peers->lock);
-	r = peer_prove(from, to);
+	r = test_link(from, to);
 	pthread_mutex_lock(&peers->lock);
-	pair->is_being_proved = false;
+	pair->is_being_tested = false;
 	if (r < 0)
 		note_failure(pair, r);
-	pair->is_proved = r == 0;
-	peers->lessons++;
-	pthread_cond_broadcast(&peers->proof_ended);
+	pair->has_passed = r == 0;
+	peers->version++;
+	pthread_cond_broadcast(&peers->test_ended);
 	return 0;
 }
 
 static int open_relay(struct peers *peers, const struct pair *pair, struct gputopo_device **via)
 {
 	const struct gputopo_accel *accel = pair->routes.via;
-	struct hidden *hidden;
+	struct unusable_relay *relay;
 	int r;
 
 	pthread_mutex_unlock(&peers->lock);
 	r = peers->hooks.open_sibling(peers->hooks.context, pair->from, accel, via);
 	pthread_mutex_lock(&peers->lock);
 	if (r == 0) {
-		r = prove(pair->from, *via);
-		return r > 0 ? prove(*via, pair->to) : r;
+		r = ensure_tested(pair->from, *via);
+		return r > 0 ? ensure_tested(*via, pair->to) : r;
 	}
-	hidden = vector_push_new(&peers->hidden, sizeof(*hidden));
-	if (!hidden)
+	relay = vector_push_new(&peers->unusable_relays, sizeof(*relay));
+	if (!relay)
 		return -ENOMEM;
-	hidden->accel = accel;
-	snprintf(hidden->reason, sizeof(hidden->reason), "%s", error_message());
-	peers->lessons++;
+	relay->accel = accel;
+	snprintf(relay->reason, sizeof(relay->reason), "%s", error_message());
+	peers->version++;
 	return 0;
 }
 
@@ -238,7 +335,7 @@ static int settle_route(struct gputopo_device *from, struct gputopo_device *to, 
 
 	if (pair && pair->failure == -ENOMEM) {
 		pair->failure = 0;
-		peers->lessons++;
+		peers->version++;
 	}
 	while (r == 0) {
 		enum gputopo_route_kind kind;
@@ -253,7 +350,8 @@ static int settle_route(struct gputopo_device *from, struct gputopo_device *to, 
 				from->id, to->id, pair->routes.by_kind[kind].refusal);
 		if (kind == GPUTOPO_ROUTE_STAGED)
 			return 0;
-		r = kind == GPUTOPO_ROUTE_DIRECT ? prove(from, to) : open_relay(peers, pair, via);
+		r = kind == GPUTOPO_ROUTE_DIRECT ? ensure_tested(from, to) :
+						   open_relay(peers, pair, via);
 	}
 	return r < 0 ? r : 0;
 }
@@ -266,7 +364,7 @@ void peers_learn_links(struct gputopo_device *device)
 		return;
 	peers->hooks.learn_links(device->accel);
 	pthread_mutex_lock(&peers->lock);
-	peers->lessons++;
+	peers->version++;
 	pthread_mutex_unlock(&peers->lock);
 	engine_of(device)->knows_links = true;
 }

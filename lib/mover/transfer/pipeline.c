@@ -383,11 +383,11 @@ static int lead_workers(struct pipeline *pipeline, const struct cpuset *cpus)
 
 	job->function = work;
 	job->data = pipeline;
-	job->urgency = flags & COPY_GUESS      ? URGENCY_PREFETCH :
+	job->urgency = flags & COPY_PREFETCH   ? URGENCY_PREFETCH :
 		       flags & COPY_WRITE_BACK ? URGENCY_WRITE_BACK :
 						 URGENCY_DEMAND;
 	job->cpus = *cpus;
-	job->helpers = pipeline->plan->threads - 1;
+	job->most_workers = pipeline->plan->threads - 1;
 	job->blocker = disk_of(pipeline->transfer->segments);
 	r = job_open(transfer_environment(pipeline->transfer)->workers, job);
 	if (r < 0)

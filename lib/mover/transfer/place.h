@@ -10,7 +10,7 @@
 	(1U << 31) /* refuse a route that is not direct, or a batch that is not one */
 #define COPY_COMPLETES_IF_IDLE (1U << 30) /* as queue_complete_if_idle() */
 #define COPY_WRITE_BACK (1U << 29) /* these two give way to other copies */
-#define COPY_GUESS (1U << 28)
+#define COPY_PREFETCH (1U << 28)
 #define COPY_FOR_REGION (1U << 27) /* it evicts nothing, and leaves the kernels their cores */
 
 struct place {

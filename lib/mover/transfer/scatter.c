@@ -4,8 +4,8 @@
 #include "lib/base/error.h"
 #include "lib/mover/memory/registry.h"
 #include "lib/mover/transfer/engine.h"
-#include "lib/mover/transfer/helpers.h"
 #include "lib/mover/transfer/local.h"
+#include "lib/mover/transfer/resources.h"
 
 #define KERNEL_SEGMENT_MAX (256 * KIB) /* a larger one is worth a command of its own */
 
@@ -18,7 +18,7 @@ struct window {
 
 struct round {
 	struct gputopo_queue *queue;
-	struct helpers *helpers;
+	struct resources *resources;
 	unsigned int flags;
 	struct window windows[2];
 	size_t count, pageable_count;
@@ -67,7 +67,7 @@ static int flush(struct round *round)
 	struct gputopo_queue *queue = round->queue;
 	size_t count = round->count, size = count * sizeof(struct piece);
 	struct mapped table;
-	int r = count ? helpers_table(round->helpers, size, &table) : 0;
+	int r = count ? resources_table(round->resources, size, &table) : 0;
 
 	if (r != 0 || !count)
 		return r;
@@ -215,22 +215,22 @@ static int by_kernel(struct round *round, const struct segment *segments, size_t
 int scatter(struct gputopo_queue *queue, const struct segment *segments, size_t count,
 	    unsigned int flags)
 {
-	AUTO_HELPERS struct helpers *helpers = NULL;
+	AUTO_RESOURCES struct resources *resources = NULL;
 	struct round *round;
 	bool has_kernel;
-	int r = helpers_enter(queue, &helpers);
+	int r = resources_enter(queue, &resources);
 
 	if (r == 0 && copy_may_use_kernels(queue->device, flags))
-		r = helpers_have_tables(helpers);
+		r = resources_have_tables(resources);
 	if (r < 0)
 		return r;
 	has_kernel = r > 0;
-	round = helpers_workspace(helpers, WORKSPACE_ROUND, sizeof(*round));
+	round = resources_workspace(resources, WORKSPACE_ROUND, sizeof(*round));
 	if (!round)
 		return -ENOMEM;
 	memset(round, 0, offsetof(struct round, table));
 	round->queue = queue;
-	round->helpers = helpers;
+	round->resources = resources;
 	round->flags = flags;
 	r = has_kernel ? by_kernel(round, segments, count) : 0;
 	/* The segments of a batch are apart, so it does no harm to copy some of them again. */

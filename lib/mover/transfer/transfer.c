@@ -22,15 +22,19 @@ static struct segment segment_at(const struct transfer *transfer, size_t index)
 	};
 }
 
-size_t transfer_size(const struct transfer *transfer)
+size_t segments_size(const struct segment *segments, size_t count)
 {
 	size_t size = 0;
 
-	if (transfer->shape)
-		return transfer->count * transfer->shape->width;
-	for (size_t i = 0; i < transfer->count; i++)
-		size += transfer->segments[i].size;
+	for (size_t i = 0; i < count; i++)
+		size += segments[i].size;
 	return size;
+}
+
+size_t transfer_size(const struct transfer *transfer)
+{
+	return transfer->shape ? transfer->count * transfer->shape->width :
+				 segments_size(transfer->segments, transfer->count);
 }
 
 static struct cursor start_of(const struct transfer *transfer, size_t segment)

@@ -74,6 +74,7 @@ static inline int transfer_report(const struct transfer *transfer, size_t bytes)
 		       0;
 }
 
+size_t segments_size(const struct segment *segments, size_t count);
 size_t transfer_size(const struct transfer *transfer);
 
 /* Gives at most that many bytes at the cursor, which moves past them and any empty segments. */

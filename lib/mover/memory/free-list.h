@@ -13,47 +13,49 @@
 #define ARENAS_MAX 16
 
 /* Those of one arena. */
-struct stashes {
+struct free_lists {
 	struct spin_lock *lock;
 	struct heap *shared; /* what any queue may take */
 	size_t number; /* the arena's, in its pool */
 	size_t bytes_since_sweep;
-	_Atomic(struct stash *) first; /* the list only grows */
+	_Atomic(struct free_list *) first; /* the list only grows */
 };
 
-struct stash {
+struct free_list {
 	_Atomic(struct gputopo_queue *) owner; /* or NULL, until another queue needs one */
-	struct stashes *set;
+	struct free_lists *set;
 	/* Each fence ends an epoch. Those up to the one that has passed are over on the device. */
 	uint64_t epoch, fenced, passed, swept;
 	bool has_frees; /* in this epoch */
 	struct gputopo_event *fence;
-	struct stash *next;
+	struct free_list *next;
 	struct heap heap;
 };
 
-#define stash_foreach(each, stashes) \
-	for (struct stash *each = (stashes)->first; each; each = each->next)
+#define free_list_foreach(each, free_lists) \
+	for (struct free_list *each = (free_lists)->first; each; each = each->next)
 
 /* No queue may be left. */
-void stashes_clear(struct stashes *stashes);
+void free_lists_clear(struct free_lists *free_lists);
 
 /* These three want the lock. NULL for a thread's default stream, which no other could fence. */
-int stash_of(struct stashes *stashes, struct gputopo_queue *queue, struct stash **stash);
+int free_list_of(struct free_lists *free_lists, struct gputopo_queue *queue,
+		 struct free_list **free_list);
 
 /* Gives the epoch of a block of that size that the owner frees now. */
-static inline uint64_t stash_note_free(struct stash *stash, size_t size)
+static inline uint64_t free_list_note_free(struct free_list *free_list, size_t size)
 {
-	stash->has_frees = true;
-	stash->set->bytes_since_sweep += size;
-	return stash->epoch;
+	free_list->has_frees = true;
+	free_list->set->bytes_since_sweep += size;
+	return free_list->epoch;
 }
 
 /* Moves the blocks that are past their fence to the shared heap, and fences the rest. */
-void stashes_sweep(struct stashes *stashes, const struct stash *but);
+void free_lists_sweep(struct free_lists *free_lists, const struct free_list *but);
 
 /* Waits for the fences of all that has been freed, but on a queue that is being captured. */
-int stashes_wait(struct stashes *stashes);
+int free_lists_wait(struct free_lists *free_lists);
 
 /* The same for other queues than that, and for that long in all. Whether there were any. */
-bool stashes_wait_briefly(struct stashes *stashes, const struct gputopo_queue *but, double seconds);
+bool free_lists_wait_briefly(struct free_lists *free_lists, const struct gputopo_queue *but,
+			     double seconds);

@@ -8,36 +8,36 @@
 
 #include "lib/mover/transfer/transfer.h"
 
-struct helpers;
+struct resources;
 
 /* Makes them the first time, and locks them. A thread may enter again. */
-int helpers_enter(struct gputopo_queue *queue, struct helpers **helpers);
-void helpers_leave(struct helpers **helpers);
-#define AUTO_HELPERS CLEANUP(helpers_leave)
+int resources_enter(struct gputopo_queue *queue, struct resources **resources);
+void resources_leave(struct resources **resources);
+#define AUTO_RESOURCES CLEANUP(resources_leave)
 
 /* A device has one for each direction, so that they overlap. */
-int helpers_get_queue(struct helpers *helpers, struct gputopo_device *device,
-		      enum direction direction, struct gputopo_queue **helper);
+int resources_stream(struct resources *resources, struct gputopo_device *device,
+		     enum direction direction, struct gputopo_queue **stream);
 
-/* Waits for every helper after a failure, and keeps that failure's code and message. */
-int helpers_abandon(struct helpers *helpers, int failure);
+/* Waits for every stream after a failure, and keeps that failure's code and message. */
+int resources_abandon(struct resources *resources, int failure);
 
 /* Has the function queue its work on that device, in this queue's order. */
-int helpers_run_on(struct gputopo_queue *queue, struct gputopo_device *device,
-		   int (*function)(struct gputopo_queue *queue, const void *data),
-		   const void *data);
+int queue_run_on(struct gputopo_queue *queue, struct gputopo_device *device,
+		 int (*function)(struct gputopo_queue *queue, const void *data), const void *data);
 
 /* These two give STAGED_ROUTE_BLOCKS times staging-chunk bytes. */
-int helpers_device_memory(struct helpers *helpers, struct gputopo_device *device, bool may_evict,
-			  struct place *place);
-int helpers_host_memory(struct helpers *helpers, struct gputopo_device *from,
-			struct gputopo_device *to, int node, struct place *place, bool *is_pinned);
+int resources_device_memory(struct resources *resources, struct gputopo_device *device,
+			    bool may_evict, struct place *place);
+int resources_host_memory(struct resources *resources, struct gputopo_device *from,
+			  struct gputopo_device *to, int node, struct place *place,
+			  bool *is_pinned);
 
 /* Plain memory that stays from call to call, since new pages would cost more than a batch. */
 enum workspace { WORKSPACE_SEGMENTS, WORKSPACE_HALVES, WORKSPACE_ROUND, WORKSPACES };
 
 /* Each is always asked for with the same size. NULL, with the error set, if there is no memory. */
-void *helpers_workspace(struct helpers *helpers, enum workspace which, size_t size);
+void *resources_workspace(struct resources *resources, enum workspace which, size_t size);
 
 /* Pinned memory with the address that the queue's kernels know it by; NULL if they cannot. */
 struct mapped {
@@ -45,7 +45,7 @@ struct mapped {
 };
 
 /* 1 if the queue's kernels can read its tables, whose memory is pinned the first time. */
-int helpers_have_tables(struct helpers *helpers);
+int resources_have_tables(struct resources *resources);
 
 /* Room for a table of up to PIECES_MAX, which the queue's next command reads. */
-int helpers_table(struct helpers *helpers, size_t size, struct mapped *table);
+int resources_table(struct resources *resources, size_t size, struct mapped *table);
