@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Work that follows a queue on a thread, and the calls that put the application's in that order. */
+/* Work that follows a queue on a thread, and the public calls on a queue's order. */
 #include "lib/mover/device/deferred.h"
 
 int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
@@ -46,7 +46,7 @@ static int run_and_free(void *data)
 	AUTO_EVENT struct gputopo_event *after = deferred->after;
 	int r = event_wait(after);
 
-	/* What a mere marker guards would be lost for good to a wait that was refused once. */
+	/* A task without work guards memory, which one refused wait would lose for good. */
 	for (int tries = 0; r < 0 && !deferred->work.run && tries < WAIT_TRIES; tries++)
 		r = event_wait(after);
 	if (r == 0 && deferred->work.run)

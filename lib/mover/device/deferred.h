@@ -4,7 +4,7 @@
 
 #include "lib/mover/device/queue.h"
 
-/* Has a thread call the function after the queue's other tasks. Only for an internal stream. */
+/* Has a thread call the function after the other tasks of the queue, which is an internal one. */
 int queue_add_task(struct gputopo_queue *queue, int (*function)(void *data), void *data,
 		   struct gputopo_event **event);
 
@@ -16,13 +16,15 @@ struct deferred_work {
 	uint64_t disk; /* that it reads or writes; or 0 */
 };
 
-/* The same for any queue, also after the stream's work so far, and with a copy of the data. Behind
- * a failure that the application did not yet know of, it does not run, and fails likewise. */
+/*
+ * Has a thread run the work on a copy of the data, after the queue's tasks and its stream's work.
+ * Behind a failure that the application did not yet know of, the work fails without running.
+ */
 int queue_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
 		size_t size, struct gputopo_event **event);
 
-/* An event after the task queue too. While there is one, it is a task's. */
+/* Records an event that follows the queue's tasks too. While there are any, it is a task's. */
 int queue_record_all(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* As queue_record_all(), and it also has any failure in the task queue. */
+/* Records such an event, which also reports any failure of those tasks. */
 int queue_record_outcome(struct gputopo_queue *queue, struct gputopo_event **event);

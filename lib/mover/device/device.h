@@ -59,7 +59,7 @@ struct gputopo_device {
 #define BACKEND(device, operation, ...) \
 	((device)->backend->operation((device)->handle, __VA_ARGS__))
 
-/* What says which device it is. */
+/* These members identify a device. */
 struct device_name {
 	const struct backend *backend;
 	int index;
@@ -68,45 +68,45 @@ struct device_name {
 	int (*open_in_home)(int index, void *home, void **device);
 };
 
-/* The struct is all zeros. A failure leaves nothing to stop. */
+/* The device's struct must be all zeros. A failure leaves nothing to stop. */
 int device_start(const struct environment *environment, const struct device_name *name,
 		 struct gputopo_device *device);
 
-/* Everything that was made from it must be gone. */
+/* Everything that was made from the device must be gone. */
 void device_stop(struct gputopo_device *device);
 
 /* Fails for NULL, and in a child of fork(). */
 int device_check(const struct gputopo_device *device);
 
-/* For a call that takes or gives a runtime's own handles. Fails with -ENOTSUP for another's. */
+/* Fails with -ENOTSUP unless the device is of that runtime, whose handles a call takes or gives. */
 int device_check_api(const struct gputopo_device *device, enum api api);
 
-/* Fails with -ENOTSUP unless it has managed memory. */
+/* Fails with -ENOTSUP unless the device has managed memory. */
 int device_check_managed(const struct gputopo_device *device);
 
-/* Whether a queue of one can wait for an event of the other without a thread's help. */
+/* Returns whether a queue of one can wait for an event of the other without a thread's help. */
 bool devices_share_events(const struct gputopo_device *a, const struct gputopo_device *b);
 
 /* Fails if the work of any device in the set has. */
 int devices_check_health(const struct environment *environment, uint64_t set);
 
-/* The node's ranks that use its memory. */
+/* Returns how many of the node's ranks use the device's memory. */
 static inline size_t device_sharers(const struct gputopo_device *device)
 {
 	return device->traits.is_unified ? device->environment->ranks :
 					   device->environment->gpu_sharers;
 }
 
-/* Whether its kernels may run, as far as is known. Only a launch shows that they cannot. */
+/* Returns whether its kernels may run, as far as is known. Only a launch shows that they cannot. */
 static inline bool device_has_kernels(const struct gputopo_device *device)
 {
 	return device->backend->has_kernels && !device->lacks_kernels;
 }
 
-/* Takes a launch's result. True if the driver cannot compile kernels, and so nothing was queued. */
+/* Returns whether a launch failed, with nothing queued, since the driver cannot compile kernels. */
 bool device_refused_kernel(struct gputopo_device *device, int result);
 
-/* Whether memory can be mapped into reserved address space. It needs the regions' lock. */
+/* Returns whether memory can be mapped into reserved addresses. It needs the regions' lock. */
 bool device_has_spaces(struct gputopo_device *device);
 
 int device_free_memory(struct gputopo_device *device, size_t *bytes);
@@ -115,5 +115,5 @@ int device_free_memory(struct gputopo_device *device, size_t *bytes);
 void device_track(struct gputopo_device *device, struct list *list, struct list *entry);
 void device_forget(struct gputopo_device *device, struct list *entry);
 
-/* Logs the error of a clean-up that has no caller to return it to: as a warning the first time. */
+/* Logs the failure of a clean-up that has no caller to return it to. The first is a warning. */
 void device_report(struct gputopo_device *device, int result);

@@ -8,7 +8,7 @@
 struct gputopo_event {
 	struct gputopo_device *device;
 	void *handle; /* the back end's */
-	/* In its place, for work that a thread does: no stream can wait for that. */
+	/* Work that a thread does has a task in place of a handle. No stream can wait for that. */
 	struct task *task;
 	bool is_wrapped; /* the application may record it again */
 	bool is_copy; /* its task is a copy with GPUTOPO_ASYNC, */
@@ -21,7 +21,7 @@ struct gputopo_event {
 	struct list entry; /* if the application has it */
 };
 
-/* An event after the stream's work so far. */
+/* Records an event after the stream's work so far. */
 int event_new(struct gputopo_device *device, void *stream, uint64_t queue,
 	      struct gputopo_event **event);
 
@@ -35,14 +35,14 @@ struct gputopo_event *event_ref(struct gputopo_event *event);
 void event_drop(struct gputopo_event **event);
 #define AUTO_EVENT CLEANUP(event_drop)
 
-/* The same for the first of a chain, after which the variable has the next; and for all of it. */
+/* These two drop the first event of a chain, which leaves the next in the variable, or all. */
 void event_chain_pop(struct gputopo_event **chain);
 void event_chain_drop(struct gputopo_event **chain);
 
 int event_poll(struct gputopo_event *event);
 int event_wait(struct gputopo_event *event);
 
-/* 1 if it has completed within that time. */
+/* Returns 1 if the event has completed within that time. */
 int event_wait_briefly(struct gputopo_event *event, double seconds);
 
 void events_free_all(struct gputopo_device *device);

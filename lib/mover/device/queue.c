@@ -169,7 +169,7 @@ bool queues_are_idle(struct gputopo_device *device)
 	return true;
 }
 
-/* 1 if it is idle, or will be known to have been once the probe completes. */
+/* Returns 1 if the queue is idle, or will be known to have been once the probe completes. */
 static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe)
 {
 	struct gputopo_event *last;
@@ -288,7 +288,7 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	struct failure kept = { 0 };
 
 	failure_keep(&kept, failure);
-	/* A broken device refuses each at once. */
+	/* A broken device refuses each wait at once. */
 	for (int tries = 0; tries < WAIT_TRIES; tries++)
 		if (BACKEND(queue->device, stream_finish, queue->stream) == 0)
 			break;

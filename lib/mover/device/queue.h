@@ -31,11 +31,10 @@ struct gputopo_queue {
 	void *l2_window; /* the back end's */
 	_Atomic(struct task_queue *) task_queue; /* of its work that needs a thread */
 	struct gputopo_queue *proxy; /* the stream for that work */
-	/* A union plan_summary. A proxy or a helper points to that of the queue that it works for.
-	 */
+	/* An internal stream points to the union plan_summary of the queue that it serves. */
 	_Atomic(uint64_t) *last_plan, own_last_plan;
 	_Atomic(struct attachment *) attachments;
-	/* In its device if the application has it, and else its owner's to use. */
+	/* The device lists the application's queues. An internal one's owner may use this. */
 	struct list entry;
 };
 
@@ -75,21 +74,21 @@ static inline bool queue_is_known_idle(const struct gputopo_queue *queue)
 	return queue->was_idle && !queue->is_shared;
 }
 
-/* Gives the one of that kind that the queue now has. If that is another, this one is freed. */
+/* Returns the queue's attachment of that kind. If it had one already, the given one is freed. */
 struct attachment *queue_attach(struct gputopo_queue *queue, struct attachment *attachment);
 
 int queue_new(struct gputopo_device *device, struct gputopo_queue **queue);
 
-/* Waits for its work first. */
+/* Waits for the queue's work, and frees it. */
 void queue_free(struct gputopo_queue *queue);
 
 /* Fails for NULL, in a child of fork(), and for another thread's default stream. */
 int queue_check_handle(const struct gputopo_queue *queue);
 
-/* Also fails while the queue is being captured into a graph. */
+/* Fails in those cases, and while the queue is being captured into a graph. */
 int queue_check(const struct gputopo_queue *queue);
 
-/* 1 if it is known to have no work left, and is not being captured. */
+/* Returns 1 if the queue is known to have no work left, and is not being captured. */
 int queue_is_idle(const struct gputopo_queue *queue);
 
 /*
@@ -104,7 +103,7 @@ int queue_complete_if_idle(struct gputopo_queue *queue,
 int queue_finish(struct gputopo_queue *queue);
 int queue_record(struct gputopo_queue *queue, struct gputopo_event **event);
 
-/* Checks it, and waits for both. A failure in the task queue is left for the application to get. */
+/* Checks the queue, and waits for its tasks and its stream. A task's failure is left for later. */
 int queue_drain(struct gputopo_queue *queue);
 
 /* Waits for the task queue, so that what goes on the stream next follows it. */
@@ -131,14 +130,15 @@ static inline int queue_copy(struct gputopo_queue *queue, const struct copy *cop
 	return BACKEND(queue->device, stream_copy, queue->stream, copy);
 }
 
-/* Undoes its window, if it has one. */
+/* Undoes the queue's L2 window, if it has one. */
 int queue_release_l2(struct gputopo_queue *queue);
 
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);
 
 /*
- * Whether all the application's are known to be. Another thread's default stream cannot be asked.
+ * Returns whether the application's queues are known to be idle. Another thread's default stream
+ * cannot be asked.
  */
 bool queues_are_idle(struct gputopo_device *device);
 

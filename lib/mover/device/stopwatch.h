@@ -4,7 +4,7 @@
 
 #include "lib/mover/device/queue.h"
 
-/* All zeros is one that is not running. It stays so if the device cannot time that queue. */
+/* A stopwatch of all zeros is not running. It stays so if the device cannot time that queue. */
 struct stopwatch {
 	struct gputopo_device *device;
 	void *start, *end;
@@ -13,6 +13,6 @@ struct stopwatch {
 void stopwatch_start(struct stopwatch *stopwatch, struct gputopo_queue *queue);
 void stopwatch_stop(struct stopwatch *stopwatch, struct gputopo_queue *queue);
 
-/* True, once, when the queue has passed both points. It can then be started again. */
+/* Returns true, once, when the queue has passed both points. It can then be started again. */
 bool stopwatch_read(struct stopwatch *stopwatch, double *seconds);
 void stopwatch_clear(struct stopwatch *stopwatch);

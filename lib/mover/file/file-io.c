@@ -60,7 +60,7 @@ int file_begin_reading(struct file_access *access, uint64_t end)
 	return r;
 }
 
-/* The kernel would send SIGXFSZ. */
+/* Past the process's limit on a file's size, the kernel would send SIGXFSZ. */
 int file_begin_writing(struct file_access *access, uint64_t end)
 {
 	struct rlimit limit;
@@ -78,7 +78,7 @@ void file_end_access(struct file_access *access)
 		munmap(steal(&access->map), access->map_size);
 }
 
-/* Not every file system can, and then the writes find out about the room. */
+/* Where the file system cannot allocate ahead, the writes find out about the room. */
 int file_allocate(const struct file_access *access, uint64_t offset, size_t size)
 {
 	if (fallocate(access->file->fd, 0, (off_t)offset, (off_t)size) < 0 &&
@@ -110,7 +110,7 @@ static int await_range(struct gputopo_file *file, uint64_t offset, size_t size,
 	return file->sync_failures == failures ? 0 : file_fail(file, "write");
 }
 
-/* It is started first, so that only the waits take turns. A failure of that shows in the wait. */
+/* The write-back starts first, so that only the waits take turns. A wait reports its failure. */
 int file_write_back(struct gputopo_file *file, uint64_t offset, size_t size, unsigned int failures)
 {
 	sync_file_range(file->fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
@@ -163,7 +163,7 @@ static bool is_counted_as_cached(const struct gputopo_file *file, uint64_t offse
 	return syscall(CACHESTAT, file->fd, range, &counts, 0) == 0 && counts.cached >= pages;
 }
 
-/* How many of the bytes, from the first on, are alike in being cached or not. */
+/* Returns how many of the bytes, from the first on, are alike in being cached or not. */
 static size_t measure_run(const struct file_access *access, uint64_t offset, size_t size,
 			  enum residence *residence)
 {
@@ -211,7 +211,7 @@ bool file_is_read_cached(const struct file_access *access, uint64_t offset, size
 	       (measure_run(access, offset, size, &residence) == size && residence != PAGES_COLD);
 }
 
-/* At least that much must come, of the size that is asked for. */
+/* Asks for size bytes, and fails unless the least of them come. */
 static int read_fully(const struct gputopo_file *file, int fd, uint64_t offset, size_t least,
 		      size_t size, char *to)
 {

@@ -27,7 +27,7 @@ struct file_access {
 /* Fails if the file now ends before that. */
 int file_check_end(struct file_access *access, uint64_t end);
 
-/* For bytes before that end. The caller fills in the first three members. */
+/* These two begin an access up to that end. The caller fills in the first three members. */
 int file_begin_reading(struct file_access *access, uint64_t end);
 int file_begin_writing(struct file_access *access, uint64_t end);
 void file_end_access(struct file_access *access);
@@ -35,7 +35,7 @@ void file_end_access(struct file_access *access);
 /* Has the disk set a range aside, so that writes to it can go side by side. */
 int file_allocate(const struct file_access *access, uint64_t offset, size_t size);
 
-/* With zeros, and never back, whatever other processes do to it meanwhile. */
+/* Extends the file with zeros. It never shortens it, whatever other processes do meanwhile. */
 int file_extend(struct file_access *access, uint64_t end);
 
 /*
@@ -47,20 +47,20 @@ int file_write_back(struct gputopo_file *file, uint64_t offset, size_t size, uns
 /* Waits until all that was written is on the disk, with the name of a file that is new. */
 int file_make_durable(struct gputopo_file *file);
 
-/* Whether asking what is cached leaves the cache as it is. */
+/* Returns whether asking what is cached leaves the cache as it is. */
 static inline bool file_may_be_sampled(const struct file_access *access)
 {
 	return access->map || access->file->is_in_memory;
 }
 
-/* Whether the whole range is known to be in the page cache. */
+/* Returns whether the whole range is known to be in the page cache. */
 bool file_is_cached(const struct file_access *access, uint64_t offset, size_t size);
 
-/* Whether file_read() would take the whole range through the page cache, be it there or not. */
+/* Returns whether file_read() would take the whole range through the page cache. */
 bool file_is_read_cached(const struct file_access *access, uint64_t offset, size_t size);
 int file_read_cached(const struct file_access *access, uint64_t offset, size_t size, char *to);
 
-/* The same from any descriptor of the file. It counts no bytes. */
+/* Reads from any descriptor of the file, and counts no bytes. */
 int file_read_from(const struct gputopo_file *file, int fd, uint64_t offset, size_t size, char *to);
 
 /*
@@ -70,5 +70,5 @@ int file_read_from(const struct gputopo_file *file, int fd, uint64_t offset, siz
 int file_read(const struct file_access *access, uint64_t offset, size_t size, char *to);
 int file_write(const struct file_access *access, uint64_t offset, size_t size, const char *from);
 
-/* Writes all of it to a descriptor. The path is for the message. */
+/* Writes all the bytes to a descriptor. The path is for the message. */
 int path_write(const char *path, int fd, uint64_t offset, size_t size, const char *from);

@@ -12,12 +12,11 @@ enum file_system_kind {
 
 enum file_system_kind file_system_kind_of(int fd);
 
-/* Whether a lock that another node holds would go unseen. */
+/* Returns whether a lock that another node holds would go unseen. */
 bool file_system_has_local_locks(int fd);
 
-/* Whether this errno says that the mount does not do such a call at all. */
+/* Returns whether this errno says that the mount does not do such a call at all. */
 bool file_system_refuses(int code);
 
-/* Returns -1 with errno set if the folder's names did not reach the disk, and 0 if it cannot tell.
- */
+/* Returns -1 and sets errno if the folder's names are known not to have reached the disk. */
 int file_system_sync_folder(int folder);

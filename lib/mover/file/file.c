@@ -160,7 +160,7 @@ static void open_direct(struct gputopo_file *file, int mode)
 		posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
 }
 
-/* Without blocking, which a named pipe would. */
+/* The file is opened without blocking, since it may be a named pipe. */
 static int open_or_create(struct gputopo_file *file, int mode, unsigned int options)
 {
 	const int flags = mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
@@ -219,9 +219,7 @@ int file_create(const struct environment *environment, int folder, const char *n
 	return 0;
 }
 
-/*
- * Its descriptor serves if the file cannot be opened again, as when its permissions have changed.
- */
+/* The caller's descriptor serves if the file cannot be opened again, as after a chmod. */
 static int adopt(struct gputopo_file *file, int fd, int flags)
 {
 	const int mode = flags & O_ACCMODE;

@@ -20,7 +20,7 @@ struct gputopo_file {
 	atomic_bool warned, cannot_be_pinned, reads_ahead;
 	int folder_fd; /* if we created it; or -1 */
 	atomic_bool name_is_durable;
-	/* A write around the cache shares it. Beside one, a write through the cache can be lost. */
+	/* Direct writes share this lock. Beside one, a write through the cache can be lost. */
 	pthread_rwlock_t direct_writes;
 	/* The kernel reports a failure to write back only once, to whoever syncs next. */
 	pthread_mutex_t syncing;
@@ -37,7 +37,7 @@ int file_open(const struct environment *environment, const char *path, unsigned 
 	      struct gputopo_file **file);
 int file_wrap(const struct environment *environment, int fd, struct gputopo_file **file);
 
-/* Gives a descriptor with flags and read-ahead of its own, which a duplicate would share; or -1. */
+/* Returns a descriptor, or -1. Unlike a duplicate, it has flags and read-ahead of its own. */
 int file_reopen(int fd, int flags);
 
 /* Makes a file for writing under a name that is new in the folder. Messages call it by the path. */
@@ -47,14 +47,14 @@ int file_create(const struct environment *environment, int folder, const char *n
 /* Returns any failure to write it back so far, also one that only close() reports. */
 int file_flush(struct gputopo_file *file);
 
-/* The same, and closes its descriptors, so that nothing can write it any more. */
+/* Returns such a failure too, and closes the file's descriptors so that nothing can write it. */
 int file_close(struct gputopo_file *file);
 void file_drop(struct gputopo_file *file);
 
 /* Fails for NULL, and in a child of fork(). */
 int file_check(const struct gputopo_file *file);
 
-/* The same, and unless it is open for GPUTOPO_READ or GPUTOPO_WRITE, as is needed. */
+/* Fails in those cases, and unless the file is open for the needed GPUTOPO_READ or _WRITE. */
 int file_check_open_for(const struct gputopo_file *file, unsigned int need);
 
 /* Fails for a range that no file can have. */
@@ -63,9 +63,9 @@ int file_check_range(uint64_t offset, size_t size);
 bool files_are_same(const struct gputopo_file *a, const struct gputopo_file *b);
 int64_t file_size(const struct gputopo_file *file);
 
-/* The failure of a system call on it, from errno. verb is such as "read". */
+/* These two make errno the error of a system call on the file. The verb is such as "read". */
 int file_fail(const struct gputopo_file *file, const char *verb);
 int path_fail(const char *path, const char *verb);
 
-/* The same for a failure to write it back, which is remembered. The caller holds syncing. */
+/* Makes errno the error of a write-back, and remembers it. The caller holds the lock syncing. */
 int file_fail_sync(struct gputopo_file *file);

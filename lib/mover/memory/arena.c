@@ -7,8 +7,7 @@
 
 #define RECORDS_IN_BATCH 64
 
-/* The free lists are swept when they have been given this share of the arena, or it would fragment.
- */
+/* Free lists are swept once they have been given this share of the arena, lest it fragment. */
 #define SWEEP_SHARE 32
 
 uint64_t arena_clock(void)
@@ -37,7 +36,7 @@ static struct slab *idle_slab(struct list *entry)
 	return container_of(entry, struct slab, idle_entry);
 }
 
-/* With the lock held, so it need not be one atomic step. */
+/* The caller holds the lock, so this need not be one atomic step. */
 static size_t add_to(atomic_size_t *count, size_t amount)
 {
 	amount += atomic_load_explicit(count, memory_order_relaxed);
@@ -91,7 +90,7 @@ void arena_free(struct arena *arena)
 	free(arena);
 }
 
-/* Two at least: one for a new slab, and one for what a cut leaves. Freeing needs none. */
+/* Keeps two records at least: one for a new slab, and one for what a cut leaves. */
 static inline int stock_records(struct arena *arena)
 {
 	struct gputopo_buffer *batch;
@@ -154,8 +153,7 @@ static inline struct gputopo_buffer *hand_out(struct arena *arena, struct block 
 	return buffer;
 }
 
-/* Also one that came from a free list, and was freed with no last use: the earlier one still
- * counts. */
+/* A block that came from a free list goes back there even with no last use: the earlier counts. */
 static bool is_in_free_list(const struct gputopo_buffer *buffer)
 {
 	return buffer->block.epoch && buffer->block.epoch > buffer->free_list->passed;
@@ -181,7 +179,7 @@ static struct gputopo_buffer *pending_buffer(struct list *entry)
 	return buffer_of(container_of(entry, struct block, entry));
 }
 
-/* In the order of freeing, so that the first that is not done usually ends the search. */
+/* Blocks are polled in the order of freeing, so the first that is busy usually ends the search. */
 static int reap(struct arena *arena, bool past_the_first)
 {
 	list_foreach (entry, &arena->pending) {
@@ -215,7 +213,7 @@ int arena_collect(struct arena *arena, bool sweeps)
 	return r;
 }
 
-/* An event of the oldest pending block, until that many blocks have been taken back. */
+/* Gives an event of the oldest pending block, until that many blocks have been taken back. */
 static int next_pending(struct arena *arena, size_t *blocks, struct gputopo_event **event)
 {
 	SPIN_LOCKED(&arena->lock);
@@ -319,7 +317,7 @@ int arena_wrap(struct arena *arena, void *memory, size_t size, struct gputopo_bu
 	return 0;
 }
 
-/* With the lock held. Gives where the block starts, too. */
+/* Returns the live block, and gives where it starts. The caller holds the lock. */
 static struct gputopo_buffer *find_live(const struct arena *arena, const void *address, char **base)
 {
 	const struct indexed_slab *found = slab_index_find(&arena->index, address);
@@ -365,7 +363,7 @@ bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const v
 	return true;
 }
 
-/* Of an idle slab. */
+/* The slab is an idle one. */
 static bool is_in_no_free_list(const struct arena *arena, const struct slab *slab)
 {
 	if (slab->single_use)

@@ -30,7 +30,7 @@ struct arena_group {
 	size_t idle_max;
 	_Atomic(uint64_t) *due; /* when the device's pools next need tending */
 	uint64_t timeout;
-	/* No less than the idle bytes. An exact count would have all threads write to it. */
+	/* This is at least the idle bytes. All threads would write to an exact count. */
 	atomic_size_t idle_bound;
 	atomic_size_t allocated, peak_allocated; /* only if it counts */
 };
@@ -49,24 +49,24 @@ struct arena {
 	struct heap heap; /* what any queue may take */
 };
 
-/* In milliseconds, and coarse. */
+/* Returns a coarse time in milliseconds. */
 uint64_t arena_clock(void);
 void arena_lower_due(const struct arena_group *group, uint64_t due);
 
 int arena_new(struct arena_group *group, size_t number, struct arena **arena);
 
-/* Frees its slabs too. No queue may be left. */
+/* Frees the arena and its slabs. No queue may be left. */
 void arena_free(struct arena *arena);
 
 struct block_request {
 	size_t size, rounded;
 	bool strict;
-	/* Whose later work it is for; NULL if it may be used at once. */
+	/* The block is for this queue's later work. With NULL it may be used at once. */
 	struct gputopo_queue *queue;
 	bool never_waits; /* for what has been freed, even if the memory then runs out */
 };
 
-/* 1 with a block, 0 if none fits. With thorough, it first looks for frees that have completed. */
+/* Returns 1 with a block, or 0 if none fits. With thorough, it first looks for completed frees. */
 int arena_take(struct arena *arena, const struct block_request *request, bool thorough,
 	       struct gputopo_buffer **buffer);
 
@@ -84,37 +84,37 @@ struct last_uses {
 	struct gputopo_event *events; /* a chain, which a successful free takes */
 };
 
-/* One of buffer and address is NULL. Whether it was freed: if not, it is not live here. */
+/* Frees the buffer, or with NULL the block at the address. Returns whether it was live here. */
 bool arena_give_back(struct arena *arena, struct gputopo_buffer *buffer, const void *address,
 		     struct last_uses *uses);
 
 /* Takes back the pending blocks whose events have completed; with sweeps, the free lists' too. */
 int arena_collect(struct arena *arena, bool sweeps);
 
-/* The same, after waiting for the last uses of all that has been freed so far. */
+/* Waits for the last uses of all that has been freed so far, and takes those blocks back. */
 int arena_wait_for_frees(struct arena *arena);
 
 /* Takes out the smallest slab that fits, is idle since then or unused, and is in no free list. */
 struct slab *arena_steal(struct arena *arena, const struct block_request *request, uint64_t since);
 
-/* When its oldest idle slab became so; UINT64_MAX if it has none. */
+/* Returns when the oldest idle slab became idle, or UINT64_MAX if there is none. */
 uint64_t arena_oldest(struct arena *arena, bool counts_free_lists);
 
-/* Takes out the oldest that is in no free list; or NULL. */
+/* Takes out the oldest idle slab that is in no free list. Returns NULL if there is none. */
 struct slab *arena_evict(struct arena *arena);
 
 struct arena_usage {
 	size_t hits, free, largest_free;
 };
 
-/* Adds its own to the sums. */
+/* Adds the arena's figures to the sums. */
 void arena_measure(struct arena *arena, struct arena_usage *usage);
 
-/* The live block that holds a host or device address; or NULL. */
+/* Returns the live block that holds a host or device address, or NULL. */
 struct gputopo_buffer *arena_find(struct arena *arena, const void *address,
 				  struct gputopo_pointer_info *info);
 
-/* NULL if it is wrapped. */
+/* Returns NULL for a wrapped buffer. */
 static inline struct slab *buffer_slab(const struct gputopo_buffer *buffer)
 {
 	return buffer->block.map ? container_of(buffer->block.map, struct slab, map) : NULL;

@@ -11,7 +11,7 @@ static int from_pool(struct gputopo_queue *queue, size_t size, struct gputopo_bu
 	return pool_take(pools_of(queue->device)->on_device, queue, size, false, buffer);
 }
 
-/* Copies in a task queue may be waiting for the proof or the chunk that this is for. */
+/* Copies in a task queue may be waiting for the link's test or the chunk that this is for. */
 int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer)
 {
 	int r;

@@ -4,15 +4,15 @@
 
 #include "lib/mover/memory/arena.h"
 
-/* Device memory for which no region gives way. */
+/* Allocates device memory for which no region gives way. */
 int buffer_new_if_room(struct gputopo_queue *queue, size_t size, struct gputopo_buffer **buffer);
 
 int last_uses_add_event(const struct gputopo_device *device, struct gputopo_queue *queue,
 			struct last_uses *uses);
 
 /*
- * Checks them, and marks how far each has got. NULL ones are skipped. The free list is the block's,
- * or NULL. Drop the events afterwards, even after a failure.
+ * Checks the queues, skipping NULL ones, and marks how far each has got. The free list is the
+ * block's, or NULL. The caller drops the events afterwards, even after a failure.
  */
 static inline int last_uses_mark(const struct gputopo_device *device,
 				 const struct free_list *free_list,

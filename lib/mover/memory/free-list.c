@@ -16,7 +16,7 @@ static void pass_all(struct free_list *free_list)
 	free_list->has_frees = false;
 }
 
-/* Puts a fence after all its frees, if need be. It cannot while the queue is being captured. */
+/* Puts a fence after the list's frees, if need be. It cannot while the queue is captured. */
 static void raise_fence(struct free_list *free_list)
 {
 	struct gputopo_event *fence;
@@ -60,7 +60,7 @@ void free_lists_sweep(struct free_lists *free_lists, const struct free_list *but
 		sweep(free_list);
 }
 
-/* Its queue has finished. */
+/* The free list's queue has finished. */
 static void disown(struct free_list *free_list)
 {
 	SPIN_LOCKED(free_list->set->lock);

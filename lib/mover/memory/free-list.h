@@ -9,10 +9,10 @@
 #include "lib/mover/device/queue.h"
 #include "lib/mover/memory/heap.h"
 
-/* A pool has one for each thread that uses it, up to this many. */
+/* A pool has an arena for each thread that uses it, up to this many. */
 #define ARENAS_MAX 16
 
-/* Those of one arena. */
+/* The free lists of one arena. */
 struct free_lists {
 	struct spin_lock *lock;
 	struct heap *shared; /* what any queue may take */
@@ -38,7 +38,7 @@ struct free_list {
 /* No queue may be left. */
 void free_lists_clear(struct free_lists *free_lists);
 
-/* These three want the lock. NULL for a thread's default stream, which no other could fence. */
+/* These three need the lock. A thread's default stream has no list, as no other could fence it. */
 int free_list_of(struct free_lists *free_lists, struct gputopo_queue *queue,
 		 struct free_list **free_list);
 
@@ -56,6 +56,6 @@ void free_lists_sweep(struct free_lists *free_lists, const struct free_list *but
 /* Waits for the fences of all that has been freed, but on a queue that is being captured. */
 int free_lists_wait(struct free_lists *free_lists);
 
-/* The same for other queues than that, and for that long in all. Whether there were any. */
+/* Waits at most that long for the other queues' fences. Returns whether there were any. */
 bool free_lists_wait_briefly(struct free_lists *free_lists, const struct gputopo_queue *but,
 			     double seconds);

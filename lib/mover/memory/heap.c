@@ -118,7 +118,7 @@ void heap_withdraw(struct block *block)
 	}
 }
 
-/* Its own bin may have both smaller and larger blocks, so that is searched last. */
+/* The size's own bin may have both smaller and larger blocks, so that is searched last. */
 struct block *heap_find(struct heap *heap, size_t size)
 {
 	struct bin bin = bin_of(size);
@@ -204,7 +204,7 @@ __attribute__((flatten)) struct block *heap_put(struct heap *heap, struct block 
 	return block;
 }
 
-/* The next bin that has a block, from that one on, which is counted through all levels. */
+/* Returns the next bin that has a block, from that index on, which counts through all levels. */
 static struct list *next_bin(struct heap *heap, unsigned int *index)
 {
 	for (unsigned int level = *index / HEAP_STEPS; heap->levels >> level; level++) {

@@ -41,23 +41,23 @@ struct heap {
 	struct list bins[HEAP_LEVELS][HEAP_STEPS];
 };
 
-/* For offsets below that. The caller frees starts. */
+/* Makes a map for offsets below the end. The caller frees its member starts. */
 int block_map_init(struct block_map *map, size_t end);
 
 /* Makes the record the only block of an empty map, and taken. */
 void block_map_start(struct block_map *map, struct block *block, size_t offset, size_t size);
 
-/* The block, free or taken, that holds the offset; or NULL. */
+/* Returns the block, free or taken, that holds the offset, or NULL. */
 struct block *block_map_find(struct block_map *map, size_t offset);
 
 /* Records come from the caller's list. They are reused in turn, so a stale pointer stays stale. */
 void heap_init(struct heap *heap, struct list *spares);
 struct block *spare_take(struct list *spares);
 
-/* A free block that is large enough, and about the smallest such; or NULL. */
+/* Returns a free block that is large enough, and about the smallest such, or NULL. */
 struct block *heap_find(struct heap *heap, size_t size);
 
-/* The better fit of the two heaps', and the first one's if they are equal. */
+/* Returns the better fit of the two heaps, and the first heap's if they are equal. */
 struct block *heap_find_in_either(struct heap *heap, struct heap *other, size_t size);
 
 /* Takes a free block whole. */
@@ -72,10 +72,10 @@ struct block *heap_put(struct heap *heap, struct block *block);
 /* Moves the blocks up to that epoch to another heap, where they have none. */
 void heap_move(struct heap *from, struct heap *to, uint64_t epoch);
 
-/* Makes a block that is large enough by merging with neighbours from the other heap; or NULL. */
+/* Makes a block that is large enough from neighbours in the two heaps, or returns NULL. */
 struct block *heap_borrow(struct heap *heap, struct heap *other, size_t size);
 
-/* To within the 3% that one bin spans. */
+/* Returns the size of the largest free block, to within the 3% that one bin spans. */
 size_t heap_largest(const struct heap *heap);
 
 static inline bool block_is_whole_slab(const struct block *block)

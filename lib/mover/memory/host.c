@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Host memory: the pools', the application's own, pages that are mapped for it, and what any
- * pointer is. */
+/* Host memory: allocating, pinning and mapping it, and telling what any pointer is. */
 #include <sys/mman.h>
 
 #include "lib/base/error.h"
@@ -173,7 +172,7 @@ static bool find_in_pools(const struct gputopo_device *device, const void *point
 	return false;
 }
 
-/* Gives the node that it was meant for. */
+/* Also gives the node that the memory was meant for. */
 static int identify(struct gputopo_device *device, const void *pointer,
 		    struct gputopo_pointer_info *info, int *wanted)
 {

@@ -10,7 +10,7 @@ static struct headroom plus(struct headroom room, size_t idle)
 	return room;
 }
 
-/* What every pool would give back to the host; for UNKNOWN, on any node. */
+/* Returns what all pools would give back to the host on that node, or with UNKNOWN on any. */
 static size_t idle_on_host(const struct environment *environment, int node)
 {
 	size_t idle = 0;

@@ -323,7 +323,7 @@ int pinned_new(struct pages *pages, unsigned int flags)
 
 int pinned_adopt(struct pages *pages, unsigned int flags)
 {
-	/* It is in the registry, as pageable, only to keep others off while the driver works. */
+	/* The memory is in the registry, as pageable, to keep others off while the driver works. */
 	struct pages placeholder = *pages;
 	int r;
 

@@ -10,10 +10,10 @@ int placement_touch(struct pages *pages, bool is_shared);
 /* Sets placement for pages that are there already. */
 void placement_locate(struct pages *pages);
 
-/* The same, after trying to move those that are elsewhere. */
+/* Tries to move the pages that are elsewhere, and then sets their placement. */
 void placement_move(struct pages *pages);
 
-/* What it means that pages are on that node, when they were meant for another, or the same. */
+/* Returns the placement of pages, from the node that was wanted and the one that was found. */
 enum gputopo_placement placement_of(const struct gputopo_device *device, int wanted, int found);
 
 /* Fails, saying why the pages are not known to be near. */

@@ -109,7 +109,7 @@ static size_t allocated_bytes(const struct pool *pool)
 	return allocated;
 }
 
-/* The arena that has the oldest idle slab, and when that should go; NULL if none is idle. */
+/* Returns the arena that has the oldest idle slab, or NULL, and gives when that slab should go. */
 static struct arena *next_to_retire(const struct pool *pool, size_t keep, bool counts_free_lists,
 				    uint64_t *due)
 {
@@ -220,7 +220,7 @@ static size_t slab_size_for(const struct pool *pool, const struct arena *arena, 
 static int get_slab(struct pool *pool, size_t size, unsigned int flags, struct slab **slab)
 {
 	struct gputopo_device *device = pool->group.device;
-	/* Two pages at least can be on two nodes. */
+	/* It takes two pages at least to be on two nodes. */
 	size_t least = pool->node == GPUTOPO_NODE_INTERLEAVED ? 2 * page_size() : 0;
 	int r = slab_new(device, pool->kind, pool->node,
 			 round_up(max_size(size, least), pool->alignment), flags, slab);
@@ -257,7 +257,7 @@ static int grow(struct pool *pool, struct arena *arena, const struct block_reque
 	return add_slab(pool, arena, slab, request, buffer);
 }
 
-/* These three give 1 with a block. */
+/* These three return 1 with a block. */
 static int steal_slab(struct pool *pool, struct arena *own, const struct block_request *request,
 		      struct gputopo_buffer **buffer)
 {

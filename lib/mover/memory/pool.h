@@ -24,10 +24,10 @@ int pool_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int n
 /* No queue may be left. */
 void pool_free(struct pool *pool);
 
-/* The calling thread's. */
+/* Gives the calling thread's arena. */
 int pool_get_arena(struct pool *pool, struct arena **arena);
 
-/* The queue is as in a request. */
+/* The block is for the queue's later work. With NULL it may be used at once. */
 int pool_take(struct pool *pool, struct gputopo_queue *queue, size_t size, bool strict,
 	      struct gputopo_buffer **buffer);
 int pool_take_at_once(struct pool *pool, size_t size, struct gputopo_buffer **buffer);
@@ -36,7 +36,7 @@ int pool_reserve(struct pool *pool, size_t size, bool strict);
 /* Frees the block that starts at the address, and says whether there was one. */
 bool pool_give_back(struct pool *pool, const void *address, struct last_uses *uses);
 
-/* As arena_find(). */
+/* Returns the live block that holds a host or device address, or NULL. */
 struct gputopo_buffer *pool_find(struct pool *pool, const void *address,
 				 struct gputopo_pointer_info *info);
 
@@ -48,7 +48,7 @@ int pool_trim(struct pool *pool);
 
 size_t pool_idle_bytes(const struct pool *pool);
 
-/* Those of them that are over the maximum, and go at the next idle moment. */
+/* Returns the idle bytes that are over the maximum, and go at the next idle moment. */
 size_t pool_excess(const struct pool *pool);
 
 struct gputopo_pool_stats pool_stats(struct pool *pool);

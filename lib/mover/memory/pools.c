@@ -180,8 +180,7 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
 	return 0;
 }
 
-/* After the calls below a device may be idle, or its free memory matters, so they tend its pools.
- */
+/* The calls below tend the pools, since the device may now be idle or its memory wanted. */
 static int tend_after(struct gputopo_device *device, int result)
 {
 	if (result >= 0 && pools_of(device)->reaper.was_refused)

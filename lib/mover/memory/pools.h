@@ -22,7 +22,7 @@ static inline struct pools *pools_of(const struct gputopo_device *device)
 	return container_of(device, struct pools, device);
 }
 
-/* Stop them even after a failure. No queue may be left by then, on any device. */
+/* The caller stops the pools even after a failure. No queue may be left by then, on any device. */
 int pools_start(struct pools *pools);
 void pools_stop(struct pools *pools);
 
@@ -32,7 +32,7 @@ void pools_relieve(const struct environment *environment);
 /* Checks the kind and the node, and gives the node's id, UNKNOWN or GPUTOPO_NODE_INTERLEAVED. */
 int pools_resolve(struct gputopo_device *device, enum gputopo_memory_kind kind, int *node);
 
-/* The same, and then finds or makes the pool. */
+/* Checks the kind and the node, and finds or makes their pool. */
 int pools_get(struct gputopo_device *device, enum gputopo_memory_kind kind, int node,
 	      struct pool **pool);
 
@@ -52,14 +52,14 @@ static inline bool wants_strict(const struct gputopo_device *device, unsigned in
 	return flags & GPUTOPO_STRICT || device->environment->settings.strict;
 }
 
-/* As pinned_new(), for pages outside the pools, whose fallback is still counted. */
+/* Pins pages outside the pools with pinned_new(), and counts a fallback. */
 int pools_new_pages(struct gputopo_device *device, int node, size_t size, unsigned int flags,
 		    struct pages *pages);
 
-/* Has the reaper run it, at an idle moment. */
+/* Has the reaper run the release at an idle moment. */
 void pools_release(struct gputopo_device *device, struct release *release);
 
 #define pool_foreach(each, pools) for (struct pool *each = (pools)->all; each; each = each->next)
 
-/* "pinned", and so on. */
+/* Returns a name such as "pinned". */
 const char *kind_name(enum gputopo_memory_kind kind);

@@ -3,7 +3,7 @@
 
 #include "lib/mover/device/queue.h"
 
-/* So that a program which has freed memory can allocate it by other means straight away. */
+/* A program that has freed memory may want to allocate it by other means straight away. */
 #define GRACE_SECONDS 0.02
 
 int reaper_init(struct reaper *reaper, struct gputopo_device *device)
@@ -85,7 +85,7 @@ static int release_in_task(void *data)
 	return 0;
 }
 
-/* Without memory or a thread for that, they wait for the next time. */
+/* Without memory or a thread for the task, the releases wait for the next time. */
 void reaper_start(struct reaper *reaper, bool gives_grace)
 {
 	struct task *task;

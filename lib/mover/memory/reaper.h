@@ -8,7 +8,7 @@
 #include "lib/base/task-queue.h"
 #include "lib/mover/device/device.h"
 
-/* Part of the thing that is to go. */
+/* A release is a member of the thing that is to go. */
 struct release {
 	void (*run)(struct release *release);
 	struct list entry;
@@ -24,15 +24,15 @@ struct reaper {
 
 int reaper_init(struct reaper *reaper, struct gputopo_device *device);
 
-/* Finishes first. It may have failed to start. */
+/* Finishes the reaper's work, and frees it. It may have failed to start. */
 void reaper_clear(struct reaper *reaper);
 
-/* Whether to give memory back now would hold nobody up, as far as the library's queues tell. */
+/* Returns whether giving memory back now would hold nobody up, as far as the queues tell. */
 bool reaper_has_idle_moment(struct reaper *reaper);
 
 void reaper_add(struct reaper *reaper, struct release *release);
 
-/* Takes back one that has not been begun, and that the function accepts; or NULL. */
+/* Takes back a release that has not begun and that the function accepts, or returns NULL. */
 struct release *reaper_reclaim(struct reaper *reaper,
 			       bool (*fits)(const struct release *release, const void *data),
 			       const void *data);
@@ -42,5 +42,5 @@ bool reaper_has_work(struct reaper *reaper);
 /* Starts on all that was added. With grace it waits briefly, which is enough on an idle device. */
 void reaper_start(struct reaper *reaper, bool gives_grace);
 
-/* Does it all, and waits for that. */
+/* Runs all releases, and waits for them. */
 void reaper_finish(struct reaper *reaper);

@@ -61,7 +61,7 @@ void registry_remove(struct pages *pages)
 	tdelete(pages, &registry->tree, by_range);
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static struct pages *find(struct registry *registry, const void *address)
 {
 	struct pages **entry =
@@ -138,7 +138,7 @@ size_t pages_find_registration(const struct pages *pages, size_t offset, size_t 
 	/* A zero-copy buffer is one stretch of device memory, whose copies cannot be cut. */
 	if (!most || pages->size <= most || pages->allocation || pages->kind != GPUTOPO_KIND_PINNED)
 		return 0;
-	/* They meet at the edge of a page, since no page may be in two. */
+	/* Registrations meet at the edge of a page, since no page may be in two. */
 	lead = (uintptr_t)pages->base % page_size();
 	start = (lead + offset) / most * most;
 	*size = min_size(start + most - lead, pages->size);

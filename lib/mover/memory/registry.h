@@ -30,7 +30,7 @@ struct registry {
 	atomic_bool warned[4]; /* of each fallback */
 };
 
-/* relieve has the pools give back what is idle. */
+/* The function relieve has the pools give back what is idle. */
 int registry_new(const struct environment *environment,
 		 void (*relieve)(const struct environment *environment),
 		 struct registry **registry);
@@ -38,14 +38,14 @@ int registry_new(const struct environment *environment,
 /* Calls the function for the pages that are left, which frees them. */
 void registry_free(struct registry *registry, void (*free_pages)(void *pages));
 
-/* -EBUSY if some are there already. The struct must stay put until it is removed. */
+/* Fails with -EBUSY if some of the pages are there. The struct must stay put until removed. */
 int registry_add(struct pages *pages);
 void registry_remove(struct pages *pages);
 
 /* Copies out the pages that hold the address. */
 bool registry_find(const struct gputopo_device *device, const void *address, struct pages *found);
 
-/* Removes the application's pages that start there; NULL if there are none. */
+/* Removes and returns the application's pages that start there, or returns NULL. */
 struct pages *registry_take(const struct gputopo_device *device, const void *base);
 
 /* What all of the process's contexts have pinned counts against each one's cap. */
@@ -53,7 +53,7 @@ bool registry_charge(struct registry *registry, size_t size);
 void registry_refund(size_t size);
 size_t registry_charged(void);
 
-/* Whether the device can copy to and from them directly. */
+/* Returns whether the device can copy to and from the pages directly. */
 bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device *device);
 
 /*
@@ -62,6 +62,6 @@ bool pages_are_pinned_for(const struct pages *pages, const struct gputopo_device
  */
 size_t pages_find_registration(const struct pages *pages, size_t offset, size_t *size);
 
-/* Host memory, as the device sees it. All zeros is pageable. on_device needs for_kernel. */
+/* Tells how the device sees host memory. All zeros is pageable. Only for_kernel gives on_device. */
 int registry_classify(struct gputopo_device *device, const void *address, bool for_kernel,
 		      struct pointer_kind *kind);

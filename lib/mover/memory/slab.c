@@ -135,7 +135,7 @@ void slab_index_remove(struct slab_index *index, const struct slab *slab)
 	index->count = kept;
 }
 
-/* With no branch to mispredict, since each free by address comes here. */
+/* The search has no branch to mispredict, since each free by address comes here. */
 const struct indexed_slab *slab_index_find(const struct slab_index *index, const void *address)
 {
 	const struct indexed_slab *found = index->entries;

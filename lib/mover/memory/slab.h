@@ -15,7 +15,7 @@ struct slab {
 	size_t start, usable; /* what alignment leaves */
 	bool is_exact; /* good enough for a strict request */
 
-	/* Its arena's. */
+	/* The rest is its arena's. */
 	bool single_use; /* it holds one block, and goes when that is freed */
 	struct block_map map;
 	size_t taken; /* blocks */
@@ -34,18 +34,18 @@ struct slab_index {
 	size_t count, capacity;
 };
 
-/* flags are as for pinned_new(). */
+/* It takes the flags of pinned_new(). */
 int slab_new(struct gputopo_device *device, enum gputopo_memory_kind kind, int node, size_t size,
 	     unsigned int flags, struct slab **slab);
 
 /* The driver may wait for all of the device's work first. */
 void slab_free(struct slab *slab);
 
-/* What every block of the device's pools is a multiple of, and starts at one of. */
+/* Returns the alignment of the start and the size of every block in the device's pools. */
 size_t slab_alignment(const struct gputopo_device *device);
 
 int slab_index_add(struct slab_index *index, struct slab *slab);
 void slab_index_remove(struct slab_index *index, const struct slab *slab);
 
-/* The one that holds the address; or NULL. */
+/* Returns the slab that holds the address, or NULL. */
 const struct indexed_slab *slab_index_find(const struct slab_index *index, const void *address);

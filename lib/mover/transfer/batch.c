@@ -34,8 +34,7 @@ static int batch_enter(struct gputopo_queue *queue, enum workspace which,
 	return *segments ? 0 : -ENOMEM;
 }
 
-/* The segments that fit, with one end of each side by side in the packed memory. Gives their count.
- */
+/* Lays one end of each segment side by side in the packed memory. Returns how many fit. */
 static size_t lay_out(const struct run *run, struct segment *packed, bool gathers,
 		      struct segment *halves)
 {

@@ -82,7 +82,7 @@ static int run_rectangle(struct gputopo_queue *queue, const struct block_copy *c
 	queue_note_plan(
 		queue, plan_of_one_stage(REASON_NO_KERNEL, is_pageable ? STAGE_DRIVER : STAGE_DMA));
 	r = BACKEND(queue->device, stream_rectangle, queue->stream, &move, &copy->shape);
-	/* It may refuse one that runs into a registration, too. */
+	/* CUDA may refuse a command that runs into a registration, too. */
 	if (r == -ENOTSUP || (r < 0 && is_pageable))
 		return run_rows(queue, copy);
 	return r == 0 && is_pageable ? queue_finish(queue) : r;

@@ -17,7 +17,7 @@ struct segment_request {
 	unsigned int flags;
 };
 
-/* -EAGAIN if a peer copy was refused, so that the next route will be another. */
+/* Fails with -EAGAIN if a peer copy was refused, so that the next route will be another. */
 static int hop(struct gputopo_queue *queue, const void *data)
 {
 	const struct segment *segment = data;
@@ -29,7 +29,7 @@ static int hop(struct gputopo_queue *queue, const void *data)
 	return -EAGAIN;
 }
 
-/* The same for letting the sender reach the destination, if that is a span. */
+/* Lets the sender reach the destination, if that is a span. It fails as hop() does. */
 static int share(const struct segment *segment, struct gputopo_device *sender)
 {
 	struct gputopo_device *to = segment->to.device;
@@ -53,7 +53,7 @@ static int take_staged_route(struct gputopo_queue *queue, const struct segment *
 	return r == 0 && through->is_chained ? queue_follow(queue, through->queues[1]) : r;
 }
 
-/* Through the device, or with NULL through the node's memory. */
+/* Copies through the device, or with NULL through the node's memory. */
 static int copy_through(struct gputopo_queue *queue, const struct segment *segment,
 			struct gputopo_device *via, int node)
 {
@@ -216,9 +216,9 @@ static int copy_small(struct gputopo_queue *queue, const struct segment *segment
 }
 
 /*
- * 1 if it was a small upload to the queue's own device, and is done. All that is not plainly right
- * is left to the general path, whose steps would add a hundredth to such a copy's time. What is
- * waited for need not be known to be pinned.
+ * Returns 1 if it was a small upload to the queue's own device, and is done. All that is not
+ * plainly right is left to the general path, whose steps would add a hundredth to such a copy's
+ * time. Memory whose copy is waited for need not be known to be pinned.
  */
 static inline int upload_at_once(struct gputopo_queue *queue, const struct gputopo_piece *piece)
 {

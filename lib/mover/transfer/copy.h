@@ -3,5 +3,5 @@
 
 #include "lib/mover/transfer/place.h"
 
-/* As gputopo_copy(), for a segment that has been checked and is not empty. */
+/* Does the work of gputopo_copy() for a segment that has been checked and is not empty. */
 int copy_segment(struct gputopo_queue *queue, const struct segment *segment, unsigned int flags);

@@ -34,6 +34,6 @@ void engine_stop(struct engine *engine);
 int engine_take_buffer(struct engine *engine, bool is_first, struct staging_buffer **buffer);
 void engine_give_back(struct engine *engine, struct staging_buffer *buffer);
 
-/* A queue for one transfer. It is idle when it is taken, and when it is given back. */
+/* These two lend a transfer a queue, which is idle when it is taken and when it is given back. */
 int internal_stream_take(struct engine *engine, struct gputopo_queue **stream);
 void internal_stream_give_back(struct engine *engine, struct gputopo_queue *stream);

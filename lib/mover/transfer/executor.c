@@ -12,7 +12,7 @@
 /* A shorter read is cut much the same, whatever is cached. */
 #define SAMPLE_FROM (4 * MIB)
 
-/* One copy leaves this many of the setting threads to other work, if that leaves it enough. */
+/* One copy leaves this many of the context's threads to other work, if it still has enough. */
 #define THREADS_FOR_OTHERS 8
 #define THREADS_ENOUGH 16
 

@@ -52,7 +52,7 @@ static int allocate_runs(const struct file_request *request, const struct file_a
 	return r;
 }
 
-/* NULL for one that the CPU can reach. */
+/* Returns NULL for a segment that the CPU can reach. */
 static struct gputopo_device *device_needed(const struct segment *segment)
 {
 	return place_needs_device(&segment->to) || place_needs_device(&segment->from) ?
@@ -60,7 +60,7 @@ static struct gputopo_device *device_needed(const struct segment *segment)
 		       NULL;
 }
 
-/* One transfer for each run of segments on one device. */
+/* Makes one transfer of each run of segments on one device. */
 static int run_by_device(const struct file_request *request)
 {
 	int r = 0;

@@ -11,7 +11,7 @@ int local_refuse_pageable(void)
 				   "gputopo_host_alloc(), or drop GPUTOPO_STRICT");
 }
 
-/* How many of the bytes are pinned, from the first on, and how many in the first registration. */
+/* Gives how many bytes are pinned, from the first on, and the first registration's extent. */
 static int measure_pinned(struct gputopo_device *device, const char *host, size_t size,
 			  size_t *pinned, size_t *first)
 {

@@ -87,7 +87,7 @@ static struct end end_of_device(const struct gputopo_device *device)
 			     accel ? accel->numa_node : device->node };
 }
 
-/* NULL for a relay that has not been opened. */
+/* Returns NULL for a relay that has not been opened. */
 static const struct gputopo_device *device_of(struct end end, const struct pair *pair)
 {
 	if (end.id == pair->from->id || end.id == pair->to->id)

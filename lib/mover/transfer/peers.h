@@ -15,19 +15,19 @@ struct peer_hooks {
 int peers_new(const struct peer_hooks *hooks, struct peers **peers);
 void peers_free(struct peers *peers);
 
-/* A route whose every link has been proved. via is set for a relay. It takes a copy's flags. */
+/* Gives a route whose links have passed their tests, and any relay. It takes a copy's flags. */
 int peers_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
 		unsigned int flags, struct gputopo_route *route, struct gputopo_device **via);
 
 /* Starts the driver that knows the device's links, the first time. No lock may be held. */
 void peers_learn_links(struct gputopo_device *device);
 
-/* The route by what is known so far, which may yet fail its proof. It never waits. */
+/* Gives the route by what is known so far, which may yet fail its test. It never waits. */
 int peers_expect_route(struct gputopo_device *from, struct gputopo_device *to, size_t size,
 		       struct gputopo_route *route);
 
-/* Takes the present error as the driver's refusal of a pair that was proved. */
+/* Takes the present error as the driver's refusal of a pair that had passed its test. */
 void peers_note_refusal(struct gputopo_device *from, struct gputopo_device *to);
 
-/* Why a pair that was tried is not used; or NULL. */
+/* Returns why a pair that was tried is not used, or NULL. */
 const char *peers_get_refusal(const struct gputopo_device *from, const struct gputopo_device *to);

@@ -24,7 +24,7 @@ struct staging_block {
 	struct transfer_piece piece;
 	bool is_in_tail; /* that is demoted */
 	atomic_bool is_moved; /* by the CPU */
-	/* For each step in which it is the first of a batch: when that is done, and its end. */
+	/* Where the block is the first of a step's batch, these are its event and end. */
 	struct gputopo_event *events[STAGES_MAX];
 	size_t ends[STAGES_MAX];
 };
@@ -102,7 +102,7 @@ static int work(struct job *job, void *data)
 	return r;
 }
 
-/* Takes buffers as the first pieces need them. 0 if there are no more, which closes the ring. */
+/* Takes buffers as the first pieces need them. Returns 0 if there are no more for the ring. */
 static int give_memory(struct pipeline *pipeline, struct transfer_piece *piece)
 {
 	const struct ring *ring = &pipeline->ring;
@@ -293,8 +293,8 @@ static int advance(struct pipeline *pipeline)
 }
 
 /*
- * The piece is often done sooner than the leader could be woken. It does not sleep for one that no
- * worker has taken, since they may all be leaving for other work.
+ * The piece is often done sooner than the leader could be woken. The leader does not sleep for a
+ * piece that no worker has taken, since they may all be leaving for other work.
  */
 static void wait_for_workers(struct pipeline *pipeline, size_t piece, unsigned int seen,
 			     struct gputopo_event *event)

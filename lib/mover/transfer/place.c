@@ -93,7 +93,7 @@ static inline bool is_like(const struct gputopo_place *given, const struct gputo
 			  given->buffer ? given->buffer->size : ~(uintptr_t)given->host);
 }
 
-/* Member by member: a struct that is built and then copied stalls the CPU's store forwarding. */
+/* This goes by members, since a struct that is built and then copied stalls store forwarding. */
 static inline void move(struct place *place, const struct place *before,
 			const struct gputopo_place *given)
 {

@@ -5,7 +5,7 @@
 #include "lib/mover/device/deferred.h"
 #include "lib/mover/transfer/plan.h"
 
-/* Flags beside the public ones. */
+/* These private flags go beside the public ones. */
 #define COPY_ONLY_DIRECT \
 	(1U << 31) /* refuse a route that is not direct, or a batch that is not one */
 #define COPY_COMPLETES_IF_IDLE (1U << 30) /* as queue_complete_if_idle() */
@@ -30,11 +30,11 @@ struct segment {
 int place_resolve(const struct gputopo_queue *queue, const struct gputopo_place *given, size_t size,
 		  struct place *place);
 
-/* Both places, which must not overlap. */
+/* Resolves both places, which must not overlap. */
 int segment_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given,
 		    struct segment *segment);
 
-/* The same for that many, from the first on. The error names the piece. */
+/* Resolves that many pieces, from the first on. The error names the piece. */
 int segments_resolve(const struct gputopo_queue *queue, const struct gputopo_piece *given,
 		     size_t first, size_t count, struct segment *segments);
 
@@ -44,7 +44,7 @@ int segments_resolve(const struct gputopo_queue *queue, const struct gputopo_pie
  */
 int copy_check(struct gputopo_queue *queue, unsigned int *flags, unsigned int allowed);
 
-/* For GPUTOPO_ASYNC: as queue_defer(), and the application gets the event if it asked. */
+/* Defers a copy with GPUTOPO_ASYNC, and gives the application its event if it asked. */
 int copy_defer(struct gputopo_queue *queue, struct deferred_work work, const void *data,
 	       size_t size, struct gputopo_event **event);
 
@@ -73,14 +73,14 @@ static inline char *place_address(const struct place *place)
 	return (char *)place->memory + place->offset;
 }
 
-/* At most size bytes of a segment, from this far into it. */
+/* Returns at most size bytes of a segment, from this far into it. */
 static inline struct segment segment_part(const struct segment *segment, size_t from, size_t size)
 {
 	return (struct segment){ place_after(segment->to, from), place_after(segment->from, from),
 				 min_size(size, segment->size - from) };
 }
 
-/* The device at either end, of a segment that has at most one. */
+/* Returns the device at either end of a segment that has at most one. */
 static inline struct gputopo_device *segment_device(const struct segment *segment)
 {
 	return segment->to.device ? segment->to.device : segment->from.device;
@@ -99,7 +99,7 @@ static inline struct gputopo_device *peer_runner(struct gputopo_device *from,
 	return from->backend->pulls ? to : from;
 }
 
-/* As the back end takes one with an end on the host. */
+/* Returns a segment with one end on the host as the back end takes it. */
 static inline struct copy segment_as_copy(const struct segment *segment)
 {
 	const struct place *own = segment->to.device ? &segment->to : &segment->from;
@@ -109,8 +109,8 @@ static inline struct copy segment_as_copy(const struct segment *segment)
 			      segment->size };
 }
 
-/* And any other. */
+/* Returns any other segment as the back end takes it. */
 struct move segment_as_move(const struct segment *segment);
 
-/* One command, for a segment that the queue's device can do as it is. */
+/* Queues one command, for a segment that the queue's device can copy as it is. */
 int segment_enqueue(struct gputopo_queue *queue, const struct segment *segment);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/transfer/plan.h"
 
-/* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
+/* These say where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
 #define CACHED_BELOW (128 * KIB)
 #define THREADS_PAY_FROM (2 * MIB)
 #define ONE_THREAD_UPLOADS_FROM (16 * MIB)
@@ -234,8 +234,7 @@ static struct copy_plan plan_pipeline(const struct copy_facts *facts)
 
 struct copy_plan copy_plan_make(const struct copy_facts *facts)
 {
-	/* One piece has nothing to overlap, and a pipeline's event would add a fifth to its time.
-	 */
+	/* One piece has nothing to overlap, and a pipeline's event would add a fifth. */
 	if (facts->is_single && goes(facts, END_DEVICE, END_HOST) &&
 	    facts->size < min_size(CACHED_BELOW, facts->buffer_size))
 		return (struct copy_plan){

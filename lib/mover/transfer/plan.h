@@ -85,9 +85,9 @@ enum copy_reason {
 struct ring {
 	size_t block_size, block_count;
 	size_t blocks_in_buffer, blocks_in_batch;
-	/* With this many workers in the job, the leader takes no pieces; or SIZE_MAX. */
+	/* With this many workers in the job, the leader takes no pieces. It may be SIZE_MAX. */
 	size_t workers_enough;
-	/* While this many filled blocks wait for the link, the next are demoted; or SIZE_MAX. */
+	/* While this many filled blocks wait for the link, the next are demoted. */
 	size_t waiting_to_demote;
 	size_t demoted_tail; /* the transfer's last bytes, which are demoted in any case */
 };
@@ -101,7 +101,7 @@ struct copy_plan {
 	struct ring ring; /* for METHOD_PIPELINE */
 };
 
-/* Whether the plan depends on the number of CPUs, which takes a system call to find. */
+/* Returns whether the plan depends on the number of CPUs, which takes a system call to find. */
 bool copy_plan_needs_cpus(const struct copy_facts *facts);
 
 struct copy_plan copy_plan_make(const struct copy_facts *facts);

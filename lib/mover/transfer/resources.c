@@ -21,7 +21,7 @@ struct resources {
 	struct vector remotes, staging;
 	void *workspaces[WORKSPACES];
 
-	/* For batches: two halves of tables that are filled in turn. */
+	/* The tables of batches lie in two halves, which are filled in turn. */
 	struct staging_buffer *tables;
 	size_t half, used;
 	struct gputopo_event *other_half_read;

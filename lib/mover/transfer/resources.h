@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a queue needs to reach past its own device: queues on others, and memory to pass through.
- * Each queue has its own, so one that is held up holds up no other. Its copies follow each other,
- * so they can all use the same memory.
+ * A queue's resources are its internal streams on other devices, the memory that its copies pass
+ * through, and the tables of its batches. Each queue has its own, so one that is held up holds up
+ * no other. Its copies follow each other, so they can all use the same memory.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 
 struct resources;
 
-/* Makes them the first time, and locks them. A thread may enter again. */
+/* Makes the queue's resources the first time, and locks them. A thread may enter again. */
 int resources_enter(struct gputopo_queue *queue, struct resources **resources);
 void resources_leave(struct resources **resources);
 #define AUTO_RESOURCES CLEANUP(resources_leave)
 
-/* A device has one for each direction, so that they overlap. */
+/* Gives an internal stream on the device. Each direction has its own, so that they overlap. */
 int resources_stream(struct resources *resources, struct gputopo_device *device,
 		     enum direction direction, struct gputopo_queue **stream);
 
@@ -36,7 +36,7 @@ int resources_host_memory(struct resources *resources, struct gputopo_device *fr
 /* Plain memory that stays from call to call, since new pages would cost more than a batch. */
 enum workspace { WORKSPACE_SEGMENTS, WORKSPACE_HALVES, WORKSPACE_ROUND, WORKSPACES };
 
-/* Each is always asked for with the same size. NULL, with the error set, if there is no memory. */
+/* A workspace always has the same size. Without memory it is NULL, and the error is set. */
 void *resources_workspace(struct resources *resources, enum workspace which, size_t size);
 
 /* Pinned memory with the address that the queue's kernels know it by; NULL if they cannot. */
@@ -44,8 +44,8 @@ struct mapped {
 	char *host, *on_device;
 };
 
-/* 1 if the queue's kernels can read its tables, whose memory is pinned the first time. */
+/* Returns 1 if the queue's kernels can read its tables, whose memory is pinned the first time. */
 int resources_have_tables(struct resources *resources);
 
-/* Room for a table of up to PIECES_MAX, which the queue's next command reads. */
+/* Gives room for a table of up to PIECES_MAX entries, which the queue's next command reads. */
 int resources_table(struct resources *resources, size_t size, struct mapped *table);

@@ -126,7 +126,7 @@ static int add_part(struct round *round, struct segment *segment)
 	return 0;
 }
 
-/* What most segments are: small, and in the same registration as the last. */
+/* Most segments are small, and in the same registration as the last. Others give 0. */
 static inline uint64_t address_if_known(const struct window *window, const struct place *place,
 					size_t size)
 {

@@ -4,10 +4,10 @@
 
 #include "lib/mover/transfer/place.h"
 
-/* Each is as for local_copy(), on the queue's device. There are at most PIECES_MAX. */
+/* Copies up to PIECES_MAX segments, each of which needs only the queue's device. */
 int scatter(struct gputopo_queue *queue, const struct segment *segments, size_t count,
 	    unsigned int flags);
 
-/* The address that the device's kernels know all that much of the place by; or NULL. */
+/* Gives the address by which the device's kernels reach all that much of the place, or NULL. */
 int scatter_reach(struct gputopo_device *device, const struct place *place, size_t size,
 		  char **address);

@@ -7,9 +7,9 @@
 
 /* A smaller range is not worth asking whether its pages exist. */
 #define POPULATE_FROM (128 * KIB)
-/* Further than all the pieces that are being moved at one time. */
+/* This is further than all the pieces that are being moved at one time. */
 #define POPULATE_AHEAD (32 * MIB)
-/* With more in that stretch, most are too short for a huge page. */
+/* With more segments in that stretch, most are too short for a huge page. */
 #define SEGMENTS_AHEAD_MAX 64
 /* A command takes as long as this many bytes, so several smaller ones go by one kernel. */
 #define COMMAND_FROM (256 * KIB)
@@ -26,7 +26,7 @@ static void populate_if_absent(char *start, size_t size)
 		pages_populate(start, size);
 }
 
-/* The huge pages that begin in the destinations of so many bytes, POPULATE_AHEAD further on. */
+/* Makes the huge pages that begin in the destinations of so many bytes, POPULATE_AHEAD on. */
 static void populate_ahead(const struct transfer *transfer, struct cursor cursor, size_t size)
 {
 	const size_t huge = huge_page_size(), end = POPULATE_AHEAD + size;

@@ -11,8 +11,7 @@
 int stages_run_on_cpu(const struct transfer *transfer, const struct copy_plan *plan,
 		      const struct transfer_piece *piece, bool demotes);
 
-/* Queues the moving of consecutive pieces, between their staging blocks and the device at one end.
- */
+/* A batch moves consecutive pieces between their staging blocks and the device at one end. */
 struct device_batch {
 	const struct transfer *transfer;
 	struct gputopo_queue *queue;

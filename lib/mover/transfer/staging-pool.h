@@ -33,8 +33,8 @@ bool staging_serves(const struct staging_buffer *buffer, const struct staging_ne
 /* Gives an idle buffer that serves the need, or else a new one. It never waits for another user. */
 int staging_take(const struct staging_need *need, struct staging_buffer **buffer);
 
-/* The pool keeps it for the next copy. No device may still be using it. */
+/* The pool keeps the buffer for the next copy. No device may still be using it. */
 void staging_give_back(struct staging_buffer *buffer);
 
-/* The same, but only until an idle moment, when it goes back to the driver. */
+/* The pool keeps the buffer only until an idle moment, when it goes back to the driver. */
 void staging_retire(struct staging_buffer *buffer);

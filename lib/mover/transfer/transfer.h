@@ -52,8 +52,7 @@ struct transfer_piece {
 	size_t lead; /* bytes of the block before them, so that they are aligned as in their file */
 	struct place block; /* part of a staging buffer */
 	char *block_on_device; /* for a kernel; or NULL */
-	/* A piece that is pinned in place lies in a window, at the block plus its offset in the
-	 * file. */
+	/* A piece that is pinned in place lies at its block plus its offset in the file. */
 	struct file_window *window;
 	uint64_t file_end;
 };
@@ -80,7 +79,7 @@ size_t transfer_size(const struct transfer *transfer);
 /* Gives at most that many bytes at the cursor, which moves past them and any empty segments. */
 struct segment transfer_next(const struct transfer *transfer, struct cursor *cursor, size_t most);
 
-/* Gives where its bytes start. The cursor's segment is the transfer's count if it has none. */
+/* Returns where the transfer's bytes start. The cursor's segment is the count if it has none. */
 struct cursor transfer_start(const struct transfer *transfer);
 
 /* Fills in all but the block. A staged piece is contiguous in any file, with room for its table. */
