@@ -199,9 +199,11 @@ int task_queue_add(struct task_queue *task_queue, int (*function)(void *data), v
 	return 0;
 }
 
-static bool wait_for_change(struct task_queue *task_queue, struct timespec deadline)
+static void pause_unlocked(struct task_queue *task_queue, double seconds)
 {
-	return pthread_cond_timedwait(&task_queue->changed, &task_queue->lock, &deadline) == 0;
+	pthread_mutex_unlock(&task_queue->lock);
+	usleep((useconds_t)(seconds * 1e6));
+	pthread_mutex_lock(&task_queue->lock);
 }
 
 static void complete(struct task_queue *task_queue, uint64_t number)
@@ -214,7 +216,7 @@ static void complete(struct task_queue *task_queue, uint64_t number)
 		if (task_queue->is_running)
 			pthread_cond_wait(&task_queue->changed, &task_queue->lock);
 		else if ((pause = run_first(task_queue, true)) > 0)
-			wait_for_change(task_queue, deadline_in(pause));
+			pause_unlocked(task_queue, pause);
 	}
 	/* A thread that came meanwhile has left again, since this one was running a task. */
 	if (needs_thread(task_queue))
@@ -306,7 +308,7 @@ bool task_wait_briefly(struct task *task, double seconds)
 	LOCKED(&task_queue->lock);
 
 	while (task_queue->completed < task->number)
-		if (!wait_for_change(task_queue, deadline))
+		if (pthread_cond_timedwait(&task_queue->changed, &task_queue->lock, &deadline) != 0)
 			return false;
 	return true;
 }

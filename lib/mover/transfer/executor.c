@@ -165,7 +165,7 @@ static int plan_and_run(struct transfer *transfer, struct leftovers *leftovers)
 		r = expect_leftovers(transfer, &plan, facts.size, leftovers);
 	if (r < 0)
 		return r;
-	if (transfer->queue)
+	if (transfer->device)
 		queue_note_plan(transfer->queue, copy_plan_summarize(&plan));
 	if (plan.method == METHOD_ONE_BLOCK)
 		return download_one_block(transfer->queue, transfer->segments);

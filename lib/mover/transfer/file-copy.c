@@ -21,6 +21,7 @@ struct file_request {
 	struct segment *segments; /* which it changes */
 	struct file_access *gathers; /* for each segment, with the rows that it reads; or NULL */
 	uint64_t gathers_end;
+	uint64_t disk; /* of the source, if that is a file */
 };
 
 static uint64_t end_of(const struct file_request *request, bool of_source)
@@ -149,7 +150,7 @@ static int submit(const struct file_request *request, int result, struct gputopo
 		request->from->references++;
 	if (request->flags & GPUTOPO_ASYNC) {
 		work.size = segments_size(request->segments, request->count);
-		work.disk = (request->from ? request->from : request->to)->disk;
+		work.disk = request->disk;
 		return copy_defer(request->queue, work, request, sizeof(*request), event);
 	}
 	r = queue_finish(request->queue);
@@ -159,16 +160,17 @@ static int submit(const struct file_request *request, int result, struct gputopo
 	return copy_conclude(request->queue, r, event);
 }
 
-static int check_file(const struct gputopo_queue *queue, const struct gputopo_file *file,
+static int check_file(struct file_request *request, const struct gputopo_file *file,
 		      unsigned int need)
 {
 	int r = file_check_open_for(file, need);
 
 	if (r != 0)
 		return r;
-	if (file->environment != queue->device->environment)
+	if (file->environment != request->queue->device->environment)
 		return error_set(-EINVAL,
 				 "the file and the queue are of different contexts; use one");
+	request->disk = file->disk;
 	return 0;
 }
 
@@ -195,7 +197,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 				   error_set(-EINVAL, "the array of ranges is NULL");
 
 	if (r == 0)
-		r = check_file(queue, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
+		r = check_file(&request, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct segment *segment = &request.segments[i];
 
@@ -244,7 +246,7 @@ int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
 				   error_set(-EINVAL, "the array of blocks is NULL");
 
 	if (r == 0)
-		r = check_file(queue, file, GPUTOPO_READ);
+		r = check_file(&request, file, GPUTOPO_READ);
 	if (r == 0 && !(request.gathers = calloc(max_size(count, 1), sizeof(*request.gathers))))
 		r = error_no_memory();
 	for (size_t i = 0; i < count && r == 0; i++)
@@ -267,9 +269,9 @@ int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint
 	int r = request_begin(queue, &request, true);
 
 	if (r == 0)
-		r = check_file(queue, to, GPUTOPO_WRITE);
+		r = check_file(&request, to, GPUTOPO_WRITE);
 	if (r == 0)
-		r = check_file(queue, from, GPUTOPO_READ);
+		r = check_file(&request, from, GPUTOPO_READ);
 	if (r == 0)
 		r = file_check_range(max_size(to_offset, from_offset), size);
 	if (r == 0 && ranges_overlap(to_offset, from_offset, size) && files_are_same(to, from))

@@ -19,7 +19,7 @@ struct pair {
 	int failure; /* for good, unless it is a lack of memory */
 	char reason[ROUTE_REASON_MAX];
 	struct routes routes;
-	uint64_t as_of; /* the lesson that they are up to date with */
+	uint64_t as_of; /* the version that they are up to date with */
 };
 
 /* A GPU that could not be opened to relay. */
