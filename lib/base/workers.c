@@ -127,6 +127,28 @@ static int start_threads(struct workers *workers, size_t more)
 	return 0;
 }
 
+static struct job *choose_job(struct workers *workers)
+{
+	for (size_t rank = 0; rank < RANKS; rank++) {
+		list_foreach (entry, &workers->jobs[rank]) {
+			struct job *job = container_of(entry, struct job, entry);
+
+			if (job->running < job->most_workers && pieces_ready(job) &&
+			    (job->blocker ? has_room_for(workers, job->blocker) :
+					    workers->in_jobs[false] < workers->cpu_limit))
+				return job;
+		}
+	}
+	return NULL;
+}
+
+static void wake_one(struct workers *workers)
+{
+	workers->offers++;
+	if (workers->sleeping)
+		futex_wake(&workers->offers, 1);
+}
+
 /* Sees to it that an idle thread will be awake when the next call is due. */
 static void watch_calls(struct workers *workers)
 {
@@ -134,9 +156,7 @@ static void watch_calls(struct workers *workers)
 		return;
 	if (!workers->stopping)
 		start_threads(workers, 1);
-	workers->offers++;
-	if (workers->sleeping)
-		futex_wake(&workers->offers, 1);
+	wake_one(workers);
 }
 
 static struct call *call_of(struct list *entry)
@@ -170,6 +190,9 @@ static void make_call(struct worker *worker)
 	workers->calling++;
 	note_next_due(workers);
 	watch_calls(workers);
+	/* This thread may have been woken for a job, or have left one. */
+	if (choose_job(workers))
+		wake_one(workers);
 	pthread_cond_broadcast(&workers->changed);
 	pthread_mutex_unlock(&workers->lock);
 	pause = call->function(call);
@@ -184,21 +207,6 @@ static void make_call(struct worker *worker)
 	worker->blocker = 0;
 	if (pause >= 0)
 		add_call(workers, call, pause);
-}
-
-static struct job *choose_job(struct workers *workers)
-{
-	for (size_t rank = 0; rank < RANKS; rank++) {
-		list_foreach (entry, &workers->jobs[rank]) {
-			struct job *job = container_of(entry, struct job, entry);
-
-			if (job->running < job->most_workers && pieces_ready(job) &&
-			    (job->blocker ? has_room_for(workers, job->blocker) :
-					    workers->in_jobs[false] < workers->cpu_limit))
-				return job;
-		}
-	}
-	return NULL;
 }
 
 static void note_result(struct job *job, int result)
