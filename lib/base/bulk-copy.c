@@ -18,20 +18,26 @@ static void copy_portably(char *to, const char *from, size_t size)
 #include <immintrin.h>
 
 #define LINE 64
-/* The hardware prefetcher stops at the end of each page, so several are read side by side. */
+/*
+ * Intel's prefetcher stops at the end of each page, so several are read side by side. That takes a
+ * third off an EPYC's rate, so AMD's CPUs read one after another.
+ */
 #define PAGE (4 * KIB)
 #define PAGES_AT_ONCE 4
+#define INTERLEAVING_PAYS (!__builtin_cpu_is("amd"))
 #define HAS_CLDEMOTE (1U << 25) /* in ECX of leaf 7 */
 #define DEMOTE_LAG (4 * (size_t)LINE)
 
 /* Non-temporal stores spare the read of each destination line, a third of the memory traffic. */
-static inline __attribute__((always_inline)) void stream_lines(
-	char *to, const char *from, size_t size, void (*copy_line)(char *, const char *))
+static inline __attribute__((always_inline)) void stream_lines(char *to, const char *from,
+							       size_t size, bool interleaves,
+							       void (*copy_line)(char *,
+										 const char *))
 {
 	size_t at = min_size(size, -(uintptr_t)to % LINE);
 
 	memcpy(to, from, at);
-	for (; size - at >= PAGES_AT_ONCE * PAGE; at += PAGES_AT_ONCE * PAGE)
+	for (; interleaves && size - at >= PAGES_AT_ONCE * PAGE; at += PAGES_AT_ONCE * PAGE)
 		for (size_t line = at; line < at + PAGE; line += LINE)
 			for (size_t page = 0; page < PAGES_AT_ONCE * PAGE; page += PAGE)
 				copy_line(to + line + page, from + line + page);
@@ -50,7 +56,7 @@ static inline void line_sse2(char *to, const char *from)
 
 static void copy_sse2(char *to, const char *from, size_t size)
 {
-	stream_lines(to, from, size, line_sse2);
+	stream_lines(to, from, size, INTERLEAVING_PAYS, line_sse2);
 }
 
 __attribute__((target("avx"))) static inline void line_avx(char *to, const char *from)
@@ -61,7 +67,7 @@ __attribute__((target("avx"))) static inline void line_avx(char *to, const char 
 
 __attribute__((target("avx"))) static void copy_avx(char *to, const char *from, size_t size)
 {
-	stream_lines(to, from, size, line_avx);
+	stream_lines(to, from, size, INTERLEAVING_PAYS, line_avx);
 }
 
 __attribute__((target("avx512f"))) static inline void line_avx512(char *to, const char *from)
@@ -71,7 +77,7 @@ __attribute__((target("avx512f"))) static inline void line_avx512(char *to, cons
 
 __attribute__((target("avx512f"))) static void copy_avx512(char *to, const char *from, size_t size)
 {
-	stream_lines(to, from, size, line_avx512);
+	stream_lines(to, from, size, INTERLEAVING_PAYS, line_avx512);
 }
 
 /* CLDEMOTE, which older assemblers do not know. A CPU without it does nothing. */
@@ -90,7 +96,7 @@ __attribute__((target("avx"))) static inline void line_demoting(char *to, const 
 
 __attribute__((target("avx"))) static void copy_demoting(char *to, const char *from, size_t size)
 {
-	stream_lines(to, from, size, line_demoting);
+	stream_lines(to, from, size, true, line_demoting);
 }
 
 /* In a virtual machine, asking takes tens of microseconds. */
