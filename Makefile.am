@@ -52,6 +52,7 @@ include lib/mover/box/Makemodule.am
 include lib/mover/chunk/Makemodule.am
 include lib/mover/region/Makemodule.am
 include lib/context/Makemodule.am
+include lib/checkpoint/Makemodule.am
 include lib/Makemodule.am
 include preload/Makemodule.am
 include tools/Makemodule.am

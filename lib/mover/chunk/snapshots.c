@@ -4,43 +4,120 @@
 #include "lib/base/pages.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/chunk-set.h"
+#include "lib/mover/chunk/coherence.h"
 #include "lib/mover/chunk/packed.h"
-#include "sysfs-probe/headroom.h"
 
-void snapshot_start(struct gputopo_region *region, struct snapshot *snapshot)
+/* This many chunks are on their way from a device while one is waited for. */
+#define CHUNKS_AHEAD 8
+
+int snapshot_start(struct gputopo_region *region, size_t budget, struct snapshot *snapshot)
 {
-	const size_t room = headroom_now().bytes / 2 / region->manager->environment->ranks;
-
-	list_init(&snapshot->full);
-	list_init(&snapshot->spare);
-	snapshot->limit = max_size(room / disk_area_size(region), 1);
-	snapshot->unsaved = region->chunk_count;
+	*snapshot =
+		(struct snapshot){ region, calloc(region->chunk_count, sizeof(*snapshot->chunks)),
+				   .limit = budget / disk_chunk_size(region) };
+	if (!snapshot->chunks)
+		return error_no_memory();
 	region->snapshot = snapshot;
-	chunk_foreach (chunk, chunks_all(region))
+	return 0;
+}
+
+static struct snapshot_chunk *state_of(const struct chunk *chunk)
+{
+	return &chunk->region->snapshot->chunks[chunk_index(chunk)];
+}
+
+void snapshot_want(struct snapshot *snapshot, const struct box *box)
+{
+	const struct chunks chunks = chunks_touched(snapshot->region, box);
+
+	chunk_foreach (chunk, chunks) {
+		const struct box part = box_common(box, &chunk->box);
+
+		state_of(chunk)->unread += box_size(&part);
+		snapshot->unsaved += !chunk->unsaved;
 		chunk->unsaved = UNSAVED_PRESENT;
+	}
+}
+
+static void note_saved(struct chunk *chunk)
+{
+	chunk->region->snapshot->unsaved -= chunk->unsaved != UNSAVED_NOTHING;
+	chunk->unsaved = UNSAVED_NOTHING;
+}
+
+bool snapshot_stop(struct snapshot *snapshot)
+{
+	if (snapshot->unsaved)
+		chunk_foreach (chunk, chunks_all(snapshot->region))
+			note_saved(chunk);
+	return !snapshot->being_made;
 }
 
 void snapshot_fail(struct gputopo_region *region, int failure)
 {
 	failure_keep(&region->snapshot->failure, failure);
-	region->snapshot->unsaved = 0;
-	chunk_foreach (chunk, chunks_all(region))
-		chunk->unsaved = UNSAVED_NOTHING;
+	snapshot_stop(region->snapshot);
 }
 
-static int copy_new(struct gputopo_region *region, struct snapshot_copy **copy)
+static struct replica *newer_replica(const struct chunk *chunk, const struct gputopo_device *device)
 {
-	AUTO_FREE struct snapshot_copy *made = calloc(1, sizeof(*made));
-	MANAGER_UNLOCKED(region->manager);
-	int r = made ? backing_map(region->manager, disk_area_size(region), &made->pages) :
-		       error_no_memory();
+	struct replica *replica = chunk_replica(chunk, device);
 
-	if (r == 0)
-		*copy = steal(&made);
-	return r;
+	return chunk->unsaved == UNSAVED_PRESENT && chunk->host_is_stale && !chunk->is_busy &&
+			       replica && replica->state == REPLICA_VALID ?
+		       replica :
+		       NULL;
 }
 
-static int fill(struct snapshot_copy *copy, const struct chunk *chunk)
+size_t snapshot_size_on(const struct snapshot *snapshot, const struct gputopo_device *device)
+{
+	size_t size = 0;
+
+	chunk_foreach (chunk, chunks_all(snapshot->region))
+		size += newer_replica(chunk, device) ? chunk->size : 0;
+	return size;
+}
+
+static bool can_follow(const struct replica *replica, const struct gputopo_queue *queue)
+{
+	AUTO_EVENT struct gputopo_event *event = NULL;
+
+	return (!replica->arrival || queue_can_wait(queue, replica->arrival)) &&
+	       uses_can_precede(&replica->uses, queue, &replica->chunk->box, NULL, &event) == 0;
+}
+
+int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue, struct place *to,
+			  size_t *room)
+{
+	chunk_foreach (chunk, chunks_all(snapshot->region)) {
+		struct replica *replica = newer_replica(chunk, queue->device);
+		struct area copy, own;
+		int r;
+
+		if (!replica || chunk->size > *room || !can_follow(replica, queue))
+			continue;
+		copy = area_packed(*to, &chunk->box);
+		own = replica_area(replica, queue->device);
+		chunk->is_busy = true;
+		r = replica_precede(replica, queue, &chunk->box, NULL);
+		if (r == 0)
+			r = area_copy(queue, &copy, &own, &chunk->box, 0);
+		if (r == 0)
+			r = manager_fence(chunk->region->manager, queue, &replica->uses.reads,
+					  &chunk->box);
+		chunk_end_busy(chunk);
+		if (r < 0)
+			return r;
+		state_of(chunk)->copy = copy;
+		note_saved(chunk);
+		*to = place_after(*to, chunk->size);
+		*room -= chunk->size;
+	}
+	return 0;
+}
+
+/* The chunk is busy. */
+static int read_from_host(const struct chunk *chunk, const struct area *to, const struct box *part)
 {
 	struct gputopo_region *region = chunk->region;
 	const struct host_page *packed = chunk->packed;
@@ -48,36 +125,38 @@ static int fill(struct snapshot_copy *copy, const struct chunk *chunk)
 	const bool is_paged_out = region_is_paged(region) && !chunk->is_loaded;
 	MANAGER_UNLOCKED(region->manager);
 
-	copy->chunk = chunk;
-	copy->area = disk_area(&region->snapshot->stored, &chunk->box, copy->pages);
-	return is_paged_out ? chunk_read_stored(chunk, packed, &copy->area, &chunk->box) :
-			      area_copy_by_cpu(region->manager->environment, &copy->area, &host,
-					       &chunk->box);
+	return is_paged_out ? chunk_read_stored(chunk, packed, to, part) :
+			      area_copy_by_cpu(region->manager->environment, to, &host, part);
+}
+
+static int map_pages(struct gputopo_region *region, char **pages)
+{
+	MANAGER_UNLOCKED(region->manager);
+
+	return backing_map(region->manager, disk_chunk_size(region), pages);
 }
 
 /* A failure here is the checkpoint's, and not that of whoever waits to write the chunk. */
 static int set_aside(struct chunk *chunk, bool is_prefetch)
 {
 	struct snapshot *snapshot = chunk->region->snapshot;
-	struct list *spare = list_pop(&snapshot->spare);
-	struct snapshot_copy *copy =
-		spare ? container_of(spare, struct snapshot_copy, entry) : NULL;
-	int r = copy ? 0 : copy_new(chunk->region, &copy);
+	struct snapshot_chunk *state = state_of(chunk);
+	int r = 0;
 
-	if (r == 0)
-		r = fill(copy, chunk);
-	if (r == 0 && chunk->unsaved) {
-		list_append(&snapshot->full, &copy->entry);
-		chunk->unsaved = UNSAVED_NOTHING;
-		snapshot->unsaved--;
-		return 0;
+	if (snapshot->spare.count)
+		state->pages = snapshot->spare.items[--snapshot->spare.count];
+	else
+		r = map_pages(chunk->region, &state->pages);
+	if (r == 0) {
+		state->copy = area_packed((struct place){ NULL, state->pages }, &chunk->box);
+		r = read_from_host(chunk, &state->copy, &chunk->box);
 	}
-	if (copy)
-		list_append(&snapshot->spare, &copy->entry);
-	snapshot->count--;
-	if (r == -ENOMEM && snapshot->count)
-		snapshot->limit = snapshot->count;
-	else if (r < 0)
+	snapshot->being_made--;
+	if (r == 0)
+		note_saved(chunk);
+	else if (r == -ENOMEM && !state->pages)
+		snapshot->limit = --snapshot->count;
+	else
 		snapshot_fail(chunk->region, r);
 	return 0;
 }
@@ -94,33 +173,96 @@ int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_even
 		return r < 0 ? r : -EAGAIN;
 	r = io_task_start(chunk, false, set_aside, blocking_event);
 	snapshot->count += r == -EAGAIN;
+	snapshot->being_made += r == -EAGAIN;
 	return r;
 }
 
-static void free_all(struct list *list, size_t size)
+static int bring_to_host(struct chunk *chunk, bool is_prefetch,
+			 struct gputopo_event **blocking_event)
 {
-	for (struct list *entry; (entry = list_pop(list));) {
-		AUTO_FREE struct snapshot_copy *copy =
-			container_of(entry, struct snapshot_copy, entry);
+	int r;
 
-		pages_unmap(copy->pages, size);
+	if (chunk->unsaved != UNSAVED_PRESENT)
+		return 0;
+	chunk->write_backs += !is_prefetch;
+	r = chunk_save(chunk, is_prefetch, blocking_event);
+	chunk->write_backs -= !is_prefetch;
+	return r;
+}
+
+static int read_copy(const struct chunk *chunk, struct gputopo_queue *queue, const struct area *to,
+		     const struct box *part)
+{
+	const struct area copy = state_of(chunk)->copy;
+	MANAGER_UNLOCKED(chunk->region->manager);
+
+	return copy.start.device ?
+		       area_copy(queue, to, &copy, part, 0) :
+		       area_copy_by_cpu(chunk->region->manager->environment, to, &copy, part);
+}
+
+static int read_part(struct chunk *chunk, struct gputopo_queue *queue, const struct area *to,
+		     const struct box *part, struct gputopo_event **blocking_event)
+{
+	int r = bring_to_host(chunk, false, blocking_event);
+
+	if (r == 0)
+		r = failure_raise(&chunk->region->snapshot->failure);
+	if (r != 0 || !chunk->unsaved)
+		return r != 0 ? r : read_copy(chunk, queue, to, part);
+	r = chunk_ready_for_host_read(chunk, blocking_event);
+	if (r != 0)
+		return r;
+	chunk->is_busy = true;
+	r = read_from_host(chunk, to, part);
+	chunk_end_busy(chunk);
+	return r;
+}
+
+static void bring_ahead(struct chunks chunks, struct chunk *chunk)
+{
+	for (int i = 0; i < CHUNKS_AHEAD && (chunk = chunks_next(chunks, chunk)); i++) {
+		AUTO_EVENT struct gputopo_event *event = NULL;
+
+		bring_to_host(chunk, true, &event);
 	}
 }
 
-void snapshot_stop(struct gputopo_region *region)
+int snapshot_read(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
+		  const struct box *box, struct chunk **next, struct gputopo_event **blocking_event)
 {
-	struct snapshot *snapshot = region->snapshot;
+	const struct chunks chunks = chunks_touched(snapshot->region, box);
 
-	for (;;) {
-		for (struct list *entry; (entry = list_pop(&snapshot->full)); snapshot->count--)
-			list_append(&snapshot->spare, entry);
-		if (!snapshot->count)
-			break;
-		manager_await(region->manager, &(struct gputopo_event *){ NULL });
-	}
-	{
-		MANAGER_UNLOCKED(region->manager);
+	for (*next = *next ? *next : chunks.first; *next; *next = chunks_next(chunks, *next)) {
+		const struct box part = box_common(box, &(*next)->box);
+		struct snapshot_chunk *state = state_of(*next);
+		const int r = read_part(*next, queue, to, &part, blocking_event);
 
-		free_all(&snapshot->spare, disk_area_size(region));
+		if (r == -EAGAIN)
+			bring_ahead(chunks, *next);
+		if (r < 0)
+			return r;
+		state->unread -= box_size(&part);
+		if (state->unread)
+			continue;
+		note_saved(*next);
+		if (state->pages && vector_push(&snapshot->spare, state->pages) == 0) {
+			state->pages = NULL;
+			snapshot->count--;
+		}
 	}
+	return 0;
+}
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+	const size_t size = disk_chunk_size(snapshot->region);
+
+	for (size_t i = 0; i < snapshot->region->chunk_count; i++)
+		if (snapshot->chunks[i].pages)
+			pages_unmap(snapshot->chunks[i].pages, size);
+	while (snapshot->spare.count)
+		pages_unmap(snapshot->spare.items[--snapshot->spare.count], size);
+	vector_clear(&snapshot->spare, free);
+	free(steal(&snapshot->chunks));
 }

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Copies to and from ranges and boxes of regions, and fills a region from a file. */
-#include "lib/base/pages.h"
-#include "lib/mover/chunk/backing.h"
-#include "lib/mover/chunk/box-copy.h"
-#include "lib/mover/chunk/disk.h"
+/* Copies to and from ranges and boxes of regions. */
+#include "lib/mover/region/copies.h"
+
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/exit.h"
@@ -42,7 +40,7 @@ static void copy_end(struct gputopo_view *view)
 }
 
 /* All boxes are admitted first, so that a copy which is refused has changed nothing. */
-static int copy_boxes(struct box_copy *copy, const struct box *boxes, size_t count)
+int region_copy_boxes(struct box_copy *copy, const struct box *boxes, size_t count)
 {
 	struct gputopo_view views[BOXES_IN_RANGE];
 	MANAGER_LOCKED(copy->region->manager);
@@ -106,7 +104,7 @@ static int copy_range(struct box_copy *copy, struct range range, const struct gp
 		return r;
 	count = layout_split(&copy->region->layout, range, boxes);
 	memcpy(copy->other.origin, boxes->from, sizeof(copy->other.origin));
-	return conclude(queue, copy_boxes(copy, boxes, count), event);
+	return conclude(queue, region_copy_boxes(copy, boxes, count), event);
 }
 
 int gputopo_region_read(struct gputopo_region *region, struct gputopo_queue *queue, size_t offset,
@@ -186,7 +184,7 @@ static int copy_box(struct box_copy *copy, const struct gputopo_box *given,
 		r = take_strides(&copy->region->shape, strides, &box, &copy->other);
 	if (r == 0)
 		r = resolve(copy->queue, place, area_reach(&copy->other, &box), &copy->other.start);
-	return r != 0 ? r : conclude(copy->queue, copy_boxes(copy, &box, 1), event);
+	return r != 0 ? r : conclude(copy->queue, region_copy_boxes(copy, &box, 1), event);
 }
 
 int gputopo_region_read_box(struct gputopo_region *region, struct gputopo_queue *queue,
@@ -263,7 +261,7 @@ static int copy_from_chunk(struct gputopo_queue *queue, const struct end_of_copy
 		box.to[i] += shift;
 		copy.other.origin[i] += shift;
 	}
-	failure_keep(&failure, copy_boxes(&copy, &box, 1));
+	failure_keep(&failure, region_copy_boxes(&copy, &box, 1));
 	failure_keep(&failure, view_release_own(view));
 	return failure_raise(&failure);
 }
@@ -291,72 +289,4 @@ int gputopo_region_copy_box(struct gputopo_queue *queue, struct gputopo_region *
 		if (r == 0)
 			r = copy_from_chunk(queue, &target, &source, chunk);
 	return conclude(queue, r, event);
-}
-
-static int check_source(const struct gputopo_region *region, const struct gputopo_file *file)
-{
-	const int64_t size = file_size(file);
-
-	if (size < 0)
-		return (int)size;
-	if (region->file && files_are_same(region->file, file))
-		return error_set(-EINVAL,
-				 "%.400s is the region's own file; give a checkpoint of it",
-				 file->name);
-	if ((uint64_t)size != region->size)
-		return error_set(
-			-ERANGE,
-			"%.400s has %zu bytes, but the region %zu; give a checkpoint of the same array",
-			file->name, (size_t)size, region->size);
-	return 0;
-}
-
-static int read_chunk(const struct stored *source, const struct chunk *chunk, char **pages,
-		      size_t size, struct area *area)
-{
-	MANAGER_UNLOCKED(chunk->region->manager);
-	int r = *pages ? 0 : backing_map(chunk->region->manager, size, pages);
-
-	if (r != 0)
-		return r;
-	*area = disk_area(source, &chunk->box, *pages);
-	return disk_read(source, area, &chunk->box);
-}
-
-static int restore(struct gputopo_region *region, const struct stored *source)
-{
-	const struct box whole = layout_whole(&region->layout);
-	struct box_copy copy = { region, .writes = true };
-	struct gputopo_view view;
-	char *pages = NULL;
-	MANAGER_LOCKED(region->manager);
-	int r = copy_admit(region, &whole, true, &view);
-	const size_t size = disk_area_size(region);
-
-	if (r != 0)
-		return r;
-	chunk_foreach (chunk, chunks_all(region))
-		if (r == 0 && (r = read_chunk(source, chunk, &pages, size, &copy.other)) == 0)
-			r = box_copy_run(&copy, &chunk->box);
-	copy_end(&view);
-	if (pages)
-		pages_unmap(pages, size);
-	return r;
-}
-
-int gputopo_region_restore(struct gputopo_region *region, const char *path)
-{
-	struct stored source = { region };
-	int r = path ? region_check_unmanaged(region) : error_null_argument();
-
-	if (r == 0)
-		r = region_check_access(region, NULL, GPUTOPO_WRITE);
-	if (r == 0)
-		r = file_open(region->manager->environment, path, GPUTOPO_READ, &source.file);
-	if (r == 0)
-		r = check_source(region, source.file);
-	if (r == 0)
-		r = restore(region, &source);
-	file_drop(source.file);
-	return r;
 }

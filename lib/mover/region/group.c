@@ -6,6 +6,7 @@
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/replicas.h"
+#include "lib/mover/region/checkpoint.h"
 #include "lib/mover/region/resident.h"
 
 #define HOST_BUDGET_LEAST (64 * KIB)
@@ -99,7 +100,7 @@ bool groups_give_way(struct gputopo_device *device, size_t bytes)
 		entry = entry->next;
 		group_drop(group);
 	}
-	return freed;
+	return freed || checkpoints_give_way(manager, device);
 }
 
 static int set_device_budget(struct gputopo_group *group, struct gputopo_device *device,
