@@ -178,7 +178,9 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 	The cases share 100 seconds. A case stops its rounds when its share is spent, unless
 	*--rounds* is given, and a case on the disk takes a size that suits the disk's rate, unless
-	*--size* is given. Progress goes to standard error, and each result is printed as it comes.
+	*--size* is given. *region-file*, *read-file-cold* and *write-file* have 8 seconds each at
+	least. The notes of *upload-link* and *read-file* say whether the link, the CPUs or the
+	memory limits them on this host. Progress goes to standard error, and each result is printed as it comes.
 	After SIGINT, SIGTERM or SIGHUP, the JSON and the file of *--output* are complete, and hold
 	the cases that had finished.
 

@@ -9,9 +9,11 @@ read -ra flags < <(sed -n 's/^CFLAGS = //p' Makefile)
 link=(-L.libs "-Wl,-rpath,$PWD/.libs" -lgputopo)
 
 # Plans are the old ones after the upgrade step in NEWS.md. Two variables differ on purpose: NCCL
-# is given all the node's NICs, and OpenMP gets places only if the job binds its threads.
+# is given all the node's NICs, and OpenMP gets places only if the job binds its threads. The default
+# of the setting threads is higher too, since that now counts all of a context's threads.
 sed 's/^gpu-topo plan .*/& --near-cores-only/' "$old/commands" >"$scratch/commands"
-jq -c 'del(.output.ranks[]?.env | .NCCL_IB_HCA, .OMP_PLACES)' "$old/answers" >"$scratch/old-answers"
+jq -c 'del(.output.ranks[]?.env | .NCCL_IB_HCA, .OMP_PLACES) |
+	(.output.settings[]? | select(.key == "threads" and .from == "preset").value) = "24"' "$old/answers" >"$scratch/old-answers"
 
 # Keys and list items may have been added. Prose may be reworded, but stays text.
 PATH=$PWD:$PATH "$srcdir/tests/released/answer" "$scratch/commands" >"$scratch/answers"
