@@ -321,6 +321,7 @@ struct gputopo_region {
 	struct gputopo_group *group;
 
 	struct gputopo_shape shape; /* as the application sees it */
+	char type[32]; /* the name of its elements' type, for checkpoints; or empty */
 	bool is_tiled; /* that was set; else it is a line of bytes */
 	struct layout layout;
 	pthread_mutex_t pinning_lock; /* tiles share their pages, so those are pinned as one */
