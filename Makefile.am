@@ -23,6 +23,7 @@ dist_guides_DATA = \
 	docs/administration.md \
 	docs/applications.md \
 	docs/architecture.md \
+	docs/checkpoints.md \
 	docs/dgx-a100.svg \
 	docs/health.md \
 	docs/jobs.md \
@@ -69,7 +70,11 @@ include slurm/Makemodule.am
 include tests/map/Makemodule.am
 include tests/health/Makemodule.am
 include tests/records/Makemodule.am
+include tests/checkpoint/Makemodule.am
 include packaging/Makemodule.am
+
+include_HEADERS += cxx/gputopo-allocators.hpp cxx/gputopo-checkpoint.hpp cxx/gputopo-kokkos.hpp \
+	cxx/gputopo-rmm.hpp cxx/gputopo-thrust.hpp fortran/gputopo_checkpoints.f90
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
 tools/bench/vendor-cuda.lo: tools/bench/kernels.ptx

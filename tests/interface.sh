@@ -4,7 +4,7 @@
 . "${srcdir:-.}/tests/support/common.sh"
 
 header=$srcdir/lib/include/gputopo.h
-declared=$($CC -E -P "$header" | grep -oE '\bgputopo_[a-z0-9_]+\(' | tr -d '(' | sort -u)
+declared=$($CC -E -P -I"${header%/*}" "${header%.h}-checkpoint.h" | grep -oE '\bgputopo_[a-z0-9_]+\(' | tr -d '(' | sort -u)
 same "version script" "$(grep -oE 'gputopo_\w+' "$srcdir/lib/libgputopo.sym" | sort)" "$declared"
 same exports "$(nm -D --defined-only .libs/libgputopo.so |
 	awk '$2 != "A" {sub(/@.*/, "", $3); print $3}' | sort)" "$declared"
@@ -14,7 +14,7 @@ grep -q 'SONAME.*libgputopo\.so\.0' "$scratch/dynamic"
 grep -q NODELETE "$scratch/dynamic"
 same "libraries that it must not need" "$(grep -cE 'NEEDED.*(cuda|jansson|smartcols)' "$scratch/dynamic")" 0
 
-echo '#include <gputopo.h>' >"$scratch/user.c"
+echo '#include <gputopo-checkpoint.h>' >"$scratch/user.c"
 $CC -std=c99 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I"${header%/*}" "$scratch/user.c"
 
 # The command prints gputopo_version().

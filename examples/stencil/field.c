@@ -56,16 +56,27 @@ static int choose_tile(const struct field *field, size_t region_size)
 	return region_size < budget / 3 ? field->planes + 2 : TILE_PLANES;
 }
 
+static int first_plane(const struct field *field, int rank)
+{
+	return (int)((long)field->depth * rank / field->ranks);
+}
+
 void field_open(struct field *field, struct gputopo *context)
 {
+	const int first = first_plane(field, field->rank);
+	const int planes_here = first_plane(field, field->rank + 1) - first;
 	const size_t n = (size_t)field->n, plane_size = n * n * sizeof(double);
 	struct gputopo_region **regions[] = { &field->now, &field->next };
 	struct gputopo_shape shape = { .dimensions = 3,
 				       .order = GPUTOPO_ORDER_C,
 				       .element_size = sizeof(double),
-				       .extent = { (size_t)field->planes + 2, n, n } };
+				       .extent = { (size_t)planes_here + 2, n, n } };
 	const size_t size = shape.extent[0] * plane_size;
 
+	if (planes_here < 2)
+		fail("each rank needs two planes; give -z %d or more", 2 * field->ranks);
+	field->first = first;
+	field->planes = planes_here;
 	field->device = open_device(context);
 	if (field->budget)
 		check(gputopo_device_set_budget(field->device, field->budget));

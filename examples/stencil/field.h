@@ -9,11 +9,12 @@
 
 struct field {
 	int n; /* a plane is n by n */
-	int planes;
+	int depth; /* the planes of all ranks */
 	int rank, ranks;
 	size_t budget; /* of the device's memory; 0 for the library's default */
 
 	/* Set by field_open(). */
+	int first, planes; /* this rank's planes in the whole field, from 0 */
 	int tile; /* in planes */
 	struct gputopo_device *device;
 	struct gputopo_queue *kernels, *halos;

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Checkpoints of all the ranks together. The library makes each rank's file whole or leaves the old
- * one, but a job that is killed may have some ranks' files of one step and some of another. So two
- * sets of files take turns, and the file "latest" names the set that every rank has finished.
+ * Checkpoints of all the ranks together. Each rank saves its own planes to their place in the whole
+ * field, so the job can go on with any number of ranks.
  */
 #pragma once
 
@@ -12,17 +11,18 @@
 
 struct restart {
 	const char *folder;
+	struct gputopo *context;
 	struct gputopo_checkpoint *running; /* or NULL */
-	int set, step; /* of the newest checkpoint, even if that is still running */
+	int step; /* of that one */
 };
 
 /* All the ranks make each of these calls together. */
 
-/* Fills the field from the latest checkpoint, and returns its step; 0 if there is none. */
-int restart_load(struct restart *restart, struct field *field);
+/* Fills the field from the newest whole checkpoint, and returns its step; 0 if there is none. */
+int restart_load(struct restart *restart, struct gputopo *context, struct field *field);
 
 /* Starts a checkpoint, which is written while the steps go on. */
 void restart_save(struct restart *restart, const struct field *field, int step);
 
-/* Makes the running checkpoint the latest, if every rank has finished it. */
+/* Commits the running checkpoint, if every rank has finished its share. */
 void restart_commit(struct restart *restart, const struct field *field, bool waits);

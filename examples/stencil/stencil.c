@@ -19,10 +19,10 @@
 static const char usage[] =
 	"usage: stencil [-n SIZE] [-z PLANES] [-s STEPS] [-m MIB] [-c FOLDER] [-e STEPS]\n"
 	"  -n  a plane's rows and columns\n"
-	"  -z  the planes of each rank\n"
+	"  -z  the planes, which the ranks share\n"
 	"  -s  the step to stop at\n"
 	"  -m  the device's memory that each rank may use\n"
-	"  -c  a folder for checkpoints; it goes on from the latest there\n"
+	"  -c  a folder for checkpoints; it goes on from the newest there, on any number of ranks\n"
 	"  -e  the steps from one checkpoint to the next";
 
 struct run {
@@ -47,7 +47,7 @@ static void parse(int argc, char **argv, struct run *run)
 		if (option == 'n')
 			run->field.n = number(2, SIZE_MOST);
 		else if (option == 'z')
-			run->field.planes = number(2, SIZE_MOST);
+			run->field.depth = number(2, SIZE_MOST);
 		else if (option == 's')
 			run->steps = number(1, INT_MAX - 1);
 		else if (option == 'm')
@@ -66,7 +66,7 @@ static void parse(int argc, char **argv, struct run *run)
 /* Writes the wave as it is after that many steps, or returns how far the field is from it. */
 static double visit_wave(const struct field *field, int step, unsigned int flags)
 {
-	const double across = 2 * M_PI / field->n, along = 2 * M_PI / field->planes / field->ranks;
+	const double across = 2 * M_PI / field->n, along = 2 * M_PI / field->depth;
 	const double height = pow(1 - DIFFUSION * (6 - 4 * cos(across) - 2 * cos(along)), step);
 	const struct gputopo_box all = field_box(field, 0, field->planes + 2);
 	struct gputopo_view *view;
@@ -75,7 +75,7 @@ static double visit_wave(const struct field *field, int step, unsigned int flags
 	check(gputopo_region_acquire_box(field->now, NULL, &all, flags, &view));
 	data = gputopo_view_get_pointer(view);
 	for (size_t z = 0; z < all.count[0]; z++) {
-		const double phase = along * ((double)field->rank * field->planes + (double)z);
+		const double phase = along * (field->first + (double)z);
 
 		for (size_t y = 0; y < all.count[1]; y++) {
 			double *row = data + z * gputopo_view_get_stride(view, 0) +
@@ -114,7 +114,7 @@ static double advance(struct run *run, int from)
 
 int main(int argc, char **argv)
 {
-	struct run run = { .field = { .n = 128, .planes = 128 }, .steps = 100, .every = 25 };
+	struct run run = { .field = { .n = 128, .depth = 256 }, .steps = 100, .every = 25 };
 	struct field *field = &run.field;
 	struct gputopo *context;
 	double seconds, error;
@@ -130,9 +130,9 @@ int main(int argc, char **argv)
 	field_open(field, context);
 
 	if (run.restart.folder)
-		from = restart_load(&run.restart, field);
+		from = restart_load(&run.restart, context, field);
 	if (from > run.steps)
-		fail("the latest checkpoint is of step %d; give -s a later one", from);
+		fail("the newest checkpoint is of step %d; give -s a later one", from);
 	if (from == 0)
 		visit_wave(field, 0, GPUTOPO_WRITE | GPUTOPO_DISCARD);
 	MPI_Barrier(MPI_COMM_WORLD);

@@ -54,15 +54,30 @@ int gputopo_region_set_type(struct gputopo_region *region, const char *type)
 	return 0;
 }
 
-static struct gputopo_array describe(struct gputopo_region *region)
+/* Gives the whole region as an array: as the caller says, or else by its shape and type. */
+static int describe(struct gputopo_region *region, const struct gputopo_array *as,
+		    struct gputopo_array *array)
 {
-	const struct gputopo_shape *shape = &region->shape;
-	struct gputopo_array array = { ARRAY_NAME,	  region->type, shape->element_size,
-				       shape->dimensions, shape->order, .region = region };
+	const int r = region_check_unmanaged(region);
+	size_t size;
 
-	for (int i = 0; i < shape->dimensions; i++)
-		array.extent[i] = array.count[i] = shape->extent[i];
-	return array;
+	if (r != 0)
+		return r;
+	*array = (struct gputopo_array){ ARRAY_NAME,
+					 as ? as->type : region->type,
+					 as ? as->element_size : region->shape.element_size,
+					 as ? as->dimensions : region->shape.dimensions,
+					 as ? as->order : region->shape.order,
+					 .region = region };
+	for (int i = 0; i < array->dimensions && i < DIMENSIONS_MAX; i++)
+		array->extent[i] = array->count[i] = array->local_extent[i] =
+			as ? as->extent[i] : region->shape.extent[i];
+	if (array_check(array, &size) < 0)
+		return -EINVAL;
+	return size == region->size ?
+		       0 :
+		       error_set(-EINVAL, "the region has %zu bytes, so it is not %s", region->size,
+				 array_text(array).text);
 }
 
 static bool is_file_of(const struct gputopo_region *region, const struct stat *status)
@@ -164,10 +179,10 @@ static int check_author(const char *record_path, const char *path)
 		       0;
 }
 
-static int begin(struct gputopo_checkpoint *checkpoint, struct gputopo_region *region,
+static int begin(struct gputopo_checkpoint *checkpoint, const struct gputopo_array *array,
 		 const char *path)
 {
-	const struct gputopo_array array = describe(region);
+	const struct gputopo_region *region = array->region;
 	struct record_paths paths;
 	struct stat status;
 	int r;
@@ -186,14 +201,16 @@ static int begin(struct gputopo_checkpoint *checkpoint, struct gputopo_region *r
 		r = check_author(paths.record.text, path);
 	if (r == 0)
 		r = checkpoint_open(checkpoint, NULL);
-	return r != 0 ? r : (int)gputopo_checkpoint_add(checkpoint, &array, 0);
+	return r != 0 ? r : (int)gputopo_checkpoint_add(checkpoint, array, 0);
 }
 
-int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, unsigned int flags,
-			      struct gputopo_checkpoint **checkpoint)
+int gputopo_region_checkpoint_as(struct gputopo_region *region, const struct gputopo_array *as,
+				 const char *path, unsigned int flags,
+				 struct gputopo_checkpoint **checkpoint)
 {
 	struct gputopo_checkpoint *made;
-	int r = path && checkpoint ? region_check_unmanaged(region) : error_null_argument();
+	struct gputopo_array array;
+	int r = path && checkpoint ? describe(region, as, &array) : error_null_argument();
 
 	if (r == 0)
 		r = error_check_flags(flags, 0);
@@ -203,7 +220,7 @@ int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, u
 		return r;
 	made->publish = publish;
 	made->ranks = 1;
-	r = begin(made, region, path);
+	r = begin(made, &array, path);
 	if (r == 0)
 		r = gputopo_checkpoint_start(made, NULL, 0, NULL);
 	if (r != 0)
@@ -211,6 +228,12 @@ int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, u
 	else
 		*checkpoint = made;
 	return r;
+}
+
+int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, unsigned int flags,
+			      struct gputopo_checkpoint **checkpoint)
+{
+	return gputopo_region_checkpoint_as(region, NULL, path, flags, checkpoint);
 }
 
 static int check_source(struct gputopo_region *region, const char *path)
@@ -289,16 +312,15 @@ static int match_region(const struct gputopo_restore *restore, const char *path,
 	return 0;
 }
 
-static int restore_region(struct gputopo_restore *restore, struct gputopo_region *region,
+static int restore_region(struct gputopo_restore *restore, struct gputopo_array array,
 			  const char *path)
 {
-	struct gputopo_array array = describe(region);
 	struct record_paths paths;
 	int r = find_record_paths(restore->path, &paths);
 
 	if (r == 0 && (r = load_new_record(restore, &paths)) == 0 &&
 	    (r = record_load(paths.record.text, &restore->record)) == -ENOENT)
-		r = make_up_record(&restore->record, &array, region->size);
+		r = make_up_record(&restore->record, &array, array.region->size);
 	if (r >= 0)
 		r = match_region(restore, path, &array);
 	if (r == 0)
@@ -309,10 +331,12 @@ static int restore_region(struct gputopo_restore *restore, struct gputopo_region
 	return r;
 }
 
-int gputopo_region_restore(struct gputopo_region *region, const char *path)
+int gputopo_region_restore_as(struct gputopo_region *region, const struct gputopo_array *as,
+			      const char *path)
 {
 	struct gputopo_restore restore = { .is_file = true };
-	int r = path ? region_check_unmanaged(region) : error_null_argument();
+	struct gputopo_array array;
+	int r = path ? describe(region, as, &array) : error_null_argument();
 
 	if (r == 0)
 		r = region_check_access(region, NULL, GPUTOPO_WRITE);
@@ -324,8 +348,13 @@ int gputopo_region_restore(struct gputopo_region *region, const char *path)
 		return r;
 	restore.manager = region->manager;
 	restore.path = realpath(path, NULL);
-	r = restore.path ? restore_region(&restore, region, path) : path_fail(path, "read");
+	r = restore.path ? restore_region(&restore, array, path) : path_fail(path, "read");
 	record_clear(&restore.record);
 	free(restore.path);
 	return r;
+}
+
+int gputopo_region_restore(struct gputopo_region *region, const char *path)
+{
+	return gputopo_region_restore_as(region, NULL, path);
 }

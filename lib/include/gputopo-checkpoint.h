@@ -159,6 +159,17 @@ int gputopo_restore_read(struct gputopo_restore *restore, struct gputopo_queue *
  */
 int gputopo_region_set_type(struct gputopo_region *region, const char *type);
 
+/*
+ * As gputopo_region_checkpoint() and gputopo_region_restore(), for a region that holds an array
+ * without having its shape. Of the array, they take the type, element size, dimensions, order and
+ * extents. NULL is the region's own.
+ */
+int gputopo_region_checkpoint_as(struct gputopo_region *region, const struct gputopo_array *array,
+				 const char *path, unsigned int flags,
+				 struct gputopo_checkpoint **checkpoint);
+int gputopo_region_restore_as(struct gputopo_region *region, const struct gputopo_array *array,
+			      const char *path);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus
