@@ -140,6 +140,32 @@ START_TEST(a_chunk_is_not_evicted_between_the_views_of_its_parts)
 			  (CHUNKS - (ROOM - 4) + 1) * CHUNK);
 }
 
+START_TEST(the_window_is_refilled_when_the_device_catches_up)
+{
+	struct gputopo_region *region = new_member(CHUNKS, 1);
+	size_t streamed = 0;
+	uint64_t pending;
+
+	OK(gputopo_group_keep_resident(group, rig.device, 0));
+	for (int pass = 0; pass < 3; pass++)
+		sweep(region, 0, CHUNKS, 1);
+	settle_prefetch();
+	stall(rig.queue);
+	for (size_t i = 0; streamed < 2; i++) {
+		struct gputopo_view *view;
+
+		OK(gputopo_region_acquire(region, rig.queue, i * CHUNK, CHUNK, GPUTOPO_READ,
+					  &view));
+		OK(gputopo_view_release(view));
+		streamed += !is_chosen(region, i);
+	}
+	OK(gputopo_queue_finish(rig.queue));
+	/* The test's time limit ends this if nothing looks ahead again. */
+	while ((pending = stats_of(region).prefetches_pending) < 4)
+		usleep(1000);
+	ck_assert_uint_eq(pending, 4);
+}
+
 START_TEST(the_choice_follows_the_use_and_the_budget)
 {
 	struct gputopo_region *region = new_member(CHUNKS, 1);
@@ -190,6 +216,7 @@ Suite *group_suite(void)
 		     a_group_has_a_host_budget_of_its_own,
 		     the_resident_chunks_are_spread_over_the_loop,
 		     a_chunk_is_not_evicted_between_the_views_of_its_parts,
+		     the_window_is_refilled_when_the_device_catches_up,
 		     the_choice_follows_the_use_and_the_budget,
 		     a_fixed_address_outlasts_eviction_or_is_refused);
 }

@@ -79,6 +79,7 @@ START_TEST(a_stream_is_prefetched_packed_and_never_mapped)
 	uint64_t misses;
 
 	OK(gputopo_region_flush(array->region));
+	ck_assert_int_eq(array->region->chunks->packer != NULL, !is_backend("host"));
 	sweep(array);
 	sweep(array);
 	misses = stats_of(array->region).misses;
@@ -350,7 +351,7 @@ START_TEST(a_resident_loop_wastes_no_prefetch_on_its_way_up_or_down)
 	}
 	after = stats_of(array->region);
 	ck_assert_uint_le(after.prefetches_unused, before.prefetches_unused + 1);
-	ck_assert_uint_le(after.misses, before.misses + 6);
+	ck_assert_uint_le(after.misses, before.misses + 1);
 	ck_assert(after.bytes_on_devices > budget / 2 && after.bytes_on_devices <= budget);
 	ck_assert(after.bytes_on_host >= after.packed_size &&
 		  after.bytes_on_host < array->size * 3 / 4);

@@ -111,13 +111,18 @@ int replica_find_source(struct replica *replica, bool is_prefetch, struct replic
 	return r < 0 ? r : fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 }
 
+bool replica_wants_packing(struct replica *replica)
+{
+	return replica->packed && replica_to_read(replica)->state != REPLICA_VALID &&
+	       chunk_should_pack(replica->chunk);
+}
+
 int replica_pack_source(struct replica *replica, size_t steps,
 			struct gputopo_event **blocking_event)
 {
-	if (!replica->packed || replica_to_read(replica)->state == REPLICA_VALID ||
-	    !chunk_should_pack(replica->chunk))
-		return 0;
-	return host_page_pack(replica->chunk, steps, blocking_event);
+	return replica_wants_packing(replica) ?
+		       host_page_pack(replica->chunk, steps, false, blocking_event) :
+		       0;
 }
 
 int chunk_save(struct chunk *chunk, bool is_prefetch, struct gputopo_event **blocking_event)

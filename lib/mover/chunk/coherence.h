@@ -8,7 +8,10 @@
 int replica_find_source(struct replica *replica, bool is_prefetch, struct replica **peer,
 			struct gputopo_event **blocking_event);
 
-/* Packs the chunk if the device is about to fetch it for reading, and that is likely to pay. */
+/* Returns whether the device would have to fetch the chunk, and packing it is likely to pay. */
+bool replica_wants_packing(struct replica *replica);
+
+/* Starts to pack the chunk if so, for a device that is about to read it. */
 int replica_pack_source(struct replica *replica, size_t steps,
 			struct gputopo_event **blocking_event);
 

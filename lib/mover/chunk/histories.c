@@ -11,7 +11,7 @@
 /* Queues count down from the top, so that none has the number of a thread. */
 static uint64_t caller(const struct region_manager *manager)
 {
-	return manager->acting_for ? ~manager->acting_for->serial : thread_serial();
+	return manager->acting_for ? ~manager->acting_for : thread_serial();
 }
 
 static size_t slot_of_caller(const struct region_manager *manager)

@@ -401,7 +401,8 @@ int host_page_load(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 }
 
 /* Packing in a file takes room beside the chunk's host page, which then gives way. */
-int host_page_pack(struct chunk *chunk, size_t steps, struct gputopo_event **blocking_event)
+int host_page_pack(struct chunk *chunk, size_t steps, bool is_requested,
+		   struct gputopo_event **blocking_event)
 {
 	struct gputopo_region *region = chunk->region;
 	int r;
@@ -418,7 +419,7 @@ int host_page_pack(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 		if (r == -ENOSPC)
 			return 0;
 	}
-	return r < 0 ? r : chunk_start_packing(chunk, steps, false, blocking_event);
+	return r < 0 ? r : chunk_start_packing(chunk, steps, is_requested, blocking_event);
 }
 
 /* Reading this far ahead keeps a disk busy, and covers its pauses. */

@@ -22,7 +22,8 @@ int host_page_make(struct chunk *chunk, size_t steps, struct gputopo_event **blo
 int host_page_load(struct chunk *chunk, size_t steps, struct gputopo_event **blocking_event);
 
 /* Starts to pack the chunk, after reading it from its file if it has one. */
-int host_page_pack(struct chunk *chunk, size_t steps, struct gputopo_event **blocking_event);
+int host_page_pack(struct chunk *chunk, size_t steps, bool is_requested,
+		   struct gputopo_event **blocking_event);
 
 /* Notes a use of the chunk's host page, if it has one. */
 void host_page_touch(struct chunk *chunk);

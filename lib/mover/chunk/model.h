@@ -137,7 +137,8 @@ struct region_manager {
 
 	struct history *histories[HISTORIES_MAX]; /* by thread_number() */
 	uint64_t last_thread, threaded_until;
-	const struct gputopo_queue *acting_for; /* whose history is used in place of the thread's */
+	uint64_t
+		acting_for; /* the serial of the queue whose history is used, or 0 for the thread */
 	size_t active_threads;
 
 	/* An exit watches these two, to tell a flush that is slow from one that is stuck. */
@@ -177,6 +178,11 @@ struct scheduler {
 	size_t flight_count;
 	struct task_queue *starter; /* whose task starts the waiting ones */
 	bool has_task;
+	/* A task looks ahead again for this queue, once this event no longer keeps a victim busy.
+	 */
+	struct task_queue *retrier;
+	struct gputopo_event *retry_after;
+	uint64_t retry_for;
 
 	struct distance distance;
 	struct stopwatch copy_time, compute_time;
@@ -244,6 +250,7 @@ struct chunk {
 	uint64_t *dirty_bits;
 
 	struct host_page *packed; /* its packed form on the host, until it is written */
+	struct cache *packer; /* whose device is packing it; NULL for the CPU */
 	bool is_unpackable; /* as it is now */
 	unsigned int wasted_packings; /* in a row, which were hardly read */
 	unsigned int plain_fetches; /* since it was last written, or lost its packed form */

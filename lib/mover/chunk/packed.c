@@ -8,6 +8,8 @@
 #include "lib/mover/chunk/cache.h"
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/disk.h"
+#include "lib/mover/memory/pools.h"
+#include "lib/mover/transfer/copy.h"
 #include "sysfs-probe/headroom.h"
 
 /* A packed form takes whole pages, so a smaller chunk would gain nothing. */
@@ -43,6 +45,13 @@ int packing_start(const struct gputopo_region *region, struct gputopo_device *de
 		log_warning(&device->environment->log, "%s, so packed regions go there unpacked",
 			    error_message());
 	return 0;
+}
+
+int packing_start_unlocked(const struct gputopo_region *region, struct gputopo_device *device)
+{
+	MANAGER_UNLOCKED(region->manager);
+
+	return packing_start(region, device);
 }
 
 static int unpack_pieces(struct job *job, void *data)
@@ -160,30 +169,99 @@ static int pack_pieces(struct job *job, void *data)
 	return 0;
 }
 
-/*
- * The host page is mapped for the worst case, and keeps only the pages that it turns out to need.
- */
+static int pack_on_cpu(const struct chunk *chunk, struct packing *packing)
+{
+	int r;
+
+	cpu_pack_begin(packing);
+	r = workers_run(chunk->region->manager->environment->workers, NULL,
+			divide_up(chunk->size, PIECE), chunk->size > PIECE ? SIZE_MAX : 0,
+			pack_pieces, packing);
+	if (r == 0)
+		cpu_pack_end(packing);
+	return r;
+}
+
+/* A device holds the plain bytes, the packed form and its size, in this order. */
+static size_t scratch_size(const struct chunk *chunk)
+{
+	return 2 * round_up(chunk->size, CODEC_ALIGNMENT);
+}
+
+static int download(struct gputopo_queue *queue, void *to, uint64_t from, size_t size)
+{
+	const struct segment segment = { { NULL, to },
+					 { queue->device, (void *)(uintptr_t)from },
+					 size };
+	int r = copy_segment(queue, &segment, COPY_FOR_REGION);
+
+	return r < 0 ? r : queue_finish(queue);
+}
+
+static int pack_in_scratch(struct gputopo_queue *queue, char *scratch, const struct chunk *chunk,
+			   struct packing packing, uint64_t *size)
+{
+	const struct segment upload = { { queue->device, scratch },
+					{ NULL, (void *)(uintptr_t)packing.plain },
+					chunk->size };
+	void *packed_on_host = (void *)(uintptr_t)packing.packed;
+	int r = copy_segment(queue, &upload, COPY_FOR_REGION);
+
+	packing.plain = (uintptr_t)scratch;
+	packing.packed = packing.plain + scratch_size(chunk) / 2;
+	packing.result = packing.plain + scratch_size(chunk) - sizeof(*size);
+	if (r == 0)
+		r = BACKEND(queue->device, stream_pack, queue->stream, &packing);
+	if (r == 0)
+		r = download(queue, size, packing.result, sizeof(*size));
+	if (r == 0 && *size != NOT_PACKED)
+		r = download(queue, packed_on_host, packing.packed, *size);
+	return r < 0 ? queue_abandon(queue, r) : 0;
+}
+
+/* Both crossings of the link together take a fraction of the time that a few CPUs would. */
+static int pack_on_device(const struct chunk *chunk, struct packing *packing, uint64_t *size)
+{
+	struct engine *engine = &chunk->packer->scheduler->engine;
+	struct gputopo_buffer *scratch;
+	struct gputopo_queue *queue;
+	int r;
+
+	/* The samples alone say whether the chunk is worth its upload. */
+	cpu_pack_begin(packing);
+	cpu_pack_end(packing);
+	if (*size == NOT_PACKED)
+		return 0;
+	r = pool_take_at_once(engine->pools.on_device, scratch_size(chunk), &scratch);
+	if (r != 0)
+		return r == -ENOMEM ? pack_on_cpu(chunk, packing) : r;
+	r = internal_stream_take(engine, &queue);
+	if (r == 0) {
+		r = pack_in_scratch(queue, gputopo_buffer_get_pointer(scratch), chunk, *packing,
+				    size);
+		internal_stream_give_back(engine, queue);
+	}
+	device_report(&engine->pools.device, gputopo_buffer_free(scratch, NULL));
+	return r;
+}
+
+/* The host page is mapped for the worst case, and keeps only the pages that it needs. */
 static int pack_into(struct host_page *host_page, const struct chunk *chunk, const char *plain)
 {
-	struct region_manager *manager = chunk->region->manager;
 	const size_t capacity = chunk->size - chunk->size / SAVING_LEAST;
 	const size_t mapped = round_up(capacity, page_size());
 	uint64_t size = NOT_PACKED;
 	struct packing packing = {
 		(uintptr_t)plain, chunk->size, 0, capacity, (uintptr_t)&size, 1
 	};
-	int r = backing_reserve(manager, mapped, &host_page->base);
+	int r = backing_reserve(chunk->region->manager, mapped, &host_page->base);
 
 	if (r < 0)
 		return r;
 	packing.packed = (uintptr_t)host_page->base;
-	cpu_pack_begin(&packing);
-	r = workers_run(manager->environment->workers, NULL, divide_up(chunk->size, PIECE),
-			chunk->size > PIECE ? SIZE_MAX : 0, pack_pieces, &packing);
-	if (r == 0)
-		cpu_pack_end(&packing);
-	host_page->packed_size = size;
-	host_page->size = round_up(size, page_size());
+	r = chunk->packer ? pack_on_device(chunk, &packing, &size) : pack_on_cpu(chunk, &packing);
+	host_page->packed_size = r == 0 ? size : NOT_PACKED;
+	host_page->size = round_up(host_page->packed_size, page_size());
 	if (host_page->size < mapped)
 		pages_unmap(host_page->base + host_page->size, mapped - host_page->size);
 	return r;
@@ -282,12 +360,23 @@ static int pack_and_give_back_pages(struct chunk *chunk, bool is_prefetch)
 	return r;
 }
 
-int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool may_unpin,
+/* Returns a cache of the chunk's group whose GPU has room to pack it, or NULL. */
+static struct cache *find_packer(const struct chunk *chunk)
+{
+	for (struct cache *cache = chunk->region->group->caches; cache; cache = cache->next)
+		if (cache->scheduler->unpacks && !cache->scheduler->device->backend->is_cpu &&
+		    cache_has_room(cache, scratch_size(chunk)))
+			return cache;
+	return NULL;
+}
+
+int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool is_requested,
 			struct gputopo_event **blocking_event)
 {
 	AUTO_EVENT struct gputopo_event *reader = NULL;
 	bool gives_back = region_is_paged(chunk->region) && !chunk->region->file && chunk->host &&
-			  (may_unpin || !chunk->pinning) && !chunk->views && !chunk->retired_views;
+			  (is_requested || !chunk->pinning) && !chunk->views &&
+			  !chunk->retired_views;
 	int r = chunk_ready_for_host_read(chunk, blocking_event);
 
 	if (r < 0)
@@ -296,6 +385,7 @@ int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool may_unpin,
 		gives_back && fences_passed(&chunk->host_uses.reads, &chunk->box, &reader) == 0;
 	if (chunk->packed && !gives_back)
 		return 0;
+	chunk->packer = is_requested && chunk->host ? find_packer(chunk) : NULL;
 	r = io_task_start(chunk, is_prefetch, gives_back ? pack_and_give_back_pages : pack,
 			  blocking_event);
 	if (r == -EAGAIN)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A chunk's packed form on the host. The CPU makes it when a device first reads the chunk, and any
- * write to the chunk drops it. So it is never newer than the host's copy, and never reaches a file.
+ * A chunk's packed form on the host. It is made on request, or when a device first reads the chunk.
+ * Any write to the chunk drops it. So it is never newer than the host's copy, and never reaches a
+ * file.
  */
 #pragma once
 
@@ -23,12 +24,15 @@ int chunk_read_stored(const struct chunk *chunk, const struct host_page *packed,
 /* For this and the functions below, the caller holds the lock. */
 bool chunk_should_pack(const struct chunk *chunk);
 
+/* Calls packing_start(), and lets go of the lock meanwhile. */
+int packing_start_unlocked(const struct gputopo_region *region, struct gputopo_device *device);
+
 /*
  * Starts to pack a chunk whose bytes are in host memory, or are zeros. If its pages are the
- * library's, they are then given back. That waits for the device if they are pinned, so it is done
- * only on request.
+ * library's, they are then given back. Only at the application's request may this use a GPU for
+ * the packing, or give back pinned pages, which waits for the device.
  */
-int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool may_unpin,
+int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool is_requested,
 			struct gputopo_event **blocking_event);
 
 /* Takes away any packed form on the host, once nothing reads it. */

@@ -82,7 +82,16 @@ static void search(struct repeats *repeats)
 	}
 }
 
-/* An access to the same units as the last does not count. */
+/* Most accesses to the same units as the last are small steps, which say nothing of the order. */
+static bool is_news(const struct repeats *repeats, const struct access *access, uint64_t key)
+{
+	const struct access *last = &repeats->history[repeats->now % REPEATS_HISTORY];
+
+	return !repeats->now || key != key_at(repeats, repeats->now) ||
+	       (access->counts_twice && access->offset == last->offset &&
+		access->length == last->length);
+}
+
 static void repeats_observe(struct repeats *repeats, const struct access *access)
 {
 	const uint64_t key =
@@ -91,7 +100,7 @@ static void repeats_observe(struct repeats *repeats, const struct access *access
 	bool continues;
 	size_t slot;
 
-	if (repeats->now && key == key_at(repeats, repeats->now))
+	if (!is_news(repeats, access, key))
 		return;
 	slot = ++repeats->now % REPEATS_HISTORY;
 	continues = repeats->period && key == key_at(repeats, repeats->now - repeats->period);

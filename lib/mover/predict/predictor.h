@@ -18,6 +18,7 @@ struct access {
 	size_t offset, length;
 	size_t unit; /* in which the region moves: a power of two */
 	unsigned int flags; /* from access_flags() */
+	bool counts_twice; /* if the very same access comes again at once */
 };
 
 /* Converts a caller's flags. In this layer, GPUTOPO_READ says that the old data is needed. */

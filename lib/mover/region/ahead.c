@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/region/ahead.h"
 
+#include "lib/base/thread.h"
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/coherence.h"
 #include "lib/mover/chunk/histories.h"
@@ -9,6 +10,7 @@
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
 #include "lib/mover/region/check.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/managed.h"
 
@@ -108,6 +110,48 @@ static bool unprotect_farthest(struct cache *cache, size_t steps)
 	return farthest;
 }
 
+static int look_again(void *data)
+{
+	struct scheduler *scheduler = data;
+	struct region_manager *manager = scheduler->manager;
+	MANAGER_LOCKED(manager);
+	bool has_passed;
+
+	if (!background_enter())
+		return 0;
+	has_passed = manager->is_stopping || event_poll(scheduler->retry_after) != 0;
+	if (has_passed)
+		event_drop(&scheduler->retry_after);
+	/* A view that is being acquired needs that victim first, and its release looks ahead. */
+	if (has_passed && !manager->views_held && !manager->is_stopping && !exit_is_saving()) {
+		manager->acting_for = scheduler->retry_for;
+		ahead_look(manager, scheduler->device, true);
+		manager->acting_for = 0;
+	}
+	background_leave();
+	return has_passed ? 0 : TASK_NOT_READY;
+}
+
+/*
+ * A host that runs ahead of its device finds every victim still in use. Without a second look the
+ * link would stand idle whenever that host stops acquiring, as between two steps of a loop.
+ */
+static void look_again_after(struct scheduler *scheduler, struct gputopo_event *event)
+{
+	struct region_manager *manager = scheduler->manager;
+	int r = 0;
+
+	if (!event || !manager->acting_for || scheduler->retry_after || manager->is_stopping)
+		return;
+	if (!scheduler->retrier)
+		r = task_queue_new(manager->environment->workers, &scheduler->retrier);
+	if (r == 0)
+		r = task_queue_add(scheduler->retrier, look_again, scheduler, NULL);
+	manager_log_failed_prefetch(manager, r);
+	scheduler->retry_after = r == 0 ? event_ref(event) : NULL;
+	scheduler->retry_for = manager->acting_for;
+}
+
 int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, uint64_t accesses,
 		  bool fetches, enum priority priority)
 {
@@ -130,6 +174,8 @@ int ahead_prepare(struct replica *replica, struct claim claim, enum tier tier, u
 		r = replica_give_memory(replica, claim, &blocking_event);
 	while (r == -ENOSPC && claim.steps &&
 	       unprotect_farthest(replica->entry.cache, claim.steps));
+	if (r == -EAGAIN)
+		look_again_after(replica->scheduler, blocking_event);
 	if (r < 0)
 		return r;
 	cache_protect(&replica->entry, tier, accesses);

@@ -255,6 +255,8 @@ void fetch_stop_tasks(struct region_manager *manager)
 	pthread_mutex_lock(&manager->lock);
 	manager->is_stopping = true;
 	pthread_mutex_unlock(&manager->lock);
-	device_foreach (device, manager->environment)
+	device_foreach (device, manager->environment) {
+		task_queue_free(scheduler_of(device)->retrier);
 		task_queue_free(scheduler_of(device)->starter);
+	}
 }

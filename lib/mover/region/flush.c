@@ -190,6 +190,10 @@ static int pack_all(struct gputopo_region *region)
 {
 	int r = 0;
 
+	/* If a GPU turns out to lack the kernels, the CPU packs. */
+	for (const struct cache *cache = region->group->caches; cache; cache = cache->next)
+		if (cache->scheduler->device->backend->packs)
+			packing_start_unlocked(region, cache->scheduler->device);
 	chunk_foreach (chunk, chunks_all(region))
 		if (r == 0)
 			RETRY(region->manager, r, pack_chunk(chunk, &blocking_event));

@@ -7,6 +7,7 @@
 
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/coherence.h"
+#include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
@@ -192,7 +193,10 @@ static int pack(struct replica *replica)
 {
 	int r;
 
-	RETRY(replica->scheduler->manager, r, replica_pack_source(replica, 0, &blocking_event));
+	RETRY(replica->scheduler->manager, r,
+	      replica_wants_packing(replica) ?
+		      host_page_pack(replica->chunk, 0, true, &blocking_event) :
+		      0);
 	return r;
 }
 
@@ -211,13 +215,6 @@ static int load(struct replica *plain)
 	return r == -ENOSPC ? 0 : r;
 }
 
-static int check_device(const struct gputopo_region *region, struct gputopo_device *device)
-{
-	MANAGER_UNLOCKED(region->manager);
-
-	return packing_start(region, device);
-}
-
 /* Calls the function for each of the group's replicas. No region is freed, or begins a write. */
 static int visit(struct gputopo_group *group, struct cache *cache,
 		 int (*function)(struct replica *replica))
@@ -231,7 +228,7 @@ static int visit(struct gputopo_group *group, struct cache *cache,
 		if (region->group != group)
 			continue;
 		region->flushes++;
-		r = check_device(region, cache->scheduler->device);
+		r = packing_start_unlocked(region, cache->scheduler->device);
 		if (r == 0)
 			r = region_start(region);
 		if (r == 0)

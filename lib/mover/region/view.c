@@ -306,11 +306,11 @@ static void predict(const struct gputopo_view *view, const struct access *access
 {
 	struct region_manager *manager = view->region->manager;
 
-	manager->acting_for = keeps_resident(view) ? view->queue : NULL;
+	manager->acting_for = keeps_resident(view) ? view->queue->serial : 0;
 	if (access)
 		ahead_observe(access);
 	ahead_look(manager, view_device(view), !access);
-	manager->acting_for = NULL;
+	manager->acting_for = 0;
 }
 
 static void learn_from(struct gputopo_view *view)
@@ -322,6 +322,9 @@ static void learn_from(struct gputopo_view *view)
 		return;
 	if (keeps_resident(view) && resident_note_use(view))
 		return;
+	/* Where such a loop turns back, its last chunks would be evicted just before their reuse.
+	 */
+	access.counts_twice = keeps_resident(view);
 	predict(view, &access);
 	if (view->mapping && !keeps_resident(view))
 		start_timing(view);
