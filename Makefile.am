@@ -73,6 +73,7 @@ include tests/records/Makemodule.am
 include tests/checkpoint/Makemodule.am
 include packaging/Makemodule.am
 
+nobase_dist_doc_DATA += examples/hdf5/dataset.c
 include_HEADERS += cxx/gputopo-allocators.hpp cxx/gputopo-checkpoint.hpp cxx/gputopo-kokkos.hpp \
 	cxx/gputopo-rmm.hpp cxx/gputopo-thrust.hpp fortran/gputopo_checkpoints.f90
 

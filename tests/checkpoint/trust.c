@@ -195,6 +195,22 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 	ck_assert(line_matches(1, SIZE, 1));
 }
 
+START_TEST(a_stored_checkpoint_of_the_first_format_restores)
+{
+	const struct gputopo_array whole = { "u v",
+					     "uint8",
+					     1,
+					     2,
+					     GPUTOPO_ORDER_FORTRAN,
+					     { 4, 3 },
+					     .count = { 4, 3 },
+					     .memory = gputopo_place_at(bytes) };
+
+	ck_assert_int_eq(symlink(getenv("FORMAT_1"), FOLDER), 0);
+	OK(restore_array(5, whole));
+	ck_assert_str_eq(bytes, "abghcdijefkl");
+}
+
 static int save_and_prune(int64_t step, int ranks)
 {
 	const int r = save(step, ranks);
@@ -337,6 +353,7 @@ Suite *trust_suite(void)
 		     no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
 		     killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
 		     a_failure_in_the_background_is_told_once,
+		     a_stored_checkpoint_of_the_first_format_restores,
 		     a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
 		     a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
 }

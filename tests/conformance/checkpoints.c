@@ -28,6 +28,18 @@ static void name_file(const char *folder)
 	ck_assert_int_eq(unlink(path), 0);
 }
 
+/* Removes the checkpoint and its records, and returns whether it was there. */
+static bool remove_saved(void)
+{
+	char record[PATH_MAX + 16];
+
+	snprintf(record, sizeof(record), "%s.record.new", path);
+	unlink(record);
+	*strrchr(record, '.') = '\0';
+	unlink(record);
+	return unlink(path) == 0;
+}
+
 static void set_up(void)
 {
 	name_file(getenv("TMPDIR"));
@@ -116,7 +128,7 @@ START_TEST(a_checkpoint_has_the_region_as_it_was_and_writers_go_on)
 		free_array(array);
 		ck_assert_int_eq(gputopo_checkpoint_poll(checkpoint), 1);
 		OK(gputopo_checkpoint_free(checkpoint));
-		ck_assert(file_has(array, then) && access(hidden, F_OK) < 0 && unlink(path) == 0);
+		ck_assert(file_has(array, then) && access(hidden, F_OK) < 0 && remove_saved());
 	}
 }
 
@@ -147,12 +159,12 @@ START_TEST(a_checkpoint_has_the_work_that_was_queued_and_does_not_wait_for_it)
 	ck_assert(host_matches(region, 0, CHUNK, 2) && host_matches(region, CHUNK, CHUNK, 1));
 
 	/* Freeing the context finishes one that runs. */
-	ck_assert_int_eq(unlink(path), 0);
+	ck_assert(remove_saved());
 	stall(rig.queue);
 	OK(device_write(region, rig.queue, 0, CHUNK, written));
 	OK(gputopo_region_checkpoint(region, path, 0, &checkpoint));
 	gputopo_free(steal(&rig.context));
-	ck_assert_int_eq(unlink(path), 0);
+	ck_assert(remove_saved());
 }
 
 static void write_or_watch(unsigned int thread, void *array)
@@ -191,7 +203,7 @@ START_TEST(without_memory_to_set_more_aside_writers_wait_for_the_disk)
 	leave_room_for(array->region, 2);
 	in_threads(2, write_or_watch, array);
 	OK(gputopo_checkpoint_free(checkpoint));
-	ck_assert(file_has(array, then) && unlink(path) == 0);
+	ck_assert(file_has(array, then) && remove_saved());
 	free_array(array);
 }
 
@@ -255,7 +267,7 @@ START_TEST(killed_at_any_call_the_last_checkpoint_is_whole)
 	ck_assert(old && new);
 	rig_set_up();
 	OK(save_to(new_bands(IN_LIBRARY), path));
-	ck_assert(access(hidden, F_OK) < 0 && unlink(path) == 0);
+	ck_assert(access(hidden, F_OK) < 0 && remove_saved());
 }
 
 static void check_failure(struct array *array, int code)
@@ -309,7 +321,7 @@ START_TEST(a_failure_leaves_the_last_checkpoint_and_the_region)
 	limit.rlim_cur = array->size - 1;
 	ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
 	FAILS(save_to(array, path), -EFBIG, "ulimit -f");
-	ck_assert(file_has(array, array->plain) && unlink(path) == 0);
+	ck_assert(file_has(array, array->plain) && remove_saved());
 }
 
 START_TEST(on_a_full_disk_the_last_checkpoint_is_whole)
@@ -321,7 +333,7 @@ START_TEST(on_a_full_disk_the_last_checkpoint_is_whole)
 	array = new_state(IN_FILE);
 	OK(save_to(array, path));
 	check_failure(array, ENOSPC);
-	ck_assert_int_eq(unlink(path), 0);
+	ck_assert(remove_saved());
 }
 
 START_TEST(what_is_in_the_way_of_a_checkpoint_or_a_restore_is_named)
@@ -371,7 +383,7 @@ START_TEST(what_is_in_the_way_of_a_checkpoint_or_a_restore_is_named)
 		ck_assert_int_eq(truncate(path, size), 0);
 		FAILS(gputopo_region_restore(other->region, path), -ERANGE, "bytes");
 	}
-	ck_assert(all_matches(other) && unlink(path) == 0);
+	ck_assert(all_matches(other) && remove_saved());
 }
 
 START_TEST(what_a_killed_checkpoint_of_release_0_2_left_is_removed)
@@ -392,7 +404,7 @@ START_TEST(what_a_killed_checkpoint_of_release_0_2_left_is_removed)
 	ck_assert_msg(access(partial, F_OK) == 0, "a locked file is a live saver's");
 	close(fd);
 	OK(save_to(array, path));
-	ck_assert(access(partial, F_OK) < 0 && unlink(path) == 0);
+	ck_assert(access(partial, F_OK) < 0 && remove_saved());
 }
 
 static void *tick_with_priority(void *data)
