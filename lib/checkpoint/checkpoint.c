@@ -140,7 +140,10 @@ static int64_t add_source(struct gputopo_checkpoint *checkpoint, const struct pi
 static int64_t add_box(struct gputopo_checkpoint *checkpoint, const struct gputopo_array *array,
 		       const struct local_array *local, size_t size, enum phase phase)
 {
-	struct piece_source source = { .phase = phase };
+	const struct gputopo_buffer *buffer = size ? array->memory.buffer : NULL;
+	struct piece_source source = { .phase = phase,
+				       .is_zero_copy =
+					       buffer && gputopo_buffer_get_host_pointer(buffer) };
 	struct recorded_array *recorded;
 	int r = record_add_array(&checkpoint->record, array, &recorded);
 

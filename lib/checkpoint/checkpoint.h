@@ -26,6 +26,7 @@ enum phase {
 struct piece_source {
 	struct piece_of_file piece;
 	enum phase phase;
+	bool is_zero_copy; /* so the CPU could change it before a copy in queue order is made */
 	void *copy; /* that the piece's memory is; or NULL */
 };
 

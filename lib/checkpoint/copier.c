@@ -153,8 +153,8 @@ static int read_regions(struct gputopo_checkpoint *checkpoint,
 
 	for (const struct region_box *box; (box = vector_at(&copier->boxes, copier->next_box));
 	     copier->next_box++) {
-		const int r = snapshot_read(box->region->snapshot, copier->stream, &box->area,
-					    &box->box, &copier->next_chunk, blocking_event);
+		const int r = snapshot_take_box(box->region->snapshot, copier->stream, &box->area,
+						&box->box, &copier->next_chunk, blocking_event);
 
 		checkpoint->manager->flush_steps += r == 0;
 		if (r != 0)

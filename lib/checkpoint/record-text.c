@@ -87,7 +87,7 @@ static int format(const struct record *record, char **text, size_t *size, uint64
 	return fclose(out) != 0 || has_failed || !*text ? error_no_memory() : 0;
 }
 
-int record_format(const struct record *record, char **text, size_t *size)
+int record_to_text(const struct record *record, char **text, size_t *size)
 {
 	return format(record, text, size, &(uint64_t){ 0 });
 }
@@ -297,7 +297,7 @@ int record_commit(const struct record *record, struct gputopo_commit *commit)
 	struct file_access access = { NULL };
 	AUTO_FREE char *text = NULL;
 	size_t size;
-	int r = record_format(record, &text, &size);
+	int r = record_to_text(record, &text, &size);
 
 	if (r == 0 && size > RECORD_SIZE_MOST)
 		r = error_set(-EFBIG, "the record would be over %s; save fewer, larger boxes",

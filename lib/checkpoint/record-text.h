@@ -6,7 +6,7 @@
 #include "lib/mover/commit/commit.h"
 
 /* The caller frees the text. */
-int record_format(const struct record *record, char **text, size_t *size);
+int record_to_text(const struct record *record, char **text, size_t *size);
 
 /* Fills an empty record from the text, which it changes. Clear the record even after a failure. */
 int record_parse(char *text, struct record *record);

@@ -165,7 +165,7 @@ static int set_aside_regions(struct gputopo_checkpoint *checkpoint, struct place
 /* A copy inside the device is fastest between aligned addresses. */
 static size_t room_for(const struct piece_source *source, const struct gputopo_device *device)
 {
-	return device && source->piece.memory.device == device ?
+	return device && source->piece.memory.device == device && !source->is_zero_copy ?
 		       round_up(size_of(source), device->traits.alignment) :
 		       0;
 }

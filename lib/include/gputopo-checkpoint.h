@@ -91,8 +91,8 @@ int gputopo_checkpoint_set_budget(struct gputopo_checkpoint *checkpoint,
  * When the call returns, the CPU and the queue's later work may change all that was added without
  * GPUTOPO_ASYNC. What fits the device's budget is copied there, in queue order and with no wait.
  * The rest goes to host memory at the link's rate, and past that budget at the disk's. The event
- * completes when all memory may be changed or freed; without an event, the call waits for that.
- * An exit before then cancels the checkpoint.
+ * completes when all memory may be changed or freed, by any queue. Without an event, GPUTOPO_ASYNC
+ * has no effect. An exit cancels a checkpoint that still needs the application's own memory.
  *
  * It fails with -EBUSY while a view of one of the regions is held for writing, or another
  * checkpoint of that region runs. It takes no flags yet. After a failure, free the checkpoint.

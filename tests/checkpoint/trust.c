@@ -179,7 +179,7 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 
 	OK(save(1, 2));
 	OK(record_load(FOLDER "/step-1/record", &record));
-	OK(record_format(&record, &text, &size));
+	OK(record_to_text(&record, &text, &size));
 	for (size_t i = 0; i < 2 * (size - 1); i++) {
 		AUTO_RECORD struct record changed = { { 0 } };
 		AUTO_FREE char *copy = strdup(text);

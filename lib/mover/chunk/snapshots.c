@@ -228,8 +228,9 @@ static void bring_ahead(struct chunks chunks, struct chunk *chunk)
 	}
 }
 
-int snapshot_read(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
-		  const struct box *box, struct chunk **next, struct gputopo_event **blocking_event)
+int snapshot_take_box(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
+		      const struct box *box, struct chunk **next,
+		      struct gputopo_event **blocking_event)
 {
 	const struct chunks chunks = chunks_touched(snapshot->region, box);
 

@@ -47,9 +47,9 @@ int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_even
  * it goes on from *next, which starts as NULL. What lies on a device is only queued, on the queue
  * that set it aside.
  */
-int snapshot_read(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
-		  const struct box *box, struct chunk **next,
-		  struct gputopo_event **blocking_event);
+int snapshot_take_box(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
+		      const struct box *box, struct chunk **next,
+		      struct gputopo_event **blocking_event);
 
 /* Keeps the first failure, and gives up on the unsaved chunks. */
 void snapshot_fail(struct gputopo_region *region, int failure);
