@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include "lib/checkpoint/region-snapshot.h"
 #include "lib/mover/region/exit.h"
 
 /* This many windows keep the writers busy, where nobody else waits for the copy. */

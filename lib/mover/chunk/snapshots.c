@@ -4,11 +4,7 @@
 #include "lib/base/pages.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/chunk-set.h"
-#include "lib/mover/chunk/coherence.h"
 #include "lib/mover/chunk/packed.h"
-
-/* This many chunks are on their way from a device while one is waited for. */
-#define CHUNKS_AHEAD 8
 
 int snapshot_start(struct gputopo_region *region, size_t budget, struct snapshot *snapshot)
 {
@@ -21,11 +17,6 @@ int snapshot_start(struct gputopo_region *region, size_t budget, struct snapshot
 	return 0;
 }
 
-static struct snapshot_chunk *state_of(const struct chunk *chunk)
-{
-	return &chunk->region->snapshot->chunks[chunk_index(chunk)];
-}
-
 void snapshot_want(struct snapshot *snapshot, const struct box *box)
 {
 	const struct chunks chunks = chunks_touched(snapshot->region, box);
@@ -33,7 +24,7 @@ void snapshot_want(struct snapshot *snapshot, const struct box *box)
 	chunk_foreach (chunk, chunks) {
 		const struct box part = box_common(box, &chunk->box);
 
-		state_of(chunk)->unread += box_size(&part);
+		snapshot_state(chunk)->unread += box_size(&part);
 		snapshot->unsaved += !chunk->unsaved;
 		chunk->unsaved = UNSAVED_PRESENT;
 	}
@@ -108,7 +99,7 @@ int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue
 		chunk_end_busy(chunk);
 		if (r < 0)
 			return r;
-		state_of(chunk)->copy = copy;
+		snapshot_state(chunk)->copy = copy;
 		note_saved(chunk);
 		*to = place_after(*to, chunk->size);
 		*room -= chunk->size;
@@ -116,8 +107,7 @@ int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue
 	return 0;
 }
 
-/* The chunk is busy. */
-static int read_from_host(const struct chunk *chunk, const struct area *to, const struct box *part)
+int snapshot_read_host(const struct chunk *chunk, const struct area *to, const struct box *part)
 {
 	struct gputopo_region *region = chunk->region;
 	const struct host_page *packed = chunk->packed;
@@ -140,7 +130,7 @@ static int map_pages(struct gputopo_region *region, char **pages)
 static int set_aside(struct chunk *chunk, bool is_prefetch)
 {
 	struct snapshot *snapshot = chunk->region->snapshot;
-	struct snapshot_chunk *state = state_of(chunk);
+	struct snapshot_chunk *state = snapshot_state(chunk);
 	int r = 0;
 
 	if (snapshot->spare.count)
@@ -149,7 +139,7 @@ static int set_aside(struct chunk *chunk, bool is_prefetch)
 		r = map_pages(chunk->region, &state->pages);
 	if (r == 0) {
 		state->copy = area_packed((struct place){ NULL, state->pages }, &chunk->box);
-		r = read_from_host(chunk, &state->copy, &chunk->box);
+		r = snapshot_read_host(chunk, &state->copy, &chunk->box);
 	}
 	snapshot->being_made--;
 	if (r == 0)
@@ -177,82 +167,19 @@ int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_even
 	return r;
 }
 
-static int bring_to_host(struct chunk *chunk, bool is_prefetch,
-			 struct gputopo_event **blocking_event)
+void snapshot_note_read(struct chunk *chunk, size_t bytes)
 {
-	int r;
+	struct snapshot *snapshot = chunk->region->snapshot;
+	struct snapshot_chunk *state = snapshot_state(chunk);
 
-	if (chunk->unsaved != UNSAVED_PRESENT)
-		return 0;
-	chunk->write_backs += !is_prefetch;
-	r = chunk_save(chunk, is_prefetch, blocking_event);
-	chunk->write_backs -= !is_prefetch;
-	return r;
-}
-
-static int read_copy(const struct chunk *chunk, struct gputopo_queue *queue, const struct area *to,
-		     const struct box *part)
-{
-	const struct area copy = state_of(chunk)->copy;
-	MANAGER_UNLOCKED(chunk->region->manager);
-
-	return copy.start.device ?
-		       area_copy(queue, to, &copy, part, 0) :
-		       area_copy_by_cpu(chunk->region->manager->environment, to, &copy, part);
-}
-
-static int read_part(struct chunk *chunk, struct gputopo_queue *queue, const struct area *to,
-		     const struct box *part, struct gputopo_event **blocking_event)
-{
-	int r = bring_to_host(chunk, false, blocking_event);
-
-	if (r == 0)
-		r = failure_raise(&chunk->region->snapshot->failure);
-	if (r != 0 || !chunk->unsaved)
-		return r != 0 ? r : read_copy(chunk, queue, to, part);
-	r = chunk_ready_for_host_read(chunk, blocking_event);
-	if (r != 0)
-		return r;
-	chunk->is_busy = true;
-	r = read_from_host(chunk, to, part);
-	chunk_end_busy(chunk);
-	return r;
-}
-
-static void bring_ahead(struct chunks chunks, struct chunk *chunk)
-{
-	for (int i = 0; i < CHUNKS_AHEAD && (chunk = chunks_next(chunks, chunk)); i++) {
-		AUTO_EVENT struct gputopo_event *event = NULL;
-
-		bring_to_host(chunk, true, &event);
+	state->unread -= bytes;
+	if (state->unread)
+		return;
+	note_saved(chunk);
+	if (state->pages && vector_push(&snapshot->spare, state->pages) == 0) {
+		state->pages = NULL;
+		snapshot->count--;
 	}
-}
-
-int snapshot_take_box(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
-		      const struct box *box, struct chunk **next,
-		      struct gputopo_event **blocking_event)
-{
-	const struct chunks chunks = chunks_touched(snapshot->region, box);
-
-	for (*next = *next ? *next : chunks.first; *next; *next = chunks_next(chunks, *next)) {
-		const struct box part = box_common(box, &(*next)->box);
-		struct snapshot_chunk *state = state_of(*next);
-		const int r = read_part(*next, queue, to, &part, blocking_event);
-
-		if (r == -EAGAIN)
-			bring_ahead(chunks, *next);
-		if (r < 0)
-			return r;
-		state->unread -= box_size(&part);
-		if (state->unread)
-			continue;
-		note_saved(*next);
-		if (state->pages && vector_push(&snapshot->spare, state->pages) == 0) {
-			state->pages = NULL;
-			snapshot->count--;
-		}
-	}
-	return 0;
 }
 
 void snapshot_clear(struct snapshot *snapshot)

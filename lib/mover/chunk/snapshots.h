@@ -23,6 +23,11 @@ struct snapshot {
 	struct failure failure; /* after which nothing more is set aside */
 };
 
+static inline struct snapshot_chunk *snapshot_state(const struct chunk *chunk)
+{
+	return &chunk->region->snapshot->chunks[chunk_index(chunk)];
+}
+
 /* The region's chunks must have been made. Its copies on the host take at most the budget. */
 int snapshot_start(struct gputopo_region *region, size_t budget, struct snapshot *snapshot);
 
@@ -42,14 +47,12 @@ int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue
 /* Sets the chunk aside if it is unsaved. The host's copy must be the one that is wanted. */
 int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_event);
 
-/*
- * Reads a part of a wanted box into host memory, and lets go of the lock meanwhile. After -EAGAIN
- * it goes on from *next, which starts as NULL. What lies on a device is only queued, on the queue
- * that set it aside.
+/* Reads a part of a busy chunk's host copy, wherever that lies, and lets go of the lock meanwhile.
  */
-int snapshot_take_box(struct snapshot *snapshot, struct gputopo_queue *queue, const struct area *to,
-		      const struct box *box, struct chunk **next,
-		      struct gputopo_event **blocking_event);
+int snapshot_read_host(const struct chunk *chunk, const struct area *to, const struct box *part);
+
+/* Counts bytes of the chunk as read. After the last, the chunk is free to change. */
+void snapshot_note_read(struct chunk *chunk, size_t bytes);
 
 /* Keeps the first failure, and gives up on the unsaved chunks. */
 void snapshot_fail(struct gputopo_region *region, int failure);
