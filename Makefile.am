@@ -75,7 +75,7 @@ include packaging/Makemodule.am
 
 nobase_dist_doc_DATA += examples/hdf5/dataset.c
 include_HEADERS += cxx/gputopo-allocators.hpp cxx/gputopo-checkpoint.hpp cxx/gputopo-kokkos.hpp \
-	cxx/gputopo-rmm.hpp cxx/gputopo-thrust.hpp fortran/gputopo_checkpoints.f90
+	cxx/gputopo-rmm.hpp cxx/gputopo-thrust.hpp fortran/gputopo_checkpoint.f90
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
 tools/bench/vendor-cuda.lo: tools/bench/kernels.ptx

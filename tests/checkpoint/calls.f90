@@ -3,7 +3,7 @@
 program calls
   use, intrinsic :: iso_c_binding
   use gputopo
-  use gputopo_checkpoints
+  use gputopo_checkpoint
   implicit none
   integer(c_int64_t), parameter :: step = 5
   real(c_double), target :: local(4, 3), row(4)

@@ -15,6 +15,6 @@ g++ -std=c++17 "${warnings[@]}" -Wshadow -I"$srcdir/lib/include" -I"$srcdir/cxx"
 exits 0 "is wanted as 4 x 2 of int64" env -C "$scratch" ./cxx
 
 gfortran -std=f2018 "${warnings[@]}" -fcheck=all -J "$scratch" fortran/gputopo.f90 \
-	"$srcdir"/{fortran/gputopo_checkpoints,tests/checkpoint/calls}.f90 "${link[@]}" -o "$scratch/fortran"
+	"$srcdir"/{fortran/gputopo_checkpoint,tests/checkpoint/calls}.f90 "${link[@]}" -o "$scratch/fortran"
 prints "the row" "6 10 106 110" env -C "$scratch" ./fortran
 cmp <(cat "$scratch"/from-cxx/*/*.data) <(cat "$scratch"/from-fortran/*/*.data)

@@ -3,7 +3,7 @@
 ! Checkpoints of the arrays of many ranks, for Fortran 2018. Compile this file after gputopo.f90.
 ! The contracts are those of gputopo-checkpoint.h, and the conventions those of the module gputopo.
 ! gputopo_array_of() describes a box as Fortran would: in its order, and by bounds that count from 1.
-module gputopo_checkpoints
+module gputopo_checkpoint
   use, intrinsic :: iso_c_binding
   use gputopo, only: gputopo_place, GPUTOPO_ORDER_FORTRAN
   implicit none
