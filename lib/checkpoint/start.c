@@ -278,7 +278,8 @@ static void mark_running(struct gputopo_checkpoint *checkpoint)
 {
 	MANAGER_LOCKED(checkpoint->manager);
 
-	checkpoint->has_started = checkpoint->entry.is_running = true;
+	checkpoint->has_started = true;
+	checkpoint->entry.is_running = true;
 	/* During an exit this resumes the workers, so it comes before the tasks. */
 	exit_note_unsaved(checkpoint->manager);
 }

@@ -229,7 +229,7 @@ START_TEST(a_file_holds_the_plain_boxes_where_the_calls_say)
 	ck_assert_int_eq(read(fd, bytes, sizeof(bytes)), 36);
 	close(fd);
 	ck_assert(memcmp(bytes, "abc", 3) == 0 && bytes[35] == 'z');
-	ck_assert_mem_eq(bytes + 3, ((double[]){ 5, 6, 9, 10 }), 32);
+	ck_assert(memcmp(bytes + 3, (const char *)(double[]){ 5, 6, 9, 10 }, 32) == 0);
 
 	OK(gputopo_restore_open(rig.context, FOLDER, 3, &restore));
 	OK(gputopo_restore_get_array(restore, 0, &listed));

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "lib/checkpoint/record-text.h"
+#include "lib/mover/region/exit.h"
 #include "tests/checkpoint/suites.h"
 #include "tests/support/file-faults.h"
 
@@ -179,7 +180,8 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 
 	OK(save(1, 2));
 	OK(record_load(FOLDER "/step-1/record", &record));
-	OK(record_to_text(&record, &text, &size));
+	if (record_to_text(&record, &text, &size) != 0 || !text)
+		abort();
 	for (size_t i = 0; i < 2 * (size - 1); i++) {
 		AUTO_RECORD struct record changed = { { 0 } };
 		AUTO_FREE char *copy = strdup(text);
@@ -268,6 +270,34 @@ START_TEST(a_failure_in_the_background_is_told_once)
 	expect_warnings(1, "run/step-2 was not saved");
 }
 
+static void *free_the_disk_at_exit(void *data)
+{
+	while (!exit_is_saving())
+		usleep(1000);
+	file_faults_hold(0);
+	return NULL;
+}
+
+START_TEST(an_exit_finishes_a_running_checkpoint)
+{
+	pthread_t thread;
+	int status;
+
+	gputopo_free(steal(&rig.context));
+	if (fork() == 0) {
+		rig_new_context("");
+		fill(bytes, 0, SIZE, 1);
+		file_faults_hold(CALL_GROW);
+		OK(gputopo_checkpoint_start(begin_with(1, 0, 1, share_of(0, 1), 0), NULL, 0, NULL));
+		ck_assert_int_eq(pthread_create(&thread, NULL, free_the_disk_at_exit, NULL), 0);
+		pthread_detach(thread);
+		exit(EXIT_SUCCESS);
+	}
+	ck_assert(wait(&status) > 0 && status == 0);
+	rig_set_up();
+	ck_assert(line_matches(1, SIZE, 1));
+}
+
 static struct gputopo_region *new_matrix_of(const char *type, size_t element_size, size_t rows)
 {
 	const struct gputopo_shape shape = {
@@ -353,6 +383,7 @@ Suite *trust_suite(void)
 		     no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
 		     killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
 		     a_failure_in_the_background_is_told_once,
+		     an_exit_finishes_a_running_checkpoint,
 		     a_stored_checkpoint_of_the_first_format_restores,
 		     a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
 		     a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
