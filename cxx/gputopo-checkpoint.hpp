@@ -126,7 +126,7 @@ public:
 		gputopo_event *made = nullptr;
 
 		check(gputopo_checkpoint_start(get(), user.get(), 0, &made));
-		kept->copied.reset(made);
+		kept->copied.reset(made, gputopo_event_free);
 	}
 
 	// After this, the CPU and any queue may change what was added with GPUTOPO_ASYNC.
@@ -137,18 +137,15 @@ public:
 	void commit() const { check(gputopo_checkpoint_commit(get())); }
 
 private:
+	// The queue keeps the context alive until the others have gone.
 	struct parts {
-		explicit parts(queue of) : owner(std::move(of)) {}
-
 		queue owner;
 		std::vector<std::shared_ptr<void>> memory;
-		std::unique_ptr<gputopo_event, void (*)(gputopo_event *)> copied{
-			nullptr, gputopo_event_free
-		};
+		std::shared_ptr<gputopo_event> copied;
 	};
 
 	queue user;
-	std::shared_ptr<parts> kept = std::make_shared<parts>(user);
+	std::shared_ptr<parts> kept = std::make_shared<parts>(parts{ user, {}, {} });
 };
 
 // It is empty if the folder has no checkpoint.

@@ -12,8 +12,7 @@
 #define STEP_FORMAT "step-%" PRId64
 #define RECORD_NAME "record"
 #define SHARE_FORMAT "rank-%d-of-%d.record"
-/* The random part keeps a step that is saved again clear of the files of the one that it replaces.
- */
+/* The random part keeps a step that is saved again clear of its older files. */
 #define DATA_FORMAT "rank-%d-%08x%08x.data"
 
 struct path {

@@ -122,8 +122,7 @@ static struct window *take_kept(struct region_manager *manager, const struct gpu
 	return NULL;
 }
 
-/* A large block is mostly a slab of its own, and then aligned, so padding would waste a huge page.
- */
+/* A large block is mostly aligned already, and padding it would waste a huge page. */
 static int take_from_pool(struct window *window)
 {
 	int r = gputopo_host_alloc(window->device, window->capacity, 0, &window->allocation);
@@ -227,8 +226,7 @@ static int map(struct gputopo_device *device, size_t wanted, size_t budget, stru
 	return r;
 }
 
-/* A pool's memory would go back with cuMemFree(), which waits for the device and all its threads.
- */
+/* A pool's memory would go back with cuMemFree(), which holds up the whole device. */
 size_t scratch_take(struct gputopo_device *device, size_t wanted, size_t budget,
 		    struct scratch *scratch)
 {

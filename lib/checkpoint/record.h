@@ -103,6 +103,5 @@ struct array_text array_text(const struct gputopo_array *array);
 
 struct author author_of_this_process(void);
 
-/* Fails if another rank of a job like this process's wrote the record, which is that of the path.
- */
+/* Fails if another rank of a job of this size wrote the record. The path is for the message. */
 int record_check_author(const struct record *record, const char *path);

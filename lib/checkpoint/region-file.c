@@ -23,8 +23,7 @@ struct record_paths {
 	struct path record, new_record;
 };
 
-/* A name that leaves no room for the suffix is cut short, and gets its checksum in the end's place.
- */
+/* A name that leaves no room for the suffix is cut short, and ends in its checksum. */
 static int find_record_paths(const char *file, struct record_paths *paths)
 {
 	const char *name = strrchr(file, '/') + 1;

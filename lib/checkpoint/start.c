@@ -257,8 +257,7 @@ static int take_snapshot(struct gputopo_checkpoint *checkpoint, struct gputopo_q
 	return r != 0 ? r : copier_plan(checkpoint);
 }
 
-/* Gives the event of each phase that was added. The writers come first, since a phase needs them.
- */
+/* Gives each phase's event. The writers come first, since a phase may wait for them. */
 static int add_tasks(struct gputopo_checkpoint *checkpoint, struct gputopo_queue *queue,
 		     struct gputopo_event *ends[PHASES])
 {

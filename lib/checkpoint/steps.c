@@ -51,8 +51,7 @@ static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlie
 	return r;
 }
 
-/* What stays behind takes only room, so that is no failure of the checkpoint. Returns the result.
- */
+/* Returns the result. What stays behind only takes room, so that is no failure. */
 static int tidy_up(const struct gputopo_checkpoint *checkpoint, int result)
 {
 	struct failure failure = { 0 };

@@ -60,9 +60,9 @@ int gputopo_checkpoint_begin(struct gputopo *context, const char *folder, int64_
 /*
  * Adds a box, which may be empty, and returns its offset in this rank's file. There its elements
  * lie without gaps, in the array's order, directly after what was added before. Nothing is read
- * yet. Between them, the ranks must add each element of an array exactly once. With GPUTOPO_ASYNC,
- * the caller leaves the memory unchanged until the event of gputopo_checkpoint_start(), so that its
- * copy can overlap other work. A region needs no such care.
+ * yet, so the memory must last. Between them, the ranks must add each element of an array exactly
+ * once. With GPUTOPO_ASYNC, the caller leaves the memory unchanged until the event of
+ * gputopo_checkpoint_start(), so that its copy can overlap other work. A region needs no such care.
  */
 int64_t gputopo_checkpoint_add(struct gputopo_checkpoint *checkpoint,
 			       const struct gputopo_array *array, unsigned int flags);

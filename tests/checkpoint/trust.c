@@ -180,8 +180,7 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 
 	OK(save(1, 2));
 	OK(record_load(FOLDER "/step-1/record", &record));
-	if (record_to_text(&record, &text, &size) != 0 || !text)
-		abort();
+	OK(record_to_text(&record, &text, &size));
 	for (size_t i = 0; i < 2 * (size - 1); i++) {
 		AUTO_RECORD struct record changed = { { 0 } };
 		AUTO_FREE char *copy = strdup(text);
@@ -190,6 +189,8 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 		ck_assert_msg(record_parse(copy, &changed) < 0, "byte %zu", i / 2);
 	}
 	file = fopen(FOLDER "/step-1/record", "w");
+	if (!file)
+		abort();
 	fputs("\xef\xbb\xbf", file);
 	for (const char *at = text; *at; at++)
 		fputs(*at == '\n' ? " \r\n\r\n" : (char[]){ *at, 0 }, file);

@@ -47,8 +47,7 @@ int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue
 /* Sets the chunk aside if it is unsaved. The host's copy must be the one that is wanted. */
 int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_event);
 
-/* Reads a part of a busy chunk's host copy, wherever that lies, and lets go of the lock meanwhile.
- */
+/* Reads a part of a busy chunk's host copy, and lets go of the lock meanwhile. */
 int snapshot_read_host(const struct chunk *chunk, const struct area *to, const struct box *part);
 
 /* Counts bytes of the chunk as read. After the last, the chunk is free to change. */
