@@ -189,8 +189,6 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 		ck_assert_msg(record_parse(copy, &changed) < 0, "byte %zu", i / 2);
 	}
 	file = fopen(FOLDER "/step-1/record", "w");
-	if (!file)
-		abort();
 	fputs("\xef\xbb\xbf", file);
 	for (const char *at = text; *at; at++)
 		fputs(*at == '\n' ? " \r\n\r\n" : (char[]){ *at, 0 }, file);
@@ -200,6 +198,7 @@ START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
 
 START_TEST(a_stored_checkpoint_of_the_first_format_restores)
 {
+	const char *stored = getenv("FORMAT_1");
 	const struct gputopo_array whole = { "u v",
 					     "uint8",
 					     1,
@@ -209,7 +208,7 @@ START_TEST(a_stored_checkpoint_of_the_first_format_restores)
 					     .count = { 4, 3 },
 					     .memory = gputopo_place_at(bytes) };
 
-	ck_assert_int_eq(symlink(getenv("FORMAT_1"), FOLDER), 0);
+	ck_assert(stored && symlink(stored, FOLDER) == 0);
 	OK(restore_array(5, whole));
 	ck_assert_str_eq(bytes, "abghcdijefkl");
 }
