@@ -32,6 +32,7 @@ struct workers {
 	_Atomic(double) next_due; /* or INFINITY */
 	double watched_until; /* when an idle thread will wake by itself; or INFINITY */
 	size_t calling, in_jobs[2]; /* threads; the latter by whether their job has a blocker */
+	size_t blocked; /* the threads whose work has a blocker */
 	size_t for_jobs; /* the threads that the open jobs want */
 	atomic_uint offers; /* which idle threads watch */
 	atomic_size_t spinning, sleeping;
@@ -98,14 +99,18 @@ static void wake_for(const struct job *job, size_t spoken_for)
 /* The functions from here to work() are called with the lock held. */
 static bool has_room_for(const struct workers *workers, uint64_t blocker)
 {
-	size_t blocked = 0;
-	bool has_one = false;
+	const size_t spare = workers->limit - workers->blocked;
 
-	for (size_t i = 0; i < workers->started; i++) {
-		blocked += workers->threads[i].blocker != 0;
-		has_one |= workers->threads[i].blocker == blocker;
-	}
-	return blocked + 1 + has_one < workers->limit;
+	for (size_t i = 0; spare == 2 && i < workers->started; i++)
+		if (workers->threads[i].blocker == blocker)
+			return false;
+	return spare >= 2;
+}
+
+static void set_blocker(struct worker *worker, uint64_t blocker)
+{
+	worker->workers->blocked += (size_t)(blocker != 0) - (worker->blocker != 0);
+	worker->blocker = blocker;
 }
 
 static void *work(void *data);
@@ -204,7 +209,7 @@ static void make_call(struct worker *worker)
 			call_of(entry)->due = 0;
 		note_next_due(workers);
 	}
-	worker->blocker = 0;
+	set_blocker(worker, 0);
 	if (pause >= 0)
 		add_call(workers, call, pause);
 }
@@ -221,7 +226,7 @@ static void take_part(struct worker *worker, struct job *job)
 	struct workers *workers = worker->workers;
 	int r;
 
-	worker->blocker = job->blocker;
+	set_blocker(worker, job->blocker);
 	workers->in_jobs[job->blocker != 0]++;
 	job->running++;
 	/* Jobs of one rank take turns. */
@@ -239,7 +244,7 @@ static void take_part(struct worker *worker, struct job *job)
 	r = job->function(job, job->data);
 	pthread_mutex_lock(&workers->lock);
 	note_result(job, r);
-	worker->blocker = 0;
+	set_blocker(worker, 0);
 	workers->in_jobs[job->blocker != 0]--;
 	if (--job->running == 0)
 		pthread_cond_broadcast(&workers->changed);
@@ -307,7 +312,7 @@ bool call_may_block_on(uint64_t blocker)
 	LOCKED(&this_worker->workers->lock);
 
 	if (!this_worker->blocker && has_room_for(this_worker->workers, blocker))
-		this_worker->blocker = blocker;
+		set_blocker(this_worker, blocker);
 	return this_worker->blocker != 0;
 }
 

@@ -54,11 +54,13 @@ static int measure_rate(struct filling *filling, enum parts parts, double *rate)
 	return failure_raise(&failure);
 }
 
+/* What falls short of the link is lost to slow CPUs, or to the two slowing each other down. */
 static const char *name_limit(const double *rates)
 {
 	if (rates[BOTH] >= LEVEL * rates[LINK])
 		return "the link";
-	return rates[BOTH] >= LEVEL * rates[CPUS] ? "the CPUs" : "the memory that they share";
+	return rates[LINK] - rates[CPUS] > rates[CPUS] - rates[BOTH] ? "the CPUs" :
+								       "the memory that they share";
 }
 
 int host_limit_find(struct trial *trial, int fd)
