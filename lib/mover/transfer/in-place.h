@@ -18,5 +18,5 @@ void in_place_cut(const struct transfer *transfer, struct cursor *cursor, size_t
 /* Gives the piece its window. If that fails, it joins the leftovers and becomes empty. */
 void in_place_pin(const struct transfer *transfer, struct transfer_piece *piece);
 
-/* Ends the piece's window, if it has one. Fails if it has arrived, but from a file that shrank. */
+/* Ends the piece's window, if it has one. Fails if the piece came from a file that shrank. */
 int in_place_unpin(const struct transfer *transfer, struct transfer_piece *piece, bool has_arrived);
