@@ -8,7 +8,6 @@
 
 #include <gputopo-checkpoint.h>
 
-#include <complex>
 #include <gputopo.hpp>
 #include <optional>
 
@@ -25,20 +24,6 @@ template <size_t N> struct array_box {
 
 namespace detail
 {
-
-template <class T> const char *type_name()
-{
-	static const std::string bits = std::to_string(sizeof(T) * 8);
-	static const std::string name =
-		std::is_same_v<T, bool>	    ? "bool" :
-		std::is_floating_point_v<T> ? "float" + bits :
-		std::is_integral_v<T>	    ? (std::is_signed_v<T> ? "int" : "uint") + bits :
-		std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>> ?
-					"complex" + bits :
-					"";
-
-	return name.c_str();
-}
 
 // It borrows the box's name.
 template <class T, size_t N> gputopo_array array_of(const array_box<N> &box)

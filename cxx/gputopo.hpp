@@ -12,11 +12,12 @@
 #ifndef GPUTOPO_HPP
 #define GPUTOPO_HPP
 
-#include <gputopo.h>
+#include <gputopo-checkpoint.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -76,6 +77,20 @@ protected:
 private:
 	std::shared_ptr<C> shared;
 };
+
+template <class T> const char *type_name()
+{
+	static const std::string bits = std::to_string(sizeof(T) * 8);
+	static const std::string name =
+		std::is_same_v<T, bool>	    ? "bool" :
+		std::is_floating_point_v<T> ? "float" + bits :
+		std::is_integral_v<T>	    ? (std::is_signed_v<T> ? "int" : "uint") + bits :
+		std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>> ?
+					"complex" + bits :
+					"";
+
+	return name.c_str();
+}
 
 template <class T> size_t bytes_of(size_t count)
 {
@@ -748,6 +763,7 @@ private:
 		std::copy_n(layout.extent.begin(), N, plain.extent);
 		std::copy_n(layout.tile.begin(), N, plain.tile);
 		check(gputopo_region_set_shape(made, &plain));
+		check(gputopo_region_set_type(made, detail::type_name<std::remove_const_t<T>>()));
 	}
 
 	template <class Element>

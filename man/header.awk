@@ -139,7 +139,7 @@ function end_page() {
 	end_group()
 	if (page != "")
 		add_file(page, ".TH " page " 3 \"\" gpu-topo\n.nh\n.ad l\n.SH NAME\n" \
-			page ", " names " \\- " summary "\n.SH SYNOPSIS\n.B #include <gputopo.h>\n" \
+			page ", " names " \\- " summary "\n.SH SYNOPSIS\n.B #include <" header ">\n" \
 			".SH DESCRIPTION\n" body ".SH SEE ALSO\n.BR libgputopo (3)" \
 			(page == "gputopo-conventions" ? "" : ",\n.BR gputopo\\-conventions (3)") "\n")
 	body = names = ""
@@ -153,11 +153,18 @@ function end_comment(    i) {
 	comment_lines = 0
 	end_page()
 	comment_lines = i
+	header = FILENAME
+	sub(/.*\//, "", header)
 	page = substr(comment[1], 1, index(comment[1], "(") - 1)
 	summary = substr(comment[1], index(comment[1], ":") + 2)
 	comment[1] = ""
 	emit_comment(".PP")
 	emit(".SH INTERFACE")
+}
+
+FNR == 1 {
+	end_page()
+	page = ""
 }
 
 in_comment && /^ \*\// {

@@ -61,6 +61,10 @@ functions too.
 *gputopo-storage*(3)
 	Regions in files that are larger than host memory, and checkpoints.
 
+*gputopo-checkpoint*(3)
+	In _gputopo-checkpoint.h_: saving the arrays of many ranks together, and restoring
+	them on any number.
+
 _gputopo-device.h_ is for kernels in CUDA, OpenCL C or C, and needs no library.
 *gputopo_prefetch_l1*(_address_) and *gputopo_prefetch_l2*(_address_) start to load a cache
 line, and do not wait for it.

@@ -25,6 +25,7 @@
  *   -EBUSY    a view is in the way, or the region has been used already
  *   -ENODATA  the answer is unknown
  *   -EIO      the driver or the disk failed
+ *   -EBADMSG  a checkpoint is damaged
  *   -ECHILD   the handle was inherited through fork()
  *
  * Ownership. What a context owns may be freed early with its own function, or left to
@@ -1437,7 +1438,8 @@ int gputopo_flush(struct gputopo *context);
  * The file is a durable commit, as in gputopo-commit(3), which replaces path once it is whole.
  * So whenever the process is killed, and if the disk is full, path is still the last checkpoint
  * that finished. It fails with -EBUSY while a view is held for writing, or while another checkpoint
- * of the region or to that path runs. It takes no flags yet.
+ * of the region or to that path runs, and with -EEXIST if another rank of the job saved to that
+ * path. PATH.record gets its shape and checksums. It takes no flags yet.
  */
 int gputopo_region_checkpoint(struct gputopo_region *region, const char *path, unsigned int flags,
 			      struct gputopo_checkpoint **checkpoint);
@@ -1453,7 +1455,8 @@ int gputopo_checkpoint_free(struct gputopo_checkpoint *checkpoint);
 
 /*
  * Fills the region from a file of just its size, such as a checkpoint, which stays as it is. No
- * view may be held. After a failure to read, the region is part old and part new.
+ * view may be held. If the file has a record, another shape or type gives -EINVAL, and a wrong
+ * checksum -EBADMSG. After that or a failure to read, the region is part old and part new.
  */
 int gputopo_region_restore(struct gputopo_region *region, const char *path);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions and their checkpoints. */
+#include <gputopo-checkpoint.h>
+
 #include "python/extension/handle.h"
 #include "python/extension/hold.h"
 #include "python/extension/wait.h"
@@ -220,28 +222,48 @@ static PyObject *context_flush(PyObject *module, PyObject *args)
 	return none_or_failure(WITHOUT_GIL(gputopo_flush(context)));
 }
 
+/* Takes a tuple of the type, the element size, whether the order is Fortran's, and the shape. */
+static int to_whole_array(PyObject *tuple, void *data)
+{
+	struct gputopo_array *array = data;
+	PyObject *shape;
+	int is_fortran;
+
+	if (!PyArg_ParseTuple(tuple, "sO&pO!", &array->type, to_size, &array->element_size,
+			      &is_fortran, &PyTuple_Type, &shape))
+		return 0;
+	array->order = is_fortran ? GPUTOPO_ORDER_FORTRAN : GPUTOPO_ORDER_C;
+	array->dimensions = (int)PyTuple_Size(shape);
+	for (int i = 0; i < array->dimensions && i < GPUTOPO_DIMENSIONS_MAX; i++)
+		if (!to_size(PyTuple_GetItem(shape, i), &array->extent[i]))
+			return 0;
+	return 1;
+}
+
 static PyObject *region_restore(PyObject *module, PyObject *args)
 {
 	struct gputopo_region *region;
+	struct gputopo_array array = { NULL };
 	const char *path;
 
-	if (!PyArg_ParseTuple(args, "O&y", to_region, &region, &path))
+	if (!PyArg_ParseTuple(args, "O&yO&", to_region, &region, &path, to_whole_array, &array))
 		return NULL;
 	holds_catch_up();
-	return none_or_failure(WITHOUT_GIL(gputopo_region_restore(region, path)));
+	return none_or_failure(WITHOUT_GIL(gputopo_region_restore_as(region, &array, path)));
 }
 
 static PyObject *region_checkpoint(PyObject *module, PyObject *args)
 {
 	struct gputopo_checkpoint *checkpoint = NULL;
 	struct gputopo_region *region;
+	struct gputopo_array array = { NULL };
 	const char *path;
 	int r;
 
-	if (!PyArg_ParseTuple(args, "O&y", to_region, &region, &path))
+	if (!PyArg_ParseTuple(args, "O&yO&", to_region, &region, &path, to_whole_array, &array))
 		return NULL;
 	holds_catch_up();
-	r = WITHOUT_GIL(gputopo_region_checkpoint(region, path, 0, &checkpoint));
+	r = WITHOUT_GIL(gputopo_region_checkpoint_as(region, &array, path, 0, &checkpoint));
 	return handle_adopt(r, (struct resource){ RESOURCE_CHECKPOINT, checkpoint }, args);
 }
 

@@ -62,7 +62,7 @@ class Checkpoint:
 
     def __init__(self, region: Region, path: PathLike) -> None:
         flush_at_exit()
-        self._handle = _core.region_checkpoint(region._handle, c_path(path))
+        self._handle = _core.region_checkpoint(region._handle, c_path(path), region._as_array())
 
     def done(self) -> bool:
         return _core.checkpoint_poll(self._handle)
@@ -255,8 +255,13 @@ class Region(Shaped):
         return checkpoint
 
     def restore(self, path: PathLike) -> None:
-        """Fills it from a file of just its size."""
-        interruptibly(_core.region_restore, self._handle, c_path(path))
+        """Fills it from a checkpoint of its shape and dtype, or a plain file of its size."""
+        interruptibly(_core.region_restore, self._handle, c_path(path), self._as_array())
+
+    def _as_array(self) -> tuple[object, ...]:
+        # A record has up to 12 dimensions.
+        shape = self.shape if len(self.shape) <= 12 else (self.nbytes // self.dtype.itemsize,)
+        return str(self.dtype)[:1000], self.dtype.itemsize, self._order == "F", shape
 
     def stats(self) -> dict[str, int]:
         """The fields of gputopo_region_stats."""

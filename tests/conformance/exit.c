@@ -320,7 +320,8 @@ static void exit_with_wrapped_memory_gone(void)
 	OK(gputopo_region_wrap(rig.context, lasting, SIZE, GPUTOPO_WRITE, &region));
 	write_on_device(shared, SIZE, 1);
 	write_on_device(region, SIZE, 2);
-	OK(gputopo_queue_finish(rig.queue));
+	/* What only a device has would be set aside there, and the memory would not be needed. */
+	OK(gputopo_region_flush(shared));
 	file_faults_hold(CALL_GROW);
 	checkpoint(shared, "lost");
 	checkpoint(region, "saved");

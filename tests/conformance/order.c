@@ -279,7 +279,7 @@ START_TEST(a_flush_and_a_checkpoint_follow_the_write_back)
 	OK(device_write(region, rig.queue, 0, SMALL, third));
 	OK(gputopo_region_checkpoint(region, path, 0, &checkpoint));
 	OK(gputopo_checkpoint_free(checkpoint));
-	ck_assert(file_starts_with(open(path, O_RDONLY | O_CLOEXEC), 3) && unlink(path) == 0);
+	ck_assert(file_starts_with(open(path, O_RDONLY | O_CLOEXEC), 3) && remove_checkpoint(path));
 }
 
 /* The host has room for one chunk of the file. */

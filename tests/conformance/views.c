@@ -231,7 +231,8 @@ START_TEST(a_checkpoint_finishes_though_views_hold_all_the_host_budget)
 	OK(gputopo_region_checkpoint(array->region, path, 0, &checkpoint));
 	OK(gputopo_checkpoint_free(checkpoint));
 	saved = array_saved(array, path);
-	ck_assert(unlink(path) == 0 && saved && memcmp(saved, array->plain, array->size) == 0);
+	ck_assert(remove_checkpoint(path) && saved &&
+		  memcmp(saved, array->plain, array->size) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(views); i++)
 		OK(gputopo_view_release(views[i]));
 	free_array(array);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
+#include "lib/checkpoint/record-text.h"
 #include "lib/map/binding/binding.h"
 #include "lib/map/binding/plan-inputs.h"
 #include "lib/map/discovery/load.h"
@@ -219,6 +220,17 @@ static void read_records(char *text, size_t size)
 	cgroup_parse(text);
 }
 
+/* Few inputs keep their own checksum, so what was read before that is put to use in any case. */
+static void read_checkpoint(char *text, size_t size)
+{
+	AUTO_RECORD struct record record = { { 0 } };
+
+	record_parse(text, &record);
+	if (record_sort(&record) == 0)
+		record_check_cover(&record);
+	record_find(&record, "u");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct {
@@ -227,7 +239,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	} readers[] = { { "snapshot xml", read_machine }, { "hint", read_hint },
 			{ "sysfs", read_tree },		  { "config-space", read_config_space },
 			{ "settings", read_settings },	  { "masks launchers", read_variables },
-			{ "records", read_records },	  { "kernel-log", read_kernel_log } };
+			{ "records", read_records },	  { "kernel-log", read_kernel_log },
+			{ "checkpoint", read_checkpoint } };
 	AUTO_FREE char *text = calloc(1, size + 1);
 	const char *name = getenv("FUZZ_READER");
 

@@ -103,7 +103,7 @@ void workload_run_arrays(void)
 	TWICE(save(in_file, path, then));
 	TWICE(gputopo_region_restore(in_memory, path));
 	expect(in_memory, NULL, then);
-	HOLDS(unlink(path) == 0);
+	HOLDS(remove_checkpoint(path));
 
 	TWICE(gputopo_region_free(in_file));
 	HOLDS(lseek(fd, HEADER, SEEK_SET) == HEADER && read(fd, seen, SIZE) == SIZE);

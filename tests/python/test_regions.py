@@ -199,6 +199,9 @@ def test_region_in_a_file_is_saved_and_restored(tmp_path: Path) -> None:
     region[:] = 2
     checkpoint.wait()
     assert np.array_equal(np.fromfile(saved), model.ravel())
+    for other in gputopo.Region((500, 600)), gputopo.Region(model.shape, "int64"):
+        with pytest.raises(OSError, match="holds 600 x 500 of float64"):
+            other.restore(saved)
     region.restore(saved)
     region.flush()
     assert np.array_equal(np.load(path), model)

@@ -794,5 +794,5 @@ void play_part(struct round *round, const struct gputopo_box *part, unsigned int
 	/* A queue is gone even if its last wait failed. */
 	for (size_t i = 0; i < queue_count(&player); i++)
 		MUST(gputopo_queue_free(player.queues[i]) == 0 || mix->inject_fault);
-	MUST(unlink(player.path) == 0);
+	MUST(remove_checkpoint(player.path));
 }

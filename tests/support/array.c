@@ -96,6 +96,17 @@ static void open_file(struct array *array, struct gputopo *context, bool is_cold
 	gputopo_file_free(file);
 }
 
+bool remove_checkpoint(const char *path)
+{
+	char record[PATH_MAX + 16];
+
+	snprintf(record, sizeof(record), "%s.record.new", path);
+	unlink(record);
+	*strrchr(record, '.') = '\0';
+	unlink(record);
+	return unlink(path) == 0;
+}
+
 void array_start(struct array *array, struct gputopo *context, unsigned int seed)
 {
 	struct gputopo_box whole = shape_whole(&array->shape);

@@ -37,6 +37,9 @@ void fill_noise(void *memory, size_t size, unsigned int seed);
 /* Makes an empty file with a new name, and returns its descriptor. */
 int make_file(char path[static PATH_MAX], const char *folder);
 
+/* Removes a region's checkpoint with its records, and returns whether it was there. */
+bool remove_checkpoint(const char *path);
+
 /* From the first four fields. It holds noise. */
 void array_start(struct array *array, struct gputopo *context, unsigned int seed);
 

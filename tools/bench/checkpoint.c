@@ -67,8 +67,11 @@ static int prepare(struct trial *trial)
 static void clean_up(struct trial *trial)
 {
 	const struct loop *loop = trial->allocated;
+	char record[sizeof(loop->path) + sizeof(".record")];
 
 	if (*loop->path) {
+		snprintf(record, sizeof(record), "%s.record", loop->path);
+		unlink(record);
 		unlink(loop->path);
 		rmdir(loop->folder);
 	}
