@@ -3,9 +3,9 @@
 
 from __future__ import annotations
 
+import importlib
 import mmap
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -24,8 +24,9 @@ def bench(*cases, folder):
     )
 
 
-def test_a_mapped_file_is_not_cold(tmp_path):
-    leaves_cache = runpy.run_path(str(SCRIPT))["leaves_cache"]
+def test_a_mapped_file_is_not_cold(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    leaves_cache = importlib.import_module("bench_files").leaves_cache
     with (tmp_path / "file").open("w+b", 0) as file:
         file.write(b"x" * (4 << 20))
         os.fsync(file.fileno())
