@@ -16,6 +16,8 @@ from ._queue import Queue
 # The base and the offset of where the bytes go, the same for their source, their count, and
 # whatever keeps both ends alive. It is a bare tuple, since a copy may have very many.
 Segment = tuple[Optional[Handle], int, Optional[Handle], int, int, Any]
+# The width, rows and planes of a part of a file, and the bytes from one row or plane to the next.
+Rows = tuple[int, int, int, int, int]
 
 # Segments are gathered into requests of these sizes. A longer one is a request of its own.
 _SMALLEST, _LARGEST = 32 * MIB, GIB

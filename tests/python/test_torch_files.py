@@ -148,8 +148,7 @@ def entry(**fields: Any) -> dict[str, Any]:
 DAMAGED = [
     (b"", "length of a header"),
     (b"\xff" * 64, "length of a header"),
-    (b"version https://git-lfs", "Git LFS"),
-    (b"PK\x03\x04" + b"\x08" * 60, "torch.load"),
+    (b"PK\x03\x04" + b"\x08" * 60, "list of members"),
     (file_of({"a": entry()})[:20], "inside its header"),
     (file_of({"a": entry()}, 7), "cut short"),
     (file_of({"a": entry()}, 9), "after its last tensor"),

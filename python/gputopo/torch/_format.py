@@ -9,9 +9,8 @@ import contextlib
 import gc
 import json
 import os
-import stat
-from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,6 +18,7 @@ HEADER_MOST = 100_000_000
 METADATA = "__metadata__"
 
 _LENGTH_BYTES = 8
+_META = torch.device("meta")
 # PyTorch packs two of its elements in one, along the last dimension.
 _PACKED = "F4"
 _NAMES = {
@@ -46,13 +46,35 @@ Form = tuple[int, torch.dtype, tuple[int, ...]]
 
 
 class Entry(NamedTuple):
-    """A tensor, and where it is in its file."""
+    """A tensor, and where its first element is in its file. nbytes counts only its elements."""
 
     offset: int
     nbytes: int
     name: str
     dtype: torch.dtype
     shape: tuple[int, ...]
+    # In elements, for a slice or for a view in one of PyTorch's files. None means contiguous.
+    strides: tuple[int, ...] | None = None
+
+    def form(self) -> torch.Tensor:
+        """A tensor without data that has the same dtype, shape and strides."""
+        if self.strides is None:
+            return torch.empty(self.shape, dtype=self.dtype, device=_META)
+        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=_META)
+
+    def viewed_as(self, view: torch.Tensor) -> Entry:
+        """The entry for a view of a storage that starts where this entry does."""
+        offset = self.offset + int(view.storage_offset()) * view.itemsize * bool(view.numel())
+        strides = None if view.is_contiguous() else view.stride()
+        return Entry(offset, view.nbytes, self.name, view.dtype, tuple(view.shape), strides)
+
+    def span(self) -> int:
+        """The number of elements from its first to its last."""
+        return self.form().untyped_storage().nbytes() // self.dtype.itemsize
+
+
+# The tensors in the order of the file, and the metadata, which has not been checked.
+Header = tuple[list[Entry], Any]
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -66,7 +88,7 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
 
 
-def parse_object(text: bytes) -> dict[str, Any]:
+def parse_object(text: bytes | bytearray) -> dict[str, Any]:
     try:
         value = _DECODER.decode(text.removeprefix(codecs.BOM_UTF8).decode())
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -121,14 +143,6 @@ def _parse_entries(header: dict[str, Any], start: int) -> Iterator[Entry]:
             raise ValueError(f"the tensor {name!r:.200} {error}") from None
 
 
-def _explain_start(start: bytes) -> str:
-    if start.startswith(b"version "):
-        return "it is a Git LFS pointer, and git lfs pull fetches the real file"
-    if start.startswith((b"PK\x03\x04", b"\x80\x02")):
-        return "it looks like a pickle, which is for torch.load()"
-    return "it does not start with the length of a header"
-
-
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that makes so many objects that looking for cycles would take most of the time."""
@@ -155,26 +169,33 @@ _pauses: set[object] = set()
 os.register_at_fork(after_in_child=_end_pauses)
 
 
-def read_header(file: BinaryIO) -> list[Entry]:
-    """Checks all that can be checked, and gives the tensors in the order of the file."""
-    status = os.fstat(file.fileno())
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError("it is not a regular file")
-    with collector_paused():
-        return parse_header(file, status.st_size)
+def looks_like_safetensors(start: bytes) -> bool:
+    """The length of a header ends in zeros, and an object follows it."""
+    return start[4:8] == bytes(4) and start[8:].lstrip(codecs.BOM_UTF8 + b" \t\r\n")[:1] == b"{"
 
 
-def parse_header(file: BinaryIO, size: int) -> list[Entry]:
-    """The same for the start of a file of that size."""
-    first = file.read(_LENGTH_BYTES)
-    length = int.from_bytes(first, "little")
-    if length > HEADER_MOST or len(first) < _LENGTH_BYTES:
-        raise ValueError(_explain_start(first))
-    end = start = _LENGTH_BYTES + length
-    if start > size:
+def _header_end(start: bytes | bytearray, size: int) -> int:
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    if length > HEADER_MOST or len(start) < _LENGTH_BYTES:
+        raise ValueError("it does not start with the length of a header")
+    if _LENGTH_BYTES + length > size:
         raise ValueError("it is cut short inside its header")
-    header = parse_object(file.read(length))
-    header.pop(METADATA, None)
+    return _LENGTH_BYTES + length
+
+
+def read_header(descriptor: int) -> Header:
+    """Checks all that can be checked."""
+    size = os.fstat(descriptor).st_size
+    end = _header_end(os.pread(descriptor, _LENGTH_BYTES, 0), size)
+    with collector_paused():
+        return parse_header(os.pread(descriptor, end, 0), size)
+
+
+def parse_header(data: bytes | bytearray, size: int) -> Header:
+    """The same for the start of a file of that size."""
+    end = start = _header_end(data, size)
+    header = parse_object(data[_LENGTH_BYTES:start])
+    metadata = header.pop(METADATA, None)
     entries = sorted(_parse_entries(header, start))
     for entry in entries:
         if entry.offset != end:
@@ -184,7 +205,17 @@ def parse_header(file: BinaryIO, size: int) -> list[Entry]:
     if end != size:
         problem = "is cut short" if end > size else "goes on after its last tensor"
         raise ValueError(f"it {problem}: it has {size} bytes, and should have {end}")
-    return entries
+    return entries, metadata
+
+
+def stored_shape(name: str, dtype: torch.dtype, shape: Iterable[int]) -> list[int]:
+    """As a header has it."""
+    lengths = list(shape)
+    if CODES.get(dtype) == _PACKED:
+        if not lengths:
+            raise ValueError(f"the tensor {name!r} is of {dtype}, and needs a dimension")
+        lengths[-1] *= 2
+    return lengths
 
 
 def make_header(tensors: Mapping[str, torch.Tensor], metadata: Mapping[str, str] | None) -> bytes:
@@ -192,11 +223,7 @@ def make_header(tensors: Mapping[str, torch.Tensor], metadata: Mapping[str, str]
     header: dict[str, Any] = {} if metadata is None else {METADATA: dict(metadata)}
     end = 0
     for name, tensor in tensors.items():
-        code, shape = CODES[tensor.dtype], list(tensor.shape)
-        if code == _PACKED:
-            if not shape:
-                raise ValueError(f"the tensor {name!r} is of {tensor.dtype}, and needs a dimension")
-            shape[-1] *= 2
+        code, shape = CODES[tensor.dtype], stored_shape(name, tensor.dtype, tensor.shape)
         header[name] = {"dtype": code, "shape": shape, "data_offsets": [end, end + tensor.nbytes]}
         end += tensor.nbytes
     text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()

@@ -1,23 +1,29 @@
 # SPDX-License-Identifier: MIT
-"""Reads checkpoints."""
+"""Reads checkpoints into new tensors."""
 
 from __future__ import annotations
 
-import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 
 from .. import _core
-from .._arguments import KIB
+from .._arguments import KIB, SizeLike, size
 from .._device import DeviceLike, process
 from .._transfer import Segment
-from ._format import collector_paused, parse_header
+from ._fill import Read, fill, part_of
+from ._format import Entry, Header, collector_paused, parse_header
+from ._kinds import FormatError
 from ._move import to
+from ._pickle import Pickle, explain_failure
 from ._progress import progress_line
-from ._shards import Checkpoint, Shard, open_shards
+from ._shards import Checkpoint, Files, Shard, find_shards, naming, open_shards
 from ._tensors import CPU, advise_huge_pages, base_of, index_of_device, torch_device, transfer
+
+Stored = tuple[Shard, Entry]
+Slices = Mapping[str, Any]
 
 # For a file of up to this size, one read takes less time than opening it in the library.
 _SMALL_FILE = 64 * KIB
@@ -25,20 +31,28 @@ _MANY_TENSORS = 10_000
 _NO_TENSOR = torch.empty(0, device="cpu")
 
 
-def _read_small(filename: Checkpoint) -> dict[str, torch.Tensor] | None:
+def check_backend(backend: str) -> None:
+    if backend not in ("mmap", "pread"):
+        raise ValueError(f"the backend must be 'mmap' or 'pread', not {backend!r}")
+
+
+def read_small(filename: Checkpoint) -> tuple[bytes, Header] | None:
     """Returns None for all but a small file that is sound, so every error comes from one place."""
     try:
         descriptor = os.open(filename, os.O_RDONLY | os.O_NONBLOCK)  # type: ignore[arg-type]
         try:
-            size = os.fstat(descriptor).st_size
-            data = os.read(descriptor, size) if 0 < size <= _SMALL_FILE else b""
+            nbytes = os.fstat(descriptor).st_size
+            data = os.read(descriptor, nbytes) if 0 < nbytes <= _SMALL_FILE else b""
         finally:
             os.close(descriptor)
-        entries = parse_header(io.BytesIO(data), len(data))
+        return (data, parse_header(data, len(data))) if data else None
     except (OSError, TypeError, ValueError):
         return None
+
+
+def _copy_out(data: bytes, entries: list[Entry]) -> dict[str, torch.Tensor]:
     tensors = {}
-    for offset, nbytes, name, dtype, shape in entries:
+    for offset, nbytes, name, dtype, shape, _ in entries:
         tensors[name] = tensor = torch.empty(shape, dtype=dtype, device=CPU)
         _core.copy_bytes(tensor.data_ptr(), data, offset, nbytes)
     return tensors
@@ -47,6 +61,7 @@ def _read_small(filename: Checkpoint) -> dict[str, torch.Tensor] | None:
 def read_shards(
     shards: list[Shard], device: torch.device, progress: bool | None
 ) -> dict[str, torch.Tensor]:
+    """For entries that are contiguous, which take less time to describe than fill() would."""
     tensors: dict[str, torch.Tensor] = {}
     index = index_of_device(device)
 
@@ -55,7 +70,7 @@ def read_shards(
         for files, entries in shards:
             # There may be more shards than a process can have open, so each is opened in its turn.
             file = files[process.context]
-            for offset, nbytes, name, dtype, shape in entries:
+            for offset, nbytes, name, dtype, shape, _ in entries:
                 if shape is last_shape and dtype is tensor.dtype:
                     # This takes half the time, and tensors of one form share their shape's tuple.
                     tensor = torch.empty_like(tensor)
@@ -73,27 +88,151 @@ def read_shards(
     return tensors
 
 
+def _dtype_of(entry: Entry, dtype: torch.dtype | None) -> torch.dtype:
+    """As in Module.to(), only floating-point tensors change."""
+    return dtype if dtype is not None and entry.dtype.is_floating_point else entry.dtype
+
+
+def read_tensors(
+    stored: list[Stored],
+    device: torch.device,
+    dtype: torch.dtype | None = None,
+    progress: bool | None = False,
+) -> dict[str, torch.Tensor]:
+    """Gives contiguous tensors for any entries."""
+    tensors: dict[str, torch.Tensor] = {}
+
+    def reads() -> Iterator[Read]:
+        for shard, entry in stored:
+            tensor = torch.empty(entry.shape, dtype=_dtype_of(entry, dtype), device=device)
+            tensors[entry.name] = tensor
+            yield tensor, shard, entry
+
+    with progress_line("loading", sum(entry.nbytes for _, entry in stored), progress) as show:
+        fill(reads(), show)
+    return tensors
+
+
+def _select(
+    filename: Checkpoint,
+    keys: Iterable[str] | None,
+    slices: Slices | None,
+    dtype: torch.dtype | None,
+) -> list[Stored]:
+    """Checks every argument before anything is read, and keeps the order of the files."""
+    if isinstance(keys, str):
+        raise TypeError(f"keys is a list of names; for one, give [{keys!r}]")
+    if dtype is not None and not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise TypeError(f"the dtype must be one of PyTorch's for floating point, not {dtype!r}")
+    shards, slices = open_shards(filename, process.context, strided=True), slices or {}
+    stored = {entry.name: (shard, entry) for shard in shards for entry in shard.entries}
+    wanted = stored.keys() if keys is None else set(keys)
+    if unknown := {*wanted, *slices} - stored.keys():
+        raise ValueError(f"the checkpoint has no tensor {min(unknown, key=str)!r:.200}")
+    return [
+        (shard, part_of(entry, slices[name]) if name in slices else entry)
+        for name, (shard, entry) in stored.items()
+        if name in wanted
+    ]
+
+
+def _load_pickle(files: Files, pickle: Pickle, device: torch.device, progress: bool | None) -> Any:
+    """Gives what torch.load() does, so tensors that shared a storage share it again."""
+    if not pickle.obstacle:
+        storages = sorted(pickle.storages, key=lambda entry: entry.offset)
+        return pickle.rebuild(read_shards([Shard(files, storages)], device, progress))
+    with files.opened() as descriptor, open(descriptor, "rb", closefd=False) as file:
+        file.seek(0)
+        with naming(files.path, "file of torch.save()"):
+            try:
+                return torch.load(file, device, weights_only=True, mmap=False)
+            except (OSError, MemoryError, torch.cuda.OutOfMemoryError):
+                raise
+            except Exception as error:
+                raise explain_failure(error) from None
+
+
+def _load_whole(shards: list[Shard], device: torch.device, progress: bool | None) -> Any:
+    tensors = read_shards([each for each in shards if not each.files.pickle], device, progress)
+    for files, _ in shards:
+        if not files.pickle:
+            continue
+        value = _load_pickle(files, files.pickle, device, progress)
+        if len(shards) == 1 and files.listed is None:
+            return value
+        if not isinstance(value, Mapping):
+            raise FormatError(
+                f"{str(files.path)!r} holds no dict, so it is no shard; load it alone"
+            )
+        files.check_listed(value)
+        own = {k: v for k, v in value.items() if files.listed is None or k in files.listed}
+        if repeated := own.keys() & tensors.keys():
+            raise ValueError(f"both {str(files.path)!r} and another file have {repeated.pop()!r}")
+        tensors |= own
+    return tensors
+
+
 def load_file(
     filename: Checkpoint,
     device: DeviceLike = "cpu",
     *,
+    keys: Iterable[str] | None = None,
+    slices: Slices | None = None,
+    dtype: torch.dtype | None = None,
     backend: str = "mmap",
     progress: bool | None = None,
 ) -> dict[str, torch.Tensor]:
-    """As safetensors.torch.load_file(). It also takes an index of shards, a folder or a list.
+    """As safetensors.torch.load_file(). It also takes a .pt file, an index, a folder or a list.
 
-    Both of safetensors' backends give the same tensors, so the library reads in its own way.
+    keys names the tensors to read, slices maps a name to the index of the part to read, and dtype
+    is what floating-point tensors become on the device. Both of safetensors' backends give the same
+    tensors, so the library reads in its own way.
     """
-    if backend not in ("mmap", "pread"):
-        raise ValueError(f"the backend must be 'mmap' or 'pread', not {backend!r}")
+    check_backend(backend)
     target = torch_device("cpu" if device is None else device)
-    small = None if progress else _read_small(filename)
-    if small is not None:
-        return small if target is CPU else to(small, target)
+    if keys is not None or slices is not None or dtype is not None:
+        return read_tensors(_select(filename, keys, slices, dtype), target, dtype, progress)
+    if small := None if progress else read_small(filename):
+        tensors = _copy_out(small[0], small[1][0])
+        return tensors if target is CPU else to(tensors, target)
     with collector_paused():
-        shards = open_shards(filename, process.context)
+        shards = find_shards(filename, process.context)
         if sum(len(entries) for _, entries in shards) >= _MANY_TENSORS:
-            tensors = read_shards(shards, target, progress)
+            tensors = _load_whole(shards, target, progress)
             del shards
             return tensors
-    return read_shards(shards, target, progress)
+    tensors = _load_whole(shards, target, progress)
+    return tensors
+
+
+def iter_file(
+    filename: Checkpoint,
+    device: DeviceLike = "cpu",
+    *,
+    keys: Iterable[str] | None = None,
+    slices: Slices | None = None,
+    dtype: torch.dtype | None = None,
+    budget: SizeLike = "512MiB",
+) -> Iterator[tuple[str, torch.Tensor]]:
+    """Gives the names and tensors that load_file() would, in the order of the files.
+
+    The tensors that it has read and not yet given take at most the budget, or are only one.
+    """
+    target, most = torch_device("cpu" if device is None else device), size(budget, "the budget")
+    batches: list[list[Stored]] = []
+    room = 0
+    for shard, entry in _select(filename, keys, slices, dtype):
+        nbytes = entry.nbytes // entry.dtype.itemsize * _dtype_of(entry, dtype).itemsize
+        if nbytes > room or not batches:
+            batches.append([])
+            room = most
+        batches[-1].append((shard, entry))
+        room -= nbytes
+
+    def each_tensor() -> Iterator[tuple[str, torch.Tensor]]:
+        for batch in batches:
+            tensors = read_tensors(batch, target, dtype)
+            for name in list(tensors):
+                yield name, tensors.pop(name)
+
+    return each_tensor()

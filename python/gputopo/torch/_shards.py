@@ -6,22 +6,36 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import resource
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple, Union
+from typing import Any, BinaryIO, NamedTuple, Union
 
 from .. import _core
 from .._arguments import PathLike
 from .._core import Handle
-from ._format import HEADER_MOST, Entry, parse_object, read_header
-from ._names import choose_in, indexes_of
+from ._format import (
+    HEADER_MOST,
+    Entry,
+    collector_paused,
+    looks_like_safetensors,
+    parse_object,
+    read_header,
+)
+from ._kinds import START_BYTES, SUFFIXES, FormatError, refuse_other_format
+from ._names import ShardName, choose_in, indexes_of
+from ._pickle import Pickle, is_pickle
 
 Checkpoint = Union[PathLike, Iterable[PathLike]]
 
 _TRIES, _TRIES_IF_MISSING = 100, 3
 # A file takes two descriptors in each context, so a checkpoint keeps an eighth of them at most.
 _DESCRIPTORS_FOR_EACH_KEPT = 16
+_PICKLE_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth")
+_USUAL_PICKLES = {"pytorch_model.bin", "diffusion_pytorch_model.bin"}
+_TRAINER_FILE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.\w+")
 
 
 def _identity(status: os.stat_result) -> tuple[int, int, int]:
@@ -35,15 +49,60 @@ def _fail_replaced(path: Path) -> OSError:
 class Files(dict[Handle, Handle]):
     """A shard's file, by context. One that was not kept open is opened anew by each look-up."""
 
-    def __init__(self, path: Path, file: BinaryIO, contexts: Iterable[Handle]) -> None:
-        super().__init__((each, _core.file_wrap(each, file.fileno())) for each in contexts)
-        self._path, self._identity = path.absolute(), _identity(os.fstat(file.fileno()))
+    _descriptor: int | None = None
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__()
+        self.path, self._identity = path.absolute(), _identity(os.fstat(file.fileno()))
+        # The first is for a safetensors file, and the second for one of PyTorch's.
+        self.metadata: Any = None
+        self.pickle: Pickle | None = None
+        # The names that an index lists for it.
+        self.listed: set[str] | None = None
+
+    def check_listed(self, names: Iterable[str]) -> None:
+        if missing := (self.listed or set()).difference(names):
+            raise ValueError(
+                f"{str(self.path)!r} lacks {min(missing)!r:.200}, which its index lists"
+            )
+
+    def keep_open(self, file: BinaryIO, contexts: tuple[Handle, ...]) -> None:
+        """With no contexts, it is kept for any."""
+        self.update((each, _core.file_wrap(each, file.fileno())) for each in contexts)
+        if not contexts:
+            self._descriptor = os.dup(file.fileno())
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor is not None:
+            close(self._descriptor)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[int]:
+        """Gives a descriptor of the same file whose header was read."""
+        if self._descriptor is not None:
+            yield self._descriptor
+            return
+        with _open(self.path) as file:
+            if _identity(os.fstat(file.fileno())) != self._identity:
+                raise _fail_replaced(self.path)
+            yield file.fileno()
+
+    def read(self, offset: int, nbytes: int) -> bytearray:
+        """For so few bytes that the library would take longer to start."""
+        data = bytearray(nbytes)
+        if self._descriptor is None or os.preadv(self._descriptor, [data], offset) < nbytes:
+            with self.opened() as descriptor:
+                done = 0
+                while count := os.preadv(descriptor, [memoryview(data)[done:]], offset + done):
+                    done += count
+            if done < nbytes:
+                raise OSError(errno.ERANGE, "it was cut short while it was open", str(self.path))
+        return data
 
     def __missing__(self, context: Handle) -> Handle:
-        with _reading(self._path, "safetensors file") as file:
-            if _identity(os.fstat(file.fileno())) != self._identity:
-                raise _fail_replaced(self._path)
-            return _core.file_wrap(context, file.fileno())
+        with self.opened() as descriptor:
+            file = _core.file_wrap(context, descriptor)
+        return file if self._descriptor is None else self.setdefault(context, file)
 
 
 class Shard(NamedTuple):
@@ -57,21 +116,25 @@ def _open(path: Path) -> BinaryIO:
 
 
 @contextlib.contextmanager
-def _reading(path: Path, kind: str) -> Iterator[BinaryIO]:
-    with _open(path) as file:
-        try:
-            yield file
-        except ValueError as error:
-            raise ValueError(f"{str(path)!r} is damaged, or is no {kind}: {error}") from None
+def naming(path: Path, kind: str) -> Iterator[None]:
+    """Adds the file's name to what is found wrong with it."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"{str(path)!r} {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{str(path)!r} is damaged, or is no {kind}: {error}") from None
 
 
 def read_index(path: Path) -> dict[Path, set[str]]:
     """Each shard, and the tensors that it should have."""
     shards: dict[Path, set[str]] = {}
-    with _reading(path, "index of shards") as file:
+    with _open(path) as file, naming(path, "index of shards"):
         if os.fstat(file.fileno()).st_size > HEADER_MOST:
             raise ValueError(f"it has more than {HEADER_MOST} bytes")
-        places = parse_object(file.read(HEADER_MOST) or b"").get("weight_map")
+        text = file.read(HEADER_MOST) or b""
+        refuse_other_format(text[:START_BYTES])
+        places = parse_object(text).get("weight_map")
         if not isinstance(places, dict):
             raise ValueError("it has no weight_map")
         for name, shard in places.items():
@@ -88,6 +151,38 @@ def _list_paths(checkpoint: Checkpoint) -> list[Path]:
     return [path for each in checkpoint for path in _list_paths(each)]
 
 
+def _indexes_of(path: Path) -> list[Path]:
+    """The hub names the index of "pytorch_model.fp16.bin" as it does a safetensors variant's."""
+    stem, _, variant = path.stem.rpartition(".")
+    is_variant = stem and path.suffix == ".bin"
+    return indexes_of(path) + [path.parent / f"{stem}.bin.index.{variant}.json"] * bool(is_variant)
+
+
+def _choose_in(folder: Path) -> list[Path]:
+    """As in transformers, PyTorch's files are the second choice. Any other is found to be named."""
+    try:
+        return choose_in(folder)
+    except FileNotFoundError:
+        names = {
+            re.sub(r"\.bin\.index(\.[^.]+)?\.json$", r"\1.bin", name)
+            for name in os.listdir(folder)
+            if not name.startswith(".") and not _TRAINER_FILE.fullmatch(name)
+        }
+    for suffixes in (_PICKLE_SUFFIXES, SUFFIXES):
+        found = {name for name in names if name.lower().endswith(suffixes)}
+        whole = {name for name in found if not ShardName.parse(name)}
+        if len(chosen := whole & _USUAL_PICKLES or whole) == 1:
+            return [folder / chosen.pop()]
+        if found:
+            raise ValueError(
+                f"{str(folder)!r} has no single checkpoint, but files such as {min(found)!r}; "
+                "name one, or give a list"
+            )
+    raise FileNotFoundError(
+        errno.ENOENT, "the folder has no safetensors file, and none of PyTorch's", str(folder)
+    )
+
+
 class _Indexes(contextlib.ExitStack):
     """The indexes that were read. Each stays open, so that no later one can get its inode."""
 
@@ -98,7 +193,7 @@ class _Indexes(contextlib.ExitStack):
     def follow(self, path: Path) -> dict[Path, set[str] | None]:
         """A file comes before an index of its name, as in transformers."""
         if not path.exists():
-            path = next((index for index in indexes_of(path) if index.exists()), path)
+            path = next((index for index in _indexes_of(path) if index.exists()), path)
         if path.suffix.lower() != ".json":
             return {path: None}
         file = self.enter_context(_open(path))
@@ -115,7 +210,7 @@ class _Indexes(contextlib.ExitStack):
             return True
 
 
-def open_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
+def find_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
     """The files of one save. It starts again if another replaces the index meanwhile."""
     paths = _list_paths(checkpoint)
     for tries in range(1, _TRIES + 1):
@@ -123,7 +218,7 @@ def open_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
             try:
                 found: dict[Path, set[str] | None] = {}
                 for path in paths:
-                    for each in choose_in(path) if path.is_dir() else [path]:
+                    for each in _choose_in(path) if path.is_dir() else [path]:
                         found |= indexes.follow(each)
                 shards = _open_all(found, contexts)
                 if not indexes.have_changed():
@@ -136,26 +231,59 @@ def open_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
     raise _fail_replaced(paths[0])
 
 
+def _read_shard(path: Path, file: BinaryIO) -> Shard:
+    """The contents say what a file is, whatever its name."""
+    files, status = Files(path, file), os.fstat(file.fileno())
+    with naming(path, "safetensors file"):
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        start = os.pread(file.fileno(), START_BYTES, 0)
+        is_safetensors = looks_like_safetensors(start)
+        if is_safetensors or not is_pickle(start):
+            if not is_safetensors:
+                refuse_other_format(start)
+            entries, files.metadata = read_header(file.fileno())
+            return Shard(files, entries)
+    with naming(path, "file of torch.save()"), collector_paused():
+        files.pickle = Pickle(file, status.st_size)
+    return Shard(files, files.pickle.entries)
+
+
 def _open_all(found: dict[Path, set[str] | None], contexts: tuple[Handle, ...]) -> list[Shard]:
     """Each header is read from the open file, so a file that is replaced meanwhile stays whole."""
     shards: list[Shard] = []
     homes: dict[str, Path] = {}
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     for path, names in found.items():
-        is_kept = len(shards) * len(contexts) * _DESCRIPTORS_FOR_EACH_KEPT < limit
-        with _reading(path, "safetensors file") as file:
-            entries = read_header(file)
-            files = Files(path, file, contexts if is_kept else ())
-        if names is not None:
+        with _open(path) as file:
+            files, entries = _read_shard(path, file)
+            if len(shards) * max(len(contexts), 1) * _DESCRIPTORS_FOR_EACH_KEPT < limit:
+                files.keep_open(file, contexts)
+        files.listed = names
+        if names is not None and not (files.pickle and files.pickle.obstacle):
             entries = [entry for entry in entries if entry.name in names]
-            if missing := names - {entry.name for entry in entries}:
-                raise ValueError(
-                    f"{str(path)!r} lacks {min(missing)!r:.200}, which its index lists"
-                )
-        for entry in entries:
-            if homes.setdefault(entry.name, path) != path:
+            files.check_listed(entry.name for entry in entries)
+        for entry in entries if len(found) > 1 else ():
+            if homes.setdefault(entry.name, path) is not path:
                 raise ValueError(
                     f"both {str(homes[entry.name])!r} and {str(path)!r} have {entry.name!r:.200}"
                 )
         shards.append(Shard(files, entries))
+    return shards
+
+
+def open_shards(checkpoint: Checkpoint, *contexts: Handle, strided: bool = False) -> list[Shard]:
+    """As find_shards(), for a caller that reads the entries, and with strided any strides too."""
+    shards = find_shards(checkpoint, *contexts)
+    for files, entries in shards:
+        if not files.pickle:
+            continue
+        obstacle = files.pickle.obstacle
+        if not strided and (view := next((each for each in entries if each.strides), None)):
+            obstacle = f"the tensor {view.name!r:.200}, which is not contiguous"
+        if obstacle:
+            raise FormatError(
+                f"{str(files.path)!r} has {obstacle}, so it cannot be read in parts; "
+                "load_file() reads all of it"
+            )
     return shards
