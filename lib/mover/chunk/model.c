@@ -3,6 +3,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/mover/file/file.h"
 
 #define PAUSE_SECONDS 200e-6
 
@@ -18,8 +19,7 @@ pthread_mutex_t *manager_lock_with_priority(struct region_manager *manager)
 	return &manager->lock;
 }
 
-/* It waits with a lock of its own, since the wait would take the manager's back without priority.
- */
+/* The pause has a lock of its own, since a wait would retake the manager's without priority. */
 static void pause_until_a_chunk_is_idle(struct region_manager *manager)
 {
 	const struct timespec deadline = deadline_in(PAUSE_SECONDS);
@@ -119,7 +119,7 @@ int chunk_ready_for_host_read(const struct chunk *chunk, struct gputopo_event **
 {
 	int r = chunk_not_busy(chunk, blocking_event);
 
-	return r < 0 ? r : fences_passed(&chunk->host_writes, &chunk->box, blocking_event);
+	return r < 0 ? r : fences_passed(&chunk->host_uses.writes, &chunk->box, blocking_event);
 }
 
 void chunk_end_busy(struct chunk *chunk)
@@ -165,13 +165,23 @@ struct area replica_area(const struct replica *replica, const struct gputopo_dev
 			   &replica->chunk->box);
 }
 
+int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
+		    const struct box *box, const struct box *written)
+{
+	int r = event_poll(replica->arrival);
+
+	if (r == 0)
+		r = queue_wait(queue, replica->arrival);
+	return r < 0 ? r : uses_precede(&replica->uses, queue, box, written);
+}
+
 struct io_task {
 	struct chunk *chunk;
 	bool is_prefetch;
 	int (*function)(struct chunk *chunk, bool is_prefetch);
 };
 
-static int run(void *data)
+static int run_and_free(void *data)
 {
 	AUTO_FREE struct io_task *task = data;
 	MANAGER_LOCKED_WITH_PRIORITY(task->chunk->region->manager);
@@ -179,6 +189,13 @@ static int run(void *data)
 
 	chunk_end_busy(task->chunk);
 	return r;
+}
+
+static int run(void *data)
+{
+	const struct gputopo_file *file = ((struct io_task *)data)->chunk->region->file;
+
+	return !file || task_may_block_on(file->disk) ? run_and_free(data) : TASK_NOT_READY;
 }
 
 /* The first that is idle, so that few threads are started; or else each in turn. */
@@ -200,9 +217,10 @@ int io_task_start(struct chunk *chunk, bool is_prefetch,
 {
 	struct task_queue **task_queue = choose_task_queue(chunk->region->manager, is_prefetch);
 	struct io_task *task = malloc(sizeof(*task));
-	int r = !task	    ? error_no_memory() :
-		*task_queue ? 0 :
-			      task_queue_new("gputopo-io", task_queue);
+	int r = !task ? error_no_memory() :
+		*task_queue ?
+			0 :
+			task_queue_new(chunk->region->manager->environment->workers, task_queue);
 
 	if (r == 0) {
 		*task = (struct io_task){ chunk, is_prefetch, function };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/chunk/scheduler.h"
 
-/* Enough to keep a link busy between two looks at it. */
+/* This much keeps a link busy between two looks at it. */
 #define FLIGHTS_LEAST 2
 #define FLIGHT_BYTES (96 * MIB)
 
@@ -9,7 +9,6 @@ void scheduler_init(struct scheduler *scheduler, struct region_manager *manager)
 {
 	scheduler->manager = manager;
 	scheduler->device = &scheduler->engine.pools.device;
-	pthread_cond_init(&scheduler->fetch_waits, NULL);
 	for (size_t i = 0; i < PRIORITIES; i++)
 		list_init(&scheduler->waiting[i]);
 }

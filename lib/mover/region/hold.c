@@ -104,9 +104,15 @@ int view_check_lost_updates(const struct gputopo_view *view)
 
 static void count_copy(const struct gputopo_view *view, bool held)
 {
+	struct cache *cache = view->mapping ? view->mapping->cache : &view->region->group->host;
+	const size_t size = box_size(&view->request.box);
+
 	if (view->mapping || view->region->file)
-		cache_count_extra(view->mapping ? view->mapping->cache : &view->region->group->host,
-				  box_size(&view->request.box), held);
+		cache_count_extra(cache, size, held);
+	if (!view->is_unpacked)
+		return;
+	cache->unpacked_bytes += held ? size : -size;
+	cache->unpacked_peak = max_size(cache->unpacked_peak, cache->unpacked_bytes);
 }
 
 void view_count(struct gputopo_view *view, bool held)
@@ -161,9 +167,9 @@ int view_fence(const struct gputopo_view *view)
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 
 		if (r == 0 && reads)
-			r = fences_reserve(&replica->reads);
+			r = fences_reserve(&replica->uses.reads);
 		if (r == 0 && request_writes(request, chunk))
-			r = fences_reserve(&replica->writes);
+			r = fences_reserve(&replica->uses.writes);
 	}
 	if (r < 0)
 		return r;
@@ -171,9 +177,9 @@ int view_fence(const struct gputopo_view *view)
 		struct replica *replica = mapping_replica(view->mapping, chunk);
 
 		if (reads)
-			fences_add(&replica->reads, event, &request->box);
+			fences_add(&replica->uses.reads, event, &request->box);
 		if (request_writes(request, chunk))
-			fences_add(&replica->writes, event, &request->core);
+			fences_add(&replica->uses.writes, event, &request->core);
 	}
 	return 0;
 }

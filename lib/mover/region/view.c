@@ -5,23 +5,21 @@
 #include "lib/base/text.h"
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/coherence.h"
-#include "lib/mover/chunk/dirty.h"
+#include "lib/mover/chunk/disk.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/mapping.h"
-#include "lib/mover/chunk/read-ahead.h"
 #include "lib/mover/chunk/replicas.h"
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/region/ahead.h"
 #include "lib/mover/region/assembly.h"
 #include "lib/mover/region/check.h"
-#include "lib/mover/region/exit-watch.h"
+#include "lib/mover/region/exit.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/region/managed.h"
 #include "lib/mover/region/region.h"
 #include "lib/mover/region/resident.h"
 #include "lib/mover/region/retired.h"
-#include "lib/mover/region/unpack.h"
 
 /* Kernels are timed only within this many accesses of a fetch. */
 #define TIMED_AFTER_FETCH 8
@@ -37,7 +35,9 @@ static int fill_host(const struct request *request, struct chunk *chunk, bool is
 	return r < 0 ? r : host_page_load(chunk, is_prefetch, blocking_event);
 }
 
-/* Of all its chunks at one moment, since an eviction may start to save one meanwhile. */
+/*
+ * A writer needs all its chunks ready at once, since an eviction may start to save one meanwhile.
+ */
 static int host_is_ready(const struct gputopo_view *view, struct chunk **from,
 			 struct gputopo_event **blocking_event)
 {
@@ -45,7 +45,7 @@ static int host_is_ready(const struct gputopo_view *view, struct chunk **from,
 	int r = 0;
 
 	while (r == 0 && *from) {
-		r = fences_passed(&(*from)->host_writes, &request->box, blocking_event);
+		r = fences_passed(&(*from)->host_uses.writes, &request->box, blocking_event);
 		if (r == 0 && request_writes(request, *from))
 			r = chunk_ready_for_host_write(*from, &request->core, blocking_event);
 		if (r == 0)
@@ -102,6 +102,30 @@ static bool is_read(struct chunk *chunk, const void *request)
 	return !request_overwrites(request, chunk);
 }
 
+/* Returns whether the view needs no data moved, and owes that to no prefetch. */
+static bool is_hit(const struct gputopo_view *view)
+{
+	if (!view->mapping || view->is_copy || view->region->sequence_scheduler)
+		return false;
+	view_foreach (chunk, view) {
+		const struct replica *replica = mapping_replica(view->mapping, chunk);
+
+		if (replica->state != REPLICA_VALID || replica->is_prefetched)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Predicting takes longer than the rest of an acquire. So it pauses once the predictor remembers
+ * nothing but hits, and the next miss resumes it.
+ */
+static bool is_predicted(const struct gputopo_view *view)
+{
+	return !(view->request.flags & VIEW_UNSEEN) &&
+	       view->region->manager->hits <= REPEATS_HISTORY;
+}
+
 static int demand_all(struct gputopo_view *view)
 {
 	int r = 0;
@@ -126,11 +150,16 @@ static int can_precede(const struct gputopo_view *view, struct gputopo_event **b
 {
 	int r = 0;
 
-	view_foreach (chunk, view)
+	view_foreach (chunk, view) {
+		const struct box *written = written_box(view, chunk);
+
 		if (r == 0)
-			r = replica_can_precede(mapping_replica(view->mapping, chunk), view->queue,
-						&view->request.box, written_box(view, chunk),
-						blocking_event);
+			r = uses_can_precede(&mapping_replica(view->mapping, chunk)->uses,
+					     view->queue, &view->request.box, written,
+					     blocking_event);
+		if (r == 0 && written)
+			r = chunk_not_busy(chunk, blocking_event);
+	}
 	return r;
 }
 
@@ -228,7 +257,7 @@ static int bring(struct gputopo_view *view)
 				    bring_to_host(view);
 	if (r == 0)
 		r = view_locate(view);
-	/* Last, so that a view which fails has changed nothing. */
+	/* This comes last, so that a view which fails has changed nothing. */
 	if (r == 0)
 		r = make_dirty(view);
 	view_foreach (chunk, view)
@@ -264,19 +293,37 @@ static void count(struct gputopo_view *view, bool held)
 	}
 }
 
+static bool keeps_resident(const struct gputopo_view *view)
+{
+	return view->mapping && view->mapping->cache->residency.is_on;
+}
+
+/*
+ * A loop with a resident part is one order for each queue, whichever threads run it. PyTorch, for
+ * one, runs a backward pass on a thread of its own. The access is NULL at a release.
+ */
+static void predict(const struct gputopo_view *view, const struct access *access)
+{
+	struct region_manager *manager = view->region->manager;
+
+	manager->acting_for = keeps_resident(view) ? view->queue : NULL;
+	if (access)
+		ahead_observe(access);
+	ahead_look(manager, view_device(view), !access);
+	manager->acting_for = NULL;
+}
+
 static void learn_from(struct gputopo_view *view)
 {
-	const bool keeps_resident = view->mapping && view->mapping->cache->residency.is_on;
 	struct access access;
 
 	if (!access_from_request(view->region, view_device(view), &view->request, view->whole,
 				 &access))
 		return;
-	if (keeps_resident && resident_note_use(view))
+	if (keeps_resident(view) && resident_note_use(view))
 		return;
-	ahead_observe(&access);
-	ahead_look(view->region->manager, view_device(view), false);
-	if (view->mapping && !keeps_resident)
+	predict(view, &access);
+	if (view->mapping && !keeps_resident(view))
 		start_timing(view);
 }
 
@@ -297,12 +344,13 @@ static int acquire(struct gputopo_view *view)
 	r = view_choose_place(view, chunks_touched(region, &view->request.box));
 	if (r < 0)
 		return r;
-	/* Held first, since every wait lets go of the lock. */
+	region->manager->hits = is_hit(view) ? region->manager->hits + 1 : 0;
+	/* The view holds its chunks first, since every wait lets go of the lock. */
 	count(view, true);
 	r = bring(view);
 	if (r < 0)
 		count(view, false);
-	else if (!(view->request.flags & VIEW_UNSEEN))
+	else if (is_predicted(view))
 		learn_from(view);
 	return r;
 }
@@ -371,8 +419,8 @@ static int end(struct gputopo_view *view, bool retires)
 	count(view, false);
 	if (retires)
 		retired_add(view, of_queue);
-	if (!(view->request.flags & VIEW_UNSEEN))
-		ahead_look(view->region->manager, view_device(view), true);
+	if (is_predicted(view))
+		predict(view, NULL);
 	return 0;
 }
 

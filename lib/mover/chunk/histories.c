@@ -1,13 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/mover/chunk/threads.h"
+#include "lib/mover/chunk/histories.h"
 
 #include "lib/base/thread.h"
 
-/* In accesses by all threads. One that has been silent for so long has no share of the prefetches,
- */
+/* A thread that has been silent for this many accesses by others has no share of the prefetches. */
 #define ACTIVE_FOR 256
-/* and after this its own are given up. */
+/* After this many accesses, a silent thread's prefetches are given up. */
 #define AWAITED_FOR REPEATS_HISTORY
+
+/* Queues count down from the top, so that none has the number of a thread. */
+static uint64_t caller(const struct region_manager *manager)
+{
+	return manager->acting_for ? ~manager->acting_for->serial : thread_serial();
+}
+
+static size_t slot_of_caller(const struct region_manager *manager)
+{
+	return (manager->acting_for ? caller(manager) : thread_number()) % HISTORIES_MAX;
+}
 
 static struct history *own_history(const struct region_manager *manager)
 {
@@ -15,25 +25,25 @@ static struct history *own_history(const struct region_manager *manager)
 
 	if (manager->clock >= manager->threaded_until)
 		return NULL;
-	history = manager->histories[thread_number() % HISTORIES_MAX];
-	return history && history->thread == thread_serial() ? history : NULL;
+	history = manager->histories[slot_of_caller(manager)];
+	return history && history->thread == caller(manager) ? history : NULL;
 }
 
-/* Without memory the thread has the shared predictors, as before. */
+/* If memory runs out, the thread goes on with the shared predictors. */
 static struct history *begin_history(struct region_manager *manager)
 {
-	struct history **slot = &manager->histories[thread_number() % HISTORIES_MAX];
+	struct history **slot = &manager->histories[slot_of_caller(manager)];
 
 	if (!*slot && (*slot = calloc(1, sizeof(**slot))))
 		predictor_reconsider(&(*slot)->predictor);
 	if (*slot)
-		(*slot)->thread = thread_serial();
+		(*slot)->thread = caller(manager);
 	return *slot;
 }
 
-void threads_observe(struct region_manager *manager, const struct access *access)
+void histories_observe(struct region_manager *manager, const struct access *access)
 {
-	const uint64_t thread = thread_serial();
+	const uint64_t thread = caller(manager);
 	struct history *history;
 
 	if (manager->last_thread && manager->last_thread != thread)
@@ -54,28 +64,28 @@ void threads_observe(struct region_manager *manager, const struct access *access
 	}
 }
 
-const struct predictor *threads_predictor(const struct region_manager *manager)
+const struct predictor *histories_predictor(const struct region_manager *manager)
 {
 	const struct history *history = own_history(manager);
 
 	return history && predictor_patterns(&history->predictor) ? &history->predictor : NULL;
 }
 
-void threads_forget(struct region_manager *manager, const struct gputopo_region *region)
+void histories_forget(struct region_manager *manager, const struct gputopo_region *region)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		if (manager->histories[i])
 			predictor_forget(&manager->histories[i]->predictor, region);
 }
 
-void threads_reconsider(struct region_manager *manager)
+void histories_reconsider(struct region_manager *manager)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		if (manager->histories[i])
 			predictor_reconsider(&manager->histories[i]->predictor);
 }
 
-void threads_free(struct region_manager *manager)
+void histories_free(struct region_manager *manager)
 {
 	for (size_t i = 0; i < HISTORIES_MAX; i++)
 		free(manager->histories[i]);
