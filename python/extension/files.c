@@ -1,18 +1,30 @@
 /* SPDX-License-Identifier: MIT */
 /* Open files, and commits. */
 #include "python/extension/handle.h"
+#include "python/extension/header.h"
+
+/* What opening a file and beginning a commit both take. */
+struct named {
+	struct gputopo *context;
+	const char *path;
+	unsigned int flags;
+};
+
+static bool named_parse(PyObject *args, struct named *named)
+{
+	return PyArg_ParseTuple(args, "O&yI", to_context, &named->context, &named->path,
+				&named->flags);
+}
 
 static PyObject *file_open(PyObject *module, PyObject *args)
 {
 	struct gputopo_file *file = NULL;
-	struct gputopo *context;
-	unsigned int flags;
-	const char *path;
+	struct named named;
 	int r;
 
-	if (!PyArg_ParseTuple(args, "O&yI", to_context, &context, &path, &flags))
+	if (!named_parse(args, &named))
 		return NULL;
-	r = WITHOUT_GIL(gputopo_file_open(context, path, flags, &file));
+	r = WITHOUT_GIL(gputopo_file_open(named.context, named.path, named.flags, &file));
 	return handle_adopt(r, (struct resource){ RESOURCE_FILE, file }, args);
 }
 
@@ -55,14 +67,12 @@ static PyObject *file_close(PyObject *module, PyObject *args)
 static PyObject *commit_begin(PyObject *module, PyObject *args)
 {
 	struct gputopo_commit *commit = NULL;
-	struct gputopo *context;
-	unsigned int flags;
-	const char *path;
+	struct named named;
 	int r;
 
-	if (!PyArg_ParseTuple(args, "O&yI", to_context, &context, &path, &flags))
+	if (!named_parse(args, &named))
 		return NULL;
-	r = WITHOUT_GIL(gputopo_commit_begin(context, path, flags, &commit));
+	r = WITHOUT_GIL(gputopo_commit_begin(named.context, named.path, named.flags, &commit));
 	return handle_adopt(r, (struct resource){ RESOURCE_COMMIT, commit }, args);
 }
 
@@ -110,7 +120,9 @@ static PyObject *commit_free(PyObject *module, PyObject *args)
 }
 
 PyMethodDef file_functions[] = {
-	FUNCTION(commit_add),  FUNCTION(commit_begin),	FUNCTION(commit_finish),
-	FUNCTION(commit_free), FUNCTION(commit_remove), FUNCTION(file_close),
-	FUNCTION(file_open),   FUNCTION(file_wrap),	{ NULL },
+	FUNCTION(commit_add),	 FUNCTION(commit_begin),
+	FUNCTION(commit_finish), FUNCTION(commit_free),
+	FUNCTION(commit_remove), FUNCTION(file_close),
+	FUNCTION(file_open),	 FUNCTION(file_wrap),
+	FUNCTION(scan_header),	 { NULL },
 };

@@ -4,6 +4,7 @@
 #include "python/extension/handle.h"
 
 #define FIELDS_LEAST 5
+#define ROWS_FIELD 6
 #define CAPACITY_LEAST 16
 
 static bool end_parse(PyObject *tuple, Py_ssize_t first, struct end *end)
@@ -20,6 +21,23 @@ static bool end_parse(PyObject *tuple, Py_ssize_t first, struct end *end)
 	return to_size(PyTuple_GetItem(tuple, first + 1), &end->offset);
 }
 
+static bool rows_parse(PyObject *tuple, struct segment *segment)
+{
+	struct gputopo_file_block *rows = &segment->rows;
+	size_t row_stride, plane_stride;
+
+	rows->width = 0;
+	if (PyTuple_Size(tuple) <= ROWS_FIELD)
+		return true;
+	if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, ROWS_FIELD), "O&O&O&O&O&", to_size,
+			      &rows->width, to_size, &rows->rows, to_size, &rows->planes, to_size,
+			      &row_stride, to_size, &plane_stride))
+		return false;
+	rows->row_stride = row_stride;
+	rows->plane_stride = plane_stride;
+	return true;
+}
+
 bool segment_parse(PyObject *tuple, struct segment *segment)
 {
 	if (PyTuple_Size(tuple) < FIELDS_LEAST) {
@@ -29,7 +47,7 @@ bool segment_parse(PyObject *tuple, struct segment *segment)
 	}
 	segment->owner = tuple;
 	return end_parse(tuple, 0, &segment->to) && end_parse(tuple, 2, &segment->from) &&
-	       to_size(PyTuple_GetItem(tuple, 4), &segment->size);
+	       to_size(PyTuple_GetItem(tuple, 4), &segment->size) && rows_parse(tuple, segment);
 }
 
 static bool is_in(const struct end *end, enum resource_kind kind)
@@ -98,26 +116,43 @@ static int make_pieces(struct request *request)
 	return r;
 }
 
-static int submit_ranges(struct request *request, struct gputopo_queue *queue, unsigned int flags)
+static int submit_writes(struct request *request, struct gputopo_queue *queue, unsigned int flags)
 {
 	struct gputopo_file_range *ranges = calloc(request->count, sizeof(*ranges));
-	struct gputopo_file *written = end_file(&request->segments->to);
 	int r;
 
 	if (!ranges)
 		return no_memory();
+	for (size_t i = 0; i < request->count; i++)
+		ranges[i] = (struct gputopo_file_range){ request->pieces[i].from,
+							 request->segments[i].to.offset,
+							 request->segments[i].size };
+	r = gputopo_file_write(end_file(&request->segments->to), queue, ranges, request->count,
+			       flags, &request->event);
+	free(ranges);
+	return r;
+}
+
+static int submit_reads(struct request *request, struct gputopo_queue *queue, unsigned int flags)
+{
+	struct gputopo_file_block *blocks = calloc(request->count, sizeof(*blocks));
+	int r;
+
+	if (!blocks)
+		return no_memory();
 	for (size_t i = 0; i < request->count; i++) {
 		const struct segment *segment = &request->segments[i];
+		const struct gputopo_file_block range = { .width = segment->size,
+							  .rows = 1,
+							  .planes = 1 };
 
-		ranges[i].memory = written ? request->pieces[i].from : request->pieces[i].to;
-		ranges[i].offset = written ? segment->to.offset : segment->from.offset;
-		ranges[i].size = segment->size;
+		blocks[i] = segment->rows.width ? segment->rows : range;
+		blocks[i].memory = request->pieces[i].to;
+		blocks[i].offset = segment->from.offset;
 	}
-	r = written ? gputopo_file_write(written, queue, ranges, request->count, flags,
-					 &request->event) :
-		      gputopo_file_read(end_file(&request->segments->from), queue, ranges,
-					request->count, flags, &request->event);
-	free(ranges);
+	r = gputopo_file_gather(end_file(&request->segments->from), queue, blocks, request->count,
+				flags, &request->event);
+	free(blocks);
 	return r;
 }
 
@@ -129,8 +164,10 @@ int request_submit(struct request *request, struct gputopo_queue *queue, unsigne
 	if (r != 0)
 		return r;
 	request->is_async = flags & GPUTOPO_ASYNC;
-	if (end_file(&request->segments->to) || end_file(&request->segments->from))
-		return submit_ranges(request, queue, flags);
+	if (end_file(&request->segments->to))
+		return submit_writes(request, queue, flags);
+	if (end_file(&request->segments->from))
+		return submit_reads(request, queue, flags);
 	if (request->count == 1)
 		return gputopo_copy(queue, first->to, first->from, first->size, flags,
 				    &request->event);

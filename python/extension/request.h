@@ -13,6 +13,8 @@ struct end {
 struct segment {
 	struct end to, from;
 	size_t size;
+	/* If this has a width, the source is these rows of a file, and not one range of it. */
+	struct gputopo_file_block rows;
 	PyObject *owner; /* which keeps both ends alive */
 };
 
@@ -24,7 +26,7 @@ struct request {
 	bool is_async;
 };
 
-/* Reads (to's base, to's offset, source's base, source's offset, size, ...), and borrows it. */
+/* Borrows (to's base, to's offset, source's base, source's offset, size, owner[, rows]). */
 bool segment_parse(PyObject *tuple, struct segment *segment);
 
 /* Returns NULL for an end in memory. */

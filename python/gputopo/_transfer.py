@@ -18,6 +18,8 @@ from ._queue import Queue
 Segment = tuple[Optional[Handle], int, Optional[Handle], int, int, Any]
 # The width, rows and planes of a part of a file, and the bytes from one row or plane to the next.
 Rows = tuple[int, int, int, int, int]
+# A segment whose source is such rows, which arrive side by side.
+Gather = tuple[Optional[Handle], int, Handle, int, int, Any, Rows]
 
 # Segments are gathered into requests of these sizes. A longer one is a request of its own.
 _SMALLEST, _LARGEST = 32 * MIB, GIB
@@ -53,7 +55,7 @@ def segment(to: End, source: End, size: int) -> Segment:
 
 def transfer(
     queue: Queue,
-    segments: Iterable[Segment],
+    segments: Iterable[Segment | Gather],
     flags: int = 0,
     *,
     starts_large: bool = False,

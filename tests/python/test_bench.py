@@ -8,6 +8,7 @@ import mmap
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -38,13 +39,15 @@ def test_a_mapped_file_is_not_cold(tmp_path, monkeypatch):
 
 
 def test_tmpfs_has_no_load_from_the_disk():
-    output = bench("load", folder="/dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        output = bench("cold", "load", "slices", folder=folder)
     assert "no load from the disk: " in output
     assert "\nload from the disk" not in output
     assert "\nload from the page cache" in output
+    assert output.count("\n  gputopo, get_slice  ") == 2
 
 
 def test_the_cases_for_any_device_run(tmp_path):
-    output = bench("link", "many", "move", "small", "train", "steps", folder=tmp_path)
+    output = bench("link", "each", "many", "move", "small", "train", "steps", folder=tmp_path)
     assert "did not run" not in output
-    assert output.count("\n  gputopo  ") == 22
+    assert output.count("\n  gputopo  ") == 30

@@ -12,7 +12,7 @@ import torch
 
 from .._arguments import MIB
 from .._device import process
-from .._transfer import Rows, Segment
+from .._transfer import Gather, Rows
 from ._format import Entry
 from ._shards import Shard
 from ._tensors import CPU, advise_huge_pages, base_of, is_plain, keep_alive, transfer
@@ -33,7 +33,7 @@ def is_basic(index: Any) -> bool:
         each is None
         or each is Ellipsis
         or type(each) is slice
-        or (isinstance(each, numbers.Integral) and type(each) is not bool)
+        or (type(each) is not bool and isinstance(each, numbers.Integral))
         for each in (index if type(index) is tuple else (index,))
     )
 
@@ -41,11 +41,16 @@ def is_basic(index: Any) -> bool:
 def part_of(entry: Entry, index: Any) -> Entry:
     """What the index selects. PyTorch applies it, so its rules and errors hold."""
     if not is_basic(index):
-        raise IndexError(
-            f"the index of {entry.name!r} may have only integers, slices, None and an ellipsis, "
-            f"but is {index!r:.200}"
-        )
+        raise IndexError(f"{index!r:.200} may have only integers, slices, None and an ellipsis")
     return entry.viewed_as(entry.form()[index])
+
+
+def selected(entry: Entry, index: Any) -> Entry:
+    """The same, with the tensor's name in the error, for one of many slices."""
+    try:
+        return part_of(entry, index)
+    except (IndexError, TypeError, ValueError) as error:
+        raise type(error)(f"cannot slice {entry.name!r:.200}: {error}") from None
 
 
 class _Layout(NamedTuple):
@@ -94,7 +99,7 @@ def _takes_as_it_is(tensor: torch.Tensor, entry: Entry, layout: _Layout) -> bool
 def _halve(tensor: torch.Tensor, entry: Entry) -> Iterator[tuple[torch.Tensor, Entry]]:
     """Cuts the dimension that is the slowest in the file."""
     form = entry.form()
-    slowest = max(range(form.ndim), key=lambda d: form.stride(d) * (form.size(d) > 1))
+    slowest = max(range(form.ndim), key=lambda d: form.stride(d) * (form.shape[d] > 1))
     for to, part in zip(tensor.detach().chunk(2, slowest), form.chunk(2, slowest)):
         yield to, entry.viewed_as(part)
 
@@ -110,7 +115,7 @@ class _Step(NamedTuple):
 def check_shape(tensor: torch.Tensor, shard: Shard, entry: Entry) -> None:
     if tensor.shape != entry.shape:
         raise ValueError(
-            f"{entry.name!r:.200} has the shape {entry.shape} in {str(shard.files.path)!r}, "
+            f"{entry.name!r:.200} has the shape {entry.shape} in {shard.files.path!r}, "
             f"and cannot fill a tensor of {tuple(tensor.shape)}"
         )
 
@@ -152,7 +157,7 @@ class _Filling:
         progress, before = self._progress, self._done
         return progress and (lambda done: progress(before + done))
 
-    def _segments(self, place: torch.device, index: int) -> Iterator[Segment]:
+    def _segments(self, place: torch.device, index: int) -> Iterator[Gather]:
         base, room, last = base_of(index), SCRATCH_MOST, None
         while self._next and self._next.tensor.device == place:
             tensor, shard, entry, layout, needs_scratch = self._next
@@ -170,7 +175,7 @@ class _Filling:
             owner = keep_alive(tensor, address, nbytes)
             if index < 0:
                 advise_huge_pages(address, nbytes)
-            yield from _each_row(base, address, file, entry.offset, nbytes, owner, layout.rows)
+            yield base, address, file, entry.offset, nbytes, owner, layout.rows
             self._done += entry.nbytes
             self._next = next(self._steps, None)
 
@@ -178,19 +183,6 @@ class _Filling:
     def _copy(tensor: torch.Tensor, values: torch.Tensor) -> None:
         with torch.inference_mode() if tensor.is_inference() else torch.no_grad():
             tensor.copy_(values)
-
-
-def _each_row(base, address, file, offset, nbytes, owner, rows):
-    width, count, planes, row, plane = rows
-    for n in range(count * planes):
-        yield (
-            base,
-            address + n * width,
-            file,
-            offset + n // count * plane + n % count * row,
-            width,
-            owner,
-        )
 
 
 def fill(reads: Iterable[Read], progress: Callable[[int], None] | None = None) -> None:

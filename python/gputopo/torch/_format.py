@@ -6,18 +6,26 @@ from __future__ import annotations
 import codecs
 import collections
 import contextlib
+import functools
 import gc
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
 
+from .. import _core
+
 HEADER_MOST = 100_000_000
 METADATA = "__metadata__"
 
 _LENGTH_BYTES = 8
+_FIRST_READ = 4096
+_FORMS_KEPT = 1024
+_USUAL_OPENING = re.compile(rb'\{(?:"__metadata__":(\{(?:"[^"\\]*(?:\\.[^"\\]*)*"[:,]?)*\}),)?')
+_USUAL_FORM = re.compile(rb'"dtype":"\w{1,20}","shape":\[[\d,]{0,200}\]')
 _META = torch.device("meta")
 # PyTorch packs two of its elements in one, along the last dimension.
 _PACKED = "F4"
@@ -68,13 +76,10 @@ class Entry(NamedTuple):
         strides = None if view.is_contiguous() else view.stride()
         return Entry(offset, view.nbytes, self.name, view.dtype, tuple(view.shape), strides)
 
-    def span(self) -> int:
-        """The number of elements from its first to its last."""
-        return self.form().untyped_storage().nbytes() // self.dtype.itemsize
-
 
 # The tensors in the order of the file, and the metadata, which has not been checked.
 Header = tuple[list[Entry], Any]
+_new_entry = functools.partial(tuple.__new__, Entry)
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -88,7 +93,7 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
 
 
-def parse_object(text: bytes | bytearray) -> dict[str, Any]:
+def parse_object(text: bytes) -> dict[str, Any]:
     try:
         value = _DECODER.decode(text.removeprefix(codecs.BOM_UTF8).decode())
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -174,7 +179,7 @@ def looks_like_safetensors(start: bytes) -> bool:
     return start[4:8] == bytes(4) and start[8:].lstrip(codecs.BOM_UTF8 + b" \t\r\n")[:1] == b"{"
 
 
-def _header_end(start: bytes | bytearray, size: int) -> int:
+def _header_end(start: bytes, size: int) -> int:
     length = int.from_bytes(start[:_LENGTH_BYTES], "little")
     if length > HEADER_MOST or len(start) < _LENGTH_BYTES:
         raise ValueError("it does not start with the length of a header")
@@ -183,17 +188,40 @@ def _header_end(start: bytes | bytearray, size: int) -> int:
     return _LENGTH_BYTES + length
 
 
-def read_header(descriptor: int) -> Header:
-    """Checks all that can be checked."""
-    size = os.fstat(descriptor).st_size
-    end = _header_end(os.pread(descriptor, _LENGTH_BYTES, 0), size)
+def read_header(descriptor: int, size: int) -> Header:
+    """Checks all that can be checked in a file of that size."""
+    data = os.pread(descriptor, _FIRST_READ, 0)
+    if (end := _header_end(data, size)) <= _FIRST_READ:
+        return parse_header(data, size)
     with collector_paused():
         return parse_header(os.pread(descriptor, end, 0), size)
 
 
-def parse_header(data: bytes | bytearray, size: int) -> Header:
+@functools.lru_cache(_FORMS_KEPT)
+def _form_of_text(text: bytes) -> Form:
+    if not _USUAL_FORM.fullmatch(text):
+        raise ValueError("it is spelled in another way")
+    return _parse_form(*parse_object(b"{%b}" % text).values())
+
+
+def _scan_usual(data: bytes, start: int, size: int) -> Header | None:
+    """Returns None for all but a sound header in the usual spelling, which most files have."""
+    if not (opening := _USUAL_OPENING.match(data, _LENGTH_BYTES, start)):
+        return None
+    try:
+        tensors = _core.scan_header(data[opening.end() : start], start, size, _form_of_text)
+        if not tensors or METADATA in tensors:
+            return None
+        return list(map(_new_entry, tensors.values())), opening[1] and parse_object(opening[1])
+    except ValueError:
+        return None
+
+
+def parse_header(data: bytes, size: int) -> Header:
     """The same for the start of a file of that size."""
     end = start = _header_end(data, size)
+    if usual := _scan_usual(data, start, size):
+        return usual
     header = parse_object(data[_LENGTH_BYTES:start])
     metadata = header.pop(METADATA, None)
     entries = sorted(_parse_entries(header, start))

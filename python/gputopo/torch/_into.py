@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from .._device import process
-from ._fill import Read, check_shape, fill, part_of
+from ._fill import Read, check_shape, fill, selected
 from ._load import Slices
 from ._progress import progress_line
 from ._shards import Checkpoint, open_shards
@@ -85,7 +85,7 @@ def load_into(
         if tensor.is_meta:
             raise ValueError(f"{name!r} has no memory to fill; call the model's to_empty() first")
         number, entry = stored[names.get(name, name)]
-        entry = part_of(entry, slices[name]) if name in slices else entry
+        entry = selected(entry, slices[name]) if name in slices else entry
         read = tensor, shards[number], entry
         check_shape(*read)
         reads[_place_of(tensor)] = number, entry.offset, read

@@ -23,10 +23,15 @@ _STARTS = (
     (rb"\x93NUMPY", "a NumPy .npy file", "numpy.load() reads it"),
     (rb"....TFL3", "a TensorFlow Lite model", _CONVERT),
     (rb"....ET\d\d", "an ExecuTorch program", _CONVERT),
-    (rb"\x08\x01\x12", "a TensorFlow SavedModel", _CONVERT),
-    (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", _CONVERT),
-    (rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf\xd9]", "a msgpack file, as Flax writes", _CONVERT),
-    (rb"\x80[\x02-\x05]", "a Python pickle that torch.save() did not write", _CONVERT),
+    (rb"\x08\x01\x12[^\0]", "a TensorFlow SavedModel", _CONVERT),
+    (
+        rb"\x08[\x02-\x20][\x12\x1a\x22\x32\x3a\x42][^\0]",
+        "an ONNX model or a like protobuf",
+        _CONVERT,
+    ),
+    (rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf\xd9][ -~]", "a msgpack file, as Flax writes", _CONVERT),
+    (rb"\x80[\x02-\x05][^\0]", "a Python pickle that torch.save() did not write", _CONVERT),
+    (rb"[fp]trt", "a TensorRT engine", _CONVERT),
     (rb"PAR1", "a Parquet file", _CONVERT),
     (rb"ARROW1", "an Arrow file", _CONVERT),
     (rb"\x1f\x8b\x08", "compressed by gzip", _UNPACK),
@@ -34,7 +39,7 @@ _STARTS = (
     (rb"\xfd7zXZ", "compressed by xz", _UNPACK),
     (rb"BZh\d", "compressed by bzip2", _UNPACK),
     (rb"7z\xbc\xaf", "a 7-Zip archive", _UNPACK),
-    (rb".{257}ustar", "a tar archive", _UNPACK),
+    (rb".{257}ustar *\0", "a tar archive", _UNPACK),
 )
 # The same for the name of any member of a ZIP archive.
 _MEMBERS = (

@@ -13,8 +13,8 @@ from .. import _core
 from .._arguments import KIB, SizeLike, size
 from .._device import DeviceLike, process
 from .._transfer import Segment
-from ._fill import Read, fill, part_of
-from ._format import Entry, Header, collector_paused, parse_header
+from ._fill import Read, fill, selected
+from ._format import Entry, collector_paused, parse_header
 from ._kinds import FormatError
 from ._move import to
 from ._pickle import Pickle, explain_failure
@@ -26,7 +26,7 @@ Stored = tuple[Shard, Entry]
 Slices = Mapping[str, Any]
 
 # For a file of up to this size, one read takes less time than opening it in the library.
-_SMALL_FILE = 64 * KIB
+SMALL_FILE = 64 * KIB
 _MANY_TENSORS = 10_000
 _NO_TENSOR = torch.empty(0, device="cpu")
 
@@ -36,21 +36,18 @@ def check_backend(backend: str) -> None:
         raise ValueError(f"the backend must be 'mmap' or 'pread', not {backend!r}")
 
 
-def read_small(filename: Checkpoint) -> tuple[bytes, Header] | None:
+def _read_small(filename: Checkpoint) -> dict[str, torch.Tensor] | None:
     """Returns None for all but a small file that is sound, so every error comes from one place."""
     try:
         descriptor = os.open(filename, os.O_RDONLY | os.O_NONBLOCK)  # type: ignore[arg-type]
         try:
             nbytes = os.fstat(descriptor).st_size
-            data = os.read(descriptor, nbytes) if 0 < nbytes <= _SMALL_FILE else b""
+            data = os.read(descriptor, nbytes) if 0 < nbytes <= SMALL_FILE else b""
         finally:
             os.close(descriptor)
-        return (data, parse_header(data, len(data))) if data else None
+        entries, _ = parse_header(data, len(data))
     except (OSError, TypeError, ValueError):
         return None
-
-
-def _copy_out(data: bytes, entries: list[Entry]) -> dict[str, torch.Tensor]:
     tensors = {}
     for offset, nbytes, name, dtype, shape, _ in entries:
         tensors[name] = tensor = torch.empty(shape, dtype=dtype, device=CPU)
@@ -130,7 +127,7 @@ def _select(
     if unknown := {*wanted, *slices} - stored.keys():
         raise ValueError(f"the checkpoint has no tensor {min(unknown, key=str)!r:.200}")
     return [
-        (shard, part_of(entry, slices[name]) if name in slices else entry)
+        (shard, selected(entry, slices[name]) if name in slices else entry)
         for name, (shard, entry) in stored.items()
         if name in wanted
     ]
@@ -152,22 +149,20 @@ def _load_pickle(files: Files, pickle: Pickle, device: torch.device, progress: b
                 raise explain_failure(error) from None
 
 
-def _load_whole(shards: list[Shard], device: torch.device, progress: bool | None) -> Any:
+def _load_whole(shards: list[Shard], device: torch.device, progress: bool | None) -> dict[str, Any]:
     tensors = read_shards([each for each in shards if not each.files.pickle], device, progress)
     for files, _ in shards:
         if not files.pickle:
             continue
         value = _load_pickle(files, files.pickle, device, progress)
         if len(shards) == 1 and files.listed is None:
-            return value
+            return value  # type: ignore[no-any-return]
         if not isinstance(value, Mapping):
-            raise FormatError(
-                f"{str(files.path)!r} holds no dict, so it is no shard; load it alone"
-            )
+            raise FormatError(f"{files.path!r} holds no dict, so it is no shard; load it alone")
         files.check_listed(value)
         own = {k: v for k, v in value.items() if files.listed is None or k in files.listed}
         if repeated := own.keys() & tensors.keys():
-            raise ValueError(f"both {str(files.path)!r} and another file have {repeated.pop()!r}")
+            raise ValueError(f"both {files.path!r} and another file have {repeated.pop()!r}")
         tensors |= own
     return tensors
 
@@ -192,17 +187,16 @@ def load_file(
     target = torch_device("cpu" if device is None else device)
     if keys is not None or slices is not None or dtype is not None:
         return read_tensors(_select(filename, keys, slices, dtype), target, dtype, progress)
-    if small := None if progress else read_small(filename):
-        tensors = _copy_out(small[0], small[1][0])
-        return tensors if target is CPU else to(tensors, target)
+    small = None if progress else _read_small(filename)
+    if small is not None:
+        return small if target is CPU else to(small, target)
     with collector_paused():
         shards = find_shards(filename, process.context)
         if sum(len(entries) for _, entries in shards) >= _MANY_TENSORS:
             tensors = _load_whole(shards, target, progress)
             del shards
             return tensors
-    tensors = _load_whole(shards, target, progress)
-    return tensors
+    return _load_whole(shards, target, progress)
 
 
 def iter_file(

@@ -4,24 +4,20 @@
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 
-from .._arguments import KIB, MIB
+from .._arguments import MIB
 from .._device import DeviceLike
 from ._fill import fill, is_basic, part_of
-from ._format import CODES, Entry, Header, read_header, stored_shape
-from ._load import check_backend, read_small, read_tensors
-from ._shards import Checkpoint, Shard, open_shards
+from ._format import CODES, Entry, stored_shape
+from ._load import SMALL_FILE, check_backend, read_tensors
+from ._shards import Checkpoint, Shard, open_one, open_shards
 from ._tensors import CPU, torch_device
 
-# The library takes longer to start a smaller read than PyTorch takes to copy it from a mapping.
-_LIBRARY_FROM = MIB
-# The same for a plain read of the whole tensor.
-_LIBRARY_FROM_UNMAPPED = 256 * KIB
+# The library is the faster from these sizes on. Below them, PyTorch or one plain read is.
+_TO_GPU_FROM, _TO_CPU_FROM, _NEVER = MIB, 4 * MIB, 1 << 63
 
 
 @functools.cache
@@ -39,61 +35,75 @@ def _error(message: str) -> ValueError:
     return _error_type()(message)
 
 
-def _map(descriptor: int) -> memoryview | None:
+def _map(descriptor: int, size: int) -> memoryview | None:
     """Returns None where the kernel refuses, as it may for a file that is larger than memory.
 
     Python's own mapping would use up a descriptor for as long as any tensor is over it.
     """
-    path, size = f"/proc/self/fd/{descriptor}", os.fstat(descriptor).st_size
     try:
-        return torch.from_file(path, False, size, dtype=torch.uint8, device=CPU).numpy().data
+        whole = torch.from_file(
+            f"/proc/self/fd/{descriptor}", False, size, dtype=torch.uint8, device=CPU
+        )
     except RuntimeError:
         return None
+    return whole.numpy().data
+
+
+def _bytes_of(shard: Shard) -> memoryview | None:
+    """All of a file, as memory that can be written without changing the file."""
+    files, size = shard.files, shard.files.status.st_size
+    # The legacy format aligns nothing, and PyTorch crashes on a complex128 that is misaligned.
+    if files.pickle and any(each.offset % each.dtype.itemsize for each in shard.entries):
+        return None
+    if size <= SMALL_FILE:
+        return memoryview(files.read(0, size))
+    if files.descriptor is not None:
+        return _map(files.descriptor, size)
+    with files.opened() as descriptor:
+        return _map(descriptor, size)
 
 
 class _Source:
     """One file. It lasts as long as a slice of it does, as in safetensors."""
 
-    def __init__(self, device: torch.device, data: Any, shard: Shard | None = None) -> None:
-        """The data is the file's bytes, or None. With no shard, every tensor comes from that."""
-        self.device, self.data, self.shard = device, data, shard
+    def __init__(self, shard: Shard, device: torch.device, maps: bool) -> None:
+        self.shard, self.device, self.data = shard, device, _bytes_of(shard) if maps else None
+        self.library_from = _TO_CPU_FROM if device is CPU else _TO_GPU_FROM
+        if self.data is not None and (device is CPU or len(self.data) < self.library_from):
+            # A program may keep more files open than it has descriptors, as safetensors lets it.
+            self.library_from = _NEVER
+            shard.files.close()
 
     def get(self, entry: Entry) -> torch.Tensor:
-        if self.shard and self._is_for_library(entry.nbytes):
-            return self._read(self.shard, entry)
+        if entry.nbytes >= self.library_from:
+            return self._read(entry)
         tensor = self._on_host(entry)
         return tensor if self.device is CPU else tensor.to(self.device)
 
     def get_part(self, entry: Entry, index: Any) -> torch.Tensor:
-        shard = self.shard
-        if self.data is None and shard and self._is_for_library(entry.nbytes) and is_basic(index):
-            return self._read(shard, part_of(entry, index))
-        part = self._on_host(entry)[index]
-        if shard and self._is_for_library(part.nbytes) and is_basic(index):
-            return self._read(shard, part_of(entry, index))
-        if self.device is CPU:
-            return part.contiguous() if self.data is None else part
-        return part.to(self.device)
+        # A view of a mapping costs nothing, and shows how much the index selects.
+        part = None if self.data is None else self._on_host(entry)[index]
+        if (entry if part is None else part).nbytes >= self.library_from and is_basic(index):
+            return self._read(part_of(entry, index))
+        if part is None:
+            part = self._on_host(entry)[index].contiguous()
+        return part if self.device is CPU else part.to(self.device)
 
-    def _is_for_library(self, nbytes: int) -> bool:
-        if self.data is None:
-            return nbytes >= _LIBRARY_FROM_UNMAPPED
-        return nbytes >= _LIBRARY_FROM and self.device is not CPU
-
-    def _read(self, shard: Shard, entry: Entry) -> torch.Tensor:
+    def _read(self, entry: Entry) -> torch.Tensor:
         tensor = torch.empty(entry.shape, dtype=entry.dtype, device=self.device)
-        fill([(tensor, shard, entry)])
+        fill([(tensor, self.shard, entry)])
         return tensor
 
     def _on_host(self, entry: Entry) -> torch.Tensor:
         offset, nbytes, _, dtype, shape, strides = entry
         if not nbytes:
             return torch.empty(shape, dtype=dtype, device=CPU)
-        count = entry.span() if strides else nbytes // dtype.itemsize
-        data = self.data
-        if data is None and self.shard:
-            data, offset = self.shard.files.read(offset, count * dtype.itemsize), 0
-        flat = torch.frombuffer(data, dtype=dtype, count=count, offset=offset)
+        if strides:
+            nbytes = entry.form().untyped_storage().nbytes()
+        if self.data is None:
+            flat = torch.frombuffer(self.shard.files.read(offset, nbytes), dtype=dtype)
+        else:
+            flat = torch.frombuffer(self.data[offset : offset + nbytes], dtype=dtype)
         if strides:
             return flat.as_strided(shape, strides)
         return flat if len(shape) == 1 else flat.view(shape)
@@ -117,19 +127,6 @@ class Slice:
         return self._source.get_part(self._entry, index)
 
 
-def _open_mapped(filename: Checkpoint) -> tuple[Any, Header] | None:
-    """Returns None for all but a sound safetensors file, so every error comes from one place."""
-    try:
-        descriptor = os.open(filename, os.O_RDONLY | os.O_NONBLOCK)  # type: ignore[arg-type]
-        try:
-            header, data = read_header(descriptor), _map(descriptor)
-        finally:
-            os.close(descriptor)
-    except (OSError, TypeError, ValueError):
-        return None
-    return None if data is None else (data, header)
-
-
 class safe_open:
     """As safetensors.safe_open. It also takes PyTorch's files, an index, a folder or a list."""
 
@@ -143,7 +140,7 @@ class safe_open:
     ) -> None:
         self._tensors: dict[str, tuple[_Source, Entry]] | None = {}
         self._metadata: dict[str, str] | None = None
-        self._shards: list[Shard] = []
+        self._sources: list[_Source] = []
         if framework not in ("pt", "torch", "pytorch"):
             raise _error(f"framework {framework} is invalid; gputopo.torch gives only 'pt'")
         try:
@@ -152,32 +149,21 @@ class safe_open:
             raise _error(f"device {device} is invalid: {error}") from None
         try:
             check_backend(backend)
-            self._open(filename, backend == "mmap")
+            one = open_one(filename)
+            for shard in [one] if one else open_shards(filename, strided=True):
+                self._add(_Source(shard, self._device, backend == "mmap"))
         except ValueError as error:
             raise _error(str(error)) from None
 
-    def _open(self, filename: Checkpoint, maps: bool) -> None:
-        whole = read_small(filename) if maps else None
-        if not whole and maps and self._device is CPU:
-            whole = _open_mapped(filename)
-        if whole:
-            data, (entries, metadata) = whole
-            data = bytearray(data) if type(data) is bytes else data
-            self._add(_Source(self._device, data), entries, metadata)
-            return
-        self._shards = open_shards(filename, strided=True)
-        for shard in self._shards:
-            with shard.files.opened() as descriptor:
-                data = _map(descriptor) if maps else None
-            self._add(_Source(self._device, data, shard), shard.entries, shard.files.metadata)
-
-    def _add(self, source: _Source, entries: Iterable[Entry], metadata: Any) -> None:
+    def _add(self, source: _Source) -> None:
+        files, entries = source.shard
+        self._sources.append(source)
         self._open_tensors().update({entry.name: (source, entry) for entry in entries})
-        if metadata is None:
+        if files.metadata is None:
             return
-        if type(metadata) is not dict or any(type(v) is not str for v in metadata.values()):
-            raise ValueError(f"the file's metadata is not of strings only: {metadata!r:.200}")
-        self._metadata = {**(self._metadata or {}), **metadata}
+        if type(files.metadata) is not dict or set(map(type, files.metadata.values())) - {str}:
+            raise ValueError(f"{files.path!r} is damaged: its metadata is not of strings only")
+        self._metadata = {**(self._metadata or {}), **files.metadata}
 
     def _open_tensors(self) -> dict[str, tuple[_Source, Entry]]:
         if self._tensors is None:
@@ -197,7 +183,7 @@ class safe_open:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._tensors, self._shards = None, []
+        self._tensors, self._sources = None, []
 
     def keys(self) -> list[str]:
         return sorted(self._open_tensors())
@@ -218,7 +204,7 @@ class safe_open:
 
     def get_tensors(self) -> dict[str, torch.Tensor]:
         tensors = self._open_tensors()
-        if self._shards and any(s.data is None or s.device is not CPU for s, _ in tensors.values()):
-            stored = [(shard, entry) for shard in self._shards for entry in shard.entries]
-            return read_tensors(stored, self._device)
-        return {name: source.get(entry) for name, (source, entry) in tensors.items()}
+        if all(source.library_from == _NEVER for source in self._sources):
+            return {name: source.get(entry) for name, (source, entry) in tensors.items()}
+        stored = [(source.shard, entry) for source, entry in tensors.values()]
+        return read_tensors(stored, self._device)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import re
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -25,14 +26,16 @@ _ZIP = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0a" + torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 # A member's local header ends with the lengths of its name and its padding.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+# An archive ends with a record, a locator that has that record's offset, and a last record.
+_ZIP_END = struct.Struct("<56x4s4xQ26x")
+_LOCATOR = b"PK\x06\x07"
 _COUNT_BYTES = 8
 # The other functions of this kind look at the values, or make a tensor that is more than its bytes.
 _PLAIN_BUILDERS = {
     b"_rebuild_%b\n" % name
     for name in (b"tensor", b"tensor_v2", b"tensor_v3", b"parameter", b"parameter_with_state")
 } | {b"_rebuild_from_type_v2\n"}
-# A list can hold another twice, so a short pickle can name any number of tensors.
-_VALUES_MOST = 10_000_000
+_DEPTH_MOST = 100
 
 
 class _NotInPlaceError(Exception):
@@ -41,6 +44,16 @@ class _NotInPlaceError(Exception):
 
 def is_pickle(start: bytes) -> bool:
     return start.startswith(_ZIP) or (start.startswith(b"\x80") and _LEGACY_MAGIC in start[:32])
+
+
+def _refuse_several_archives(file: BinaryIO, size: int) -> None:
+    """zipfile would read only the last, or call the file corrupt."""
+    if (at := size - _ZIP_END.size) > 0:
+        mark, offset = _ZIP_END.unpack(os.pread(file.fileno(), _ZIP_END.size, at))
+        if mark == _LOCATOR and offset < at:
+            raise FormatError(
+                "is a row of archives, as torch.distributed.checkpoint writes; load it with that"
+            )
 
 
 class _Watched:
@@ -57,15 +70,18 @@ class _Watched:
 
 
 def explain_failure(error: Exception) -> ValueError:
-    """PyTorch's message advises turning weights_only off, and its cause is one line of that."""
-    cause = next((line for line in str(error).splitlines() if "Unsupported" in line), None)
-    if not isinstance(error, pickle.UnpicklingError) or cause is None:
+    """Only the cause is taken from PyTorch's message, which advises turning weights_only off."""
+    if not isinstance(error, pickle.UnpicklingError):
         return ValueError(f"its pickle cannot be read ({error!r:.200})")
-    what = cause[cause.index("Unsupported") :].partition(" was not")[0]
+    if found := re.search(r"GLOBAL (\S+)", str(error)):
+        return FormatError(
+            f"holds more than tensors, such as {found[1]!r:.200}; save only a state_dict(), or "
+            "allow what you trust with torch.serialization.add_safe_globals()"
+        )
+    cause = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
     return FormatError(
-        f"holds more than tensors, or has a pickle protocol that weights_only refuses "
-        f"({what!r:.200}); save only a state_dict(), or allow a class that you trust with "
-        "torch.serialization.add_safe_globals()"
+        f"has a pickle that weights_only refuses ({cause!r:.200}); save only a state_dict(), "
+        "with the default pickle_protocol"
     )
 
 
@@ -90,20 +106,19 @@ def _unpickle(file: BinaryIO, storage_of: Callable[[str, torch.dtype, int], Any]
         raise explain_failure(error) from None
 
 
-def _name_tensors(value: Any) -> Iterator[tuple[str, torch.Tensor]]:
+def _name_tensors(value: Any, values_most: int) -> Iterator[tuple[str, torch.Tensor]]:
     """A tensor in a nest has the keys that lead to it, joined by dots, as in a state_dict()."""
-    waiting: list[tuple[str, Any, tuple[int, ...]]] = [("", value, ())]
-    for _ in range(_VALUES_MOST):
-        if not waiting:
-            return
-        name, value, around = waiting.pop()
+    waiting: list[tuple[str, Any, int]] = [("", value, 0)]
+    while waiting:
+        name, value, depth = waiting.pop()
         if isinstance(value, torch.Tensor):
             yield name[1:], value
-        elif isinstance(value, (Mapping, list, tuple)) and id(value) not in around:
+        elif isinstance(value, (Mapping, list, tuple)):
+            values_most -= len(value)
+            if depth == _DEPTH_MOST or values_most < 0:
+                raise _NotInPlaceError("a nest that is too deep, or repeats itself too often")
             items = value.items() if isinstance(value, Mapping) else enumerate(value)
-            inside = *around, id(value)
-            waiting += reversed([(f"{name}.{key}", item, inside) for key, item in items])
-    raise _NotInPlaceError(f"more than {_VALUES_MOST} values")
+            waiting += reversed([(f"{name}.{key}", item, depth + 1) for key, item in items])
 
 
 class Pickle:
@@ -154,6 +169,7 @@ class Pickle:
             # torch.save() can be told to leave out the checksums, on which zipfile would insist.
             return os.pread(file.fileno(), min(member.file_size, self._size), start_of(member))
 
+        _refuse_several_archives(file, self._size)
         try:
             with zipfile.ZipFile(file) as archive:
                 listed = archive.infolist()
@@ -200,7 +216,8 @@ class Pickle:
             if storage.nbytes() != nbytes:
                 raise ValueError("a tensor passes the end of its storage")
         names = set()
-        for name, tensor in _name_tensors(value):
+        # A list can hold another twice, so a short pickle could have any number of values.
+        for name, tensor in _name_tensors(value, len(self._text)):
             is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
             home = homes.get(tensor.untyped_storage()._cdata) if is_plain else None
             if home is None or tensor.is_conj() or tensor.is_neg():

@@ -42,67 +42,70 @@ def _identity(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _fail_replaced(path: Path) -> OSError:
+def _fail_replaced(path: PathLike) -> OSError:
     return OSError(errno.ESTALE, "a save replaced it while it was read; try again", str(path))
 
 
 class Files(dict[Handle, Handle]):
     """A shard's file, by context. One that was not kept open is opened anew by each look-up."""
 
-    _descriptor: int | None = None
+    # The first is for a safetensors file, and the second for one of PyTorch's.
+    metadata: Any = None
+    pickle: Pickle | None = None
+    # The names that an index lists for it.
+    listed: set[str] | None = None
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__()
-        self.path, self._identity = path.absolute(), _identity(os.fstat(file.fileno()))
-        # The first is for a safetensors file, and the second for one of PyTorch's.
-        self.metadata: Any = None
-        self.pickle: Pickle | None = None
-        # The names that an index lists for it.
-        self.listed: set[str] | None = None
+    def __init__(
+        self, path: PathLike, status: os.stat_result, descriptor: int | None = None
+    ) -> None:
+        """It takes the descriptor. Without one, the path must be absolute."""
+        self.path, self.status, self.descriptor = os.fspath(path), status, descriptor
 
     def check_listed(self, names: Iterable[str]) -> None:
         if missing := (self.listed or set()).difference(names):
-            raise ValueError(
-                f"{str(self.path)!r} lacks {min(missing)!r:.200}, which its index lists"
-            )
+            raise ValueError(f"{self.path!r} lacks {min(missing)!r:.200}, which its index lists")
 
     def keep_open(self, file: BinaryIO, contexts: tuple[Handle, ...]) -> None:
         """With no contexts, it is kept for any."""
         self.update((each, _core.file_wrap(each, file.fileno())) for each in contexts)
         if not contexts:
-            self._descriptor = os.dup(file.fileno())
+            self.descriptor = os.dup(file.fileno())
 
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
-        if self._descriptor is not None:
-            close(self._descriptor)
+    def close(self, close: Callable[[int], None] = os.close) -> None:
+        """The function is bound early, since the module's names may be gone at exit."""
+        descriptor, self.descriptor = self.descriptor, None
+        if descriptor is not None:
+            close(descriptor)
+
+    __del__ = close
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
         """Gives a descriptor of the same file whose header was read."""
-        if self._descriptor is not None:
-            yield self._descriptor
+        if self.descriptor is not None:
+            yield self.descriptor
             return
         with _open(self.path) as file:
-            if _identity(os.fstat(file.fileno())) != self._identity:
+            if _identity(os.fstat(file.fileno())) != _identity(self.status):
                 raise _fail_replaced(self.path)
             yield file.fileno()
 
     def read(self, offset: int, nbytes: int) -> bytearray:
         """For so few bytes that the library would take longer to start."""
         data = bytearray(nbytes)
-        if self._descriptor is None or os.preadv(self._descriptor, [data], offset) < nbytes:
+        if self.descriptor is None or os.preadv(self.descriptor, [data], offset) < nbytes:
             with self.opened() as descriptor:
                 done = 0
                 while count := os.preadv(descriptor, [memoryview(data)[done:]], offset + done):
                     done += count
             if done < nbytes:
-                raise OSError(errno.ERANGE, "it was cut short while it was open", str(self.path))
+                raise OSError(errno.ERANGE, "it was cut short while it was open", self.path)
         return data
 
     def __missing__(self, context: Handle) -> Handle:
         with self.opened() as descriptor:
             file = _core.file_wrap(context, descriptor)
-        return file if self._descriptor is None else self.setdefault(context, file)
+        return file if self.descriptor is None else self.setdefault(context, file)
 
 
 class Shard(NamedTuple):
@@ -110,13 +113,13 @@ class Shard(NamedTuple):
     entries: list[Entry]
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: PathLike) -> BinaryIO:
     # A FIFO would block the open.
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 @contextlib.contextmanager
-def naming(path: Path, kind: str) -> Iterator[None]:
+def naming(path: PathLike, kind: str) -> Iterator[None]:
     """Adds the file's name to what is found wrong with it."""
     try:
         yield
@@ -233,7 +236,8 @@ def find_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
 
 def _read_shard(path: Path, file: BinaryIO) -> Shard:
     """The contents say what a file is, whatever its name."""
-    files, status = Files(path, file), os.fstat(file.fileno())
+    status = os.fstat(file.fileno())
+    files = Files(path.absolute(), status)
     with naming(path, "safetensors file"):
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is not a regular file")
@@ -242,7 +246,7 @@ def _read_shard(path: Path, file: BinaryIO) -> Shard:
         if is_safetensors or not is_pickle(start):
             if not is_safetensors:
                 refuse_other_format(start)
-            entries, files.metadata = read_header(file.fileno())
+            entries, files.metadata = read_header(file.fileno(), status.st_size)
             return Shard(files, entries)
     with naming(path, "file of torch.save()"), collector_paused():
         files.pickle = Pickle(file, status.st_size)
@@ -272,6 +276,17 @@ def _open_all(found: dict[Path, set[str] | None], contexts: tuple[Handle, ...]) 
     return shards
 
 
+def open_one(checkpoint: Checkpoint) -> Shard | None:
+    """Returns None for all but one sound safetensors file, so every error comes from one place."""
+    try:
+        descriptor = os.open(checkpoint, os.O_RDONLY | os.O_NONBLOCK)  # type: ignore[arg-type]
+        files = Files(checkpoint, os.fstat(descriptor), descriptor)  # type: ignore[arg-type]
+        entries, files.metadata = read_header(descriptor, files.status.st_size)
+    except (OSError, TypeError, ValueError):
+        return None
+    return Shard(files, entries)
+
+
 def open_shards(checkpoint: Checkpoint, *contexts: Handle, strided: bool = False) -> list[Shard]:
     """As find_shards(), for a caller that reads the entries, and with strided any strides too."""
     shards = find_shards(checkpoint, *contexts)
@@ -283,7 +298,7 @@ def open_shards(checkpoint: Checkpoint, *contexts: Handle, strided: bool = False
             obstacle = f"the tensor {view.name!r:.200}, which is not contiguous"
         if obstacle:
             raise FormatError(
-                f"{str(files.path)!r} has {obstacle}, so it cannot be read in parts; "
+                f"{files.path!r} has {obstacle}, so it cannot be read in parts; "
                 "load_file() reads all of it"
             )
     return shards

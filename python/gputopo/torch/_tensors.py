@@ -18,7 +18,7 @@ from .._core import Handle
 from .._device import Device, DeviceLike, open_device, open_index
 from .._foreign import storage_of
 from .._queue import own_queue
-from .._transfer import Segment
+from .._transfer import Gather, Segment
 
 # Of PyTorch's allocator for GPUs.
 ALIGNMENT = 512
@@ -117,7 +117,7 @@ def _follow(stream: torch.cuda.Stream) -> None:
 
 
 def transfer(
-    segments: Iterable[Segment],
+    segments: Iterable[Segment | Gather],
     gpus: Iterable[int],
     flags: int = 0,
     *,
