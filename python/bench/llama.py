@@ -3,9 +3,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,9 @@ def llama_folder(bench: Bench) -> Path:
         new = Path(tempfile.mkdtemp(dir=bench.folder))
         (new / "config.json").write_text(json.dumps(llama_config(bench)))
         gputopo.torch.save_file(llama_weights(bench), new / "model.safetensors", {"format": "pt"})
-        shutil.move(new, folder)
+        # Another run may have saved it meanwhile.
+        with contextlib.suppress(OSError):
+            new.rename(folder)
     return folder
 
 
