@@ -12,7 +12,7 @@
 
 struct scanner {
 	const char *at, *end;
-	unsigned long long start, filled; /* where the tensors' bytes begin, and how many so far */
+	size_t start; /* of the tensors' bytes in the file */
 	PyObject *form_of, *last_form; /* the first takes the text of a dtype and a shape */
 	const char *last_text;
 	size_t last_length;
@@ -70,7 +70,7 @@ static PyObject *scan_form(struct scanner *scanner)
 	return scanner->last_form;
 }
 
-/* Adds the fields of an Entry to the dict, if the tensor's bytes follow those of the last. */
+/* Adds the fields of an Entry to the dict, if the name is new and the sizes agree. */
 static bool scan_tensor(struct scanner *scanner, PyObject *tensors)
 {
 	AUTO_OBJECT PyObject *name = scan_word(scanner, "\"") ? scan_name(scanner) : NULL;
@@ -82,34 +82,30 @@ static bool scan_tensor(struct scanner *scanner, PyObject *tensors)
 	if (!form || !PyArg_UnpackTuple(form, "form", 3, 3, &nbytes, &dtype, &shape) ||
 	    !scan_word(scanner, ",\"data_offsets\":[") || !scan_number(scanner, &first) ||
 	    !scan_word(scanner, ",") || !scan_number(scanner, &end) || !scan_word(scanner, "]}") ||
-	    first != scanner->filled || end < first ||
-	    end - first != PyLong_AsUnsignedLongLong(nbytes))
+	    end < first || end - first != PyLong_AsUnsignedLongLong(nbytes))
 		return false;
-	scanner->filled = end;
 	fields = Py_BuildValue("KOOOOO", scanner->start + first, nbytes, name, dtype, shape,
 			       Py_None);
 	return fields && PyDict_SetItem(tensors, name, fields) == 0 && PyDict_Size(tensors) > count;
 }
 
-/* The text starts at the first tensor. The dict is empty unless the tensors fill the file. */
+/* The text starts at the first tensor. The dict is empty unless all of it was read. */
 static PyObject *scan_header(PyObject *module, PyObject *args)
 {
 	struct scanner scanner = { NULL };
-	size_t start, size;
 	PyObject *tensors;
 	Py_ssize_t length;
 	bool is_sound;
 
-	if (!PyArg_ParseTuple(args, "y#O&O&O", &scanner.at, &length, to_size, &start, to_size,
-			      &size, &scanner.form_of) ||
+	if (!PyArg_ParseTuple(args, "y#O&O", &scanner.at, &length, to_size, &scanner.start,
+			      &scanner.form_of) ||
 	    !(tensors = PyDict_New()))
 		return NULL;
 	scanner.end = scanner.at + length;
-	scanner.start = start;
 	do
 		is_sound = scan_tensor(&scanner, tensors);
 	while (is_sound && scan_word(&scanner, ","));
-	is_sound = is_sound && scan_word(&scanner, "}") && start + scanner.filled == size;
+	is_sound = is_sound && scan_word(&scanner, "}");
 	while (is_sound && scanner.at < scanner.end)
 		is_sound = scan_word(&scanner, " ");
 	Py_XDECREF(scanner.last_form);

@@ -198,24 +198,23 @@ def test_mutated_headers_are_refused_or_load_as_in_safetensors(path: Path) -> No
     assert loads > 10
 
 
-def test_the_quick_scan_of_a_header_agrees_with_the_json_parser(monkeypatch: Any) -> None:
+def test_the_quick_scan_of_a_header_agrees_with_the_json_parser() -> None:
     tensors = {
         "a": torch.ones(2, 3),
         "aa": torch.ones(2, 3),
         "é": torch.ones(0),
         "d": torch.ones(()),
     }
-    sound, rng, scan = oracle.save(tensors, {"k": '"}'}), random.Random(0), _format._scan_usual
+    sound, rng = oracle.save(tensors, {"k": '"}'}), random.Random(0)
     words = [b"", b"0", b"4", b"9" * 30, b" ", b"\n", b"\\", b"]", b"}", b'"', b",", b"\xff", b"a"]
     end, scans = 8 + int.from_bytes(sound[:8], "little"), 0
-    monkeypatch.setattr(_format, "_scan_usual", lambda *_: None)
     for _ in range(20_000):
         header = bytearray(sound[8:end])
         at = rng.randrange(len(header))
         header[at : at + rng.choice([0, 1, 1, 2, 999])] = rng.choice(words)
-        data = file_of(bytes(header), len(sound) - end + rng.choice([0, 0, 0, 1]))
-        if scanned := scan(data, 8 + len(header), len(data)):
-            assert scanned == _format.parse_header(data, len(data))
+        data = file_of(bytes(header), 0)
+        if scanned := _format._scan_usual(data, len(data)):
+            assert scanned == _format._parse_any(data, len(data))
             scans += 1
     assert scans > 200
 

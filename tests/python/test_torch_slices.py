@@ -90,6 +90,7 @@ def test_any_index_gives_what_safetensors_gives(
 ):
     monkeypatch.setattr(_open, "_TO_GPU_FROM", library_from)
     monkeypatch.setattr(_open, "_TO_CPU_FROM", library_from)
+    monkeypatch.setattr(_open, "_IN_PARTS_FROM", 5000)
     rng, failures = random.Random(library_from), 0
     theirs = safetensors.safe_open(path, "pt", device)
     ours = safe_open(path, "pt", device, backend=backend)

@@ -76,6 +76,10 @@ class Entry(NamedTuple):
         strides = None if view.is_contiguous() else view.stride()
         return Entry(offset, view.nbytes, self.name, view.dtype, tuple(view.shape), strides)
 
+    def span(self) -> int:
+        """The bytes from its first element to the end of its last."""
+        return self.form().untyped_storage().nbytes() if self.strides else self.nbytes
+
 
 # The tensors in the order of the file, and the metadata, which has not been checked.
 Header = tuple[list[Entry], Any]
@@ -204,12 +208,12 @@ def _form_of_text(text: bytes) -> Form:
     return _parse_form(*parse_object(b"{%b}" % text).values())
 
 
-def _scan_usual(data: bytes, start: int, size: int) -> Header | None:
+def _scan_usual(data: bytes, start: int) -> Header | None:
     """Returns None for all but a sound header in the usual spelling, which most files have."""
     if not (opening := _USUAL_OPENING.match(data, _LENGTH_BYTES, start)):
         return None
     try:
-        tensors = _core.scan_header(data[opening.end() : start], start, size, _form_of_text)
+        tensors = _core.scan_header(data[opening.end() : start], start, _form_of_text)
         if not tensors or METADATA in tensors:
             return None
         return list(map(_new_entry, tensors.values())), opening[1] and parse_object(opening[1])
@@ -217,14 +221,17 @@ def _scan_usual(data: bytes, start: int, size: int) -> Header | None:
         return None
 
 
+def _parse_any(data: bytes, start: int) -> Header:
+    header = parse_object(data[_LENGTH_BYTES:start])
+    metadata = header.pop(METADATA, None)
+    return list(_parse_entries(header, start)), metadata
+
+
 def parse_header(data: bytes, size: int) -> Header:
     """The same for the start of a file of that size."""
     end = start = _header_end(data, size)
-    if usual := _scan_usual(data, start, size):
-        return usual
-    header = parse_object(data[_LENGTH_BYTES:start])
-    metadata = header.pop(METADATA, None)
-    entries = sorted(_parse_entries(header, start))
+    entries, metadata = _scan_usual(data, start) or _parse_any(data, start)
+    entries.sort()
     for entry in entries:
         if entry.offset != end:
             problem = "overlaps another" if entry.offset < end else "comes after a gap"

@@ -13,13 +13,14 @@ from .. import _core
 from .._arguments import KIB, SizeLike, size
 from .._device import DeviceLike, process
 from .._transfer import Segment
+from ._files import Files
 from ._fill import Read, fill, selected
 from ._format import Entry, collector_paused, parse_header
 from ._kinds import FormatError
 from ._move import to
 from ._pickle import Pickle, explain_failure
 from ._progress import progress_line
-from ._shards import Checkpoint, Files, Shard, find_shards, naming, open_shards
+from ._shards import Checkpoint, Shard, find_shards, naming, open_shards
 from ._tensors import CPU, advise_huge_pages, base_of, index_of_device, torch_device, transfer
 
 Stored = tuple[Shard, Entry]

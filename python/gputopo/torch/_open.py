@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._arguments import MIB
+from .._arguments import KIB, MIB
 from .._device import DeviceLike
 from ._fill import fill, is_basic, part_of
 from ._format import CODES, Entry, stored_shape
@@ -18,6 +18,8 @@ from ._tensors import CPU, torch_device
 
 # The library is the faster from these sizes on. Below them, PyTorch or one plain read is.
 _TO_GPU_FROM, _TO_CPU_FROM, _NEVER = MIB, 4 * MIB, 1 << 63
+# Reading all of a smaller tensor takes less time than finding a part of it.
+_IN_PARTS_FROM = 256 * KIB
 
 
 @functools.cache
@@ -81,11 +83,17 @@ class _Source:
         return tensor if self.device is CPU else tensor.to(self.device)
 
     def get_part(self, entry: Entry, index: Any) -> torch.Tensor:
-        # A view of a mapping costs nothing, and shows how much the index selects.
-        part = None if self.data is None else self._on_host(entry)[index]
-        if (entry if part is None else part).nbytes >= self.library_from and is_basic(index):
-            return self._read(part_of(entry, index))
-        if part is None:
+        if self.data is not None:
+            # A view of a mapping costs nothing, and shows how much the index selects.
+            part = self._on_host(entry)[index]
+            if part.nbytes >= self.library_from and is_basic(index):
+                return self._read(part_of(entry, index))
+        elif entry.nbytes >= _IN_PARTS_FROM and is_basic(index):
+            entry = part_of(entry, index)
+            if entry.span() >= self.library_from:
+                return self._read(entry)
+            part = self._on_host(entry).contiguous()
+        else:
             part = self._on_host(entry)[index].contiguous()
         return part if self.device is CPU else part.to(self.device)
 
@@ -99,7 +107,7 @@ class _Source:
         if not nbytes:
             return torch.empty(shape, dtype=dtype, device=CPU)
         if strides:
-            nbytes = entry.form().untyped_storage().nbytes()
+            nbytes = entry.span()
         if self.data is None:
             flat = torch.frombuffer(self.shard.files.read(offset, nbytes), dtype=dtype)
         else:

@@ -9,13 +9,13 @@ import os
 import re
 import resource
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, NamedTuple, Union
+from typing import BinaryIO, NamedTuple, Union
 
-from .. import _core
 from .._arguments import PathLike
 from .._core import Handle
+from ._files import Files, fail_replaced, identity, open_to_read
 from ._format import (
     HEADER_MOST,
     Entry,
@@ -38,84 +38,9 @@ _USUAL_PICKLES = {"pytorch_model.bin", "diffusion_pytorch_model.bin"}
 _TRAINER_FILE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state(_\d+)?)\.\w+")
 
 
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _fail_replaced(path: PathLike) -> OSError:
-    return OSError(errno.ESTALE, "a save replaced it while it was read; try again", str(path))
-
-
-class Files(dict[Handle, Handle]):
-    """A shard's file, by context. One that was not kept open is opened anew by each look-up."""
-
-    # The first is for a safetensors file, and the second for one of PyTorch's.
-    metadata: Any = None
-    pickle: Pickle | None = None
-    # The names that an index lists for it.
-    listed: set[str] | None = None
-
-    def __init__(
-        self, path: PathLike, status: os.stat_result, descriptor: int | None = None
-    ) -> None:
-        """It takes the descriptor. Without one, the path must be absolute."""
-        self.path, self.status, self.descriptor = os.fspath(path), status, descriptor
-
-    def check_listed(self, names: Iterable[str]) -> None:
-        if missing := (self.listed or set()).difference(names):
-            raise ValueError(f"{self.path!r} lacks {min(missing)!r:.200}, which its index lists")
-
-    def keep_open(self, file: BinaryIO, contexts: tuple[Handle, ...]) -> None:
-        """With no contexts, it is kept for any."""
-        self.update((each, _core.file_wrap(each, file.fileno())) for each in contexts)
-        if not contexts:
-            self.descriptor = os.dup(file.fileno())
-
-    def close(self, close: Callable[[int], None] = os.close) -> None:
-        """The function is bound early, since the module's names may be gone at exit."""
-        descriptor, self.descriptor = self.descriptor, None
-        if descriptor is not None:
-            close(descriptor)
-
-    __del__ = close
-
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[int]:
-        """Gives a descriptor of the same file whose header was read."""
-        if self.descriptor is not None:
-            yield self.descriptor
-            return
-        with _open(self.path) as file:
-            if _identity(os.fstat(file.fileno())) != _identity(self.status):
-                raise _fail_replaced(self.path)
-            yield file.fileno()
-
-    def read(self, offset: int, nbytes: int) -> bytearray:
-        """For so few bytes that the library would take longer to start."""
-        data = bytearray(nbytes)
-        if self.descriptor is None or os.preadv(self.descriptor, [data], offset) < nbytes:
-            with self.opened() as descriptor:
-                done = 0
-                while count := os.preadv(descriptor, [memoryview(data)[done:]], offset + done):
-                    done += count
-            if done < nbytes:
-                raise OSError(errno.ERANGE, "it was cut short while it was open", self.path)
-        return data
-
-    def __missing__(self, context: Handle) -> Handle:
-        with self.opened() as descriptor:
-            file = _core.file_wrap(context, descriptor)
-        return file if self.descriptor is None else self.setdefault(context, file)
-
-
 class Shard(NamedTuple):
     files: Files
     entries: list[Entry]
-
-
-def _open(path: PathLike) -> BinaryIO:
-    # A FIFO would block the open.
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 @contextlib.contextmanager
@@ -132,7 +57,7 @@ def naming(path: PathLike, kind: str) -> Iterator[None]:
 def read_index(path: Path) -> dict[Path, set[str]]:
     """Each shard, and the tensors that it should have."""
     shards: dict[Path, set[str]] = {}
-    with _open(path) as file, naming(path, "index of shards"):
+    with open_to_read(path) as file, naming(path, "index of shards"):
         if os.fstat(file.fileno()).st_size > HEADER_MOST:
             raise ValueError(f"it has more than {HEADER_MOST} bytes")
         text = file.read(HEADER_MOST) or b""
@@ -199,16 +124,16 @@ class _Indexes(contextlib.ExitStack):
             path = next((index for index in _indexes_of(path) if index.exists()), path)
         if path.suffix.lower() != ".json":
             return {path: None}
-        file = self.enter_context(_open(path))
+        file = self.enter_context(open_to_read(path))
         # The length of a header ends in zeros, which JSON cannot have.
         if (file.read(8) or b"")[4:] == bytes(4):
             return {path: None}
-        self._seen[path] = _identity(os.fstat(file.fileno()))
+        self._seen[path] = identity(os.fstat(file.fileno()))
         return {**read_index(path)}
 
     def have_changed(self) -> bool:
         try:
-            return any(_identity(path.stat()) != then for path, then in self._seen.items())
+            return any(identity(path.stat()) != then for path, then in self._seen.items())
         except OSError:
             return True
 
@@ -231,7 +156,7 @@ def find_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
                 is_missing = isinstance(error, FileNotFoundError) and tries < _TRIES_IF_MISSING
                 if not is_missing and not indexes.have_changed():
                     raise
-    raise _fail_replaced(paths[0])
+    raise fail_replaced(paths[0])
 
 
 def _read_shard(path: Path, file: BinaryIO) -> Shard:
@@ -259,7 +184,7 @@ def _open_all(found: dict[Path, set[str] | None], contexts: tuple[Handle, ...]) 
     homes: dict[str, Path] = {}
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     for path, names in found.items():
-        with _open(path) as file:
+        with open_to_read(path) as file:
             files, entries = _read_shard(path, file)
             if len(shards) * max(len(contexts), 1) * _DESCRIPTORS_FOR_EACH_KEPT < limit:
                 files.keep_open(file, contexts)
