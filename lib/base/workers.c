@@ -88,7 +88,8 @@ static void wake_for(const struct job *job, size_t spoken_for)
 {
 	struct workers *workers = job->workers;
 	size_t ready = pieces_ready(job), spinning = workers->spinning;
-	size_t wanted = min_size(ready - min_size(ready, spoken_for), job->helpers - job->running);
+	size_t wanted =
+		min_size(ready - min_size(ready, spoken_for), job->most_workers - job->running);
 
 	if (wanted > spinning && workers->sleeping)
 		futex_wake(&workers->offers, min_size(wanted - spinning, WAKES_AT_ONCE));
@@ -126,6 +127,28 @@ static int start_threads(struct workers *workers, size_t more)
 	return 0;
 }
 
+static struct job *choose_job(struct workers *workers)
+{
+	for (size_t rank = 0; rank < RANKS; rank++) {
+		list_foreach (entry, &workers->jobs[rank]) {
+			struct job *job = container_of(entry, struct job, entry);
+
+			if (job->running < job->most_workers && pieces_ready(job) &&
+			    (job->blocker ? has_room_for(workers, job->blocker) :
+					    workers->in_jobs[false] < workers->cpu_limit))
+				return job;
+		}
+	}
+	return NULL;
+}
+
+static void wake_one(struct workers *workers)
+{
+	workers->offers++;
+	if (workers->sleeping)
+		futex_wake(&workers->offers, 1);
+}
+
 /* Sees to it that an idle thread will be awake when the next call is due. */
 static void watch_calls(struct workers *workers)
 {
@@ -133,9 +156,7 @@ static void watch_calls(struct workers *workers)
 		return;
 	if (!workers->stopping)
 		start_threads(workers, 1);
-	workers->offers++;
-	if (workers->sleeping)
-		futex_wake(&workers->offers, 1);
+	wake_one(workers);
 }
 
 static struct call *call_of(struct list *entry)
@@ -169,6 +190,9 @@ static void make_call(struct worker *worker)
 	workers->calling++;
 	note_next_due(workers);
 	watch_calls(workers);
+	/* This thread may have been woken for a job, or have left one. */
+	if (choose_job(workers))
+		wake_one(workers);
 	pthread_cond_broadcast(&workers->changed);
 	pthread_mutex_unlock(&workers->lock);
 	pause = call->function(call);
@@ -183,21 +207,6 @@ static void make_call(struct worker *worker)
 	worker->blocker = 0;
 	if (pause >= 0)
 		add_call(workers, call, pause);
-}
-
-static struct job *choose_job(struct workers *workers)
-{
-	for (size_t rank = 0; rank < RANKS; rank++) {
-		list_foreach (entry, &workers->jobs[rank]) {
-			struct job *job = container_of(entry, struct job, entry);
-
-			if (job->running < job->helpers && pieces_ready(job) &&
-			    (job->blocker ? has_room_for(workers, job->blocker) :
-					    workers->in_jobs[false] < workers->cpu_limit))
-				return job;
-		}
-	}
-	return NULL;
 }
 
 static void note_result(struct job *job, int result)
@@ -369,14 +378,14 @@ static size_t threads_wanted(struct workers *workers, const struct job *job)
 {
 	size_t wanted[2] = { 0 };
 
-	wanted[job->blocker != 0] = job->helpers;
-	for (size_t rank = 0; rank < RANKS && job->helpers; rank++) {
+	wanted[job->blocker != 0] = job->most_workers;
+	for (size_t rank = 0; rank < RANKS && job->most_workers; rank++) {
 		list_foreach (entry, &workers->jobs[rank]) {
 			const struct job *other = container_of(entry, struct job, entry);
 
 			if (other->blocker != job->blocker ||
 			    memcmp(&other->cpus, &job->cpus, sizeof(job->cpus)) != 0)
-				wanted[other->blocker != 0] += other->helpers;
+				wanted[other->blocker != 0] += other->most_workers;
 		}
 	}
 	return min_size(wanted[false], workers->cpu_limit) + wanted[true];
@@ -390,7 +399,7 @@ int job_open(struct workers *workers, struct job *job)
 
 	job->workers = workers;
 	workers->for_jobs = max_size(before, threads_wanted(workers, job));
-	r = job->helpers ? start_threads(workers, 0) : 0;
+	r = job->most_workers ? start_threads(workers, 0) : 0;
 	if (r < 0) {
 		workers->for_jobs = before;
 		return r;
@@ -403,7 +412,7 @@ int job_open(struct workers *workers, struct job *job)
 void job_offer(struct job *job, size_t pieces)
 {
 	job->offered = pieces;
-	if (!job->helpers)
+	if (!job->most_workers)
 		return;
 	job->workers->offers++;
 	wake_for(job, 0);
@@ -460,7 +469,7 @@ int workers_run(struct workers *workers, const struct cpuset *near, size_t piece
 	caller_works = cpuset_contains(&job.cpus, &caller);
 	threads = min_size(min_size(threads, pieces),
 			   min_size(workers->cpu_limit, cpuset_count(&job.cpus)));
-	job.helpers = threads - caller_works;
+	job.most_workers = threads - caller_works;
 	r = job_open(workers, &job);
 	if (r < 0)
 		return r;

@@ -21,6 +21,7 @@ struct file_request {
 	struct segment *segments; /* which it changes */
 	struct file_access *gathers; /* for each segment, with the rows that it reads; or NULL */
 	uint64_t gathers_end;
+	uint64_t disk; /* of the source, if that is a file */
 };
 
 static uint64_t end_of(const struct file_request *request, bool of_source)
@@ -52,7 +53,7 @@ static int allocate_runs(const struct file_request *request, const struct file_a
 	return r;
 }
 
-/* NULL for one that the CPU can reach. */
+/* Returns NULL for a segment that the CPU can reach. */
 static struct gputopo_device *device_needed(const struct segment *segment)
 {
 	return place_needs_device(&segment->to) || place_needs_device(&segment->from) ?
@@ -60,7 +61,7 @@ static struct gputopo_device *device_needed(const struct segment *segment)
 		       NULL;
 }
 
-/* One transfer for each run of segments on one device. */
+/* Makes one transfer of each run of segments on one device. */
 static int run_by_device(const struct file_request *request)
 {
 	int r = 0;
@@ -132,40 +133,44 @@ static void release(const void *data)
 	free(request->gathers);
 }
 
-/* It takes the segments. */
-static int submit(struct gputopo_queue *queue, const struct file_request *request,
-		  struct gputopo_event **event)
+/* Takes the result of making the request, and frees the request whatever that is. */
+static int submit(const struct file_request *request, int result, struct gputopo_event **event)
 {
-	const struct gputopo_file *file = request->from ? request->from : request->to;
-	const size_t size = transfer_size(
-		&(struct transfer){ .segments = request->segments, .count = request->count });
+	struct deferred_work work = { run_deferred, release };
 	int r;
 
+	if (result != 0) {
+		free(request->segments);
+		free(request->gathers);
+		return result;
+	}
 	if (request->to)
 		request->to->references++;
 	if (request->from)
 		request->from->references++;
-	if (request->flags & GPUTOPO_ASYNC)
-		return copy_defer(queue,
-				  (struct deferred_work){ run_deferred, release, size, file->disk },
-				  request, sizeof(*request), event);
-	r = queue_finish(queue);
+	if (request->flags & GPUTOPO_ASYNC) {
+		work.size = segments_size(request->segments, request->count);
+		work.disk = request->disk;
+		return copy_defer(request->queue, work, request, sizeof(*request), event);
+	}
+	r = queue_finish(request->queue);
 	if (r == 0)
 		r = file_request_run(request);
 	release(request);
-	return copy_conclude(queue, r, event);
+	return copy_conclude(request->queue, r, event);
 }
 
-static int check_file(const struct gputopo_queue *queue, const struct gputopo_file *file,
+static int check_file(struct file_request *request, const struct gputopo_file *file,
 		      unsigned int need)
 {
 	int r = file_check_open_for(file, need);
 
 	if (r != 0)
 		return r;
-	if (file->environment != queue->device->environment)
+	if (file->environment != request->queue->device->environment)
 		return error_set(-EINVAL,
 				 "the file and the queue are of different contexts; use one");
+	request->disk = file->disk;
 	return 0;
 }
 
@@ -192,7 +197,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 				   error_set(-EINVAL, "the array of ranges is NULL");
 
 	if (r == 0)
-		r = check_file(queue, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
+		r = check_file(&request, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct segment *segment = &request.segments[i];
 
@@ -205,10 +210,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 		if (r != 0)
 			r = error_set(r, "range %zu: %s", i, error_message());
 	}
-	if (r == 0)
-		return submit(queue, &request, event);
-	free(request.segments);
-	return r;
+	return submit(&request, r, event);
 }
 
 int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -244,16 +246,12 @@ int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
 				   error_set(-EINVAL, "the array of blocks is NULL");
 
 	if (r == 0)
-		r = check_file(queue, file, GPUTOPO_READ);
+		r = check_file(&request, file, GPUTOPO_READ);
 	if (r == 0 && !(request.gathers = calloc(max_size(count, 1), sizeof(*request.gathers))))
 		r = error_no_memory();
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = add_block(&request, i, &blocks[i]);
-	if (r == 0)
-		return submit(queue, &request, event);
-	free(request.segments);
-	free(request.gathers);
-	return r;
+	return submit(&request, r, event);
 }
 
 int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -271,19 +269,16 @@ int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint
 	int r = request_begin(queue, &request, true);
 
 	if (r == 0)
-		r = check_file(queue, to, GPUTOPO_WRITE);
+		r = check_file(&request, to, GPUTOPO_WRITE);
 	if (r == 0)
-		r = check_file(queue, from, GPUTOPO_READ);
+		r = check_file(&request, from, GPUTOPO_READ);
 	if (r == 0)
 		r = file_check_range(max_size(to_offset, from_offset), size);
 	if (r == 0 && ranges_overlap(to_offset, from_offset, size) && files_are_same(to, from))
 		r = error_set(-EINVAL,
 			      "the source and the destination overlap; copy through a third place");
-	if (r != 0) {
-		free(request.segments);
-		return r;
-	}
-	*request.segments =
-		(struct segment){ place_in_file(to_offset), place_in_file(from_offset), size };
-	return submit(queue, &request, event);
+	if (r == 0)
+		*request.segments = (struct segment){ place_in_file(to_offset),
+						      place_in_file(from_offset), size };
+	return submit(&request, r, event);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/mover/transfer/plan.h"
 
-/* Where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
+/* These say where staging beats a driver's own, as gpu-topo bench copy-sweep measures it. */
 #define CACHED_BELOW (128 * KIB)
 #define THREADS_PAY_FROM (2 * MIB)
 #define ONE_THREAD_UPLOADS_FROM (16 * MIB)
@@ -10,6 +10,13 @@
 #define ALONE_UP_TO (128 * KIB)
 /* With this many CPUs, copying a file's cached pages is faster than pinning them. */
 #define CPUS_TO_COPY_FILES 6
+
+#define PINNED_WINDOW_MOST (64 * MIB)
+/*
+ * The next window is pinned while the device fetches the last. It is sent once that is unpinned,
+ * since unpinning would wait for both.
+ */
+#define PINNED_WINDOWS 2
 
 #define BUFFERS_LEAST 2
 
@@ -227,8 +234,7 @@ static struct copy_plan plan_pipeline(const struct copy_facts *facts)
 
 struct copy_plan copy_plan_make(const struct copy_facts *facts)
 {
-	/* One piece has nothing to overlap, and a pipeline's event would add a fifth to its time.
-	 */
+	/* One piece has nothing to overlap, and a pipeline's event would add a fifth. */
 	if (facts->is_single && goes(facts, END_DEVICE, END_HOST) &&
 	    facts->size < min_size(CACHED_BELOW, facts->buffer_size))
 		return (struct copy_plan){
@@ -241,9 +247,12 @@ struct copy_plan copy_plan_make(const struct copy_facts *facts)
 	if (goes(facts, END_FILE, END_DEVICE) && facts->can_pin_files &&
 	    facts->size >= PINNED_WINDOW_LEAST &&
 	    min_size(facts->cpus, facts->threads) < CPUS_TO_COPY_FILES)
-		return (struct copy_plan){
-			METHOD_IN_PLACE, REASON_FEW_CPUS, { STAGE_PIN, STAGE_DMA }, 1
-		};
+		return (struct copy_plan){ METHOD_PIPELINE,
+					   REASON_FEW_CPUS,
+					   { STAGE_PIN, STAGE_DMA },
+					   1,
+					   .ring = plain_ring(PINNED_WINDOW_MOST, PINNED_WINDOWS,
+							      1) };
 	return plan_pipeline(facts);
 }
 

@@ -44,7 +44,7 @@ enum stage {
 	STAGE_CPU_COPY,
 	STAGE_WRITE,
 	/* The leader runs these, since they call the driver. */
-	STAGE_PIN,
+	STAGE_PIN, /* what it cannot pin of a file is planned again afterwards */
 	STAGE_DMA,
 	STAGE_KERNEL,
 	STAGE_DRIVER
@@ -53,7 +53,6 @@ enum stage {
 enum copy_method {
 	METHOD_DRIVER, /* the driver stages it */
 	METHOD_ONE_BLOCK, /* the stages run once, one after the other */
-	METHOD_IN_PLACE, /* a file's cached pages are pinned, and the rest is planned again */
 	METHOD_PIPELINE
 };
 
@@ -86,9 +85,9 @@ enum copy_reason {
 struct ring {
 	size_t block_size, block_count;
 	size_t blocks_in_buffer, blocks_in_batch;
-	/* With this many workers in the job, the leader takes no pieces; or SIZE_MAX. */
+	/* With this many workers in the job, the leader takes no pieces. It may be SIZE_MAX. */
 	size_t workers_enough;
-	/* While this many filled blocks wait for the link, the next are demoted; or SIZE_MAX. */
+	/* While this many filled blocks wait for the link, the next are demoted. */
 	size_t waiting_to_demote;
 	size_t demoted_tail; /* the transfer's last bytes, which are demoted in any case */
 };
@@ -102,7 +101,7 @@ struct copy_plan {
 	struct ring ring; /* for METHOD_PIPELINE */
 };
 
-/* Whether the plan depends on the number of CPUs, which takes a system call to find. */
+/* Returns whether the plan depends on the number of CPUs, which takes a system call to find. */
 bool copy_plan_needs_cpus(const struct copy_facts *facts);
 
 struct copy_plan copy_plan_make(const struct copy_facts *facts);
