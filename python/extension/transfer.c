@@ -86,6 +86,9 @@ static unsigned int choose_flags(const struct transfer *transfer, bool is_last)
 static bool launch(struct transfer *transfer, bool is_last)
 {
 	const unsigned int flags = transfer->flags | choose_flags(transfer, is_last);
+	/* The bound frees sources in memory early, and a file has no need of that. */
+	const size_t most =
+		end_file(&transfer->filling.segments->from) ? SIZE_MAX / 2 : transfer->most;
 
 	if (PyErr_CheckSignals() < 0 || !call_back(transfer->prepare, NULL, 0) ||
 	    !succeeded(WITHOUT_GIL(request_submit(&transfer->filling, transfer->queue, flags))) ||
@@ -93,8 +96,7 @@ static bool launch(struct transfer *transfer, bool is_last)
 		return false;
 	transfer->flying = transfer->filling;
 	transfer->filling = (struct request){ NULL };
-	transfer->limit = transfer->limit < transfer->most / GROWTH ? transfer->limit * GROWTH :
-								      transfer->most;
+	transfer->limit = transfer->limit < most / GROWTH ? transfer->limit * GROWTH : most;
 	return true;
 }
 

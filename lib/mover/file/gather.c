@@ -3,16 +3,19 @@
 
 #include <fcntl.h>
 
+#include "lib/base/bulk-copy.h"
+
 /* Copying a gap of up to this many bytes takes less time than a system call for each row. */
 #define GAP_TO_READ_MOST (2 * KIB)
 #define BOUNCE_SIZE (64 * KIB)
+#define SHORT_ROW_MOST (16 * KIB)
 /* A disk reads a gap of up to this many bytes in less time than it takes another request. */
 #define GAP_TO_READ_AHEAD_MOST (128 * KIB)
 /* The kernel takes no more of one piece of advice than its read-ahead, which is usually this. */
 #define ADVICE_MOST (128 * KIB)
 #define RUN_MOST (4 * MIB)
 /* Each read counts a reference to its open file, for which the threads would contend. */
-#define OWN_DESCRIPTOR_FROM_ROWS 64
+#define OWN_DESCRIPTOR_FROM_ROWS 16
 
 /* Rows of one plane, or a part of one row. */
 struct run {
@@ -23,7 +26,7 @@ struct run {
 struct reader {
 	const struct file_access *access;
 	int fd;
-	char *bounce; /* NULL if each row has a read of its own */
+	char *with_gaps; /* a bounce buffer; or NULL if each row has a read of its own */
 };
 
 static bool add_span(uint64_t *end, size_t count, uint64_t stride)
@@ -84,17 +87,24 @@ static size_t span_of(const struct run *run, size_t count)
 }
 
 /* Cold rows would otherwise come from the disk one at a time. */
-static void read_ahead(const struct reader *reader, const struct run *run)
+static void read_ahead(const struct reader *reader, size_t at, size_t size)
 {
-	const size_t span = span_of(run, run->count);
+	const struct file_rows *rows = &reader->access->rows;
 
-	if (run->count == 1 || span < BOUNCE_SIZE ||
-	    run->stride > run->width + GAP_TO_READ_AHEAD_MOST ||
-	    file_is_cached(reader->access, run->offset + span - 1, 1))
+	if (rows->stride > rows->width + GAP_TO_READ_AHEAD_MOST)
 		return;
-	for (size_t at = 0; at < span; at += ADVICE_MOST)
-		posix_fadvise(reader->fd, (off_t)(run->offset + at),
-			      (off_t)min_size(span - at, ADVICE_MOST), POSIX_FADV_WILLNEED);
+	for (size_t done = 0; done < size;) {
+		const struct run run = next_run(rows, at + done, size - done);
+		const size_t span = span_of(&run, run.count);
+
+		done += run.count * run.width;
+		if (span < BOUNCE_SIZE || file_is_cached(reader->access, run.offset + span - 1, 1))
+			continue;
+		for (size_t advised = 0; advised < span; advised += ADVICE_MOST)
+			posix_fadvise(reader->fd, (off_t)(run.offset + advised),
+				      (off_t)min_size(span - advised, ADVICE_MOST),
+				      POSIX_FADV_WILLNEED);
+	}
 }
 
 static inline void copy_rows(char *to, const char *from, size_t width, size_t count, size_t stride)
@@ -119,17 +129,48 @@ static void pack_rows(char *to, const char *from, const struct run *run, size_t 
 static int read_run(const struct reader *reader, const struct run *run, char *to)
 {
 	const size_t most =
-		reader->bounce ? (BOUNCE_SIZE - run->width) / max_size(run->stride, 1) + 1 : 1;
+		reader->with_gaps ? (BOUNCE_SIZE - run->width) / max_size(run->stride, 1) + 1 : 1;
 	int r = 0;
 
-	read_ahead(reader, run);
 	for (size_t row = 0, count; row < run->count && r == 0; row += count) {
 		count = min_size(run->count - row, most);
 		r = file_read_from(reader->access->file, reader->fd,
 				   run->offset + row * run->stride, span_of(run, count),
-				   count > 1 ? reader->bounce : to + row * run->width);
+				   count > 1 ? reader->with_gaps : to + row * run->width);
 		if (r == 0 && count > 1)
-			pack_rows(to + row * run->width, reader->bounce, run, count);
+			pack_rows(to + row * run->width, reader->with_gaps, run, count);
+	}
+	return r;
+}
+
+static int read_rows(const struct reader *reader, size_t at, size_t size, char *to)
+{
+	int r = 0;
+
+	for (size_t done = 0; done < size && r == 0;) {
+		const struct run run = next_run(&reader->access->rows, at + done, size - done);
+
+		r = read_run(reader, &run, to + done);
+		done += run.count * run.width;
+	}
+	return r;
+}
+
+/*
+ * Each short row would wait for its destination to be fetched, and a device reads a core's own
+ * cache slowly. So they are collected in a bounce buffer, which is then copied past the caches.
+ */
+static int read_short_rows(const struct reader *reader, size_t at, size_t size, char *to)
+{
+	AUTO_FREE char *bounce = malloc(BOUNCE_SIZE);
+	int r = bounce ? 0 : error_no_memory();
+
+	for (size_t done = 0; done < size && r == 0; done += BOUNCE_SIZE) {
+		const size_t part = min_size(size - done, BOUNCE_SIZE);
+
+		r = read_rows(reader, at + done, part, bounce);
+		if (r == 0)
+			bulk_copy_part(to + done, bounce, part, size);
 	}
 	return r;
 }
@@ -143,16 +184,14 @@ int gather_read(const struct file_access *access, size_t at, size_t size, char *
 	const bool reopens = !reads_gaps && size / rows->width >= OWN_DESCRIPTOR_FROM_ROWS &&
 			     !access->file->is_served;
 	AUTO_CLOSE int own = reopens ? file_reopen(access->file->fd, O_RDONLY) : -1;
-	AUTO_FREE char *bounce = reads_gaps ? malloc(BOUNCE_SIZE) : NULL;
-	const struct reader reader = { access, own >= 0 ? own : access->file->fd, bounce };
-	int r = reads_gaps && !bounce ? error_no_memory() : 0;
+	AUTO_FREE char *with_gaps = reads_gaps ? malloc(BOUNCE_SIZE) : NULL;
+	const struct reader reader = { access, own >= 0 ? own : access->file->fd, with_gaps };
+	int r;
 
-	for (size_t done = 0; done < size && r == 0;) {
-		const struct run run = next_run(rows, at + done, size - done);
-
-		r = read_run(&reader, &run, to + done);
-		done += run.count * run.width;
-	}
+	if (reads_gaps && !with_gaps)
+		return error_no_memory();
+	read_ahead(&reader, at, size);
+	r = (rows->width <= SHORT_ROW_MOST ? read_short_rows : read_rows)(&reader, at, size, to);
 	access->file->bytes.read_cached += r == 0 ? size : 0;
 	return r;
 }

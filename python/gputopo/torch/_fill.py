@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import numbers
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,7 @@ SCRATCH_MOST = 128 * MIB
 _PARTS_IN_SCRATCH = 4
 # The library reads rows in planes.
 _LEVELS_MOST = 2
+_LAYOUTS_KEPT = 256
 
 
 def is_basic(index: Any) -> bool:
@@ -61,8 +63,9 @@ class _Layout(NamedTuple):
     strides: tuple[int, ...]
 
 
+@functools.lru_cache(_LAYOUTS_KEPT)
 def _lay_out(entry: Entry, dimensions_in_row: int = 0) -> _Layout:
-    """Where the gaps are too many kinds for the library, the smallest are read as well."""
+    """Where the gaps are of too many kinds for the library, the smallest are read as well."""
     shape, strides, itemsize = entry.shape, entry.form().stride(), entry.dtype.itemsize
     order = [d for d in range(len(shape)) if shape[d] > 1 and strides[d]]
     packed, width, count = [0] * len(shape), 1, 1
@@ -124,7 +127,8 @@ def _steps(tensor: torch.Tensor, shard: Shard, entry: Entry) -> Iterator[_Step]:
     check_shape(tensor, shard, entry)
     if not entry.nbytes:
         return
-    layout = _lay_out(entry)
+    # A model has few forms, and each is laid out once.
+    layout = _lay_out(Entry(0, entry.nbytes, "", *entry[3:]))
     needs_scratch = not _takes_as_it_is(tensor, entry, layout)
     # A subclass, such as a quantized weight, may have to see all of its values at once.
     if needs_scratch and layout.nbytes > SCRATCH_MOST // _PARTS_IN_SCRATCH and is_plain(tensor):
@@ -147,10 +151,17 @@ class _Filling:
         while self._next:
             place = self._next.tensor.device
             index = place.index if place.type == "cuda" else -1
-            transfer(self._segments(place, index), [index], progress=self._reporter())
+            # Scratch memory is quick to allocate, so nothing is gained by starting early.
+            transfer(
+                self._segments(place, index),
+                [index],
+                starts_large=self._next.needs_scratch,
+                progress=self._reporter(),
+            )
+            has_copies = bool(self._copies)
             while self._copies:
                 self._copy(*self._copies.pop())
-            if index >= 0:
+            if index >= 0 and has_copies:
                 torch.cuda.current_stream(index).synchronize()
 
     def _reporter(self) -> Callable[[int], None] | None:
