@@ -309,6 +309,33 @@ def test_a_fused_tensor_is_split_and_two_are_fused(path, device):
     assert targets["top"].equal(a[:2])
 
 
+def test_a_rank_fills_its_own_part_of_a_dtensor(path, run_script):
+    script = """
+        import sys, pytest, torch, torch.distributed as dist
+        from torch.distributed.tensor import DeviceMesh, Partial, Replicate, Shard, zeros
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+        from gputopo.torch import load_into, save_file
+
+        whole = torch.randn(7, 9)
+        save_file({"w": whole}, sys.argv[1])
+        dist.init_process_group("fake", rank=5, world_size=6, store=FakeStore())
+        mesh = DeviceMesh("cpu", torch.arange(6).view(2, 3))
+        for placements, part in [
+            ([Shard(0), Shard(1)], whole[4:, 6:]),
+            ([Replicate(), Shard(0)], whole[6:]),
+            ([Shard(1), Shard(1)], whole[:, 9:]),
+            ([Replicate(), Replicate()], whole),
+        ]:
+            weight = torch.nn.Parameter(zeros(7, 9, device_mesh=mesh, placements=placements))
+            load_into(torch.nn.ParameterDict({"w": weight}), sys.argv[1])
+            assert weight.to_local().equal(part), placements
+        partial = zeros(7, 9, device_mesh=mesh, placements=[Partial(), Replicate()])
+        with pytest.raises(ValueError, match="to_local"):
+            load_into({"w": partial}, sys.argv[1])
+    """
+    run_script(script, path)
+
+
 def test_a_model_that_does_not_match_is_left_as_it_was(path, device):
     model = build(device)
     before, state = contents(model.state_dict()), build("cpu").state_dict()

@@ -4,13 +4,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from .._device import process
 from ._fill import Read, check_shape, fill, selected
+from ._format import Entry
 from ._load import Slices
 from ._progress import progress_line
 from ._shards import Checkpoint, open_shards
@@ -47,6 +48,23 @@ def _place_of(tensor: torch.Tensor) -> Hashable:
     if not is_plain(tensor):
         return id(tensor)
     return _memory_of(tensor), tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _own_part(name: str, tensor: Any, entry: Entry) -> tuple[torch.Tensor, Entry]:
+    """Of a DTensor, this rank has what torch.chunk() gives it along each sharded dimension."""
+    if not hasattr(type(tensor), "device_mesh"):
+        return tensor, entry
+    mesh, form = tensor.device_mesh, entry.form()
+    for axis, (placement, rank) in enumerate(zip(tensor.placements, mesh.get_coordinate())):
+        if type(placement).__name__ == "Shard":
+            share = -(-form.shape[placement.dim] // mesh.size(axis))
+            form = form[(slice(None),) * placement.dim + (slice(rank * share, (rank + 1) * share),)]
+        elif not placement.is_replicate():
+            raise ValueError(
+                f"{name!r} is placed as {placement}; give its to_local(), and its index in slices"
+            )
+    with torch.no_grad():
+        return tensor.to_local(), entry.viewed_as(form)
 
 
 def _list_some(kind: str, names: list[str]) -> str:
@@ -86,9 +104,9 @@ def load_into(
             raise ValueError(f"{name!r} has no memory to fill; call the model's to_empty() first")
         number, entry = stored[names.get(name, name)]
         entry = selected(entry, slices[name]) if name in slices else entry
-        read = tensor, shards[number], entry
-        check_shape(*read)
-        reads[_place_of(tensor)] = number, entry.offset, read
+        check_shape(tensor, shards[number], entry)
+        local, entry = _own_part(name, tensor, entry)
+        reads[_place_of(tensor)] = number, entry.offset, (local, shards[number], entry)
     used = {names.get(name, name) for name in tensors}
     result = Unmatched(
         [name for name, tensor in tensors.items() if _place_of(tensor) not in reads],
@@ -102,9 +120,9 @@ def load_into(
 
     in_order = [read for *_, read in sorted(reads.values(), key=lambda each: each[:2])]
     await_downloads(tensor for tensor, _, _ in in_order)
-    for tensor, _, _ in in_order:
+    for tensor in tensors.values():
         # Autograd must notice if a graph has saved the old values.
-        if not tensor.is_inference():
+        if _place_of(tensor) in reads and not tensor.is_inference():
             torch.autograd.graph.increment_version(tensor)
     with progress_line("loading", sum(read[2].nbytes for read in in_order), progress) as show:
         fill(in_order, show)

@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import torch
-from torch._weights_only_unpickler import Unpickler
 
 from ._format import Entry
 from ._kinds import FormatError, refuse_other_archive
@@ -96,7 +95,7 @@ def _unpickle(file: BinaryIO, storage_of: Callable[[str, torch.dtype, int], Any]
         storage = storage_of(key, dtype, count * dtype.itemsize)  # type: ignore[misc]
         return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
-    unpickler: Any = Unpickler(_Watched(file), encoding="utf-8")
+    unpickler: Any = torch._weights_only_unpickler.Unpickler(_Watched(file), encoding="utf-8")
     unpickler.persistent_load = persistent_load
     try:
         return unpickler.load()
