@@ -163,7 +163,7 @@ static bool has_short_gaps(const struct file_rows *rows)
  * no SIGBUS. Returns their bytes, or 0 if it has failed.
  */
 static size_t copy_mapped(const struct file_access *access, size_t at, size_t size, size_t most,
-			  char *to)
+			  void *to)
 {
 	struct iovec rows[MAPPED_ROWS_MOST], packed = { to, 0 };
 	size_t count = 0;
