@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
+import importlib
 import mmap
 import os
-import runpy
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,9 @@ def bench(*cases, folder):
     )
 
 
-def test_a_mapped_file_is_not_cold(tmp_path):
-    leaves_cache = runpy.run_path(str(SCRIPT))["leaves_cache"]
+def test_a_mapped_file_is_not_cold(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    leaves_cache = importlib.import_module("bench_files").leaves_cache
     with (tmp_path / "file").open("w+b", 0) as file:
         file.write(b"x" * (4 << 20))
         os.fsync(file.fileno())
@@ -37,13 +39,15 @@ def test_a_mapped_file_is_not_cold(tmp_path):
 
 
 def test_tmpfs_has_no_load_from_the_disk():
-    output = bench("load", folder="/dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        output = bench("cold", "load", "slices", folder=folder)
     assert "no load from the disk: " in output
     assert "\nload from the disk" not in output
     assert "\nload from the page cache" in output
+    assert output.count("\n  gputopo, get_slice  ") == 2
 
 
 def test_the_cases_for_any_device_run(tmp_path):
-    output = bench("link", "many", "move", "small", "train", "steps", folder=tmp_path)
+    output = bench("link", "each", "many", "move", "small", "train", "steps", folder=tmp_path)
     assert "did not run" not in output
-    assert output.count("\n  gputopo  ") == 22
+    assert output.count("\n  gputopo  ") == 30
