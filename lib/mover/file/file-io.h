@@ -19,7 +19,7 @@ struct file_access {
 	struct gputopo_file *file;
 	bool is_strict, is_durable;
 	uint64_t size; /* when it was last checked */
-	char *map; /* never touched, and only for asking what is cached; NULL if that is no use */
+	char *map; /* which only the kernel touches; NULL if it cannot say what is cached */
 	size_t map_size;
 	struct file_rows rows; /* if they have a width, it is one segment's: see gather_read() */
 };
