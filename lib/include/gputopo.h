@@ -40,6 +40,7 @@
  *   queue, event, buffer, region  context   _free             any
  *   file, checkpoint              context   _free             any
  *   commit                        context   _free             one
+ *   sleep_group                   caller    _free             any
  *   host memory                   context   _host_free        any
  *   view                          region    _view_release     any
  *
@@ -82,6 +83,7 @@ struct gputopo_pci;
 struct gputopo_queue;
 struct gputopo_region;
 struct gputopo_group;
+struct gputopo_sleep_group;
 struct gputopo_topology;
 struct gputopo_view;
 
@@ -114,7 +116,8 @@ enum gputopo_flag {
 	GPUTOPO_TO_L2 = 1 << 24,
 	GPUTOPO_TO_L1 = 1 << 25,
 
-	GPUTOPO_PACKED = 1 << 26 /* a region keeps its chunks compressed, without loss */
+	GPUTOPO_PACKED = 1 << 26, /* a region keeps its chunks compressed, without loss */
+	GPUTOPO_KEEP_COPY = 1 << 27 /* a sleep group that wakes keeps its saved copy */
 };
 
 /* The version of this header. */
@@ -1537,6 +1540,140 @@ struct gputopo_region_stats {
  */
 int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_region_stats *stats,
 			     size_t stats_size);
+
+/*
+ * gputopo-sleep(3): device memory that sleeps, wakes and keeps its addresses
+ *
+ * A sleep group is memory on any of a context's devices. When it sleeps, its bytes are saved and
+ * the memory goes back to the driver. When it wakes, they are at the same addresses again, so
+ * pointers and CUDA graphs stay valid. Work that touches sleeping memory faults.
+ *
+ * The saved copy is packed without loss, in pinned host memory near each device. Zeros are not
+ * moved. A group's devices work at the same time, and calls on one group take turns. It works on
+ * CUDA and on the CPU. OpenCL, and a GPU without the virtual memory calls, give -ENOTSUP.
+ */
+
+/*
+ * Makes an empty group, which is awake. With GPUTOPO_SHARED, its memory on CUDA can be exported as
+ * file descriptors, where the driver allows that.
+ */
+int gputopo_sleep_group_new(struct gputopo *context, unsigned int flags,
+			    struct gputopo_sleep_group **group);
+
+/* Frees it and its memory, awake or asleep, before the context. No work may be using that. */
+void gputopo_sleep_group_free(struct gputopo_sleep_group *group);
+
+/*
+ * Limits the host memory of the saved copy; SIZE_MAX, the default, allows what the machine and the
+ * cgroup have left. With a folder, which may be NULL, what does not fit goes to a file there. That
+ * file has no name, and ends with the copy or the process. Both apply from the next sleep on.
+ */
+int gputopo_sleep_group_set_storage(struct gputopo_sleep_group *group, size_t host_limit,
+				    const char *folder);
+
+/*
+ * Uninitialised memory on the device, aligned to 512 bytes. Requests of up to 1 MiB share pages,
+ * and mostly call no driver. The first on a device loads kernels, which may wait for that device.
+ * It takes no flags yet, works during a capture, and gives -EBUSY while the group is asleep.
+ */
+int gputopo_sleep_group_alloc(struct gputopo_sleep_group *group, struct gputopo_device *device,
+			      size_t size, unsigned int flags, void **pointer);
+
+/*
+ * Adds memory that the caller has mapped itself, and that the device can read and write. The group
+ * saves and restores its bytes, but the caller unmaps it after a sleep, and maps it again before a
+ * wake. The pointer is a multiple of 16. It gives -EBUSY while the group is asleep.
+ */
+int gputopo_sleep_group_adopt(struct gputopo_sleep_group *group, struct gputopo_device *device,
+			      void *pointer, size_t size);
+
+/*
+ * Frees an allocation, or forgets adopted memory, also while the group is asleep. It does not wait,
+ * so no work may still be using the memory.
+ */
+int gputopo_sleep_group_release(struct gputopo_sleep_group *group, void *pointer);
+
+/*
+ * Keeps an allocation, or adopted memory, awake until it is released, as when another process uses
+ * it. So do the small allocations that share its pages. It gives -EBUSY while the group is asleep.
+ */
+int gputopo_sleep_group_exempt(struct gputopo_sleep_group *group, void *pointer);
+
+/* Lets the peer's kernels use what the group allocates on the device, so far and from now on. */
+int gputopo_sleep_group_share(struct gputopo_sleep_group *group, struct gputopo_device *device,
+			      struct gputopo_device *peer);
+
+struct gputopo_sleep_allocation {
+	struct gputopo_device *device;
+	void *base;
+	size_t size; /* with what it was rounded up by */
+	/* The pages that hold it. The driver has one handle for each span_size bytes of them. */
+	void *pages;
+	size_t pages_size, span_size;
+	int is_adopted, is_exempt;
+};
+
+/*
+ * 1 with the allocation, or the adopted memory, that holds the address; 0 if there is none. It
+ * calls no driver. allocation_size is sizeof(*allocation).
+ */
+int gputopo_sleep_group_find(struct gputopo_sleep_group *group, const void *address,
+			     struct gputopo_sleep_allocation *allocation, size_t allocation_size);
+
+/*
+ * Saves the group's memory and frees it. With GPUTOPO_DISCARD nothing is saved, and it wakes as
+ * zeros. A group that is asleep already stays as it is. It needs no free device memory, but saves
+ * unpacked if there are not 8 MiB.
+ *
+ * On CUDA it first waits for all streams of the primary context, so none may be capturing. Finish
+ * any other work first, such as the CPU's queues and copies with GPUTOPO_ASYNC, and start none that
+ * uses the group. With too little host memory it fails with -ENOMEM, and the group stays awake.
+ */
+int gputopo_sleep_group_sleep(struct gputopo_sleep_group *group, unsigned int flags);
+
+/*
+ * Brings the memory back, and returns when all of it is there. A group that is awake stays so. With
+ * too little device memory it fails with -ENOMEM, holds none, and can be tried again.
+ *
+ * A thread of the library's then frees the saved copy in small steps, since each holds up launches.
+ * gputopo_pool_trim() hurries that, and waits for it. With GPUTOPO_KEEP_COPY the copy stays, and
+ * the next sleep moves only the pieces of 8 MiB that have changed. A randomly keyed hash tells
+ * which, and misses a change with a probability of at most 2^-127.
+ */
+int gputopo_sleep_group_wake(struct gputopo_sleep_group *group, unsigned int flags);
+
+/*
+ * Puts one group to sleep while it wakes another, in both directions of the link at once. A device
+ * needs room only for the larger. GPUTOPO_DISCARD is for the first and GPUTOPO_KEEP_COPY for the
+ * second. After a failure both are as they were, but discarded bytes may be zeros. If another
+ * process has taken the first one's room meanwhile, both are asleep, and can be woken later.
+ */
+int gputopo_sleep_group_swap(struct gputopo_sleep_group *to_sleep,
+			     struct gputopo_sleep_group *to_wake, unsigned int flags);
+
+/* Frees a copy that was kept. While the group is asleep it gives -EBUSY. */
+int gputopo_sleep_group_drop_copy(struct gputopo_sleep_group *group);
+
+struct gputopo_sleep_stats {
+	uint64_t is_asleep;
+	/* Bytes, as of now: */
+	uint64_t bytes; /* of device memory when it is awake, with what is adopted or exempt */
+	uint64_t bytes_exempt;
+	uint64_t bytes_asleep;
+	uint64_t host_bytes; /* that the saved copy holds */
+	uint64_t file_bytes;
+	/* Of the last sleep. The first three are device bytes, and add up to what slept. */
+	uint64_t bytes_saved;
+	uint64_t bytes_unchanged;
+	uint64_t bytes_zero; /* or discarded */
+	uint64_t bytes_downloaded; /* which is what was saved, after packing */
+	/* Of the last wake: */
+	uint64_t bytes_uploaded;
+};
+
+/* For one device, or with NULL for all. stats_size is sizeof(*stats). */
+int gputopo_sleep_group_get_stats(struct gputopo_sleep_group *group, struct gputopo_device *device,
+				  struct gputopo_sleep_stats *stats, size_t stats_size);
 
 #pragma GCC visibility pop
 
