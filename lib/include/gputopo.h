@@ -50,8 +50,8 @@
  * Growth. A program built against this header runs with any later libgputopo.so.0. A struct that is
  * passed with its size may gain fields at its end: the library fills what fits, and zeroes what it
  * does not know. The layouts of gputopo_place, gputopo_piece, gputopo_block, gputopo_file_range,
- * gputopo_shape and gputopo_box are fixed. Enums may gain values, and functions further errors, so
- * expect ones that you do not know.
+ * gputopo_file_block, gputopo_shape and gputopo_box are fixed. Enums may gain values, and functions
+ * further errors, so expect ones that you do not know.
  */
 #ifndef GPUTOPO_H
 #define GPUTOPO_H
@@ -1015,8 +1015,25 @@ int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
 		      const struct gputopo_file_range *ranges, size_t count, unsigned int flags,
 		      struct gputopo_event **event);
 
+/* Rows of a file, such as some columns of a matrix. The strides are in bytes, and may be any. */
+struct gputopo_file_block {
+	struct gputopo_place memory; /* which gets the rows side by side, plane after plane */
+	uint64_t offset; /* of the first row in the file */
+	size_t width, rows, planes;
+	uint64_t row_stride, plane_stride;
+};
+
 /*
- * Writes them, into the page cache. With GPUTOPO_DURABLE they go around it, and it is done only
+ * The same for blocks. One whose rows follow each other in the file is read as a range is. The
+ * others go through the page cache even if they are cold, since other ranks want the rest of their
+ * pages. It may open the file again, and closing that drops the process's fcntl() locks on it.
+ */
+int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
+			const struct gputopo_file_block *blocks, size_t count, unsigned int flags,
+			struct gputopo_event **event);
+
+/*
+ * Writes ranges, into the page cache. With GPUTOPO_DURABLE they go around it, and it is done only
  * when all that was ever written to the file is on the disk, with the name of a file that
  * gputopo_file_open() created. The file grows as needed.
  */
