@@ -19,6 +19,12 @@ struct span {
 	char *address;
 	size_t size;
 	uint64_t backing;
+	/*
+	 * It stands in for the driver's own allocation. So a NIC can reach it where that is
+	 * possible, and any use of it faults while it is decommitted.
+	 */
+	bool is_allocation;
+	bool is_exportable; /* as a file descriptor, where that is possible */
 };
 
 /* What does not change about a device. */
@@ -79,13 +85,13 @@ struct backend {
 	bool copies_if_idle; /* stream_copy_if_idle */
 	bool has_kernels; /* stream_pieces, stream_strided */
 	bool copies_rectangles; /* stream_rectangle */
-	bool closes_memory; /* peer_reaches, span_share */
+	bool closes_memory; /* peer_check, peer_reaches, span_share */
 	bool hides_failures; /* health */
 	bool has_handles; /* part_new, part_free */
 	bool pins; /* pin, unpin */
 	bool knows_pointers; /* classify */
 	bool allocates_pinned; /* host_new, host_free */
-	bool has_spaces; /* space_reserve, space_free */
+	bool has_spaces; /* space_reserve, space_free, stream_zero */
 	bool may_refuse_spaces; /* space_probe */
 	bool moves_spans; /* span_move */
 	bool controls_l2; /* l2_load, l2_hold, l2_release */
@@ -122,6 +128,7 @@ struct backend {
 				   bool is_known_idle);
 	/* Within the device, or with a peer that it has enabled. */
 	int (*stream_move)(void *device, void *stream, const struct move *move);
+	int (*stream_zero)(void *device, void *stream, void *address, size_t size);
 	/*
 	 * These two and l2_load are kernels, and fail with -ENOEXEC where the driver cannot compile
 	 * them. The table is read when the stream gets there.
@@ -145,6 +152,8 @@ struct backend {
 	int (*stream_unpack)(void *device, void *stream, const struct unpacking *unpacking);
 	int (*stream_hash)(void *device, void *stream, const struct hashing *hashing);
 
+	/* Fails with -EPERM unless the device could be given access to the peer's memory. */
+	int (*peer_check)(void *device, void *peer);
 	/* is_new is false if the application had enabled it. */
 	int (*peer_enable)(void *device, void *peer, bool *is_new);
 	void (*peer_disable)(void *device, void *peer);

@@ -61,6 +61,9 @@ functions too.
 *gputopo-storage*(3)
 	Regions in files that are larger than host memory, and checkpoints.
 
+*gputopo-sleep*(3)
+	Device memory that is given back for a while, and returns at the same addresses.
+
 _gputopo-device.h_ is for kernels in CUDA, OpenCL C or C, and needs no library.
 *gputopo_prefetch_l1*(_address_) and *gputopo_prefetch_l2*(_address_) start to load a cache
 line, and do not wait for it.

@@ -217,6 +217,13 @@ static int stream_move(void *device, void *stream, const struct move *move)
 			     from->context, move->size, stream);
 }
 
+static int stream_zero(void *device, void *stream, void *address, size_t size)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemsetD8Async, device_address(address), 0, size, stream);
+}
+
 static CUDA_MEMCPY3D describe_planes(const struct move *starts, const struct strided *block,
 				     size_t first, size_t count)
 {
@@ -261,18 +268,26 @@ static int stream_rectangle(void *device, void *stream, const struct move *start
 	return r;
 }
 
+static int peer_check(void *device, void *peer)
+{
+	const struct cuda_device *own = device, *other = peer;
+	int can = 0, r = CUDA(cuDeviceCanAccessPeer, &can, own->handle, other->handle);
+
+	if (r == 0 && !can)
+		return error_set(-EPERM, "the driver offers no peer access between them");
+	return r;
+}
+
 /* Without access the driver would stage a peer copy itself, in silence. */
 static int peer_enable(void *device, void *peer, bool *is_new)
 {
-	const struct cuda_device *own = device, *other = peer;
+	const struct cuda_device *other = peer;
 	CUDA_SCOPE(device);
 	CUresult result;
-	int can = 0, r = CUDA_IN_SCOPE(cuDeviceCanAccessPeer, &can, own->handle, other->handle);
+	int r = scope.result < 0 ? scope.result : peer_check(device, peer);
 
 	if (r < 0)
 		return r;
-	if (!can)
-		return error_set(-EPERM, "the driver offers no peer access between them");
 	result = cuda.cuCtxEnablePeerAccess(other->context, 0);
 	*is_new = result == CUDA_SUCCESS;
 	return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ?
@@ -344,6 +359,7 @@ const struct backend cuda_backend = {
 	.stream_copy = stream_copy,
 	.stream_copy_if_idle = stream_copy_if_idle,
 	.stream_move = stream_move,
+	.stream_zero = stream_zero,
 	.stream_pieces = cuda_stream_pieces,
 	.stream_strided = cuda_stream_strided,
 	.stream_rectangle = stream_rectangle,
@@ -352,6 +368,7 @@ const struct backend cuda_backend = {
 	.stream_pack = cuda_stream_pack,
 	.stream_unpack = cuda_stream_unpack,
 	.stream_hash = cuda_stream_hash,
+	.peer_check = peer_check,
 	.peer_enable = peer_enable,
 	.peer_disable = peer_disable,
 	.peer_reaches = cuda_peer_reaches,

@@ -37,6 +37,7 @@
 	X(cuMemcpyDtoHAsync, 3020)                  \
 	X(cuMemcpyDtoDAsync, 3020)                  \
 	X(cuMemcpy3DAsync, 3020)                    \
+	X(cuMemsetD8Async, 3020)                    \
 	X(cuMemcpyPeerAsync, 4000)                  \
 	X(cuDeviceCanAccessPeer, 4000)              \
 	X(cuCtxEnablePeerAccess, 4000)              \

@@ -210,9 +210,31 @@ static int map(void *device, const struct span *span)
 	return r;
 }
 
-int cuda_span_commit(void *device, struct span *span)
+/* An older driver refuses an attribute that it does not know. */
+static bool supports(const struct cuda_device *device, CUdevice_attribute attribute)
+{
+	int value = 0;
+
+	return cuda.cuDeviceGetAttribute(&value, attribute, device->handle) == CUDA_SUCCESS &&
+	       value;
+}
+
+static CUmemAllocationProp kind_of(const struct cuda_device *device, const struct span *span)
 {
 	CUmemAllocationProp kind = on_device(device);
+
+	kind.allocFlags.gpuDirectRDMACapable =
+		span->is_allocation &&
+		supports(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+	if (span->is_exportable &&
+	    supports(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
+		kind.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+	return kind;
+}
+
+int cuda_span_commit(void *device, struct span *span)
+{
+	CUmemAllocationProp kind = kind_of(device, span);
 	CUmemGenericAllocationHandle handle;
 	CUDA_SCOPE(device);
 	int r = CUDA_IN_SCOPE(cuMemCreate, &handle, span->size, &kind, 0);

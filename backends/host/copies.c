@@ -23,6 +23,19 @@ int host_stream_move(void *device, void *stream, const struct move *move)
 						move->size });
 }
 
+static void run_zero(void *data)
+{
+	const struct span *span = data;
+
+	memset(span->address, 0, span->size);
+}
+
+int host_stream_zero(void *device, void *stream, void *address, size_t size)
+{
+	return host_stream_call_with(stream, run_zero, &(struct span){ address, size },
+				     sizeof(struct span));
+}
+
 struct table {
 	const struct piece *pieces;
 	size_t count;

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* The CPU as an accelerator, whose memory is a NUMA node's. */
+#include <sys/mman.h>
+
 #include "backends/host/copies.h"
 #include "backends/host/packing.h"
 #include "backends/host/stamps.h"
 #include "backends/host/stream.h"
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
+#include "lib/base/text.h"
 #include "sysfs-probe/headroom.h"
 
 #define CACHE_LINE 64
@@ -102,15 +105,28 @@ static int space_reserve(void *device, size_t size, size_t span_size, void **add
 	return pages_map_sparse(size, span_size, host->node, address);
 }
 
-/* Its pages come when they are touched. A mapping for each span would exhaust vm.max_map_count. */
+/* Other spans stay accessible, since a mapping for each would exhaust vm.max_map_count. */
+static int protect(const struct span *span, int protection)
+{
+	if (span->is_allocation && mprotect(span->address, span->size, protection) < 0)
+		return error_set(-ENOMEM, "cannot change the access to %s: %s",
+				 SIZE_TEXT(span->size), strerror(errno));
+	return 0;
+}
+
+/* Its pages come when they are touched. */
 static int span_commit(void *device, struct span *span)
 {
-	return 0;
+	return protect(span, PROT_READ | PROT_WRITE);
 }
 
 static int span_decommit(void *device, const struct span *span)
 {
-	return pages_discard(span->address, span->size);
+	int r = protect(span, PROT_NONE);
+
+	if (r == 0 && (r = pages_discard(span->address, span->size)) < 0)
+		protect(span, PROT_READ | PROT_WRITE);
+	return r;
 }
 
 const struct backend host_backend = {
@@ -136,6 +152,7 @@ const struct backend host_backend = {
 	.stream_call = host_stream_call,
 	.stream_copy = host_stream_copy,
 	.stream_move = host_stream_move,
+	.stream_zero = host_stream_zero,
 	.stream_pieces = host_stream_pieces,
 	.stream_strided = host_stream_strided,
 	.packs = true,
