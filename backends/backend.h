@@ -20,11 +20,10 @@ struct span {
 	size_t size;
 	uint64_t backing;
 	/*
-	 * It stands in for the driver's own allocation. So a NIC can reach it where that is
-	 * possible, and any use of it faults while it is decommitted.
+	 * It stands in for the driver's own allocation. So NICs, and the peers that the process is
+	 * using, can reach it. Any use of it faults while it is decommitted.
 	 */
 	bool is_allocation;
-	bool is_exportable; /* as a file descriptor, where that is possible */
 };
 
 /* What does not change about a device. */
@@ -85,7 +84,7 @@ struct backend {
 	bool copies_if_idle; /* stream_copy_if_idle */
 	bool has_kernels; /* stream_pieces, stream_strided */
 	bool copies_rectangles; /* stream_rectangle */
-	bool closes_memory; /* peer_check, peer_reaches, span_share */
+	bool closes_memory; /* peer_reaches, span_share */
 	bool hides_failures; /* health */
 	bool has_handles; /* part_new, part_free */
 	bool pins; /* pin, unpin */
@@ -152,8 +151,6 @@ struct backend {
 	int (*stream_unpack)(void *device, void *stream, const struct unpacking *unpacking);
 	int (*stream_hash)(void *device, void *stream, const struct hashing *hashing);
 
-	/* Fails with -EPERM unless the device could be given access to the peer's memory. */
-	int (*peer_check)(void *device, void *peer);
 	/* is_new is false if the application had enabled it. */
 	int (*peer_enable)(void *device, void *peer, bool *is_new);
 	void (*peer_disable)(void *device, void *peer);

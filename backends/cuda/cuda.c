@@ -268,26 +268,18 @@ static int stream_rectangle(void *device, void *stream, const struct move *start
 	return r;
 }
 
-static int peer_check(void *device, void *peer)
-{
-	const struct cuda_device *own = device, *other = peer;
-	int can = 0, r = CUDA(cuDeviceCanAccessPeer, &can, own->handle, other->handle);
-
-	if (r == 0 && !can)
-		return error_set(-EPERM, "the driver offers no peer access between them");
-	return r;
-}
-
 /* Without access the driver would stage a peer copy itself, in silence. */
 static int peer_enable(void *device, void *peer, bool *is_new)
 {
-	const struct cuda_device *other = peer;
+	const struct cuda_device *own = device, *other = peer;
 	CUDA_SCOPE(device);
 	CUresult result;
-	int r = scope.result < 0 ? scope.result : peer_check(device, peer);
+	int can = 0, r = CUDA_IN_SCOPE(cuDeviceCanAccessPeer, &can, own->handle, other->handle);
 
 	if (r < 0)
 		return r;
+	if (!can)
+		return error_set(-EPERM, "the driver offers no peer access between them");
 	result = cuda.cuCtxEnablePeerAccess(other->context, 0);
 	*is_new = result == CUDA_SUCCESS;
 	return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ?
@@ -368,7 +360,6 @@ const struct backend cuda_backend = {
 	.stream_pack = cuda_stream_pack,
 	.stream_unpack = cuda_stream_unpack,
 	.stream_hash = cuda_stream_hash,
-	.peer_check = peer_check,
 	.peer_enable = peer_enable,
 	.peer_disable = peer_disable,
 	.peer_reaches = cuda_peer_reaches,

@@ -17,6 +17,7 @@
 	X(cuDeviceGetAttribute, 2000)               \
 	X(cuDevicePrimaryCtxRetain, 7000)           \
 	X(cuDevicePrimaryCtxRelease, 11000)         \
+	X(cuDevicePrimaryCtxGetState, 7000)         \
 	X(cuCtxSynchronize, 2000)                   \
 	X(cuCtxGetCurrent, 4000)                    \
 	X(cuCtxPushCurrent, 4000)                   \

@@ -219,30 +219,51 @@ static bool supports(const struct cuda_device *device, CUdevice_attribute attrib
 	       value;
 }
 
-static CUmemAllocationProp kind_of(const struct cuda_device *device, const struct span *span)
+/* Access for a GPU that the process does not use would only cost memory for page tables there. */
+static bool is_peer_in_use(const struct cuda_device *device, int index)
 {
-	CUmemAllocationProp kind = on_device(device);
+	int is_active = 0, can = 0;
+	unsigned int flags;
+	CUdevice peer;
 
-	kind.allocFlags.gpuDirectRDMACapable =
-		span->is_allocation &&
-		supports(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
-	if (span->is_exportable &&
-	    supports(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
-		kind.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-	return kind;
+	return index != device->index && cuda.cuDeviceGet(&peer, index) == CUDA_SUCCESS &&
+	       cuda.cuDevicePrimaryCtxGetState(peer, &flags, &is_active) == CUDA_SUCCESS &&
+	       is_active && cuda.cuDeviceCanAccessPeer(&can, peer, device->handle) == CUDA_SUCCESS &&
+	       can;
+}
+
+static int open_to_peers(const struct cuda_device *device, const struct span *span)
+{
+	int count = 0, r = CUDA(cuDeviceGetCount, &count);
+
+	for (int index = 0; index < count && r == 0; index++) {
+		const CUmemAccessDesc access = { { CU_MEM_LOCATION_TYPE_DEVICE, .id = index },
+						 CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+
+		if (is_peer_in_use(device, index))
+			r = CUDA(cuMemSetAccess, device_address(span->address), span->size, &access,
+				 1);
+	}
+	return r;
 }
 
 int cuda_span_commit(void *device, struct span *span)
 {
-	CUmemAllocationProp kind = kind_of(device, span);
+	CUmemAllocationProp kind = on_device(device);
 	CUmemGenericAllocationHandle handle;
 	CUDA_SCOPE(device);
-	int r = CUDA_IN_SCOPE(cuMemCreate, &handle, span->size, &kind, 0);
+	int r;
 
+	kind.allocFlags.gpuDirectRDMACapable =
+		span->is_allocation &&
+		supports(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+	r = CUDA_IN_SCOPE(cuMemCreate, &handle, span->size, &kind, 0);
 	if (r < 0)
 		return r;
 	span->backing = handle;
 	r = map(device, span);
+	if (r == 0 && span->is_allocation && (r = open_to_peers(device, span)) < 0)
+		cuda.cuMemUnmap(device_address(span->address), span->size);
 	if (r < 0)
 		cuda.cuMemRelease(handle);
 	return r;

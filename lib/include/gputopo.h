@@ -1570,10 +1570,7 @@ int gputopo_region_get_stats(struct gputopo_region *region, struct gputopo_regio
  * CUDA and on the CPU. OpenCL, and a GPU without the virtual memory calls, give -ENOTSUP.
  */
 
-/*
- * Makes an empty group, which is awake. With GPUTOPO_SHARED, its memory on CUDA can be exported as
- * file descriptors, where the driver allows that.
- */
+/* Makes an empty group, which is awake. It takes no flags yet. */
 int gputopo_sleep_group_new(struct gputopo *context, unsigned int flags,
 			    struct gputopo_sleep_group **group);
 
@@ -1592,6 +1589,7 @@ int gputopo_sleep_group_set_storage(struct gputopo_sleep_group *group, size_t ho
  * Uninitialised memory on the device, aligned to 512 bytes. Requests of up to 1 MiB share pages,
  * and mostly call no driver. The first on a device loads kernels, which may wait for that device.
  * It takes no flags yet, works during a capture, and gives -EBUSY while the group is asleep.
+ * Peer GPUs can reach it if their primary contexts exist now, or by the time that it wakes.
  */
 int gputopo_sleep_group_alloc(struct gputopo_sleep_group *group, struct gputopo_device *device,
 			      size_t size, unsigned int flags, void **pointer);
@@ -1610,32 +1608,8 @@ int gputopo_sleep_group_adopt(struct gputopo_sleep_group *group, struct gputopo_
  */
 int gputopo_sleep_group_release(struct gputopo_sleep_group *group, void *pointer);
 
-/*
- * Keeps an allocation, or adopted memory, awake until it is released, as when another process uses
- * it. So do the small allocations that share its pages. It gives -EBUSY while the group is asleep.
- */
-int gputopo_sleep_group_exempt(struct gputopo_sleep_group *group, void *pointer);
-
-/* Lets the peer's kernels use what the group allocates on the device, so far and from now on. */
-int gputopo_sleep_group_share(struct gputopo_sleep_group *group, struct gputopo_device *device,
-			      struct gputopo_device *peer);
-
-struct gputopo_sleep_allocation {
-	struct gputopo_device *device;
-	void *base;
-	size_t size; /* with what it was rounded up by */
-	/* The pages that hold it. The driver has one handle for each span_size bytes of them. */
-	void *pages;
-	size_t pages_size, span_size;
-	int is_adopted, is_exempt;
-};
-
-/*
- * 1 with the allocation, or the adopted memory, that holds the address; 0 if there is none. It
- * calls no driver. allocation_size is sizeof(*allocation).
- */
-int gputopo_sleep_group_find(struct gputopo_sleep_group *group, const void *address,
-			     struct gputopo_sleep_allocation *allocation, size_t allocation_size);
+/* 1 if the address is in one of its allocations or in what it has adopted, and 0 if not. */
+int gputopo_sleep_group_contains(struct gputopo_sleep_group *group, const void *address);
 
 /*
  * Saves the group's memory and frees it. With GPUTOPO_DISCARD nothing is saved, and it wakes as
@@ -1674,8 +1648,7 @@ int gputopo_sleep_group_drop_copy(struct gputopo_sleep_group *group);
 struct gputopo_sleep_stats {
 	uint64_t is_asleep;
 	/* Bytes, as of now: */
-	uint64_t bytes; /* of device memory when it is awake, with what is adopted or exempt */
-	uint64_t bytes_exempt;
+	uint64_t bytes; /* of device memory when it is awake, with what is adopted */
 	uint64_t bytes_asleep;
 	uint64_t host_bytes; /* that the saved copy holds */
 	uint64_t file_bytes;

@@ -15,9 +15,6 @@
 #define ALIGNMENT 512
 #define ADOPTED_ALIGNMENT 16
 
-/* A block's epoch is its owner's to use. */
-#define EXEMPT 1
-
 int sleep_group_check(const struct gputopo_sleep_group *group)
 {
 	return group ? context_check(group->context) :
@@ -56,7 +53,7 @@ int gputopo_sleep_group_new(struct gputopo *context, unsigned int flags,
 	int r = group ? context_check(context) : error_null_argument();
 
 	if (r == 0)
-		r = error_check_flags(flags, GPUTOPO_SHARED);
+		r = error_check_flags(flags, 0);
 	if (r != 0)
 		return r;
 	made = calloc(1, sizeof(*made));
@@ -64,7 +61,6 @@ int gputopo_sleep_group_new(struct gputopo *context, unsigned int flags,
 	if (r != 0)
 		return r;
 	made->context = context;
-	made->is_exportable = flags & GPUTOPO_SHARED;
 	made->storage.host_limit = SIZE_MAX;
 	pthread_mutex_init(&made->lock, NULL);
 	*group = steal(&made);
@@ -84,7 +80,6 @@ static void free_pool(void *data)
 	suballocator_clear(&pool->small);
 	queue_free(pool->copies);
 	queue_free(pool->kernels);
-	free(pool->peers.items);
 	free(pool);
 }
 
@@ -146,9 +141,9 @@ struct sleep_pool *sleep_group_find_pool(const struct gputopo_sleep_group *group
 static int start_pool(struct sleep_pool *pool)
 {
 	struct gputopo_device *device = pool->device;
-	int r = device_has_kernels(device) ? device->backend->packing_load(device->handle) : 0;
+	int r = sleep_pool_load_kernels(pool);
 
-	if (r == 0 || device_refused_kernel(device, r))
+	if (r >= 0 || r == -ENOMEM)
 		r = BACKEND(device, space_granule, &pool->granule);
 	if (r == 0)
 		r = queue_new(device, &pool->copies);
@@ -168,7 +163,6 @@ static int get_pool(struct gputopo_sleep_group *group, struct gputopo_device *de
 	if (!made)
 		return error_no_memory();
 	made->device = device;
-	made->is_exportable = group->is_exportable;
 	made->key = &group->key;
 	list_init(&made->reservations);
 	suballocator_init(&made->small);
@@ -320,31 +314,19 @@ static bool find(struct gputopo_sleep_group *group, const void *address, struct 
 	return !found->block->heap;
 }
 
-static int find_start(struct gputopo_sleep_group *group, void *pointer, struct allocation *found)
-{
-	if (!find(group, pointer, found) || found->base != pointer)
-		return error_set(-EINVAL,
-				 "%p is not the start of an allocation of the sleep group, or was released already",
-				 pointer);
-	return 0;
-}
-
 static int release(struct gputopo_sleep_group *group, void *pointer)
 {
 	LOCKED(&group->lock);
 	struct allocation found;
 	struct sleep_pool *pool;
-	int r = find_start(group, pointer, &found);
 
-	if (r != 0)
-		return r;
+	if (!find(group, pointer, &found) || found.base != pointer)
+		return error_set(-EINVAL,
+				 "%p is not the start of an allocation of the sleep group, or was released already",
+				 pointer);
 	pool = found.reservation->pool;
-	if (found.block) {
-		found.reservation->exemptions -= found.block->epoch == EXEMPT;
-		found.block->epoch = 0;
-		if (!block_is_whole_slab(heap_put(&pool->small.heap, found.block)))
-			return 0;
-	}
+	if (found.block && !block_is_whole_slab(heap_put(&pool->small.heap, found.block)))
+		return 0;
 	tdelete(found.reservation, &group->reservations, by_range);
 	reservation_free(found.reservation);
 	store_trim(&pool->store);
@@ -358,92 +340,15 @@ int gputopo_sleep_group_release(struct gputopo_sleep_group *group, void *pointer
 	return r != 0 || !pointer ? r : release(group, pointer);
 }
 
-static int exempt(struct gputopo_sleep_group *group, void *pointer)
-{
-	LOCKED(&group->lock);
-	struct reservation *reservation;
-	struct allocation found;
-	int r = check_awake(group);
-
-	if (r == 0)
-		r = find_start(group, pointer, &found);
-	if (r != 0)
-		return r;
-	reservation = found.reservation;
-	reservation->exemptions += !found.block || found.block->epoch != EXEMPT;
-	if (found.block)
-		found.block->epoch = EXEMPT;
-	for (size_t i = 0; i < reservation->count; i++)
-		span_drop_copy(reservation->pool, &reservation->spans[i]);
-	store_trim(&reservation->pool->store);
-	return 0;
-}
-
-int gputopo_sleep_group_exempt(struct gputopo_sleep_group *group, void *pointer)
+int gputopo_sleep_group_contains(struct gputopo_sleep_group *group, const void *address)
 {
 	int r = sleep_group_check(group);
 
-	return r != 0 ? r : exempt(group, pointer);
-}
-
-static int share(struct gputopo_sleep_group *group, struct gputopo_device *device,
-		 struct gputopo_device *peer)
-{
-	LOCKED(&group->lock);
-	struct sleep_pool *pool;
-	int r = get_pool(group, device, &pool);
-
-	if (r != 0 || vector_has(&pool->peers, peer))
-		return r;
-	reservation_foreach (reservation, pool)
-		for (size_t i = 0; i < reservation->count && r == 0; i++)
-			if (reservation->spans[i].is_mapped)
-				r = BACKEND(device, span_share, &reservation->spans[i].span,
-					    peer->handle);
-	return r < 0 ? r : vector_push(&pool->peers, peer);
-}
-
-int gputopo_sleep_group_share(struct gputopo_sleep_group *group, struct gputopo_device *device,
-			      struct gputopo_device *peer)
-{
-	int r = check_device(group, device);
-
-	if (r == 0)
-		r = check_device(group, peer);
-	if (r != 0 || peer == device)
-		return r;
-	r = peer->backend == device->backend ?
-		    BACKEND(peer, peer_check, device->handle) :
-		    error_set(-EPERM, "they were opened through different back ends");
-	if (r == 0)
-		r = share(group, device, peer);
-	return r < 0 ? error_set(r, "%s cannot be given the memory of %s: %s", peer->id, device->id,
-				 error_message()) :
-		       0;
-}
-
-int gputopo_sleep_group_find(struct gputopo_sleep_group *group, const void *address,
-			     struct gputopo_sleep_allocation *allocation, size_t allocation_size)
-{
-	int r = allocation ? sleep_group_check(group) : error_null_argument();
-
 	if (r == 0) {
 		LOCKED(&group->lock);
-		struct gputopo_sleep_allocation own;
-		const struct reservation *whole;
 		struct allocation found;
 
-		if (!find(group, address, &found))
-			return 0;
-		whole = found.reservation;
-		own = (struct gputopo_sleep_allocation){
-			whole->pool->device, found.base,
-			found.block ? found.block->size : whole->size,
-			whole->base, whole->size, SLEEP_SPAN,
-			whole->spans->is_adopted, whole->exemptions > 0
-		};
-		fill_sized(allocation, allocation_size, &own, sizeof(own));
-		return 1;
+		r = find(group, address, &found);
 	}
 	return r;
 }
@@ -465,12 +370,10 @@ int gputopo_sleep_group_drop_copy(struct gputopo_sleep_group *group)
 
 static void count(struct sleep_pool *pool, struct gputopo_sleep_stats *stats)
 {
-	reservation_foreach (reservation, pool) {
-		stats->bytes += reservation->size;
-		stats->bytes_exempt += reservation->exemptions ? reservation->size : 0;
-	}
-	span_foreach (span, pool)
+	span_foreach (span, pool) {
+		stats->bytes += span->span.size;
 		stats->bytes_asleep += span->is_asleep ? span->span.size : 0;
+	}
 	stats->host_bytes += pool->store.host_bytes;
 	stats->file_bytes += store_file_bytes(&pool->store);
 	stats->bytes_saved += pool->last.bytes_saved;

@@ -5,7 +5,6 @@
 
 struct gputopo_sleep_group {
 	struct gputopo *context;
-	bool is_exportable;
 	struct hash_key key;
 
 	/* It guards all the rest, and is held throughout a sleep or a wake. */

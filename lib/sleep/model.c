@@ -5,20 +5,12 @@
 
 int span_map(struct sleep_pool *pool, struct sleep_span *span)
 {
-	struct gputopo_device *peer;
 	int r;
 
 	if (span->is_adopted || span->is_mapped)
 		return 0;
 	r = BACKEND(pool->device, span_commit, &span->span);
-	if (r < 0)
-		return r;
-	vector_foreach (peer, &pool->peers)
-		if (r == 0)
-			r = BACKEND(pool->device, span_share, &span->span, peer->handle);
 	span->is_mapped = r == 0;
-	if (r < 0)
-		device_report(pool->device, BACKEND(pool->device, span_decommit, &span->span));
 	return r;
 }
 
@@ -41,6 +33,19 @@ void span_drop_copy(struct sleep_pool *pool, struct sleep_span *span)
 {
 	piece_foreach (piece, span)
 		piece_drop_copy(pool, piece);
+}
+
+int sleep_pool_load_kernels(struct sleep_pool *pool)
+{
+	struct gputopo_device *device = pool->device;
+	int r;
+
+	if (!device_has_kernels(device))
+		return 0;
+	r = device->backend->packing_load(device->handle);
+	if (device_refused_kernel(device, r))
+		return 0;
+	return r < 0 ? r : 1;
 }
 
 void sleep_pool_drop_copy(struct sleep_pool *pool)
@@ -70,8 +75,7 @@ static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t si
 
 		if (at % SLEEP_SPAN == 0)
 			*span = (struct sleep_span){ { base + at, min_size(size - at, SLEEP_SPAN),
-						       .is_allocation = true,
-						       .is_exportable = pool->is_exportable },
+						       .is_allocation = true },
 						     is_adopted,
 						     .pieces = piece };
 		*piece++ = (struct sleep_piece){ span, base + at, min_size(size - at, SLEEP_PIECE) };

@@ -40,7 +40,6 @@ struct reservation {
 	struct sleep_pool *pool;
 	struct list entry;
 	struct block_map map; /* if small allocations share it */
-	size_t exemptions;
 	size_t count;
 	struct sleep_span spans[];
 };
@@ -48,10 +47,8 @@ struct reservation {
 struct sleep_pool {
 	struct gputopo_device *device;
 	size_t granule;
-	bool is_exportable;
 	const struct hash_key *key;
 	struct gputopo_queue *copies, *kernels;
-	struct vector peers; /* the devices that may use its memory */
 	struct list reservations;
 	struct suballocator small;
 	struct store store;
@@ -64,11 +61,10 @@ struct sleep_pool {
 	     &each->entry != &(pool)->reservations;                                               \
 	     each = container_of(each->entry.next, struct reservation, entry))
 
-/* Walks the spans that can sleep. */
 #define span_foreach(each, pool)                                                                  \
 	reservation_foreach (each##_owner, pool)                                                  \
 		for (struct sleep_span *each = each##_owner->spans;                               \
-		     !each##_owner->exemptions && each < each##_owner->spans + each##_owner->count; \
+		     each < each##_owner->spans + each##_owner->count; \
 		     each++)
 
 #define piece_foreach(each, of) \
@@ -89,6 +85,9 @@ int span_unmap(struct sleep_pool *pool, struct sleep_span *span);
 /* These forget the saved copy, which then counts as zeros. */
 void piece_drop_copy(struct sleep_pool *pool, struct sleep_piece *piece);
 void span_drop_copy(struct sleep_pool *pool, struct sleep_span *span);
+
+/* 1 if the device can pack and hash, and 0 if it never will. */
+int sleep_pool_load_kernels(struct sleep_pool *pool);
 
 /* Frees the saved copy of the spans that are awake. */
 void sleep_pool_drop_copy(struct sleep_pool *pool);

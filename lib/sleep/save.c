@@ -49,10 +49,12 @@ static int prepare_kernels(struct saving *saving)
 		device, device, device->node,
 		round_up(sizeof(struct results) + hash_scratch_size(SLEEP_SPAN, SLEEP_PIECE), MIB)
 	};
-	int r;
+	int r = sleep_pool_load_kernels(saving->pool);
 
-	if (!device_has_kernels(device))
-		return 0;
+	if (r == -ENOMEM)
+		note_fallback(saving, "without packing or hashing");
+	if (r <= 0)
+		return r == -ENOMEM ? 0 : r;
 	r = staging_take(&need, &saving->staging);
 	if (r < 0)
 		return r;

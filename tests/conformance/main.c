@@ -65,6 +65,8 @@ int main(int argc, char **argv)
 			     view_suite(),
 			     group_suite(),
 			     packed_region_suite(),
+			     sleep_suite(),
+			     sleep_on_a_full_device_suite(),
 			     getenv("CONFORMANCE_EVERYTHING") ? huge_suite() : suite_create("huge"),
 			     commit_suite(),
 			     exit_suite(),

@@ -27,6 +27,8 @@ Suite *storage_suite(void);
 Suite *view_suite(void);
 Suite *group_suite(void);
 Suite *packed_region_suite(void);
+Suite *sleep_suite(void);
+Suite *sleep_on_a_full_device_suite(void);
 Suite *exit_suite(void);
 Suite *checkpoint_suite(void);
 Suite *cuda_suite(void);

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: MIT
+"""Makes the use of a sleeping tensor an exception. On the GPU it would end the CUDA context."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import torch
+
+from .. import _core
+
+# These read no element. A tensor that one of them returns is guarded in turn.
+_HARMLESS = frozenset(
+    "__get__ __set__ __delete__ __hash__ __len__ __dir__ detach dim element_size get_device "
+    "is_complex is_contiguous is_floating_point ndimension nelement numel requires_grad_ size "
+    "storage_offset stride".split()
+)
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    """0 for a tensor with no memory of its own, such as a sparse one or a wrapper of others."""
+    with contextlib.suppress(RuntimeError), torch._C.DisableTorchFunction():
+        return tensor.data_ptr()
+    return 0
+
+
+class Guard:
+    """While a group sleeps, each of its tensors has a subclass of its class that refuses work."""
+
+    def __init__(self, name: str, slot: int) -> None:
+        self._name, self._slot = name, slot
+        self._classes: dict[type, type] = {}
+        self._guarded: list[tuple[weakref.ref[Any], type]] = []
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise RuntimeError(f"{what} needs the group {self._name!r}, which is asleep; wake it first")
+
+    def _intercept(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        name = getattr(function, "__name__", "this call")
+        if name in ("__repr__", "__format__"):
+            return f"tensor(asleep in the group {self._name!r}, size={tuple(args[0].shape)})"
+        if name not in _HARMLESS:
+            self._refuse(f"{name}()")
+        with torch._C.DisableTorchFunctionSubclass():
+            result = function(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self._guard_tensor(result)
+        return result
+
+    def _subclass(self, kind: type) -> type:
+        if kind not in self._classes:
+            members = {
+                "__slots__": (),
+                "__torch_function__": classmethod(
+                    lambda _, function, __, args=(), kwargs=None: self._intercept(
+                        function, args, kwargs
+                    )
+                ),
+                "__reduce_ex__": lambda *_: self._refuse("saving this tensor"),
+                "replay": lambda *_: self._refuse("this graph"),
+            }
+            self._classes[kind] = type(kind)(kind.__name__, (kind,), members)
+        return self._classes[kind]
+
+    def _guard(self, value: Any) -> None:
+        kind = type(value)
+        if kind not in self._classes.values():
+            self._guarded.append((weakref.ref(value), kind))
+            # A class that is written in C++ may not allow it.
+            with contextlib.suppress(TypeError):
+                value.__class__ = self._subclass(kind)
+
+    def _guard_tensor(self, tensor: torch.Tensor) -> None:
+        if _core.sleep_group_contains(self._slot, address_of(tensor)):
+            self._guard(tensor)
+
+    def begin(self, graphs: Iterable[Any]) -> None:
+        for tensor in _core.instances_of(gc.get_objects(), torch.Tensor):
+            self._guard_tensor(tensor)
+        for graph in list(graphs):
+            self._guard(graph)
+
+    def end(self) -> None:
+        while self._guarded:
+            reference, kind = self._guarded[-1]
+            value = reference()
+            if type(value) is self._classes.get(kind):
+                value.__class__ = kind
+            self._guarded.pop()
