@@ -780,6 +780,38 @@ private:
 	std::array<size_t, N> extent = {};
 };
 
+// Device memory that sleeps and wakes at the same addresses. It all ends with the group.
+class sleep_group : public detail::handle<gputopo_sleep_group>
+{
+public:
+	explicit sleep_group(const context &in)
+	{
+		gputopo_sleep_group *made = nullptr;
+
+		check(gputopo_sleep_group_new(in.get(), 0, &made));
+		own(made, gputopo_sleep_group_free, in);
+	}
+
+	template <class T> T *alloc(const device &on, size_t count) const
+	{
+		void *made = nullptr;
+
+		check(gputopo_sleep_group_alloc(get(), on.get(), detail::bytes_of<T>(count), 0,
+						&made));
+		return static_cast<T *>(made);
+	}
+
+	void release(void *pointer) const { check(gputopo_sleep_group_release(get(), pointer)); }
+	void sleep(unsigned int flags = 0) const { check(gputopo_sleep_group_sleep(get(), flags)); }
+	void wake(unsigned int flags = 0) const { check(gputopo_sleep_group_wake(get(), flags)); }
+
+	// This one sleeps, and the other wakes.
+	void swap_for(const sleep_group &other, unsigned int flags = 0) const
+	{
+		check(gputopo_sleep_group_swap(get(), other.get(), flags));
+	}
+};
+
 } // namespace gputopo_cxx
 
 #endif

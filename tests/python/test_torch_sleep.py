@@ -10,6 +10,7 @@ import gc
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -23,9 +24,7 @@ MIB = 1 << 20
 def weights(group, count=MIB):
     """Returns random bf16 values in the group, and a copy on the host."""
     values = torch.randn(count, dtype=torch.bfloat16)
-    if torch.version.cuda:
-        if not torch.cuda.is_available():
-            pytest.skip("PyTorch for CUDA needs a GPU")
+    if torch.cuda.device_count():
         with group:
             return values.cuda(), values
     allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
@@ -112,11 +111,12 @@ def test_a_sleeping_tensor_refuses_work():
         lambda: layer.state_dict()["weight"].cpu(),
         lambda: torch.save(tensor, io.BytesIO()),
         lambda: copy.deepcopy(layer),
+        lambda: tensor.__cuda_array_interface__,
         tensor.tolist,
         tensor.untyped_storage,
         group.__enter__,
     ):
-        with pytest.raises(RuntimeError, match="'weights'.* asleep; wake it first"):
+        with pytest.raises(RuntimeError, match=r"'weights'.* asleep; wake it first"):
             use()
     assert "asleep" in f"{layer.weight!r} {tensor}"
     assert (layer.weight.shape, len(row), outside.sum()) == ((8, 8), 8, 64)
@@ -193,7 +193,10 @@ def test_threads_use_one_group_at_once(gpu):
 def test_graphs_sleep_with_their_group(gpu):
     group, graphs = SleepGroup("model"), [torch.cuda.CUDAGraph() for _ in range(2)]
     with group:
-        layer, x = torch.nn.Linear(512, 512, device=gpu).requires_grad_(False), torch.randn(8, 512).to(gpu)
+        layer, x = (
+            torch.nn.Linear(512, 512, device=gpu).requires_grad_(False),
+            torch.randn(8, 512).to(gpu),
+        )
         expected = layer(layer(x)).cpu()
         with torch.cuda.graph(graphs[0]):
             middle = layer(x + 1 - 1 + 0 * x) * 0 + layer(x)
@@ -261,3 +264,10 @@ def test_a_pretrained_model_is_loaded_into_the_group(gpu, tmp_path):
     group.sleep()
     group.wake()
     assert model(tokens).logits.equal(expected)
+
+
+def test_the_manuals_example_runs(run_script):
+    manual = Path(__file__).parents[2] / "docs" / "sleep.md"
+    run_script(
+        manual.read_text().split("```python\n")[1].split("```")[0] + "assert weights.is_asleep"
+    )

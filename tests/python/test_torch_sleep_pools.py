@@ -24,7 +24,7 @@ class Allocator:
     def __getattr__(self, name):
         return getattr(torch._C, name)
 
-    def _cuda_maybeExchangeDevice(self, device):  # noqa: N802
+    def _cuda_maybeExchangeDevice(self, device):
         before, self.device = self.device, device
         return before
 
@@ -33,16 +33,16 @@ class Allocator:
         self.owners[key], self.uses[key] = allocate, 1
         return SimpleNamespace(id=key[1])
 
-    def _cuda_beginAllocateCurrentThreadToPool(self, *key):  # noqa: N802
+    def _cuda_beginAllocateCurrentThreadToPool(self, *key):
         assert self.uses[key] > 0
         assert key not in self.routes
         self.uses[key] += 1
         self.routes[key] = threading.get_ident()
 
-    def _cuda_endAllocateToPool(self, *key):  # noqa: N802
+    def _cuda_endAllocateToPool(self, *key):
         del self.routes[key]
 
-    def _cuda_releasePool(self, *key):  # noqa: N802
+    def _cuda_releasePool(self, *key):
         assert self.uses[key] > 0
         self.uses[key] -= 1
 

@@ -57,9 +57,11 @@ class SleepGroup:
     ) -> None:
         if torch.version.hip:
             raise OSError(errno.ENOTSUP, "only the memory of NVIDIA's GPUs can sleep")
+        if torch.version.cuda and not hasattr(torch._C, "_cuda_beginAllocateCurrentThreadToPool"):
+            raise OSError(errno.ENOTSUP, "sleep groups need PyTorch 2.8 or later")
         limit = _NO_LIMIT if host_limit is None else size(host_limit, "the host limit")
         self.name, self.keep_copy = name, keep_copy
-        backend = "cuda" if torch.version.cuda else "host"
+        backend = "cuda" if torch.cuda.device_count() else "host"
         self._slot, *self._allocator = _core.sleep_group_new(process.context, backend)
         self._pools = _sleep_pools.Pools(*self._allocator)
         weakref.finalize(self, _abandon, self._slot, self._pools).atexit = False
@@ -122,12 +124,10 @@ class SleepGroup:
     def _prepare_to_sleep(self) -> None:
         if self._pools.blocks:
             raise RuntimeError(f"the group {self.name!r} cannot sleep while a with block is open")
-        if not self.is_asleep:
-            # What PyTorch has cached of tensors that are gone is not worth saving.
-            self._pools.release_idle()
-            torch.cuda.empty_cache()
-            self._has_been_entered = False
-            self._guard.begin(self._pools.graphs)
+        # What PyTorch has cached of tensors that are gone is not worth saving.
+        self._pools.free_cache()
+        self._has_been_entered = False
+        self._guard.begin(self._pools.graphs)
 
 
 def _change(to_sleep: SleepGroup | None, to_wake: SleepGroup | None, discard: bool) -> None:
@@ -140,12 +140,13 @@ def _change(to_sleep: SleepGroup | None, to_wake: SleepGroup | None, discard: bo
         for group in groups:
             stack.enter_context(group._lock)
         try:
-            if to_sleep:
+            has_emptied_cache = to_sleep is not None and not to_sleep.is_asleep
+            if to_sleep and has_emptied_cache:
                 to_sleep._prepare_to_sleep()
             try:
                 _core.sleep_group_change(*slots, discard, keeps_copy)
             except OSError as error:
-                if error.errno != errno.ENOMEM or to_sleep:
+                if error.errno != errno.ENOMEM or has_emptied_cache:
                     raise
                 # PyTorch's cache may have grown into the room meanwhile.
                 torch.cuda.empty_cache()

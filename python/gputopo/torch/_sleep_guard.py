@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import re
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
@@ -14,10 +15,9 @@ import torch
 from .. import _core
 
 # These read no element. A tensor that one of them returns is guarded in turn.
-_HARMLESS = frozenset(
-    "__get__ __set__ __delete__ __hash__ __len__ __dir__ detach dim element_size get_device "
-    "is_complex is_contiguous is_floating_point ndimension nelement numel requires_grad_ size "
-    "storage_offset stride".split()
+_HARMLESS = re.compile(
+    "__(get|set|delete|hash|len|dir)__|detach|dim|element_size|get_device|ndimension|nelement|numel"
+    "|is_(complex|contiguous|floating_point)|requires_grad_|size|storage_offset|stride"
 )
 
 
@@ -43,7 +43,7 @@ class Guard:
         name = getattr(function, "__name__", "this call")
         if name in ("__repr__", "__format__"):
             return f"tensor(asleep in the group {self._name!r}, size={tuple(args[0].shape)})"
-        if name not in _HARMLESS:
+        if not _HARMLESS.fullmatch(name):
             self._refuse(f"{name}()")
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*args, **(kwargs or {}))
@@ -61,6 +61,7 @@ class Guard:
                     )
                 ),
                 "__reduce_ex__": lambda *_: self._refuse("saving this tensor"),
+                "__cuda_array_interface__": property(lambda _: self._refuse("lending this tensor")),
                 "replay": lambda *_: self._refuse("this graph"),
             }
             self._classes[kind] = type(kind)(kind.__name__, (kind,), members)

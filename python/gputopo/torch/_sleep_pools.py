@@ -33,7 +33,7 @@ def _allocator(allocate: int, free: int) -> Any:
 
 
 def _devices() -> range:
-    return range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    return range(torch.cuda.device_count())
 
 
 class Pools:
@@ -72,6 +72,10 @@ class Pools:
                 for device, pool in enumerate(self._idle.pop()):
                     _C._cuda_releasePool(device, pool)
 
+    def free_cache(self) -> None:
+        self.release_idle()
+        torch.cuda.empty_cache()
+
 
 class Block:
     """One with block. The threads that are started inside it are inside it too, until it ends."""
@@ -109,7 +113,7 @@ class Block:
 
 
 class _Thread(threading.local):
-    """Only a thread's innermost block is routed, since versions of PyTorch nest pools differently."""
+    """Only a thread's innermost block is routed, since PyTorch's versions nest differently."""
 
     def __init__(self) -> None:
         self.blocks: list[tuple[Block, bool]] = []  # with autograd's setting from before each
@@ -133,20 +137,13 @@ _thread = _Thread()
 
 def _make_workspaces() -> None:
     """All matrix products on a stream share cuBLAS's workspace, so that must not be in a group."""
-    for device in _devices():
-        if device != torch.cuda.current_device() and not _C._cuda_hasPrimaryContext(device):
-            continue
+    in_use = [device for device in _devices() if _C._cuda_hasPrimaryContext(device)]
+    for device in in_use or ([torch.cuda.current_device()] if _devices() else []):
         stream = torch.cuda.current_stream(device)
         if stream not in _thread.has_workspace:
             matrix = torch.zeros(16, 16, device=stream.device, dtype=torch.float16)
             torch.addmm(matrix[0], matrix @ matrix, matrix)
             _thread.has_workspace.add(stream)
-
-
-def _free_cache(pools: Pools) -> None:
-    """While a pool is in use, PyTorch would run out of memory rather than free its cache."""
-    pools.release_idle()
-    torch.cuda.empty_cache()
 
 
 def enter(group: object, pools: Pools, is_first: bool) -> None:
@@ -155,8 +152,10 @@ def enter(group: object, pools: Pools, is_first: bool) -> None:
     try:
         _make_workspaces()
         if is_first:
-            _free_cache(pools)
+            # While a pool is in use, PyTorch would run out of memory rather than free its cache.
+            pools.free_cache()
         block = Block(group, pools)
+        block.route()
         pools.blocks.add(block)
         _thread.blocks.append((block, _C._is_multithreading_enabled()))
         # Gradients would otherwise be made by autograd's own threads.
@@ -179,7 +178,7 @@ def leave(group: object) -> None:
 
 def _start(start: Callable[[Any], None], thread: Any) -> None:
     block, run = _thread.block, thread.run
-    if block is None:
+    if block is None or is_capturing():
         return start(thread)
 
     def run_in_block() -> None:
@@ -191,16 +190,18 @@ def _start(start: Callable[[Any], None], thread: Any) -> None:
         finally:
             block.unroute()
 
-    # A loader may have warmed up this thread's pool with a whole model, which its threads cannot use.
+    # A loader may have reserved a whole model in this thread's pool, which its threads cannot use.
     block.unroute()
-    _free_cache(block.pools)
+    block.pools.free_cache()
     block.route()
     thread.run = run_in_block
     return start(thread)
 
 
-def _capture_begin(begin: Callable[..., None], graph: Any, pool: Any = None, *a: Any, **k: Any) -> None:
-    """A graph needs a pool of its own, or later tensors would be given the memory that it writes."""
+def _capture_begin(
+    begin: Callable[..., None], graph: Any, pool: Any = None, *a: Any, **k: Any
+) -> None:
+    """A graph needs a pool of its own, or later tensors would get the memory that it writes."""
     block = _thread.block
     if block is None:
         return begin(graph, pool, *a, **k)
