@@ -12,7 +12,7 @@
 
 static size_t tune(const char *n, size_t d) { return getenv(n) ? (size_t)atoi(getenv(n)) : d; }
 /* Unpinning one holds up the process's launches for about 2 ms. */
-#define SLAB_SIZE (tune("T_SLAB", 128) * MIB)
+#define SLAB_SIZE (tune("T_SLAB", 64) * MIB)
 #define SLAB_UNIT (2 * MIB)
 /* Slabs are freed at this rate, which leaves the driver to the program most of the time. */
 #define FREED_BYTES_PER_MICROSECOND tune("T_RATE", 10000)
@@ -25,7 +25,7 @@ struct host_slab {
 	struct block_map map;
 	struct gputopo_device *device;
 	size_t size, reserve;
-	struct task *pinning;
+	pthread_t pinner; /* if it is pinned ahead of time */
 	struct release release; /* its entry is in the store until the slab is retired */
 };
 
@@ -159,9 +159,10 @@ static int pin(struct host_slab *slab, unsigned int flags)
 			       &slab->pages);
 }
 
-static int pin_if_room(void *slab)
+/* Returns NULL after a failure. That is no error, since pin_now() tries again if need be. */
+static void *pin_if_room(void *slab)
 {
-	return pin(slab, PINNED_IF_ROOM);
+	return pin(slab, PINNED_IF_ROOM) == 0 ? slab : NULL;
 }
 
 static int pin_now(struct store *store, size_t size)
@@ -180,15 +181,12 @@ static int pin_now(struct store *store, size_t size)
 
 static int start_pinning(struct store *store, size_t size)
 {
-	struct task_queue **pinner = &store->pinners[store->started % tune("T_PINNERS", 2)];
 	struct host_slab *slab;
-	int r = *pinner ? 0 : task_queue_new("gputopo-pin", pinner);
+	int r = make_slab(store, size, &slab);
 
-	if (r == 0)
-		r = make_slab(store, size, &slab);
 	if (r != 0)
 		return r;
-	r = task_queue_add(*pinner, pin_if_room, slab, &slab->pinning);
+	r = thread_start(&slab->pinner, "gputopo-pin", pin_if_room, slab);
 	if (r < 0) {
 		retire(store, slab);
 		return r;
@@ -198,17 +196,16 @@ static int start_pinning(struct store *store, size_t size)
 	return 0;
 }
 
-/* A failure ahead of time is no error, since pin_now() tries again if the slab is needed. */
 static void await_pinning(struct store *store)
 {
 	struct host_slab *slab = store->ahead[store->arrived++ % STORE_SLABS_AHEAD];
-	int r = task_wait(slab->pinning);
+	void *pinned;
 
-	task_drop(slab->pinning);
+	pthread_join(slab->pinner, &pinned);
 	store->bytes_ahead -= slab->size;
-	if (r < 0)
+	if (!pinned)
 		retire(store, slab);
-	store->stops_pinning_ahead |= r < 0 || install(store, slab) < 0;
+	store->stops_pinning_ahead |= !pinned || install(store, slab) < 0;
 }
 
 static bool is_slab(const struct release *release, const void *most)
@@ -240,7 +237,7 @@ static void provide_for(struct store *store, size_t expected)
 {
 	while (!store->stops_pinning_ahead &&
 	       store->on_host.heap.free_bytes + store->bytes_ahead + SLAB_SIZE <= expected &&
-	       store->started - store->arrived < STORE_SLABS_AHEAD)
+	       store->started - store->arrived < tune("T_PINNERS", 4))
 		if (!reclaim(store))
 			store->stops_pinning_ahead = start_pinning(store, SLAB_SIZE) < 0;
 }
@@ -355,8 +352,6 @@ void store_trim(struct store *store)
 
 	while (store->arrived < store->started)
 		await_pinning(store);
-	for (size_t i = 0; i < STORE_PINNERS; i++)
-		task_queue_free(steal(&store->pinners[i]));
 	store->started = store->arrived = 0;
 	store->stops_pinning_ahead = store->is_full = false;
 

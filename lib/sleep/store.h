@@ -2,12 +2,10 @@
 /* Where one device's saved bytes are kept: slabs of pinned host memory, and a private file. */
 #pragma once
 
-#include "lib/base/task-queue.h"
 #include "lib/mover/device/device.h"
 #include "lib/sleep/suballocator.h"
 
 /* While one thread registers its slab with the driver, the others have the next ones cleared. */
-#define STORE_PINNERS 4
 #define STORE_SLABS_AHEAD 8
 
 /* What the stores of a group's devices share. */
@@ -27,7 +25,6 @@ struct store {
 	struct block_map file_map;
 
 	/* The rest is used only during a sleep. */
-	struct task_queue *pinners[STORE_PINNERS];
 	struct host_slab *ahead[STORE_SLABS_AHEAD]; /* a ring of those that are being pinned */
 	size_t started, arrived, bytes_ahead;
 	bool stops_pinning_ahead, is_full;

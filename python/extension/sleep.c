@@ -222,7 +222,7 @@ static PyObject *sleep_group_raise_failure(PyObject *module, PyObject *args)
 	return none_or_failure(code ? gputopo_error_set(code, failure.message) : 0);
 }
 
-/* A program has millions of objects, and isinstance() would run code of theirs. */
+/* A program has millions of objects, and isinstance() would run code of theirs. Most are built in. */
 static PyObject *instances_of(PyObject *module, PyObject *args)
 {
 	PyObject *objects, *found;
@@ -234,7 +234,8 @@ static PyObject *instances_of(PyObject *module, PyObject *args)
 	for (Py_ssize_t i = 0; found && i < PyList_Size(objects); i++) {
 		PyObject *object = PyList_GetItem(objects, i);
 
-		if (PyObject_TypeCheck(object, type) && PyList_Append(found, object) < 0)
+		if (PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE &&
+		    PyObject_TypeCheck(object, type) && PyList_Append(found, object) < 0)
 			Py_CLEAR(found);
 	}
 	return found;

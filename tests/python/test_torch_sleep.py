@@ -27,8 +27,9 @@ def weights(group, count=MIB):
     if torch.cuda.device_count():
         with group:
             return values.cuda(), values
-    allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
-    address = allocate(group._allocator[0])(values.nbytes, 0, None)
+    with group:
+        allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
+        address = allocate(group._allocator[0])(values.nbytes, 0, None)
     memory = (ctypes.c_char * values.nbytes).from_address(address)
     return torch.frombuffer(memory, dtype=values.dtype).copy_(values), values
 
@@ -125,6 +126,14 @@ def test_a_sleeping_tensor_refuses_work():
     group.wake()
     assert (type(layer.weight), type(row)) == (torch.nn.Parameter, torch.Tensor)
     assert layer.weight.flatten().cpu().equal(values)
+    for _ in range(2):
+        row = tensor[:8]
+        group.sleep()
+        with pytest.raises(RuntimeError, match="asleep"):
+            row.sum()
+        group.wake()
+    torch.utils.swap_tensors(row, outside)
+    assert outside in group
 
 
 def test_an_open_block_forbids_sleep_and_leaves_autograd_as_it_was():

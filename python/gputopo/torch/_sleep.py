@@ -126,16 +126,16 @@ class SleepGroup:
             raise RuntimeError(f"the group {self.name!r} cannot sleep while a with block is open")
         # What PyTorch has cached of tensors that are gone is not worth saving.
         self._pools.free_cache()
+        self._guard.begin(self._pools.graphs, self._has_been_entered)
         self._has_been_entered = False
-        self._guard.begin(self._pools.graphs)
 
 
 def _change(to_sleep: SleepGroup | None, to_wake: SleepGroup | None, discard: bool) -> None:
     if _sleep_pools.is_capturing():
         raise RuntimeError("a group cannot sleep or wake while a CUDA graph is being captured")
     groups = sorted(filter(None, (to_sleep, to_wake)), key=id)
-    slots = [group._slot if group else -1 for group in (to_sleep, to_wake)]
-    keeps_copy = bool(to_wake and to_wake.keep_copy)
+    out, into = (group._slot if group else -1 for group in (to_sleep, to_wake))
+    arguments = out, into, discard, bool(to_wake and to_wake.keep_copy)
     with contextlib.ExitStack() as stack:
         for group in groups:
             stack.enter_context(group._lock)
@@ -144,13 +144,13 @@ def _change(to_sleep: SleepGroup | None, to_wake: SleepGroup | None, discard: bo
             if to_sleep and has_emptied_cache:
                 to_sleep._prepare_to_sleep()
             try:
-                _core.sleep_group_change(*slots, discard, keeps_copy)
+                _core.sleep_group_change(*arguments)
             except OSError as error:
                 if error.errno != errno.ENOMEM or has_emptied_cache:
                     raise
                 # PyTorch's cache may have grown into the room meanwhile.
                 torch.cuda.empty_cache()
-                _core.sleep_group_change(*slots, discard, keeps_copy)
+                _core.sleep_group_change(*arguments)
         finally:
             for group in groups:
                 if not group.is_asleep:

@@ -14,6 +14,8 @@ import torch
 
 from .. import _core
 
+_C: Any = torch._C
+
 # These read no element. A tensor that one of them returns is guarded in turn.
 _HARMLESS = re.compile(
     "__(get|set|delete|hash|len|dir)__|detach|dim|element_size|get_device|ndimension|nelement|numel"
@@ -26,6 +28,25 @@ def address_of(tensor: torch.Tensor) -> int:
     with contextlib.suppress(RuntimeError), torch._C.DisableTorchFunction():
         return tensor.data_ptr()
     return 0
+
+
+def _count_views(tensor: torch.Tensor | None) -> tuple[int, int] | None:
+    """Identifies the tensor's storage, and counts the tensors that share it."""
+    if tensor is None or not address_of(tensor):
+        return None
+    storage = _C._storage_address(tensor)
+    return storage, _C._storage_Use_Count(storage)
+
+
+# The tensors that each guard's last search found, with their counts of views.
+_found: weakref.WeakKeyDictionary[Guard, list[tuple[weakref.ref[torch.Tensor], object]]]
+_found = weakref.WeakKeyDictionary()
+
+
+def swap_tensors(swap: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """PyTorch refuses to swap a tensor that has a weak reference, as Module.to() may need to."""
+    _found.clear()
+    swap(*args, **kwargs)
 
 
 class Guard:
@@ -47,8 +68,8 @@ class Guard:
             self._refuse(f"{name}()")
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self._guard_tensor(result)
+        if isinstance(result, torch.Tensor) and self._holds(result):
+            self._guard(result)
         return result
 
     def _subclass(self, kind: type) -> type:
@@ -75,15 +96,18 @@ class Guard:
             with contextlib.suppress(TypeError):
                 value.__class__ = self._subclass(kind)
 
-    def _guard_tensor(self, tensor: torch.Tensor) -> None:
-        if _core.sleep_group_contains(self._slot, address_of(tensor)):
-            self._guard(tensor)
+    def _holds(self, tensor: torch.Tensor) -> bool:
+        return _core.sleep_group_contains(self._slot, address_of(tensor))
 
-    def begin(self, graphs: Iterable[Any]) -> None:
-        for tensor in _core.instances_of(gc.get_objects(), torch.Tensor):
-            self._guard_tensor(tensor)
-        for graph in list(graphs):
-            self._guard(graph)
+    def begin(self, graphs: Iterable[Any], has_new_memory: bool) -> None:
+        """A search of all objects takes longer than a sleep that has nothing to save."""
+        found = None if has_new_memory else _found.get(self)
+        if found is None or any(_count_views(each()) != views for each, views in found):
+            tensors = filter(self._holds, _core.instances_of(gc.get_objects(), torch.Tensor))
+            found = _found[self] = [(weakref.ref(each), _count_views(each)) for each in tensors]
+        for value in (*(each() for each, _ in found), *graphs):
+            if value is not None:
+                self._guard(value)
 
     def end(self) -> None:
         while self._guarded:

@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from ._sleep_guard import swap_tensors
+
 _C: Any = torch._C
 PoolId = tuple[int, int]
 
@@ -228,21 +230,22 @@ def _capture_end(end: Callable[[Any], None], graph: Any) -> None:
         _thread.resume()
 
 
-def _wrap(owner: type, name: str, hook: Callable[..., None]) -> None:
+def _wrap(owner: object, name: str, hook: Callable[..., None]) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(lambda *a, **k: hook(original, *a, **k)))
 
 
-_hooks = [
+_hooks: list[tuple[object, str, Callable[..., None]]] = [
     (threading.Thread, "start", _start),
     (torch.cuda.CUDAGraph, "capture_begin", _capture_begin),
     (torch.cuda.CUDAGraph, "capture_end", _capture_end),
+    (torch.utils, "swap_tensors", swap_tensors),
 ]
 _hooks_lock = threading.Lock()
 
 
 def _install_hooks() -> None:
-    """They change nothing outside a block."""
+    """They change no result outside a block."""
     with _hooks_lock:
         while _hooks:
             _wrap(*_hooks.pop())
