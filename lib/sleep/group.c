@@ -273,7 +273,8 @@ int gputopo_sleep_group_adopt(struct gputopo_sleep_group *group, struct gputopo_
 	if (r == 0)
 		r = error_check_allocation(size, 0);
 	if (r == 0 && ((uintptr_t)pointer % ADOPTED_ALIGNMENT || size > HEAP_SIZE_MAX))
-		r = error_set(-EINVAL, "adopted memory must start at a multiple of %d, and be real",
+		r = error_set(-EINVAL,
+			      "adopted memory must start at a multiple of %d, and be under 1 PiB",
 			      ADOPTED_ALIGNMENT);
 	/* The driver knows only the extent of one mapping, so the two ends are checked. */
 	if (r == 0)
@@ -321,9 +322,10 @@ static int release(struct gputopo_sleep_group *group, void *pointer)
 	struct sleep_pool *pool;
 
 	if (!find(group, pointer, &found) || found.base != pointer)
-		return error_set(-EINVAL,
-				 "%p is not the start of an allocation of the sleep group, or was released already",
-				 pointer);
+		return error_set(
+			-EINVAL,
+			"%p is not the start of an allocation of the sleep group, or was released already",
+			pointer);
 	pool = found.reservation->pool;
 	if (found.block && !block_is_whole_slab(heap_put(&pool->small.heap, found.block)))
 		return 0;

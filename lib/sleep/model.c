@@ -57,8 +57,10 @@ void sleep_pool_drop_copy(struct sleep_pool *pool)
 }
 
 /* The pieces follow the spans in the same allocation. */
-static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t size, bool is_adopted)
+static struct reservation *cut_up(struct sleep_pool *pool, void *start, size_t size,
+				  bool is_adopted)
 {
+	char *base = start;
 	const size_t count = divide_up(size, SLEEP_SPAN);
 	struct reservation *made =
 		calloc(1, sizeof(*made) + count * sizeof(struct sleep_span) +
@@ -78,7 +80,8 @@ static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t si
 						       .is_allocation = true },
 						     is_adopted,
 						     .pieces = piece };
-		*piece++ = (struct sleep_piece){ span, base + at, min_size(size - at, SLEEP_PIECE) };
+		*piece++ =
+			(struct sleep_piece){ span, base + at, min_size(size - at, SLEEP_PIECE) };
 		span->count++;
 	}
 	return made;
@@ -88,7 +91,8 @@ static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t si
 static int check_room(struct gputopo_device *device, size_t size)
 {
 	size_t room = SIZE_MAX / 2;
-	int r = device->backend->is_cpu || size > SLEEP_SPAN ? device_free_memory(device, &room) : 0;
+	int r = device->backend->is_cpu || size > SLEEP_SPAN ? device_free_memory(device, &room) :
+							       0;
 
 	if (r == 0 && size > room)
 		return error_set(-ENOMEM, "only %s is free", SIZE_TEXT(room));

@@ -10,12 +10,11 @@
 #include "lib/mover/memory/pools.h"
 #include "sysfs-probe/headroom.h"
 
-static size_t tune(const char *n, size_t d) { return getenv(n) ? (size_t)atoi(getenv(n)) : d; }
 /* Unpinning one holds up the process's launches for about 2 ms. */
-#define SLAB_SIZE (tune("T_SLAB", 64) * MIB)
+#define SLAB_SIZE (64 * MIB)
 #define SLAB_UNIT (2 * MIB)
 /* Slabs are freed at this rate, which leaves the driver to the program most of the time. */
-#define FREED_BYTES_PER_MICROSECOND tune("T_RATE", 10000)
+#define FREED_BYTES_PER_MICROSECOND 10000
 /* With a file, this much host memory is left for the program and for staging the writes. */
 #define HOST_RESERVE (256 * MIB)
 #define FILE_SIZE_MAX ((size_t)1 << 43)
@@ -105,6 +104,7 @@ static int charge(struct storage *storage, size_t size)
 static void retire(struct store *store, struct host_slab *slab)
 {
 	store->storage->host_bytes -= slab->size;
+	store->has_retired = true;
 	if (slab->pages.base)
 		reaper_add(&pools_of(store->device)->reaper, &slab->release);
 	else
@@ -230,6 +230,7 @@ static bool reclaim(struct store *store)
 	if (charge(store->storage, slab->size) == 0)
 		return install(store, slab) == 0;
 	reaper_add(reaper, release);
+	store->has_retired = true;
 	return false;
 }
 
@@ -237,7 +238,7 @@ static void provide_for(struct store *store, size_t expected)
 {
 	while (!store->stops_pinning_ahead &&
 	       store->on_host.heap.free_bytes + store->bytes_ahead + SLAB_SIZE <= expected &&
-	       store->started - store->arrived < tune("T_PINNERS", 4))
+	       store->started - store->arrived < STORE_SLABS_AHEAD)
 		if (!reclaim(store))
 			store->stops_pinning_ahead = start_pinning(store, SLAB_SIZE) < 0;
 }
@@ -327,12 +328,14 @@ int store_take_in_file(struct store *store, size_t size, struct block **block)
 {
 	int r = store->file ? 0 : open_file(store);
 
-	if (r == 0 && store->file->is_in_memory && check_headroom(size) < 0)
-		return error_set(-ENOMEM, "%s, and %.400s is in memory too; give a folder on a disk",
+	if (r == 0 && store->file->is_in_memory && check_headroom(size + HOST_RESERVE) < 0)
+		return error_set(-ENOMEM,
+				 "%s, and %.400s is in memory too; give a folder on a disk",
 				 error_message(), store->storage->folder);
 	if (r == 0)
 		r = suballocator_take(&store->in_file, round_up(size, FILE_ALIGNMENT), block);
-	return r == 0 && !*block ? error_set(-EFBIG, "the saved copy is too large for one file") : r;
+	return r == 0 && !*block ? error_set(-EFBIG, "the saved copy is too large for one file") :
+				   r;
 }
 
 void store_give_back(struct store *store, struct block *block)
@@ -348,8 +351,6 @@ size_t store_file_bytes(const struct store *store)
 
 void store_trim(struct store *store)
 {
-	const size_t before = store->started ? SIZE_MAX : store->host_bytes;
-
 	while (store->arrived < store->started)
 		await_pinning(store);
 	store->started = store->arrived = 0;
@@ -365,8 +366,9 @@ void store_trim(struct store *store)
 		store->host_bytes -= slab->size;
 		retire(store, slab);
 	}
-	if (store->host_bytes != before)
+	if (store->has_retired)
 		reaper_start(&pools_of(store->device)->reaper, false);
+	store->has_retired = false;
 	if (store->file && suballocator_slab_is_empty(&store->file_map)) {
 		suballocator_remove(&store->file_map);
 		file_drop(steal(&store->file));

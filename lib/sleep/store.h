@@ -6,7 +6,7 @@
 #include "lib/sleep/suballocator.h"
 
 /* While one thread registers its slab with the driver, the others have the next ones cleared. */
-#define STORE_SLABS_AHEAD 8
+#define STORE_SLABS_AHEAD 4
 
 /* What the stores of a group's devices share. */
 struct storage {
@@ -23,6 +23,7 @@ struct store {
 	size_t host_bytes;
 	struct gputopo_file *file;
 	struct block_map file_map;
+	bool has_retired; /* slabs, for which the reaper is still to be started */
 
 	/* The rest is used only during a sleep. */
 	struct host_slab *ahead[STORE_SLABS_AHEAD]; /* a ring of those that are being pinned */

@@ -60,7 +60,8 @@ static int run_passes(struct gputopo_sleep_group *out, struct gputopo_sleep_grou
 	if (!runners)
 		return error_no_memory();
 	for (size_t i = 0; i < count; i++) {
-		struct sleep_pool *pool = i < saved ? out->pools.items[i] : in->pools.items[i - saved];
+		struct sleep_pool *pool =
+			i < saved ? out->pools.items[i] : in->pools.items[i - saved];
 
 		runners[i].saves = i < saved;
 		runners[i].pass = (struct pass){ pool, NULL, &has_failed, discards };

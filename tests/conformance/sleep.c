@@ -289,7 +289,8 @@ START_TEST(adopted_memory_is_saved_and_stays_mapped)
 
 START_TEST(small_allocations_share_pages_and_misuse_is_refused)
 {
-	struct block_of_data *first = allocate(group, 1, NOISE), *second = allocate(group, MIB, NOISE);
+	struct block_of_data *first = allocate(group, 1, NOISE),
+			     *second = allocate(group, MIB, NOISE);
 	void *pointer = first->address;
 
 	ck_assert_uint_eq(stats(group).bytes, 2 * MIB);
@@ -385,6 +386,37 @@ START_TEST(a_swap_needs_room_for_only_one_group)
 	finish();
 }
 
+START_TEST(two_devices_wake_together_or_not_at_all)
+{
+	struct gputopo_sleep_group *filler;
+	struct gputopo_sleep_stats of_peer;
+	struct gputopo_device *peer;
+	size_t before, after;
+	void *pointer;
+
+	if (gputopo_device_open_index(rig.context, rig.backend, !rig.index, &peer) < 0) {
+		fprintf(stderr, "%s is skipped: it needs two GPUs\n", tcase_name());
+		finish();
+		return;
+	}
+	allocate(group, 4 * MIB, WEIGHTS);
+	OK(gputopo_sleep_group_alloc(group, peer, 2 * MIB, 0, &pointer));
+	OK(gputopo_sleep_group_sleep(group, 0));
+	OK(gputopo_sleep_group_get_stats(group, peer, &of_peer, sizeof(of_peer)));
+	ck_assert(of_peer.bytes_asleep == 2 * MIB && stats(group).bytes_asleep == 6 * MIB);
+	OK(gputopo_device_get_free_memory(peer, &before));
+	filler = fill_device(0);
+	FAILS(gputopo_sleep_group_wake(group, 0), -ENOMEM, "it needs 4");
+	OK(gputopo_device_get_free_memory(peer, &after));
+	ck_assert_uint_eq(after, before);
+	gputopo_sleep_group_free(filler);
+	OK(gputopo_sleep_group_wake(group, 0));
+	check(group);
+	if (BACKEND(peer, peer_enable, rig.device->handle, &(bool){ false }) == 0)
+		ck_assert_int_eq(BACKEND(peer, peer_reaches, blocks->address), 1);
+	finish();
+}
+
 START_TEST(sleeping_memory_faults_on_the_cpu)
 {
 	const volatile char *address = allocate(group, 2 * MIB, NOISE)->address;
@@ -403,9 +435,8 @@ static void change_at_random(struct gputopo_sleep_group *in)
 {
 	struct block_of_data *block = &blocks[next_random(&random_state) % (BLOCKS_MAX / 3)];
 	const enum data data = next_random(&random_state) % KINDS_OF_DATA;
-	const size_t size = 1 + next_random(&random_state) % (next_random(&random_state) % 2 ?
-								      MIB :
-								      PIECE + 2 * MIB);
+	const size_t size = 1 + next_random(&random_state) %
+					(next_random(&random_state) % 2 ? MIB : PIECE + 2 * MIB);
 
 	if (!block->expected && !stats(in).is_asleep) {
 		allocate(in, size, data);
@@ -453,7 +484,8 @@ static void allocate_and_nap(unsigned int thread, void *data)
 {
 	for (size_t i = 0; i < 20; i++) {
 		void *pointer = NULL;
-		int r = gputopo_sleep_group_alloc(group, rig.device, 1 + i * 100 * KIB, 0, &pointer);
+		int r = gputopo_sleep_group_alloc(group, rig.device, 1 + i * 100 * KIB, 0,
+						  &pointer);
 
 		ck_assert(r == 0 || r == -EBUSY);
 		if (i % 5 == thread)
@@ -508,8 +540,9 @@ Suite *sleep_suite(void)
 		     adopted_memory_is_saved_and_stays_mapped,
 		     small_allocations_share_pages_and_misuse_is_refused,
 		     no_order_of_calls_loses_a_byte, threads_take_turns,
-		     is_backend("host") ? sleeping_memory_faults_on_the_cpu :
-		     getenv("CONFORMANCE_EVERYTHING") ? a_large_allocation_is_swapped_span_by_span : NULL);
+		     is_backend("host")		      ? sleeping_memory_faults_on_the_cpu :
+		     getenv("CONFORMANCE_EVERYTHING") ? a_large_allocation_is_swapped_span_by_span :
+							NULL);
 }
 
 /* These fill the GPU, which others may be using. So they run only if they are asked for by name. */
@@ -518,5 +551,5 @@ Suite *sleep_on_a_full_device_suite(void)
 	if (!is_backend("cuda") || !getenv("CK_RUN_SUITE"))
 		return suite_create("sleep-full");
 	return SUITE("sleep-full", set_up, a_full_device_sleeps_and_wakes,
-		     a_swap_needs_room_for_only_one_group);
+		     a_swap_needs_room_for_only_one_group, two_devices_wake_together_or_not_at_all);
 }

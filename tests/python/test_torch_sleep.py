@@ -228,6 +228,30 @@ def test_graphs_sleep_with_their_group(gpu):
         assert all(each.eq(1).all() for each in later)
 
 
+def test_training_that_sleeps_at_each_step_has_the_same_losses(gpu):
+    def train(naps):
+        group, losses = SleepGroup("trainer", keep_copy=True), []
+        torch.manual_seed(0)
+        with group:
+            layer, x = torch.nn.Linear(256, 256, device=gpu), torch.randn(32, 256, device=gpu)
+            optimizer = torch.optim.AdamW(layer.parameters())
+        for _ in range(20):
+            with group:
+                optimizer.zero_grad()
+                losses.append(layer(x).square().mean())
+                losses[-1].backward()
+                optimizer.step()
+                losses[-1] = losses[-1].item()
+            if naps:
+                group.sleep()
+                group.wake()
+        assert optimizer.state[layer.weight]["exp_avg"] in group
+        assert group.stats.bytes <= 16 * MIB
+        return losses
+
+    assert train(naps=True) == train(naps=False)
+
+
 def test_freeing_the_copy_does_not_spoil_a_capture(gpu):
     group, graph = SleepGroup("model"), torch.cuda.CUDAGraph()
     with group:

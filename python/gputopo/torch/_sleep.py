@@ -37,6 +37,9 @@ class SleepStats:
 
 def _abandon(slot: int, pools: _sleep_pools.Pools) -> None:
     pools.release_idle()
+    # Tensors may outlive the group. If they are asleep, their copy ends when they do.
+    with contextlib.suppress(OSError):
+        _core.sleep_group_drop_copy(slot)
     _core.sleep_group_abandon(slot)
 
 
