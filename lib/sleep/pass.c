@@ -3,6 +3,9 @@
 
 #include "lib/mover/memory/pools.h"
 
+/* Where the device's memory is the host's, scratch memory takes room from the saved copy. */
+#define SLOTS_IN_HOST_MEMORY 4
+
 void handover_init(struct handover *handover, size_t total)
 {
 	*handover = (struct handover){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, total };
@@ -37,9 +40,11 @@ int pass_check(const struct pass *pass)
 
 int pass_take_scratch(struct pass *pass, size_t pieces)
 {
+	const size_t most =
+		pass->pool->device->traits.is_unified ? SLOTS_IN_HOST_MEMORY : SLOTS_MAX;
 	int r = -ENOMEM;
 
-	for (size_t slots = min_size(pieces, SLOTS_MAX); slots && r == -ENOMEM; slots /= 2)
+	for (size_t slots = min_size(pieces, most); slots && r == -ENOMEM; slots /= 2)
 		if ((r = reservation_new(pass->pool, slots * SLEEP_PIECE, &pass->scratch)) == 0)
 			pass->slots = slots;
 	return r;

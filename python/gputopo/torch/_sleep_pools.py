@@ -119,7 +119,6 @@ class _Thread(threading.local):
 
     def __init__(self) -> None:
         self.blocks: list[tuple[Block, bool]] = []  # with autograd's setting from before each
-        self.has_workspace: set[Any] = set()
 
     @property
     def block(self) -> Block | None:
@@ -141,11 +140,8 @@ def _make_workspaces() -> None:
     """All matrix products on a stream share cuBLAS's workspace, so that must not be in a group."""
     in_use = [device for device in _devices() if _C._cuda_hasPrimaryContext(device)]
     for device in in_use or ([torch.cuda.current_device()] if _devices() else []):
-        stream = torch.cuda.current_stream(device)
-        if stream not in _thread.has_workspace:
-            matrix = torch.zeros(16, 16, device=stream.device, dtype=torch.float16)
-            torch.addmm(matrix[0], matrix @ matrix, matrix)
-            _thread.has_workspace.add(stream)
+        matrix = torch.zeros(16, 16, device=f"cuda:{device}", dtype=torch.float16)
+        torch.addmm(matrix[0], matrix @ matrix, matrix)
 
 
 def enter(group: object, pools: Pools, is_first: bool) -> None:
