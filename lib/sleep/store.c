@@ -234,18 +234,26 @@ static bool reclaim(struct store *store)
 	return false;
 }
 
-static void provide_for(struct store *store, size_t expected)
+/* The next blocks are likely to be as large as this one, so little is left over at a slab's end. */
+static size_t slab_size_for(size_t block_size)
 {
+	return round_up(round_up(SLAB_SIZE, block_size), SLAB_UNIT);
+}
+
+static void provide_for(struct store *store, size_t size, size_t expected)
+{
+	const size_t slab_size = slab_size_for(size);
+
 	while (!store->stops_pinning_ahead &&
-	       store->on_host.heap.free_bytes + store->bytes_ahead + SLAB_SIZE <= expected &&
+	       store->on_host.heap.free_bytes + store->bytes_ahead + slab_size <= expected &&
 	       store->started - store->arrived < STORE_SLABS_AHEAD)
 		if (!reclaim(store))
-			store->stops_pinning_ahead = start_pinning(store, SLAB_SIZE) < 0;
+			store->stops_pinning_ahead = start_pinning(store, slab_size) < 0;
 }
 
 static int grow(struct store *store, size_t size, size_t expected)
 {
-	const size_t wanted = min_size(min_size(round_up(expected, SLAB_UNIT), SLAB_SIZE),
+	const size_t wanted = min_size(min_size(round_up(expected, SLAB_UNIT), slab_size_for(size)),
 				       left_of_limit(store->storage) / SLAB_UNIT * SLAB_UNIT);
 	int r = -ENOMEM;
 
@@ -271,7 +279,7 @@ int store_take(struct store *store, size_t size, size_t expected, struct block *
 	int r;
 
 	size = round_up(size, page_size());
-	provide_for(store, expected);
+	provide_for(store, size, expected);
 	while ((r = suballocator_take(&store->on_host, size, block)) == 0 && !*block &&
 	       !store->is_full) {
 		r = grow(store, size, expected);
