@@ -19,6 +19,11 @@ struct span {
 	char *address;
 	size_t size;
 	uint64_t backing;
+	/*
+	 * It stands in for the driver's own allocation. So NICs, and the peers that the process is
+	 * using, can reach it. Any use of it faults while it is decommitted.
+	 */
+	bool is_allocation;
 };
 
 /* What does not change about a device. */
@@ -85,7 +90,7 @@ struct backend {
 	bool pins; /* pin, unpin */
 	bool knows_pointers; /* classify */
 	bool allocates_pinned; /* host_new, host_free */
-	bool has_spaces; /* space_reserve, space_free */
+	bool has_spaces; /* space_reserve, space_free, stream_zero */
 	bool may_refuse_spaces; /* space_probe */
 	bool moves_spans; /* span_move */
 	bool controls_l2; /* l2_load, l2_hold, l2_release */
@@ -122,6 +127,7 @@ struct backend {
 				   bool is_known_idle);
 	/* Within the device, or with a peer that it has enabled. */
 	int (*stream_move)(void *device, void *stream, const struct move *move);
+	int (*stream_zero)(void *device, void *stream, void *address, size_t size);
 	/*
 	 * These two and l2_load are kernels, and fail with -ENOEXEC where the driver cannot compile
 	 * them. The table is read when the stream gets there.

@@ -17,6 +17,7 @@
 	X(cuDeviceGetAttribute, 2000)               \
 	X(cuDevicePrimaryCtxRetain, 7000)           \
 	X(cuDevicePrimaryCtxRelease, 11000)         \
+	X(cuDevicePrimaryCtxGetState, 7000)         \
 	X(cuCtxSynchronize, 2000)                   \
 	X(cuCtxGetCurrent, 4000)                    \
 	X(cuCtxPushCurrent, 4000)                   \
@@ -37,6 +38,7 @@
 	X(cuMemcpyDtoHAsync, 3020)                  \
 	X(cuMemcpyDtoDAsync, 3020)                  \
 	X(cuMemcpy3DAsync, 3020)                    \
+	X(cuMemsetD8Async, 3020)                    \
 	X(cuMemcpyPeerAsync, 4000)                  \
 	X(cuDeviceCanAccessPeer, 4000)              \
 	X(cuCtxEnablePeerAccess, 4000)              \
