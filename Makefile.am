@@ -32,6 +32,7 @@ dist_guides_DATA = \
 	docs/python.md \
 	docs/records.md \
 	docs/regions.md \
+	docs/sleep.md \
 	docs/testing.md
 
 include lib/base/Makemodule.am

@@ -53,3 +53,4 @@ int to_sizes(PyObject *tuple, void *sizes);
 
 extern PyMethodDef device_functions[], dlpack_functions[], file_functions[], handle_functions[],
 	memory_functions[], region_functions[], transfer_functions[];
+extern PyMethodDef sleep_functions[];

@@ -224,6 +224,20 @@ static void objects_end_in_any_order()
 	EXPECT(numbers[999] == -1 && buffer.size() == 1000 && !gputopo_view_is_copy(beside.get()));
 }
 
+static void groups_sleep_and_swap(const topo::context &context, const topo::queue &queue)
+{
+	const topo::sleep_group group(context), other(context);
+	int *numbers = group.alloc<int>(queue.get_device(), 1000);
+
+	other.sleep();
+	group.swap_for(other, GPUTOPO_DISCARD);
+	EXPECT_ERROR(-EBUSY, group.alloc<int>(queue.get_device(), 1));
+	group.wake();
+	EXPECT(gputopo_sleep_group_contains(group.get(), numbers + 999) == 1);
+	group.release(numbers);
+	EXPECT_ERROR(-EINVAL, group.release(numbers));
+}
+
 int main()
 try {
 	const topo::context context({ { "pinned-max", "64M" } });
@@ -242,6 +256,7 @@ try {
 	views_have_their_strides(context, queue, GPUTOPO_ORDER_C);
 	views_have_their_strides(context, queue, GPUTOPO_ORDER_FORTRAN);
 	regions_reach_memory_and_files(context, queue);
+	groups_sleep_and_swap(context, queue);
 	objects_end_in_any_order();
 	std::printf("all is well on %s\n", device.id().c_str());
 	return EXIT_SUCCESS;

@@ -17,6 +17,7 @@ program calls
   call copies_keep_their_offsets()
   call a_block_takes_a_face()
   call files_are_fortran_streams()
+  call groups_sleep_and_swap()
   call expect(gputopo_queue_free(queue) == 0, "queue_free")
   call gputopo_free(context)
 
@@ -168,6 +169,21 @@ contains
                                    gputopo_place_in(buffer, 8_c_size_t), block, 0) == 0, "block")
     call expect(gputopo_queue_finish(queue) == 0, "queue_finish")
     call expect(all(face == cube(3, :, :)), "the face")
+  end subroutine
+
+  subroutine groups_sleep_and_swap()
+    type(c_ptr) :: group, other, memory
+
+    call expect(gputopo_sleep_group_new(context, 0, group) == 0, "sleep_group_new")
+    call expect(gputopo_sleep_group_new(context, 0, other) == 0, "another sleep group")
+    call expect(gputopo_sleep_group_alloc(group, device, bytes, 0, memory) == 0, "alloc")
+    call expect(gputopo_sleep_group_sleep(other, 0) == 0, "sleep")
+    call expect(gputopo_sleep_group_swap(group, other, GPUTOPO_KEEP_COPY) == 0, "swap")
+    call refused(gputopo_sleep_group_alloc(group, device, bytes, 0, memory), "asleep")
+    call expect(gputopo_sleep_group_wake(group, 0) == 0, "wake")
+    call expect(gputopo_sleep_group_release(group, memory) == 0, "release")
+    call gputopo_sleep_group_free(group)
+    call gputopo_sleep_group_free(other)
   end subroutine
 
   subroutine files_are_fortran_streams()

@@ -11,12 +11,14 @@
 #include "tests/support/file-faults.h"
 #include "tests/support/matrices.h"
 
-/* For time's sake, the arrays take longer steps unless 1 is asked for. */
+/* For time's sake, the arrays take longer steps unless 1 is asked for, and sleep always does. */
 static long step_for(void (*workload)(void))
 {
 	const char *text = getenv("HARDSHIP_STEP");
 	const long step = text ? strtol(text, NULL, 10) : 1;
 
+	if (workload == workload_run_sleep)
+		return text && step == 1 ? 7 : 2 * step + 299;
 	return workload == workload_run || (text && step == 1) ? step : 2 * step + 21;
 }
 
@@ -91,6 +93,14 @@ START_TEST(any_call_on_a_file_may_fail)
 	fail_in_turn("cuda", workload_run_arrays, fail_disk, file_faults_failure_is_pending);
 }
 
+START_TEST(sleep_survives_any_failure)
+{
+	fail_in_turn("cuda", workload_run_sleep, fail_driver, driver_failure_is_pending);
+	fail_in_turn("cuda", workload_run_sleep, allocations_fail, allocations_failure_is_pending);
+	fail_in_turn("host", workload_run_sleep, allocations_fail, allocations_failure_is_pending);
+	fail_in_turn("cuda", workload_run_sleep, fail_disk, file_faults_failure_is_pending);
+}
+
 /* Whichever allocation fails while one tile is in memory, two can be held afterwards. */
 START_TEST(a_passing_lack_of_memory_takes_nothing_from_views)
 {
@@ -119,5 +129,6 @@ int main(void)
 		SUITE("cuda", NULL, any_allocation_may_fail_on_cuda),
 		SUITE("host", NULL, any_allocation_may_fail_on_the_cpu),
 		SUITE("disk", NULL, any_call_on_a_file_may_fail),
+		SUITE("sleep", NULL, sleep_survives_any_failure),
 		SUITE("budget", NULL, a_passing_lack_of_memory_takes_nothing_from_views), NULL });
 }

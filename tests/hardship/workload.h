@@ -34,3 +34,6 @@ void workload_run(void);
 
 /* Arrays, a region in a file, and a checkpoint. */
 void workload_run_arrays(void);
+
+/* Two sleep groups on two devices, one of which is saved to a file. */
+void workload_run_sleep(void);

@@ -8,8 +8,10 @@ from ._offload import empty_weights, offload
 from ._open import safe_open
 from ._prefetch import prefetch
 from ._save import save_file
+from ._sleep import SleepGroup
 
 __all__ = [
+    "SleepGroup",
     "empty_weights",
     "iter_file",
     "load_file",
