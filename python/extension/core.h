@@ -52,4 +52,4 @@ int to_address(PyObject *number, void *pointer);
 int to_sizes(PyObject *tuple, void *sizes);
 
 extern PyMethodDef device_functions[], dlpack_functions[], file_functions[], handle_functions[],
-	memory_functions[], region_functions[], transfer_functions[];
+	hold_functions[], memory_functions[], region_functions[], transfer_functions[];

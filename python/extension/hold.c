@@ -164,3 +164,152 @@ PyObject *hold_type_new(void)
 	unreleased = PyList_New(0);
 	return unreleased ? PyType_FromSpec(&spec) : NULL;
 }
+
+struct range {
+	PyObject base;
+	PyObject *region; /* a Handle */
+	size_t offset, length;
+	unsigned int flags;
+	PyObject *make_array; /* from an address */
+	/* A range mostly comes to the address that it had before, so its last array is kept. */
+	PyObject *array;
+	void *address;
+};
+
+static PyTypeObject *range_type;
+
+static PyObject *range_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+	PyObject *region, *make_array;
+	size_t offset, length;
+	struct range *range;
+	unsigned int flags;
+
+	if (!PyArg_ParseTuple(args, "OO&O&IO", &region, to_size, &offset, to_size, &length, &flags,
+			      &make_array) ||
+	    !handle_expect(region, RESOURCE_REGION))
+		return NULL;
+	range = (struct range *)PyType_GenericAlloc(type, 0);
+	if (!range)
+		return NULL;
+	Py_INCREF(region);
+	Py_INCREF(make_array);
+	*range = (struct range){ range->base, region, offset, length, flags, make_array };
+	return &range->base;
+}
+
+static void range_dealloc(PyObject *self)
+{
+	struct range *range = (struct range *)self;
+
+	Py_XDECREF(range->array);
+	Py_DECREF(range->make_array);
+	Py_DECREF(range->region);
+	PyObject_Free(self);
+	Py_DECREF(range_type);
+}
+
+PyObject *range_type_new(void)
+{
+	static PyType_Slot slots[] = { FUNCTION_SLOT(Py_tp_new, range_new),
+				       FUNCTION_SLOT(Py_tp_dealloc, range_dealloc),
+				       { 0 } };
+	static PyType_Spec spec = { "gputopo._core.Range", sizeof(struct range), 0,
+				    Py_TPFLAGS_DEFAULT, slots };
+
+	range_type = (PyTypeObject *)PyType_FromSpec(&spec);
+	return (PyObject *)range_type;
+}
+
+/* Returns an array over the range. The view is the caller's to release, even after a failure. */
+static PyObject *range_acquire(struct range *range, struct gputopo_queue *queue,
+			       struct gputopo_view **view)
+{
+	struct gputopo_region *region = handle_resource(range->region)->pointer;
+	int r = WITHOUT_GIL(gputopo_region_acquire(region, queue, range->offset, range->length,
+						   range->flags, view));
+	PyObject *array, *before;
+	void *address;
+
+	if (r < 0)
+		return raise_failure(r);
+	address = gputopo_view_get_pointer(*view);
+	if (address == range->address) {
+		Py_INCREF(range->array);
+		return range->array;
+	}
+	array = PyObject_CallFunction(range->make_array, "N", PyLong_FromVoidPtr(address));
+	if (!array)
+		return NULL;
+	before = range->array;
+	Py_INCREF(array);
+	range->array = array;
+	range->address = address;
+	Py_XDECREF(before);
+	return array;
+}
+
+/* A view whose release fails goes to a Handle, which tries again until it succeeds. */
+static PyObject *release_all(struct gputopo_view **views, Py_ssize_t count, PyObject *needs,
+			     PyObject *result)
+{
+	while (count--) {
+		const int r = views[count] ? WITHOUT_GIL(gputopo_view_release(views[count])) : 0;
+
+		if (r == 0)
+			continue;
+		if (result)
+			raise_failure(r);
+		Py_CLEAR(result);
+		Py_XDECREF(
+			handle_adopt(0, (struct resource){ RESOURCE_VIEW, views[count] }, needs));
+	}
+	return result;
+}
+
+/* Puts the arguments into the new tuple, with an array in place of each Range. */
+static bool acquire_all(struct gputopo_queue *queue, PyObject *given, PyObject *arguments,
+			struct gputopo_view **views)
+{
+	for (Py_ssize_t i = 0; i < PyTuple_Size(given); i++) {
+		PyObject *argument = PyTuple_GetItem(given, i);
+
+		if (Py_TYPE(argument) == range_type)
+			argument = range_acquire((struct range *)argument, queue, &views[i]);
+		else
+			Py_INCREF(argument);
+		if (!argument)
+			return false;
+		PyTuple_SetItem(arguments, i, argument);
+	}
+	return true;
+}
+
+static PyObject *call_with_views(PyObject *module, PyObject *args)
+{
+	AUTO_OBJECT PyObject *arguments = NULL;
+	PyObject *function, *given, *result = NULL;
+	struct gputopo_queue *queue;
+	struct gputopo_view **views;
+	int finishes;
+
+	if (!PyArg_ParseTuple(args, "O&pOO!", to_queue, &queue, &finishes, &function, &PyTuple_Type,
+			      &given))
+		return NULL;
+	arguments = PyTuple_New(PyTuple_Size(given));
+	views = arguments ? calloc((size_t)PyTuple_Size(given) + 1, sizeof(struct gputopo_view *)) :
+			    NULL;
+	if (!views)
+		return PyErr_NoMemory();
+	holds_catch_up();
+	if (acquire_all(queue, given, arguments, views)) {
+		const int r = finishes ? WITHOUT_GIL(gputopo_queue_finish(queue)) : 0;
+
+		result = r < 0 ? raise_failure(r) : PyObject_CallObject(function, arguments);
+	}
+	result = release_all(views, PyTuple_Size(given), args, result);
+	free(views);
+	return result;
+}
+
+PyMethodDef hold_functions[] = { FUNCTION(call_with_views), { NULL } };

@@ -9,6 +9,9 @@
 
 PyObject *hold_type_new(void);
 
+/* A Range is an argument of call_with_views(), which holds a view of it for one call. */
+PyObject *range_type_new(void);
+
 /* Tries again to end the views whose release has failed or had to wait, and frees what had to wait.
  */
 void holds_catch_up(void);

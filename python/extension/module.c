@@ -24,10 +24,9 @@ static bool add_type(PyObject *module, const char *name, PyObject *type)
 
 static bool fill(PyObject *module)
 {
-	PyMethodDef *const tables[] = { device_functions,   dlpack_functions,
-					file_functions,	    handle_functions,
-					memory_functions,   region_functions,
-					transfer_functions, NULL };
+	PyMethodDef *const tables[] = { device_functions, dlpack_functions,   file_functions,
+					handle_functions, hold_functions,     memory_functions,
+					region_functions, transfer_functions, NULL };
 
 	for (size_t i = 0; tables[i]; i++)
 		if (PyModule_AddFunctions(module, tables[i]) < 0)
@@ -37,7 +36,8 @@ static bool fill(PyObject *module)
 			return false;
 	return PyModule_AddStringConstant(module, "VERSION", gputopo_version()) == 0 &&
 	       add_type(module, "Handle", handle_type_new()) &&
-	       add_type(module, "Hold", hold_type_new());
+	       add_type(module, "Hold", hold_type_new()) &&
+	       add_type(module, "Range", range_type_new());
 }
 
 /* Python chooses this name. NOLINTNEXTLINE(bugprone-reserved-identifier) */

@@ -79,19 +79,6 @@ static PyObject *region_set_chunk_size(PyObject *module, PyObject *args)
 	return r < 0 ? raise_failure(r) : PyLong_FromSize_t(gputopo_region_get_chunk_size(region));
 }
 
-static PyObject *region_get_address(PyObject *module, PyObject *args)
-{
-	struct gputopo_region *region;
-	struct gputopo_device *device;
-	void *address = NULL;
-	int r;
-
-	if (!PyArg_ParseTuple(args, "O&O&", to_region, &region, to_device, &device))
-		return NULL;
-	r = WITHOUT_GIL(gputopo_region_get_address(region, device, &address));
-	return r < 0 ? raise_failure(r) : PyLong_FromVoidPtr(address);
-}
-
 static int to_group(PyObject *object, void *group)
 {
 	const struct resource *resource = handle_expect(object, RESOURCE_GROUP);
@@ -283,14 +270,23 @@ static PyObject *checkpoint_wait(PyObject *module, PyObject *args)
 }
 
 PyMethodDef region_functions[] = {
-	FUNCTION(checkpoint_poll),    FUNCTION(checkpoint_wait),
-	FUNCTION(context_flush),      FUNCTION(group_keep_resident),
-	FUNCTION(group_new),	      FUNCTION(group_set_budget),
-	FUNCTION(region_checkpoint),  FUNCTION(region_copy),
-	FUNCTION(region_flush),	      FUNCTION(region_get_stats),
-	FUNCTION(region_new),	      FUNCTION(region_open),
-	FUNCTION(region_get_address), FUNCTION(region_set_group),
-	FUNCTION(region_restore),     FUNCTION(region_set_chunk_size),
-	FUNCTION(region_set_shape),   FUNCTION(region_wrap),
-	FUNCTION(view_get_stride),    { NULL },
+	FUNCTION(checkpoint_poll),
+	FUNCTION(checkpoint_wait),
+	FUNCTION(context_flush),
+	FUNCTION(group_keep_resident),
+	FUNCTION(group_new),
+	FUNCTION(group_set_budget),
+	FUNCTION(region_checkpoint),
+	FUNCTION(region_copy),
+	FUNCTION(region_flush),
+	FUNCTION(region_get_stats),
+	FUNCTION(region_new),
+	FUNCTION(region_open),
+	FUNCTION(region_set_group),
+	FUNCTION(region_restore),
+	FUNCTION(region_set_chunk_size),
+	FUNCTION(region_set_shape),
+	FUNCTION(region_wrap),
+	FUNCTION(view_get_stride),
+	{ NULL },
 };

@@ -38,6 +38,28 @@ class Hold:
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
 
+@final
+class Range:
+    """Bytes of a region, and a function that makes an array of them at a given address."""
+
+    def __new__(
+        cls,
+        region: Handle,
+        offset: int,
+        length: int,
+        flags: int,
+        make_array: Callable[[int], Any],
+        /,
+    ) -> Self: ...
+
+def call_with_views(
+    queue: Handle, finishes: bool, function: Callable[..., Any], arguments: tuple[Any, ...], /
+) -> Any:
+    """Calls the function with an array in place of each Range, whose view is held meanwhile.
+
+    With finishes, it first waits for the queue, for a function whose work is not queued on it.
+    """
+
 def address_of(handle: Handle, /) -> int: ...
 def lend(handle: Handle, /) -> None:
     """Notes that another library has the memory, so that its end waits for the device."""
@@ -115,7 +137,6 @@ def region_set_shape(
 def region_set_chunk_size(region: Handle, size: int, /) -> int:
     """Returns the size that the library has settled on."""
 
-def region_get_address(region: Handle, device: Handle, /) -> int: ...
 def region_set_group(region: Handle, group: Handle, /) -> None: ...
 def group_new(context: Handle, /) -> Handle: ...
 def group_set_budget(group: Handle, device: Handle | None, size: int, /) -> None: ...

@@ -21,6 +21,7 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from gputopo.torch import _offload, _undo, empty_weights, load_file, offload, save_file  # noqa: E402
+from gputopo.torch._report import offload_report  # noqa: E402
 from gputopo.torch._weight import Weight  # noqa: E402
 
 MIB = 1 << 20
@@ -48,9 +49,9 @@ def both(model: Any, device: str, share: float = 0.5) -> tuple[Any, Any]:
 
 
 def uploaded_by(model: Any, work: Any) -> int:
-    before = pager_of(model).bytes_uploaded()
+    before = offload_report(model).uploaded
     work()
-    return pager_of(model).bytes_uploaded() - before
+    return offload_report(model).uploaded - before
 
 
 @pytest.mark.parametrize("mode", MODES)

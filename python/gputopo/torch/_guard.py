@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Refuses a change to an offloaded model at its start, before the ordinary tensors have changed."""
+"""Module.to() and its kin, for a module that has offloaded weights.
+
+PyTorch would put whatever the conversion gives in a weight's place, and so fill the device.
+"""
 
 from __future__ import annotations
 
@@ -10,54 +13,63 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._weight import Weight, refuse_training
+from ._weight import Weight, attributes_of
 
 
-def _weights_of(module: nn.Module) -> list[Weight]:
-    return [each for each in module.parameters() if isinstance(each, Weight)]
+def _weights_of(module: nn.Module) -> dict[str, Any]:
+    return {name: each for name, each in module._parameters.items() if isinstance(each, Weight)}
 
 
-def _apply_changes(weights: list[Weight], fn: Callable[[Any], Any], recurse: bool = True) -> bool:
-    """Module.to() may have nothing to do, which the smallest weight of each dtype shows."""
-    smallest = {each.dtype: each for each in sorted(weights, key=lambda each: -each.nbytes)}
-    with torch.no_grad():
-        return any(fn(weight) is not weight for weight in smallest.values())
-
-
-# For each method, whether a call with these arguments would change a weight.
-_CHANGES: dict[str, Callable[..., bool]] = {
-    "_apply": _apply_changes,
-    "load_state_dict": lambda weights, *_, **__: bool(weights),
-}
+@torch.no_grad()
+def _convert(weight: Weight, fn: Callable[[Any], Any]) -> Any:
+    """A weight stays offloaded in another dtype, and is an ordinary one on another device."""
+    moved = vars(weight).get("_moved_to")
+    if moved is not None and moved() is not None:
+        return moved()
+    new, gradient = fn(weight), None if weight.grad is None else fn(weight.grad)
+    if new.device != weight.device:
+        new = nn.Parameter(new, weight.requires_grad)
+        vars(new).update(attributes_of(weight))
+        # So a weight that is tied to this one gets the same.
+        weight._moved_to = weakref.ref(new)  # type: ignore[attr-defined]
+    elif new is not weight:
+        weight.data, new = new, weight
+    new.grad = gradient
+    return new
 
 
 class _Guard:
-    """Stands for a method of one module. It makes no cycle, in which device memory would linger."""
+    """Stands for _apply() of one module. It makes no cycle, in which device memory would linger."""
 
-    def __init__(self, module: nn.Module, name: str) -> None:
-        self._module, self._name = weakref.ref(module), name
+    def __init__(self, module: nn.Module) -> None:
+        self._module = weakref.ref(module)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, fn: Callable[[Any], Any], *args: Any, **kwargs: Any) -> Any:
         module = self._module()
-        if module is None:
-            refuse_training()
-        if _CHANGES[self._name](_weights_of(module), *args, **kwargs):
-            refuse_training()
-        return getattr(type(module), self._name)(module, *args, **kwargs)
+        assert module is not None
+        weights = _weights_of(module)
+        try:
+            module._parameters.update(dict.fromkeys(weights))
+            type(module)._apply(module, fn, *args, **kwargs)
+        finally:
+            module._parameters.update(weights)
+        for name, weight in weights.items():
+            module._parameters[name] = _convert(weight, fn)
+        guard(module, False)
+        return module
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> _Guard:
+        return _Guard(memo[id(self._module())])
 
     def __reduce__(self) -> Any:
         """A pickled model has ordinary weights, and gets its own method back."""
-        return getattr, (self._module(), self._name)
+        return getattr, (self._module(), "_apply")
 
 
-def guard(model: nn.Module) -> None:
-    for module in filter(_weights_of, model.modules()):
-        for name in _CHANGES:
-            setattr(module, name, _Guard(module, name))
-
-
-def unguard(model: nn.Module) -> None:
-    for module in model.modules():
-        for name in _CHANGES:
-            if isinstance(vars(module).get(name), _Guard):
-                delattr(module, name)
+def guard(model: nn.Module, recurses: bool = True) -> None:
+    """Guards just those modules that now have offloaded weights."""
+    for module in model.modules() if recurses else (model,):
+        if _weights_of(module):
+            vars(module)["_apply"] = _Guard(module)
+        elif isinstance(vars(module).get("_apply"), _Guard):
+            del vars(module)["_apply"]

@@ -3,15 +3,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
 from torch import nn
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from ._format import Entry
 from ._shards import Shard
 from ._tensors import is_plain
-from ._weight import QuickWeight, Weight, refuse_training
+from ._weight import QuickWeight, Weight, attributes_of
 
 Stored = tuple[Shard, Entry]
 
@@ -20,40 +22,68 @@ _FUSED = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
 
 @dataclass(eq=False)
 class Item:
-    """A parameter or buffer, with all the names and places that it has in the model."""
+    """A parameter or buffer, with all the names and places that it has in the model.
+
+    A subclass such as a quantized weight is made of other tensors, which are its parts.
+    """
 
     tensor: torch.Tensor
     names: list[str] = field(default_factory=list)
     places: list[tuple[nn.Module, str]] = field(default_factory=list)
     must_stay: bool = False
+    is_table: bool = False
     kind: type[Weight] = QuickWeight
     stored: Stored | None = None
+    parts: dict[str, Item] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
         return self.stored[1].nbytes if self.stored else self.tensor.nbytes
 
     def form(self) -> torch.Tensor:
-        """Its shape and dtype, and the strides that its file has or Tensor.to() would give."""
-        if self.stored:
-            return torch.empty(self.stored[1].shape, dtype=self.stored[1].dtype, device="meta")
-        return torch.empty_like(self.tensor, device="meta")
+        """Its shape, and the dtype that its file has."""
+        like = self.stored[1] if self.stored else self.tensor
+        return torch.empty(like.shape, dtype=like.dtype, device="meta")
+
+    def leaves(self) -> Iterator[Item]:
+        if not self.parts or self.stored:
+            yield self
+        else:
+            for part in self.parts.values():
+                yield from part.leaves()
 
     def put(self, new: torch.Tensor) -> None:
         if isinstance(self.tensor, nn.Parameter):
             new = nn.Parameter(new, self.tensor.requires_grad)
-            vars(new).update(vars(self.tensor))
-            if new.requires_grad:
-                new.register_hook(refuse_training)
+            vars(new).update({**attributes_of(self.tensor), **vars(new)})
         for module, name in self.places:
             setattr(module, name, new)
         self.tensor = new
 
+    def assemble(self) -> None:
+        """Makes it anew, if any of its parts has been replaced."""
+        for part in self.parts.values():
+            part.assemble()
+        old, inner = self.tensor, {name: part.tensor for name, part in self.parts.items()}
+        if any(getattr(old, name) is not tensor for name, tensor in inner.items()):
+            rest = old.__tensor_flatten__()[1]  # type: ignore[attr-defined]
+            self.put(type(old).__tensor_unflatten__(inner, rest, old.shape, old.stride()))  # type: ignore[attr-defined]
 
-def list_items(model: nn.Module) -> list[Item]:
+
+def _find_parts(item: Item) -> None:
+    if is_traceable_wrapper_subclass(item.tensor) and not isinstance(item.tensor, Weight):
+        for name in item.tensor.__tensor_flatten__()[0]:
+            names = [f"{item.names[0]}.{name}"]
+            part = Item(getattr(item.tensor, name), names, [], item.must_stay, item.is_table)
+            item.parts[name] = part
+            _find_parts(part)
+
+
+def list_items(*models: nn.Module) -> list[Item]:
     items: dict[int, Item] = {}
-    fused = {id(p) for m in model.modules() if isinstance(m, _FUSED) for p in m.parameters()}
-    for prefix, module in model.named_modules(remove_duplicate=False):
+    modules = [each for model in models for each in model.named_modules(remove_duplicate=False)]
+    fused = {id(p) for _, m in modules if isinstance(m, _FUSED) for p in m.parameters()}
+    for prefix, module in modules:
         if hasattr(module, "_hf_hook") or isinstance(module, torch.jit.ScriptModule):
             raise ValueError("offload() takes no model that accelerate or TorchScript has changed")
         for name, tensor in (*module._parameters.items(), *module._buffers.items()):
@@ -64,16 +94,17 @@ def list_items(model: nn.Module) -> list[Item]:
             item.places.append((module, name))
             # A model may write its buffers, and cuDNN wants the address of an RNN's weights.
             item.must_stay |= name in module._buffers or isinstance(module, nn.RNNBase)
+            item.is_table |= isinstance(module, (nn.Embedding, nn.EmbeddingBag))
             if id(tensor) in fused:
                 item.kind = Weight
+    for item in items.values():
+        _find_parts(item)
     return list(items.values())
 
 
 def check_item(item: Item) -> None:
     name, tensor = item.names[0], item.tensor
-    if isinstance(tensor, Weight):
-        raise ValueError("the model is offloaded already")
-    if item.stored and type(tensor) in (torch.Tensor, nn.Parameter):
+    if isinstance(tensor, Weight) or (item.stored and type(tensor) in (torch.Tensor, nn.Parameter)):
         return
     if tensor.is_meta:
         raise ValueError(
@@ -81,4 +112,7 @@ def check_item(item: Item) -> None:
             "build the model under gputopo.torch.empty_weights()"
         )
     if not is_plain(tensor):
-        raise ValueError(f"{name} is sparse, quantized or a subclass, which offload() cannot move")
+        raise ValueError(
+            f"{name} is sparse, or of a subclass that does not show its parts as torchao's do, so "
+            "offload() cannot move it"
+        )

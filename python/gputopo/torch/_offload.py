@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Puts a model's weights into regions, and stand-ins for them into the model.
-
-Weights are aligned as PyTorch's own are: kernels are chosen by that, and round differently.
-"""
+"""Puts a model's weights into regions, and stand-ins for them into the model."""
 
 from __future__ import annotations
 
@@ -10,56 +7,105 @@ import contextlib
 import errno
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import nn
-from torch.utils.dlpack import from_dlpack
 
-from .. import _core, _dlpack
 from .._arguments import GIB, MIB, SizeLike, size, size_text
-from .._core import DISCARD, READ, WRITE, Handle, Hold
-from .._device import DeviceLike, process
-from ._format import Entry
+from .._core import PACKED
+from .._device import DeviceLike, limits, process
+from ._form import Form
 from ._guard import guard
-from ._items import Item, check_item, list_items
+from ._items import Item, Stored, check_item, list_items
 from ._load import read_shards
 from ._matching import match
-from ._move import copy_all
-from ._pager import Pager
+from ._move import copy_all, to
+from ._pager import Home, Pager, chunk_for
 from ._shards import Checkpoint, Shard, open_shards
 from ._tensors import ALIGNMENT, CPU, aligned, await_downloads, torch_device
 from ._undo import Undo
-from ._weight import Home
+from ._weight import Weight
 
-Model = TypeVar("Model", bound=nn.Module)
+# A module, a list, tuple or dict of modules, or a pipeline that has them as its components.
+Models = TypeVar("Models")
 
 # The model's own memory is freed a region at a time.
-_REGION_MOST = 2 * GIB
+_REGION_MOST = GIB
 # Small weights stay ordinary tensors, within that share of the budget.
 _SMALL, _SMALL_SHARE = MIB, 32
+# An automatic budget leaves that part of the free memory for activations, and at least that much.
+_SPARE_PART, _SPARE_LEAST = 4, GIB
 
 
-def _choose_staying(items: list[Item], budget: int) -> set[Item]:
-    if sum(aligned(item.nbytes) for item in items) <= budget:
-        return set(items)
-    staying, room = {item for item in items if item.must_stay}, budget // _SMALL_SHARE
-    for item in sorted(items, key=lambda item: item.nbytes):
-        if not item.must_stay and item.nbytes < _SMALL:
+class _Request(NamedTuple):
+    models: list[nn.Module]
+    budget: SizeLike
+    device: torch.device
+    host_budget: int | None
+    flags: int
+
+
+def models_of(given: Any) -> list[nn.Module]:
+    if isinstance(given, nn.Module):
+        return [given]
+    if hasattr(given, "components"):
+        return [each for each in given.components.values() if isinstance(each, nn.Module)]
+    models = list(given.values()) if isinstance(given, Mapping) else given
+    if isinstance(models, (list, tuple)) and all(isinstance(each, nn.Module) for each in models):
+        return list(models)
+    raise TypeError(
+        f"give a torch.nn.Module, a list of them or a pipeline, and not a {type(given).__name__}"
+    )
+
+
+def leaves_of(items: list[Item]) -> list[Item]:
+    return [leaf for item in items for leaf in item.leaves()]
+
+
+def homes_of(leaves: list[Item]) -> set[Home]:
+    return {leaf.tensor._home for leaf in leaves if isinstance(leaf.tensor, Weight)}
+
+
+def auto_budget(device: torch.device, taken: int = 0) -> int:
+    """The device's free memory and what the model has taken of it, less room for activations."""
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + unused + taken
+    else:
+        free = default_host_budget()
+    return max(free - max(free // _SPARE_PART, _SPARE_LEAST), free // 2)
+
+
+def default_host_budget() -> int:
+    """Half of the host memory that is free."""
+    return limits("cpu")["pinned"].available // 2
+
+
+def _choose_staying(leaves: list[Item], budget: int) -> set[Item]:
+    if sum(aligned(item.nbytes) for item in leaves) <= budget:
+        return set(leaves)
+    staying = {item for item in leaves if item.must_stay or not item.nbytes}
+    # These are adapters, if the rest is frozen.
+    trained = {item for item in leaves if item.tensor.requires_grad}
+    if sum(aligned(item.nbytes) for item in trained) <= budget // 2:
+        staying |= trained
+    room = budget // _SMALL_SHARE
+    for item in sorted(leaves, key=lambda item: item.nbytes):
+        if item not in staying and item.nbytes < _SMALL:
             room -= aligned(item.nbytes)
-            if room >= 0 or not item.nbytes:
+            if room >= 0:
                 staying.add(item)
     return staying
 
 
 def _check_budget(budget: int, taken: int, paged: list[Item], chunk: int) -> None:
-    # Experts are stacked in three dimensions, and may be used one at a time.
-    whole = [item for item in paged if item.tensor.ndim != 3]
+    # Tables, and experts that are stacked in three dimensions, may be used a few rows at a time.
+    whole = [item for item in paged if item.tensor.ndim != 3 and not item.is_table]
     largest = max(whole, key=lambda item: item.nbytes, default=None)
-    least = taken + (-(-largest.nbytes // chunk) + 1 if largest else bool(paged)) * chunk
+    least = taken + (-(-largest.nbytes // chunk) + 1 if largest else 2 * bool(paged)) * chunk
     if budget < least:
         raise OSError(
             errno.ENOSPC,
@@ -68,151 +114,246 @@ def _check_budget(budget: int, taken: int, paged: list[Item], chunk: int) -> Non
         )
 
 
-def _tensor_at(address: int, like: torch.Tensor, device: torch.device, owner: Any) -> torch.Tensor:
-    memory = _dlpack.array_at(address, (like.nbytes,), np.dtype(np.uint8), owner)
-    place = (_dlpack.CUDA, device.index) if device.type == "cuda" else (_dlpack.CPU, 0)
-    flat = from_dlpack(_dlpack.export(memory, place)).view(like.dtype)
-    return flat.as_strided(like.shape, like.stride())
-
-
-def _stand_in(pager: Pager, region: Handle, offsets: dict[Item, int]) -> None:
-    home = Home(pager, *pager.add(region))
-    for item, offset in offsets.items():
-        real = _tensor_at(home.address + offset, item.form(), pager.torch_device, region)
-        item.put(item.kind(real, home))
-        # matmul chooses its kernel by this flag, and autocast would cache what is not a view.
-        item.tensor._real = real.detach().requires_grad_(item.tensor.requires_grad)[...]  # type: ignore[attr-defined]
-
-
-def _host_view(region: Handle, nbytes: int, flags: int) -> Hold:
-    return Hold()._acquire(region, None, (0, nbytes), flags)
-
-
-def _read_back(region: Handle, nbytes: int, offset: int, form: torch.Tensor) -> torch.Tensor:
-    view = _host_view(region, nbytes, READ)._held()
-    return _tensor_at(_core.address_of(view) + offset, form, CPU, view)
+def _choose_pager(request: _Request, homes: set[Home], room: int, host_budget: int | None) -> Pager:
+    """The weights stay where they are if their pager suits the new budget, and has no others."""
+    chunk = chunk_for(room if host_budget is None else min(room, host_budget))
+    for pager in {home.pager for home in homes}:
+        is_alike = (pager.torch_device, pager.flags) == (request.device, request.flags)
+        if is_alike and chunk // 4 <= pager.chunk <= chunk and homes.issuperset(pager.homes):
+            return pager
+    return Pager(request.device, chunk, request.flags)
 
 
 def _page_from_host(pager: Pager, items: list[Item], undo: Undo) -> None:
-    runs: list[dict[Item, int]] = []
+    runs: list[list[Item]] = []
     end = _REGION_MOST
     for item in items:
         if end + item.nbytes > _REGION_MOST:
-            runs.append({})
+            runs.append([])
             end = 0
-        runs[-1][item] = end
+        runs[-1].append(item)
         end += aligned(item.nbytes)
-    for offsets in runs:
-        nbytes = sum(aligned(item.nbytes) for item in offsets)
-        region = pager.adopt_region(_core.region_new(process.context, nbytes))
-        with _host_view(region, nbytes, WRITE | DISCARD) as view:
-            address = _core.address_of(view._held())
-            for item, offset in offsets.items():
-                _tensor_at(address + offset, item.form(), CPU, region).copy_(item.tensor)
-        for item, offset in offsets.items():
-            undo.release(item.tensor, partial(_read_back, region, nbytes, offset, item.form()))
-        _stand_in(pager, region, offsets)
-
-
-def _page_from_file(pager: Pager, file: Handle, items: list[tuple[Entry, Item]]) -> None:
-    """One region, or another from each weight that would not be aligned in that."""
-    runs: list[dict[Item, Entry]] = []
-    start = 0
-    for entry, item in sorted(items, key=lambda pair: pair[0].offset):
-        if not runs or (entry.offset - start) % ALIGNMENT:
-            runs.append({})
-            start = entry.offset
-        runs[-1][item] = entry
     for run in runs:
-        start = min(entry.offset for entry in run.values())
-        nbytes = max(entry.offset + entry.nbytes for entry in run.values()) - start
-        region = pager.adopt_region(_core.region_open(file, start, nbytes, 0))
-        _stand_in(pager, region, {item: entry.offset - start for item, entry in run.items()})
+        for item, home in zip(run, pager.store([item.tensor for item in run])):
+            form = Form.dense(item.tensor)
+            undo.release(item.tensor, partial(_read_back, home, form))
+            item.put(item.kind.over(home, form))
 
 
-def _fetch_staying(
-    items: list[Item], shards: list[Shard], device: torch.device
-) -> list[torch.Tensor]:
-    copies = iter(copy_all([item.tensor for item in items if not item.stored], device))
-    wanted = {item.stored[1] for item in items if item.stored}
+def _read_back(home: Home, form: Form) -> torch.Tensor:
+    value = torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=CPU)
+    home.read_into(value.data_ptr(), 0, home.nbytes)
+    return value
+
+
+def _page_from_file(pager: Pager, shard: Shard, items: list[tuple[Stored, Item]]) -> None:
+    """One region, or another from each weight that would not be aligned in that."""
+    runs: list[list[tuple[Stored, Item]]] = []
+    start = 0
+    for stored, item in sorted(items, key=lambda pair: pair[0][1].offset):
+        if not runs or (stored[1].offset - start) % ALIGNMENT:
+            runs.append([])
+            start = stored[1].offset
+        runs[-1].append((stored, item))
+    for run in runs:
+        start = run[0][0][1].offset
+        end = max(entry.offset + entry.nbytes for (_, entry), _ in run)
+        region = pager.open(shard.files[process.context], start, end - start)
+        for stored, item in run:
+            home = Home(pager, region, stored[1].offset - start, item.nbytes, stored)
+            item.put(item.kind.over(home, Form.of(item.form())))
+
+
+def _by_shard(items: list[Item]) -> list[tuple[Shard, list[tuple[Stored, Item]]]]:
+    shards: dict[int, tuple[Shard, list[tuple[Stored, Item]]]] = {}
+    for item in items:
+        if item.stored:
+            shard = item.stored[0]
+            shards.setdefault(id(shard.files), (shard, []))[1].append((item.stored, item))
+    return list(shards.values())
+
+
+def _fetch_staying(items: list[Item], device: torch.device) -> list[torch.Tensor]:
+    # Two shards may have the same name.
     parts = [
-        Shard(files, [each for each in entries if each in wanted]) for files, entries in shards
+        Shard(shard.files, [entry._replace(name=str(id(item))) for (_, entry), item in own])
+        for shard, own in _by_shard(items)
     ]
     read = read_shards(parts, device, False)
-    return [read[item.stored[1].name] if item.stored else next(copies) for item in items]
+    plain = [item for item in items if not item.stored and not isinstance(item.tensor, Weight)]
+    copies = dict(zip(plain, copy_all([item.tensor for item in plain], device)))
+    copies.update((item, read[str(id(item))]) for item in items if item.stored)
+    return [copies[i] if i in copies else i.tensor.copy_to(device) for i in items]  # type: ignore[attr-defined]
 
 
-def _typical_size(items: list[Item]) -> int:
-    """Half of the bytes are in weights that are no larger."""
-    sizes = np.sort([item.nbytes for item in items])
-    return int(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
+def _is_placed(item: Item, device: torch.device) -> bool:
+    return not item.stored and not isinstance(item.tensor, Weight) and item.tensor.device == device
 
 
-def _offload(
-    model: nn.Module,
-    budget: int,
-    target: torch.device,
-    checkpoint: Checkpoint | None,
-    host_budget: int | None,
-    ignore: Iterable[str],
-    undo: Undo,
-) -> None:
-    items = list_items(model)
-    pager, shards = Pager(target), []
-    if checkpoint is not None:
-        shards = open_shards(checkpoint, process.context)
-        items = match(model, items, shards, ignore)
-    for item in items:
-        check_item(item)
-    stays = _choose_staying(items, budget)
-    staying, paged = [i for i in items if i in stays], [i for i in items if i not in stays]
-    taken = sum(aligned(item.nbytes) for item in staying)
-    pager.set_budgets(budget - taken, host_budget)
+def _read_budget(request: _Request, leaves: list[Item], pagers: set[Pager]) -> int:
+    if not (isinstance(request.budget, str) and request.budget.strip().lower() == "auto"):
+        return size(request.budget, "the budget")
+    for pager in pagers:
+        pager.vacate()
+    taken = sum(leaf.nbytes for leaf in leaves if _is_placed(leaf, request.device))
+    return auto_budget(request.device, taken)
+
+
+def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib.ExitStack) -> None:
+    device, leaves = request.device, leaves_of(items)
+    for leaf in leaves:
+        check_item(leaf)
+    homes = homes_of(leaves)
+    pagers = {home.pager for home in homes}
+    budget = _read_budget(request, leaves, pagers)
+    host_budget = request.host_budget or max((p.host_budget or 0 for p in pagers), default=0) or None
+    stays = _choose_staying(leaves, budget)
+    paged = [leaf for leaf in leaves if leaf not in stays]
+    taken = sum(aligned(leaf.nbytes) for leaf in stays)
+    pager = _choose_pager(request, homes, budget - taken, host_budget)
     _check_budget(budget, taken, paged, pager.chunk)
+    for old in pagers if not paged else pagers - {pager}:
+        old.vacate()
+    stack.callback(pager.set_budgets, pager.budget, pager.room, pager.host_budget)
+    pager.set_budgets(budget, budget - taken, host_budget)
     undo.remember(items)
-    with torch.inference_mode(False), torch.no_grad():
-        await_downloads(item.tensor for item in items if not item.stored)
-        copies = _fetch_staying(staying, shards, target)
-        _page_from_host(pager, [item for item in paged if not item.stored], undo)
-        for shard in shards:
-            own = [(i.stored[1], i) for i in paged if i.stored and i.stored[0] is shard]
-            _page_from_file(pager, shard.files[process.context], own)
-        for item, copy in zip(staying, copies):
-            item.put(copy)
+    await_downloads(leaf.tensor for leaf in leaves if not isinstance(leaf.tensor, Weight))
+    _page(pager, paged, undo)
+    _place([leaf for leaf in leaves if leaf in stays], device, undo)
+    for item in items:
+        item.assemble()
     if paged:
-        pager.start(_typical_size(paged))
+        pager.models.update(request.models)
+        pager.start()
+    for model in request.models:
         guard(model)
+    stack.pop_all()
+
+
+def _is_paged_by(tensor: torch.Tensor, pager: Pager) -> bool:
+    return isinstance(tensor, Weight) and tensor._home.pager is pager
+
+
+def _where_stored(item: Item) -> Stored | None:
+    """Of a weight that another pager reads from a file."""
+    weight = item.tensor
+    if not isinstance(weight, Weight) or not weight._home.stored:
+        return None
+    stored: Stored = weight._home.stored
+    is_whole = (stored[1].shape, stored[1].dtype) == (weight.shape, weight.dtype)
+    return stored if is_whole and weight.is_contiguous() else None
+
+
+def _page(pager: Pager, items: list[Item], undo: Undo) -> None:
+    moving = [item for item in items if item.stored or not _is_paged_by(item.tensor, pager)]
+    for item in moving:
+        item.stored = item.stored or _where_stored(item)
+    _page_from_host(pager, [item for item in moving if not item.stored], undo)
+    for shard, own in _by_shard(moving):
+        _page_from_file(pager, shard, own)
+
+
+def _place(items: list[Item], device: torch.device, undo: Undo) -> None:
+    moving = [item for item in items if not _is_placed(item, device)]
+    for item, copy in zip(moving, _fetch_staying(moving, device)):
+        if type(item.tensor) is nn.Parameter and not item.stored:
+            undo.move(item.tensor, copy)
+        else:
+            item.put(copy)
+
+
+def _offload_or_undo(request: _Request, find_items: Callable[[], list[Item]]) -> None:
+    undo = Undo(request.models)
+    try:
+        with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
+            _offload(request, find_items(), undo, stack)
+    except BaseException as error:
+        # The frames of the traceback would keep the regions and the device's memory alive.
+        traceback.clear_frames(error.__traceback__)
+        undo.run()
+        raise
+
+
+def offload_stored(
+    models: list[nn.Module],
+    budget: SizeLike,
+    device: torch.device,
+    *,
+    stored: dict[int, Stored],
+    host_budget: int | None = None,
+    packed: bool = True,
+) -> None:
+    """As offload(), for a loader that knows where each tensor is in its files, by its id()."""
+
+    def find_items() -> list[Item]:
+        items = list_items(*models)
+        for item in items:
+            item.stored = stored.get(id(item.tensor))
+        return items
+
+    _offload_or_undo(_Request(models, budget, device, host_budget, PACKED * packed), find_items)
 
 
 def offload(
-    model: Model,
+    model: Models,
     budget: SizeLike,
     device: DeviceLike = None,
     *,
     checkpoint: Checkpoint | None = None,
     host_budget: SizeLike | None = None,
     ignore: Iterable[str] = (),
-) -> Model:
-    """Changes a model in place, to run inference with that much device memory for its weights.
+    packed: bool = True,
+) -> Models:
+    """Changes a model in place, to run with that much device memory for its weights.
 
-    The weights are kept in pinned host memory. With a checkpoint, as load_file() takes it, they
-    are those in its files, of which at most host_budget is kept in host memory. Tensors
-    that only the checkpoint has, and buffers that only the model has, are refused unless they are
-    known to be harmless or match a shell pattern in ignore. A failure leaves the model as it was.
+    The budget may be "auto". A list of models, or a pipeline's, share it. A model that is offloaded
+    already gets the new budget. A failure leaves the model as it was.
+
+    The weights are kept in pinned host memory, packed without loss. With a checkpoint, as
+    load_file() takes it, they are those in its files, of which at most host_budget is kept in host
+    memory. Tensors that only the checkpoint has, and buffers that only the model has, are refused
+    unless they are known to be harmless or match a shell pattern in ignore.
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"offload() takes a torch.nn.Module, not a {type(model).__name__}")
-    if host_budget is not None and checkpoint is None:
+    models = models_of(model)
+    if checkpoint is not None and len(models) != 1:
+        raise ValueError("a checkpoint is of one model; offload each from its own, and then all")
+    homes = homes_of(leaves_of(list_items(*models)))
+    if host_budget is not None and checkpoint is None and not any(h.stored for h in homes):
         raise ValueError("a host_budget needs a checkpoint, from which the rest can be read")
-    budget, undo = size(budget, "the budget"), Undo(model)
+    if device is None and homes:
+        device = homes.pop().pager.torch_device
     most = None if host_budget is None else size(host_budget, "host_budget")
-    try:
-        _offload(model, budget, torch_device(device), checkpoint, most, ignore, undo)
-    except BaseException as error:
-        # The frames of the traceback would keep the regions and the device's memory alive.
-        traceback.clear_frames(error.__traceback__)
-        undo.run()
-        raise
+
+    def find_items() -> list[Item]:
+        items = list_items(*models)
+        if checkpoint is None:
+            return items
+        return match(models[0], items, open_shards(checkpoint, process.context), ignore)
+
+    _offload_or_undo(_Request(models, budget, torch_device(device), most, PACKED * packed), find_items)
+    return model
+
+
+def undo_offload(model: Models, device: DeviceLike = "cpu") -> Models:
+    """Gives a model ordinary tensors again, all on that device, with their present values.
+
+    After a failure the model still has every weight, and the call can be repeated.
+    """
+    models, target = models_of(model), torch_device(device)
+    items = list_items(*models)
+    for pager in {home.pager for home in homes_of(leaves_of(items))}:
+        pager.vacate()
+    with torch.inference_mode(False), torch.no_grad():
+        for item in items:
+            for leaf in item.leaves():
+                if isinstance(leaf.tensor, Weight):
+                    leaf.put(leaf.tensor.copy_to(target))
+                elif leaf is not item:
+                    leaf.put(leaf.tensor.to(target))
+            item.assemble()
+    for each in models:
+        guard(each)
+        to(each, target)
     return model
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from ._guard import unguard
+from ._guard import guard
 from ._items import Item
 
 
@@ -46,12 +46,7 @@ class _Released:
         if (storage := self._storage()) is not None:
             empty = torch.empty(0, dtype=form.dtype, device="cpu")
             return empty.set_(storage, 0, form.shape, form.stride())
-        in_region = self._read()
-        try:
-            return in_region.clone()
-        except (MemoryError, RuntimeError):
-            # With no memory for a copy, the weight stays in the region's.
-            return in_region
+        return self._read()
 
     def revive(self) -> torch.Tensor:
         if (tensor := self._tensor()) is None:
@@ -69,8 +64,9 @@ class _Original(NamedTuple):
 class Undo:
     """Remembers which tensor each place of a model had. It keeps no item and no pager alive."""
 
-    def __init__(self, model: nn.Module) -> None:
-        self._model = model
+    def __init__(self, models: list[nn.Module]) -> None:
+        self._models = models
+        self._moved: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]] = []
         self._originals: dict[int, _Original] = {}
 
     def remember(self, items: list[Item]) -> None:
@@ -81,12 +77,20 @@ class Undo:
 
     def release(self, tensor: torch.Tensor, read: Callable[[], torch.Tensor]) -> None:
         """Lets the tensor go if it can be made again from what read() gives."""
-        if _can_be_made_again(tensor):
+        if id(tensor) in self._originals and _can_be_made_again(tensor):
             places = self._originals[id(tensor)].places
             self._originals[id(tensor)] = _Original(places, _Released(tensor, read))
 
+    def move(self, parameter: torch.Tensor, copy: torch.Tensor) -> None:
+        """Gives it the copy as its data, so that an optimizer that has it goes on working."""
+        gradient = parameter.grad
+        self._moved.append((parameter, parameter.data, gradient))
+        parameter.data = copy
+        parameter.grad = None if gradient is None else gradient.to(copy.device)
+
     def _restore(self) -> None:
-        unguard(self._model)
+        for parameter, data, gradient in self._moved:
+            parameter.data, parameter.grad = data, gradient
         # The stand-ins go first, since each of them keeps all the regions alive.
         for places, value in self._originals.values():
             for module, name in places:
@@ -99,6 +103,8 @@ class Undo:
                 self._originals[key] = _Original(places, value)
                 for module, name in places:
                     setattr(module, name, value)
+        for model in self._models:
+            guard(model)
 
     def run(self) -> None:
         """A further Ctrl-C does not stop it, since the model would be left without weights."""
