@@ -6,12 +6,14 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/mover/chunk/chunk-set.h"
-#include "lib/mover/chunk/dirty.h"
+#include "lib/mover/chunk/disk.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
 
-/* Mapping a chunk costs about as much as copying a few MiB, so they are as large as is harmless. */
+/*
+ * Mapping a chunk costs about as much as copying a few MiB, so chunks are as large as is harmless.
+ */
 #define AUTO_CHUNK_MAX (32 * MIB)
 #define AUTO_CHUNK_MIN (64 * KIB)
 #define CHUNKS_IN_WHOLE 32
@@ -30,7 +32,7 @@ static bool has_cuda_driver(void)
 	return answer > 0;
 }
 
-/* Any device that may yet be opened has to be able to map one. */
+/* Any device that may yet be opened has to be able to map a chunk. */
 static size_t least_chunk(const struct environment *environment)
 {
 	const struct gputopo_accel *accel;
@@ -191,8 +193,7 @@ void mappings_empty(struct gputopo_region *region)
 		chunk_discard_packed(chunk);
 		host_page_discard(chunk);
 		dirty_clear(chunk);
-		fences_clear(&chunk->host_reads);
-		fences_clear(&chunk->host_writes);
+		uses_clear(&chunk->host_uses);
 	}
 }
 

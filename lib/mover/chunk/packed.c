@@ -160,7 +160,8 @@ static int pack_pieces(struct job *job, void *data)
 	return 0;
 }
 
-/* The host page is mapped for the worst case, and keeps only the pages that it turns out to need.
+/*
+ * The host page is mapped for the worst case, and keeps only the pages that it turns out to need.
  */
 static int pack_into(struct host_page *host_page, const struct chunk *chunk, const char *plain)
 {
@@ -220,7 +221,7 @@ static int pack_unlocked(struct host_page *host_page, const struct chunk *chunk)
 	return r;
 }
 
-/* In a file, it counts against the host budget, and the plain host page is the next to give way. */
+/* In a file, a packed form counts against the host budget, and the plain page gives way next. */
 static void adopt(struct chunk *chunk, struct host_page *packed)
 {
 	cache_entry_init(&packed->entry, &chunk->region->group->host, chunk, packed->size);
@@ -291,7 +292,8 @@ int chunk_start_packing(struct chunk *chunk, bool is_prefetch, bool may_unpin,
 
 	if (r < 0)
 		return r;
-	gives_back = gives_back && fences_passed(&chunk->host_reads, &chunk->box, &reader) == 0;
+	gives_back =
+		gives_back && fences_passed(&chunk->host_uses.reads, &chunk->box, &reader) == 0;
 	if (chunk->packed && !gives_back)
 		return 0;
 	r = io_task_start(chunk, is_prefetch, gives_back ? pack_and_give_back_pages : pack,
@@ -318,26 +320,9 @@ int packed_replica_unpack(const struct replica *replica, struct gputopo_queue *q
 {
 	const struct unpacking unpacking = { (uintptr_t)replica->span.address, range.offset,
 					     range.length, (uintptr_t)to };
-	int r = event_poll(replica->arrival);
+	int r = replica_precede(replica, queue, &replica->chunk->box, NULL);
 
-	if (r == 0)
-		r = queue_wait(queue, replica->arrival);
 	if (replica->chunk->packed)
 		replica->chunk->packed->bytes_read += range.length;
 	return r < 0 ? r : BACKEND(queue->device, stream_unpack, queue->stream, &unpacking);
-}
-
-void packing_count(const struct gputopo_region *region, struct gputopo_region_stats *stats)
-{
-	if (!(region->flags & GPUTOPO_PACKED))
-		return;
-	chunk_foreach (chunk, chunks_all(region)) {
-		stats->bytes_packed += chunk->packed ? chunk->size : 0;
-		stats->packed_size += chunk->packed ? chunk->packed->packed_size : 0;
-		replica_foreach (replica, chunk)
-			if (replica->packed && replica->packed->state == REPLICA_VALID)
-				stats->bytes_saved_on_devices +=
-					chunk->size -
-					min_size(chunk->size, replica->packed->span.size);
-	}
 }
