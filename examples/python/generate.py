@@ -9,13 +9,13 @@ import sys
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-import gputopo.torch
+import gputopo.transformers
 
 if len(sys.argv) != 4:
     sys.exit("usage: generate.py MODEL BUDGET PROMPT")
 name, budget, prompt = sys.argv[1:]
 
-model = gputopo.torch.offload(AutoModelForCausalLM.from_pretrained(name), budget)
+model = gputopo.transformers.from_pretrained(AutoModelForCausalLM, name, budget=budget)
 tokenizer = AutoTokenizer.from_pretrained(name)
 inputs = tokenizer(prompt, return_tensors="pt").to(model.device)
 print(tokenizer.decode(model.generate(**inputs, max_new_tokens=20)[0]))
