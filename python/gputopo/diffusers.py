@@ -11,7 +11,7 @@ from diffusers.models import modeling_utils
 
 from ._arguments import PathLike, SizeLike
 from ._device import DeviceLike
-from .torch._lazy import Lazy
+from .torch._lazy import uncached
 from .torch._pretrained import Load, is_one_gpu, load_pretrained
 
 __all__ = ["from_pretrained"]
@@ -28,19 +28,24 @@ def _load_state_dict(load: Load, original: Callable[..., Any], path: Any, **kwar
     return load.tensors_or(path, lambda: original(path, **kwargs))
 
 
-def _load_shard(load: Load, original: Callable[..., Any], shard: Any, **kwargs: Any) -> Any:
-    """The shard is a path, or the tensors of a model that has one file."""
+def _load_shards(load: Load, original: Callable[..., Any], shards: Any, **kwargs: Any) -> Any:
+    """Takes a path, a list of paths, or in place of a path the tensors of a model's one file."""
     device_map = kwargs["device_map"]
-    if kwargs["hf_quantizer"] is None and (device_map is None or is_one_gpu(device_map)):
-        shard = shard if isinstance(shard, dict) else load.tensors_or(shard, lambda: shard)
-    elif isinstance(shard, dict):
-        shard = {name: t.materialize() if isinstance(t, Lazy) else t for name, t in shard.items()}
-    return original(shard, **kwargs)
+    is_lazy = kwargs["hf_quantizer"] is None and (device_map is None or is_one_gpu(device_map))
+
+    def prepare(shard: Any) -> Any:
+        if not isinstance(shard, dict):
+            return load.tensors_or(shard, lambda: shard) if is_lazy else shard
+        return shard if is_lazy else {name: uncached(each) for name, each in shard.items()}
+
+    shards = list(map(prepare, shards)) if isinstance(shards, list) else prepare(shards)
+    return original(shards, **kwargs)
 
 
 def _install(load: Load) -> None:
     load.wrap(modeling_utils, "load_state_dict", _load_state_dict)
-    load.wrap(modeling_utils, "_load_shard_file", _load_shard)
+    load.wrap(modeling_utils, "_load_shard_file", _load_shards)
+    load.wrap(modeling_utils, "_load_shard_files_with_threadpool", _load_shards)
     # A pipeline's text encoders are transformers' models.
     if diffusers.utils.is_transformers_available():
         from .torch._transformers import install

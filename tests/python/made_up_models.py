@@ -53,7 +53,8 @@ def assert_same_model(actual, expected, uninitialised=()):
     for name, tensor in theirs.items():
         for attribute in "dtype", "shape", "device", "requires_grad":
             assert getattr(ours[name], attribute) == getattr(tensor, attribute), (name, attribute)
-        assert type(ours[name]).__name__ != "Lazy" and ours[name].stride() == tensor.stride(), name
+        assert type(ours[name]).__name__ != "Lazy", name
+        assert torch.empty_like(ours[name]).stride() == torch.empty_like(tensor).stride(), name
         assert name in uninitialised or torch.equal(_bytes(ours[name]), _bytes(tensor)), name
     assert actual.config == expected.config
     assert getattr(actual, "generation_config", None) == getattr(

@@ -89,12 +89,25 @@ def test_experts_are_fused_and_cast(tmp_path, compare):
     compare(tmp_path, dtype=torch.bfloat16, experts_implementation="eager")
 
 
+def test_an_offloaded_mixture_is_saved_over_its_own_files(tmp_path, device):
+    save_model(tmp_path, "mixtral", **MIXTURES["mixtral"])
+    before = (tmp_path / "model.safetensors").read_bytes()
+    model = from_pretrained(CausalLM, tmp_path, **SHORT_OF_HOST)
+    model.save_pretrained(tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == before
+    ids = torch.arange(3, 19, device=device)[None]
+    with torch.no_grad():
+        assert torch.equal(model(ids)[0], CausalLM.from_pretrained(tmp_path).to(device)(ids)[0])
+
+
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_pickles_load(tmp_path, compare, is_zip):
     tensors = save_model(tmp_path, tie_word_embeddings=True).state_dict()
     (tmp_path / "model.safetensors").unlink()
     name = "model.layers.0.mlp.up_proj.weight"
     tensors[name] = tensors[name].T.contiguous().T
+    name = "model.layers.1.mlp.up_proj.weight"
+    tensors[name] = tensors[name].repeat(1, 2)[:, 1::2]
     torch.save(tensors, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=is_zip)
     model = compare(tmp_path)
     assert model.lm_head.weight is model.model.embed_tokens.weight
@@ -184,16 +197,23 @@ def test_a_model_may_change_its_weights_while_it_loads(llama, compare):
     compare(llama, of=Changing)
 
 
-def test_converted_weights_leave_no_file(llama, tmp_path):
-    def open_there():
-        links = [os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")]
-        return [link for link in links if link.startswith(str(tmp_path))]
+def files_open_in(folder):
+    links = [os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")]
+    return [link for link in links if link.startswith(str(folder))]
 
+
+def test_a_model_that_was_read_keeps_no_file_open(tmp_path):
+    save_model(tmp_path)
+    model = from_pretrained(CausalLM, tmp_path, **RESIDENT)
+    assert not is_offloaded(model) and not files_open_in(tmp_path)
+
+
+def test_converted_weights_go_to_a_file_without_a_name(llama, tmp_path):
     options = {"dtype": torch.float16, "offload_folder": tmp_path, "budget": "512KiB"}
     model = from_pretrained(CausalLM, llama, **options)
-    assert is_offloaded(model) and not open_there()
+    assert is_offloaded(model) and not files_open_in(tmp_path)
     model = from_pretrained(CausalLM, llama, **options, host_budget="512KiB")
-    assert open_there() and not os.listdir(tmp_path)
+    assert files_open_in(tmp_path) and not os.listdir(tmp_path)
 
 
 def test_a_converted_model_need_not_fit_in_host_memory(tmp_path, run_script):
@@ -259,8 +279,8 @@ def test_another_thread_loads_as_ever_meanwhile(llama):
     assert_same_model(others[0], CausalLM.from_pretrained(llama))
 
 
-def test_inference_mode_changes_nothing(llama, compare):
-    with torch.inference_mode():
+def test_pytorchs_modes_change_nothing(llama, compare):
+    with torch.inference_mode(), torch.device("meta"):
         model = from_pretrained(CausalLM, llama, dtype=torch.bfloat16, **RESIDENT)
     assert_same_model(model, compare(llama, RESIDENT, dtype=torch.bfloat16))
 

@@ -93,9 +93,10 @@ def _is_saved(item: Item) -> bool:
 def _check_missing(model: nn.Module, item: Item, ignore: list[str]) -> None:
     name = item.names[0]
     if isinstance(item.tensor, nn.Parameter):
+        advice = "; gputopo.transformers.from_pretrained() renames and ties as transformers does"
         raise ValueError(
             f"the checkpoint lacks {name}; it needs the names of the model's state_dict(), and "
-            "tied weights must be tied already"
+            f"tied weights must be tied already{advice * _is_transformers(model)}"
         )
     # Inference does not read this counter, and load_state_dict() takes old files without it.
     is_harmless = item.places[0][1] == "num_batches_tracked" or any(

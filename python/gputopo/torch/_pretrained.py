@@ -28,7 +28,8 @@ from ._shards import Shard, open_shards
 from ._tensors import CPU, torch_device
 
 _log = logging.getLogger("gputopo")
-# Both libraries change PyTorch's default dtype while they build a model, so loads take turns.
+# While these libraries build a model, they change PyTorch's default dtype and may send every
+# thread's new parameters to the meta device. So whole loads take turns.
 _turn = threading.RLock()
 # With any of these, the library itself spreads a model over processes.
 _DISTRIBUTED = "device_mesh", "distributed_config", "parallel_config", "tp_plan", "tp_size"
@@ -114,12 +115,15 @@ def load_pretrained(
             torch_device(device), budget, host_budget, kwargs.get("offload_folder")
         )
     # In inference mode, PyTorch would not take a lazy tensor's operations apart into views.
-    with torch.inference_mode(False):
-        with _turn, Load(placement) as load:
+    with _turn, torch.inference_mode(False):
+        with Load(placement) as load:
             # For the CPU the libraries map the files, and no reading can be faster than that.
             is_mapped = placement and placement.device is CPU and budget is None
             if not is_mapped and set(placers) <= {"device_map"}:
                 install(load)
+            if placement and torch.get_default_device() != CPU:
+                # transformers would set aside room for the whole model on that device.
+                load.enter_context(CPU)
             result = owner.from_pretrained(*args, **kwargs)
         # With output_loading_info, the model comes in a pair.
         models = models_of(result[0] if isinstance(result, tuple) else result)

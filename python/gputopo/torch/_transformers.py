@@ -122,8 +122,7 @@ def install(load: Load) -> None:
 
     def on_parameter(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
         """A quantizer may make weights far larger than the files have them."""
-        if threading.get_ident() == thread and not load.is_lazy:
-            is_loaded = getattr(weight, "_is_hf_initialized", False)
-            return placement.keep_within_host_budget(weight) if is_loaded else None
+        is_loaded = threading.get_ident() == thread and hasattr(weight, "_is_hf_initialized")
+        return placement.keep_within_host_budget(weight) if is_loaded else None
 
     load.enter_context(nn.modules.module.register_module_parameter_registration_hook(on_parameter))
