@@ -66,6 +66,11 @@ def compare(device):
     return compare
 
 
+def files_open_in(folder):
+    links = [os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")]
+    return [link for link in links if link.startswith(str(folder))]
+
+
 def change_weights(folder, change):
     tensors = load_file(folder / "model.safetensors")
     change(tensors)
@@ -158,7 +163,7 @@ def test_a_quantizer_gets_real_weights(llama, device):
             assert torch.equal(model(ids).logits, expected(ids).logits)
 
 
-def test_weights_that_a_quantizer_expands_go_to_the_folder(tmp_path, compare):
+def test_weights_that_a_quantizer_expands_leave_memory_as_they_come(tmp_path, compare, monkeypatch):
     save_model(tmp_path, "gpt_oss", torch.bfloat16, **MIXTURES["gpt_oss"])
 
     def quantize(tensors):
@@ -172,8 +177,16 @@ def test_weights_that_a_quantizer_expands_go_to_the_folder(tmp_path, compare):
     config = json.loads((tmp_path / "config.json").read_text())
     config["quantization_config"] = {"quant_method": "mxfp4"}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    expanding = transformers.Mxfp4Config(dequantize=True)
-    compare(tmp_path, OFFLOADED, SHORT_OF_HOST, quantization_config=expanding)
+    folder, has_spilled = tmp_path / "scratch", []
+
+    def at_end_of_load(model):
+        has_spilled.append(bool(files_open_in(folder)))
+        return model.train(False)
+
+    monkeypatch.setattr(transformers.GptOssForCausalLM, "eval", at_end_of_load)
+    options = {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
+    compare(tmp_path, OFFLOADED, SHORT_OF_HOST, offload_folder=folder, **options)
+    assert has_spilled == [False, False, True]
 
 
 def test_a_model_may_change_its_weights_while_it_loads(llama, compare):
@@ -195,11 +208,6 @@ def test_a_model_may_change_its_weights_while_it_loads(llama, compare):
             return model, info
 
     compare(llama, of=Changing)
-
-
-def files_open_in(folder):
-    links = [os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")]
-    return [link for link in links if link.startswith(str(folder))]
 
 
 def test_a_model_that_was_read_keeps_no_file_open(tmp_path):
