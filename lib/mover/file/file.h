@@ -12,6 +12,7 @@ struct gputopo_file {
 	unsigned int flags; /* GPUTOPO_READ and GPUTOPO_WRITE */
 	char *name; /* for messages */
 	int fd;
+	uint64_t disk; /* a number for its file system or block device, which is never 0 */
 	int direct_fd; /* with O_DIRECT; or -1 */
 	bool is_in_memory; /* as on tmpfs, so that no page is ever cold */
 	bool is_served; /* and read, so that it uses the page cache, which all ranks share */
@@ -35,6 +36,9 @@ struct gputopo_file {
 int file_open(const struct environment *environment, const char *path, unsigned int flags,
 	      struct gputopo_file **file);
 int file_wrap(const struct environment *environment, int fd, struct gputopo_file **file);
+
+/* Gives a descriptor with flags and read-ahead of its own, which a duplicate would share; or -1. */
+int file_reopen(int fd, int flags);
 
 /* Makes a file for writing under a name that is new in the folder. Messages call it by the path. */
 int file_create(const struct environment *environment, int folder, const char *name, mode_t mode,

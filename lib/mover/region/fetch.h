@@ -21,8 +21,8 @@ static inline uint64_t request_lifetime(const struct gputopo_region *region)
 /* Puts a stale replica among the prefetches that wait. */
 void fetch_later(struct replica *replica, enum priority priority);
 
-/* Starts the prefetches that can go now, and leaves the rest to the device's thread. */
+/* Starts the prefetches that can go now, and leaves the rest to a task. */
 void fetch_start_waiting(struct scheduler *scheduler);
 
-/* Ends those threads. The lock must not be held. */
-void fetch_stop_threads(struct region_manager *manager);
+/* Ends those tasks. The lock must not be held. */
+void fetch_stop_tasks(struct region_manager *manager);

@@ -231,7 +231,7 @@ void manager_empty(struct region_manager *manager)
 	if (!manager)
 		return;
 	checkpoints_free_all(manager);
-	fetch_stop_threads(manager);
+	fetch_stop_tasks(manager);
 	list_foreach (entry, &manager->regions)
 		if (empty(container_of(entry, struct gputopo_region, entry), true) < 0)
 			log_warning(&manager->environment->log, "while freeing a region: %s",
