@@ -1,82 +1,150 @@
 # SPDX-License-Identifier: MIT
-"""Models that are larger than their budget on the device."""
+"""Models that are larger than their budget on the device.
+
+If GPUTOPO_OTHER names a folder that has another release's package, that release is a peer too.
+"""
 
 from __future__ import annotations
 
 import copy
+import functools
+import importlib
+import importlib.util
+import os
+import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from harness import OURS, Bench, Work
+from harness import OURS, Bench, Work, are_equal
+from llama import llama_model
 
 import gputopo
 import gputopo.torch
 
+RESIDENT = "all on the device"
+# The order is learnt in the first pass, and the second settles what stays on the device.
+WARM_UPS = 3
 
-def language_model(bench: Bench) -> Any:
-    import transformers
+# It takes a model on the device and a budget, and gives a model that runs within that.
+Way = Callable[[Any, int], Any]
 
-    config = transformers.LlamaConfig(
-        hidden_size=2048,
-        intermediate_size=8192,
-        num_hidden_layers=max(round(28 * bench.scale), 2),
-        num_attention_heads=16,
-        vocab_size=max(int(32000 * bench.scale), 1000),
-        use_cache=False,
-    )
-    with bench.device:
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+
+@functools.cache
+def releases(device: torch.device) -> dict[str, Way]:
+    ways: dict[str, Way] = {OURS: partial(gputopo.torch.offload, device=device)}
+    if folder := os.environ.get("GPUTOPO_OTHER"):
+        spec = importlib.util.spec_from_file_location("other", Path(folder, "gputopo/__init__.py"))
+        assert spec
+        assert spec.loader
+        other = sys.modules["other"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(other)
+        function = importlib.import_module("other.torch").offload
+        ways[f"gputopo {other.__version__}"] = partial(function, device=device)
+    return ways
 
 
 def by_accelerate(model: Any, budget: int, pins: bool) -> Any:
     from accelerate import dispatch_model, infer_auto_device_map
 
-    for parameter in model.parameters() if pins else ():
-        parameter.data = parameter.data.pin_memory()
     memory = {torch.cuda.current_device(): budget, "cpu": 1 << 40}
+    for parameter in gputopo.torch.to(model, "cpu").parameters():
+        parameter.data = parameter.data.pin_memory() if pins else parameter.data
     places = infer_auto_device_map(model, memory, no_split_module_classes=["LlamaDecoderLayer"])
     return dispatch_model(model, places)
 
 
-def by_diffusers(model: Any, device: torch.device, level: str) -> Any:
+def by_diffusers(model: Any, _: int, level: str) -> Any:
     from diffusers.hooks import apply_group_offloading
 
     options = {"non_blocking": True, "use_stream": True, "record_stream": True}
-    # It finds the blocks only among a module's own children.
-    model.lm_head.to(device)
+    # It finds the blocks only among a module's own children, so the head stays on the device.
+    device, body = model.device, gputopo.torch.to(model.model, "cpu")
     apply_group_offloading(
-        model.model, device, offload_type=f"{level}_level", num_blocks_per_group=1, **options
+        body, device, offload_type=f"{level}_level", num_blocks_per_group=1, **options
     )
     return model
 
 
+class Entrants:
+    """Makes each way's copy of the model at its first turn, so that a failure is that way's."""
+
+    def __init__(self, whole: Any, share: float, ways: dict[str, Way]) -> None:
+        self.nbytes = sum(each.nbytes for each in whole.parameters())
+        self._whole, self._ways, self._budget = whole, ways, int(self.nbytes * share)
+        self._models = {RESIDENT: whole}
+
+    def _turn(self, name: str, work: Callable[[Any], Any]) -> Any:
+        if name not in self._models:
+            self._models[name] = self._ways[name](copy.deepcopy(self._whole), self._budget)
+        return work(self._models[name])
+
+    def works(self, work: Callable[[Any], Any]) -> dict[str, Work]:
+        return {name: partial(self._turn, name, work) for name in (*self._ways, RESIDENT)}
+
+
+def tokens(bench: Bench, count: int) -> torch.Tensor:
+    """Above 2048 they are several sequences of that length."""
+    shape = max(count // 2048, 1), max(int(min(count, 2048) * bench.scale), min(count, 2))
+    return torch.randint(1000, shape, device=bench.device)
+
+
+def logits(model: Any, ids: torch.Tensor) -> Any:
+    return model(ids, use_cache=False).logits
+
+
 @torch.no_grad()
+def race_forward(bench: Bench, share: float, counts: tuple[int, ...], ways: dict[str, Way]) -> None:
+    whole = llama_model(bench)
+    entrants = Entrants(whole, share, ways)
+    for count in counts:
+        ids = tokens(bench, count)
+        title = f"a forward pass of {ids.numel()} tokens, with room for {share} of the model"
+        works = entrants.works(partial(logits, ids=ids))
+        bench.race(title, entrants.nbytes, works, logits(whole, ids).equal, warm_ups=WARM_UPS)
+
+
+def token(bench: Bench) -> None:
+    for share in (0.75, 0.5, 0.25):
+        race_forward(bench, share, (1,), releases(bench.device))
+
+
 def offload(bench: Bench) -> None:
-    whole = language_model(bench)
-    nbytes = sum(each.nbytes for each in whole.parameters())
-    ways: dict[str, Callable[[Any], Any]] = {
-        OURS: partial(gputopo.torch.offload, budget=nbytes // 2, device=bench.device),
-        "accelerate": partial(by_accelerate, budget=nbytes // 2, pins=False),
-        "accelerate, with weights pinned by hand": partial(
-            by_accelerate, budget=nbytes // 2, pins=True
-        ),
-        "diffusers, by blocks": partial(by_diffusers, device=bench.device, level="block"),
-        "diffusers, by leaves": partial(by_diffusers, device=bench.device, level="leaf"),
+    peers: dict[str, Way] = {
+        "accelerate": partial(by_accelerate, pins=False),
+        "accelerate, with weights pinned by hand": partial(by_accelerate, pins=True),
+        "diffusers, by blocks": partial(by_diffusers, level="block"),
+        "diffusers, by leaves": partial(by_diffusers, level="leaf"),
     }
-    models = {"all on the device": whole}
-
-    def forward(name: str, ids: torch.Tensor) -> Any:
-        if name not in models:
-            models[name] = ways[name](gputopo.torch.to(copy.deepcopy(whole), "cpu"))
-        return models[name](ids).logits
-
-    for tokens in (1, max(int(2048 * bench.scale), 2)):
-        ids = torch.randint(1000, (1, tokens), device=bench.device)
-        works: dict[str, Work] = {name: partial(forward, name, ids) for name in (*ways, *models)}
-        title = f"a forward pass of {tokens} tokens, with room for half of the model"
-        bench.race(title, nbytes, works, whole(ids).logits.equal, warm_ups=3)
+    race_forward(bench, 0.5, (2048,), {**releases(bench.device), **peers})
 
 
-CASES = (offload,)
+def gradients(model: Any, ids: torch.Tensor) -> dict[str, torch.Tensor]:
+    model.zero_grad()
+    model(ids, labels=ids, use_cache=False).loss.backward()
+    return {name: each.grad for name, each in model.named_parameters() if each.requires_grad}
+
+
+def lora(bench: Bench) -> None:
+    from peft import LoraConfig, get_peft_model
+
+    config = LoraConfig(r=16, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    whole = get_peft_model(llama_model(bench), config).train()
+    for count, share in ((2048, 0.5), (8192, 0.25)):
+        ids, entrants = tokens(bench, count), Entrants(whole, share, releases(bench.device))
+        title = f"a LoRA step of {ids.numel()} tokens, with room for {share} of the model"
+        works = entrants.works(partial(gradients, ids=ids))
+        check = partial(are_close, gradients(whole, ids))
+        bench.race(title, entrants.nbytes, works, check, warm_ups=WARM_UPS)
+
+
+def are_close(expected: dict[str, torch.Tensor], actual: dict[str, torch.Tensor]) -> bool:
+    """On a GPU the backward pass of attention adds in no fixed order, so no two steps are equal."""
+    if not next(iter(expected.values())).is_cuda:
+        return are_equal(expected, actual)
+    return all((actual[name] - each).norm() < each.norm() / 10 for name, each in expected.items())
+
+
+CASES = (token, offload, lora)

@@ -50,6 +50,8 @@ _STATS = (
     "bytes_packed",
     "packed_size",
     "bytes_saved_on_devices",
+    "bytes_on_devices",
+    "bytes_on_host",
 )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import copy
 import ctypes
-import errno
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -61,7 +60,7 @@ def test_outputs_are_equal_and_half_stays_resident(device: str, mode: Any) -> No
     with mode():
         for each in (x, x.transpose(0, 1), x[0], x[0, 0]):
             assert torch.equal(small(each), whole(each))
-        assert 0.4 < uploaded_by(small, lambda: small(x)) / size_of(whole) < 0.8
+        assert 0.3 < uploaded_by(small, lambda: small(x)) / size_of(whole) < 0.6
 
 
 def test_model_that_fits_has_ordinary_weights(device: str) -> None:
@@ -123,10 +122,9 @@ def test_only_the_chosen_experts_are_fetched(device: str) -> None:
         assert torch.equal(small[0][ids], whole[0][ids])
         for expert in ids.flatten():
             assert torch.equal(small[0][expert] * 2, whole[0][expert] * 2)
-        with pytest.raises(OSError, match="larger one") as caught:
-            small[0].sum()
-        assert caught.value.errno == errno.ENOSPC
-        assert torch.equal(small[0][ids], whole[0][ids])
+        assert offload_report(small).largest_copy == 0
+        assert torch.equal(small[0].sum(), whole[0].sum())
+        assert offload_report(small).largest_copy == whole[0].nbytes
 
 
 @pytest.mark.parametrize(
@@ -294,7 +292,7 @@ def fail_at_call(monkeypatch: Any, owner: Any, name: str, number: int, error: ty
     ("owner", "name", "number", "error"),
     [
         (_offload, "_fetch_staying", 1, MemoryError),
-        (_offload, "_host_view", 3, OSError),
+        (_offload.Pager, "store", 3, OSError),
         (_offload.Item, "put", 11, KeyboardInterrupt),
         (_offload.Pager, "start", 1, OSError),
         (_offload, "guard", 1, KeyboardInterrupt),
@@ -327,7 +325,7 @@ def test_failure_leaves_the_model_as_it_was(
     assert model[3].weight.grad is gradient
     assert model[4].weight is held
     assert model[5].weight.data_ptr() == shared.data_ptr()
-    assert "_apply" not in vars(model)
+    assert "_apply" not in vars(model[0])
     model(x).sum().backward()
     whole, small = copy.deepcopy(model.eval()), offload(model, size_of(model) // 2, device)
     assert torch.equal(small(x.to(device)), whole.to(device)(x.to(device)))
@@ -347,16 +345,16 @@ def test_failure_leaves_an_empty_model_empty(device: str, tmp_path: Path, monkey
 def test_old_weights_are_freed_a_region_at_a_time(device: str, monkeypatch: Any) -> None:
     model, alive = layers(), []
     memory = [weakref.ref(layer.weight.untyped_storage()) for layer in model]
-    stand_in = _offload._stand_in
+    store = _offload.Pager.store
 
-    def count_weights(pager: Any, *args: Any) -> None:
-        stand_in(pager, *args)
+    def count_weights(*args: Any) -> Any:
         alive.append(sum(each() is not None for each in memory))
+        return store(*args)
 
     monkeypatch.setattr(_offload, "_REGION_MOST", 8 * model[0].weight.nbytes + MIB // 32)
-    monkeypatch.setattr(_offload, "_stand_in", count_weights)
+    monkeypatch.setattr(_offload.Pager, "store", count_weights)
     offload(model, size_of(model) // 2, device)
-    assert alive[:4] == [24, 16, 8, 0]
+    assert alive[:4] == [32, 24, 16, 8]
 
 
 def test_threads_and_streams_share_a_model(device: str) -> None:
@@ -390,29 +388,21 @@ def test_weights_outlive_the_model_and_can_be_saved(device: str, tmp_path: Path)
 def test_what_it_cannot_do_is_refused(device: str) -> None:
     whole, small = both(layers(), device)
     x, weight = torch.randn(2, WIDE, device=device), small[5].weight
-    for attempt in (
-        lambda: small.train()(x).sum().backward(),
-        lambda: weight.data.mul_(2),
-        lambda: setattr(weight, "data", torch.zeros_like(weight)),
-        small[5].double,
-        lambda: weight.detach()[0].zero_(),
-        lambda: torch.add(x[0], x[0], out=weight.detach()[0]),
-        lambda: small.load_state_dict(whole.state_dict()),
-    ):
-        with pytest.raises(RuntimeError, match="for inference"):
-            attempt()
+    with pytest.raises(RuntimeError, match="reshaped in place"):
+        weight.detach().t_()
+    with pytest.raises(RuntimeError, match="cannot be given data on meta"):
+        weight.data = torch.zeros_like(weight, device="meta")
     for export in (
         lambda w: ctypes.c_size_t(w.data_ptr()),
         torch.from_dlpack,
         gputopo.download,
         x.clone().set_,
         torch.Tensor.storage,
+        torch.Tensor.share_memory_,
+        lambda w: w.untyped_storage().clone(),
     ):
         with pytest.raises((RuntimeError, BufferError), match="clone"):
             export(weight.detach())
-    with pytest.raises(ValueError, match="offloaded already"):
-        offload(small, "1GiB", device)
-    assert "_apply" in vars(small)
     with pytest.raises(ValueError, match="no data"):
         offload(nn.Linear(2, 2, device="meta"), "1GiB", device)
     with pytest.raises(OSError, match=r"too small.*weight"):
@@ -420,14 +410,9 @@ def test_what_it_cannot_do_is_refused(device: str) -> None:
     assert torch.equal(small.to(device)(x), whole(x))
 
 
-def test_refused_change_leaves_the_ordinary_tensors_too(device: str, tmp_path: Path) -> None:
+def test_pickled_model_is_an_ordinary_one(device: str, tmp_path: Path) -> None:
     whole, small = both(nn.Sequential(nn.BatchNorm1d(WIDE), layers()).eval(), device)
     x = torch.randn(2, WIDE, device=device)
-    other = {name: value + 1 for name, value in whole.state_dict().items()}
-    for attempt in (small.half, lambda: small.to("meta"), lambda: small.load_state_dict(other)):
-        with pytest.raises(RuntimeError, match="for inference"):
-            attempt()
-        assert torch.equal(small(x), whole(x))
     torch.save(small, tmp_path / "pickle")
     ordinary = torch.load(tmp_path / "pickle", weights_only=False)
     assert torch.equal(ordinary.double()(x.double()), whole.double()(x.double()))

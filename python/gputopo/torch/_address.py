@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What data_ptr() gives for an offloaded weight."""
+"""What data_ptr() and untyped_storage() give for an offloaded weight."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ._pager import Home
 class Address:
     """Tells identity, order and alignment, as models ask for those, but is of no use to a kernel."""
 
-    def __init__(self, home: Home, offset: int, tensor: torch.Tensor) -> None:
+    def __init__(self, home: Home, offset: int, tensor: torch.Tensor | None = None) -> None:
         self._home, self._offset, self._tensor = home, offset, tensor
 
     def _number(self) -> int:
@@ -32,7 +32,7 @@ class Address:
         return bool(self._number() < (other._number() if isinstance(other, Address) else other))
 
     def __add__(self, nbytes: int) -> Address:
-        return Address(self._home, self._offset + nbytes, self._tensor)
+        return Address(self._home, self._offset + nbytes)
 
     def __mod__(self, alignment: int) -> int:
         return self._number() % alignment
@@ -46,9 +46,33 @@ class Address:
     @property
     def _as_parameter_(self) -> ctypes.c_void_p:
         """safetensors reads a tensor on the CPU through ctypes. It gets a copy, which that keeps."""
-        if not self._tensor.is_cpu:
+        if self._tensor is None or not self._tensor.is_cpu:
             self.__index__()
         length = self._tensor._form.span()[1]  # type: ignore[attr-defined]
         copy = self._home.read(self._offset, length, self._tensor.device)
         self._tensor._copy_for_ctypes = copy  # type: ignore[attr-defined]
         return ctypes.c_void_p(copy.data_ptr())
+
+
+class Storage:
+    """Tells which weights are tied, and how large they are, as programs that save a model ask."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def data_ptr(self) -> Address:
+        return Address(self._home, 0)
+
+    def nbytes(self) -> int:
+        return self._home.nbytes
+
+    size = nbytes
+
+    @staticmethod
+    def refuse() -> NoReturn:
+        raise RuntimeError("an offloaded weight has no storage; use its clone()")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self.refuse()

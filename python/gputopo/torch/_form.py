@@ -20,7 +20,9 @@ class Form(NamedTuple):
 
     @staticmethod
     def of(tensor: torch.Tensor) -> Form:
-        return Form(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()), tensor.dtype)
+        return Form(
+            tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()), tensor.dtype
+        )
 
     @staticmethod
     def dense(tensor: torch.Tensor) -> Form:

@@ -69,19 +69,22 @@ def homes_of(leaves: list[Item]) -> set[Home]:
     return {leaf.tensor._home for leaf in leaves if isinstance(leaf.tensor, Weight)}
 
 
+def _free_memory(device: torch.device) -> int:
+    if device.type == "cpu":
+        return limits("cpu")["pinned"].available
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
 def auto_budget(device: torch.device, taken: int = 0) -> int:
     """The device's free memory and what the model has taken of it, less room for activations."""
-    if device.type == "cuda":
-        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + unused + taken
-    else:
-        free = default_host_budget()
+    # On the CPU the packed weights need room beside the budget.
+    free = _free_memory(device) + taken if device.type == "cuda" else default_host_budget() + taken
     return max(free - max(free // _SPARE_PART, _SPARE_LEAST), free // 2)
 
 
 def default_host_budget() -> int:
-    """Half of the host memory that is free."""
-    return limits("cpu")["pinned"].available // 2
+    return _free_memory(CPU) // 2
 
 
 def _choose_staying(leaves: list[Item], budget: int) -> set[Item]:
@@ -206,7 +209,9 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     homes = homes_of(leaves)
     pagers = {home.pager for home in homes}
     budget = _read_budget(request, leaves, pagers)
-    host_budget = request.host_budget or max((p.host_budget or 0 for p in pagers), default=0) or None
+    host_budget = (
+        request.host_budget or max((p.host_budget or 0 for p in pagers), default=0) or None
+    )
     stays = _choose_staying(leaves, budget)
     paged = [leaf for leaf in leaves if leaf not in stays]
     taken = sum(aligned(leaf.nbytes) for leaf in stays)
@@ -330,7 +335,9 @@ def offload(
             return items
         return match(models[0], items, open_shards(checkpoint, process.context), ignore)
 
-    _offload_or_undo(_Request(models, budget, torch_device(device), most, PACKED * packed), find_items)
+    _offload_or_undo(
+        _Request(models, budget, torch_device(device), most, PACKED * packed), find_items
+    )
     return model
 
 

@@ -23,7 +23,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from . import _compiled
-from ._address import Address
+from ._address import Address, Storage
 from ._form import Form, flagged
 from ._pager import Home
 from ._rows import PICKERS, with_fewer_rows
@@ -129,12 +129,16 @@ class Weight(torch.Tensor):
         return Address(self._home, self._form.span()[0], self)
 
     def untyped_storage(self) -> Any:
-        """It has no memory, but its address tells which weights are tied."""
+        """Only the compiler gets PyTorch's own, which has no memory and would crash a reader."""
+        if not _is_traced(self) and not torch._guards.TracingContext.try_get():
+            return Storage(self._home)
         with DisableTorchFunctionSubclass():
-            storage = torch.Tensor.untyped_storage(self)
-        if hasattr(self, "_home"):
-            storage.data_ptr = functools.partial(int, self._home.address)  # type: ignore[method-assign]
-        return storage
+            return torch.Tensor.untyped_storage(self)
+
+    def storage(self) -> NoReturn:
+        Storage.refuse()
+
+    _typed_storage = storage
 
     def __dlpack__(self, *_: Any, **__: Any) -> NoReturn:
         raise BufferError("an offloaded weight is not always at its address; share its clone()")
@@ -142,7 +146,11 @@ class Weight(torch.Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """It is saved as an ordinary tensor of its device, but from host memory."""
         if isinstance(self, nn.Parameter):
-            return torch._utils._rebuild_parameter, (self.detach(), self.requires_grad, OrderedDict())
+            return torch._utils._rebuild_parameter, (
+                self.detach(),
+                self.requires_grad,
+                OrderedDict(),
+            )
         rebuild = torch._utils._rebuild_device_tensor_from_cpu_tensor
         return rebuild, (self.copy_to(CPU), self.dtype, str(self.device), False)
 
@@ -186,8 +194,8 @@ def attributes_of(tensor: torch.Tensor) -> dict[str, Any]:
 
 @torch._disable_dynamo
 def _call_directly(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-    if kwargs:
-        return func(*args, **kwargs)
+    if kwargs or any(map(_is_traced, args)):
+        return func(*args, **(kwargs or {}))
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in args):
         if torch._C._is_any_autocast_enabled():
             args = tuple(_autocast(each) if isinstance(each, Weight) else each for each in args)
