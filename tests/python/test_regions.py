@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 
 import gputopo
+from gputopo import _core
+from gputopo._queue import own_queue
 
 MIB = 1 << 20
 
@@ -352,3 +354,26 @@ def test_packed_region_moves_fewer_bytes(small_budget: None, tmp_path: Path) -> 
         assert stats["packed_size"] < 0.72 * weights.nbytes
         assert stats["bytes_saved_uploading"] > 0.28 * weights.nbytes
         assert np.array_equal(region[...], weights)
+
+
+def test_call_with_views_holds_them_only_for_the_call(small_budget: None) -> None:
+    region, queue = gputopo.Region(16 * MIB, np.uint8), own_queue(gputopo.device()).handle
+    made = []
+
+    def part(offset: int, length: int) -> Any:
+        return _core.Range(
+            region._handle, offset, length, _core.READ, lambda at: made.append(at) or at
+        )
+
+    def call(function: Callable[..., Any], *arguments: Any) -> Any:
+        return _core.call_with_views(queue, True, function, arguments)
+
+    first, second = part(0, 100), part(100, 100)
+    for _ in range(2):
+        assert call(lambda a, text, b: (b - a, text), first, "plain", second) == (100, "plain")
+    assert len(made) == 2
+    with pytest.raises(OSError, match="holds a view"):
+        call(lambda _: region.acquire(slice(1), "w", host=True), first)
+    with pytest.raises(OSError, match="budget"):
+        call(print, first, part(0, 16 * MIB))
+    region[0] = 1

@@ -393,3 +393,26 @@ def test_generate_compiles_with_a_static_cache(device: str, compiler: str) -> No
     ours = small.generate(some_ids(device), compile_config=config, **settings)
     assert hasattr(small, "_compiled_call")
     assert torch.equal(ours, whole.generate(some_ids(device), disable_compile=True, **settings))
+
+
+def test_view_of_a_weight_may_cross_a_graph_break(device: str, compiler: str) -> None:
+    def forward(model: Any, x: Any) -> Any:
+        matrix = model[-1].weight.t()
+        torch._dynamo.graph_break()
+        return x @ matrix
+
+    whole, small = both(layers(), device)
+    x, compiled = torch.randn(2, WIDE, device=device), torch.compile(forward, backend=compiler)
+    with torch.no_grad():
+        assert torch.equal(compiled(small, x), forward(whole, x))
+    for result in (compiled(small, x), forward(whole, x)):
+        result.sum().backward()
+    assert torch.equal(small[-1].weight.grad, whole[-1].weight.grad)
+
+
+def test_function_transforms_work(device: str) -> None:
+    whole, small = both(layers(), device)
+    x = torch.randn(2, WIDE, device=device)
+    with torch.no_grad():
+        assert torch.equal(torch.vmap(small)(x), torch.vmap(whole)(x))
+        assert torch.equal(small(x), whole(x))

@@ -14,7 +14,7 @@ from ._pager import Home
 
 @functools.total_ordering
 class Address:
-    """Tells identity, order and alignment, as models ask for those, but is of no use to a kernel."""
+    """Tells identity, order and alignment, as models ask for those, but no kernel can use it."""
 
     def __init__(self, home: Home, offset: int, tensor: torch.Tensor | None = None) -> None:
         self._home, self._offset, self._tensor = home, offset, tensor
@@ -45,7 +45,7 @@ class Address:
 
     @property
     def _as_parameter_(self) -> ctypes.c_void_p:
-        """safetensors reads a tensor on the CPU through ctypes. It gets a copy, which that keeps."""
+        """safetensors reads a tensor on the CPU through ctypes. It gets a copy of the bytes."""
         if self._tensor is None or not self._tensor.is_cpu:
             self.__index__()
         length = self._tensor._form.span()[1]  # type: ignore[attr-defined]

@@ -30,7 +30,6 @@ _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "index": operator.getitem,
     "mm": torch.mm,
 }
-_library = torch.library.Library("gputopo", "FRAGMENT")
 _serials = itertools.count()
 
 
@@ -73,9 +72,12 @@ def _empty(_: torch.Tensor, form: Form, device: torch.device, dtype: torch.dtype
     return torch.empty_strided(form.shape, form.strides, dtype=dtype, device=device)
 
 
-def define(weight: Callable[..., torch.Tensor]) -> None:
-    """Takes what makes a weight of its token and its description."""
-    tags = [getattr(torch.Tag, name) for name in dir(torch.Tag) if name == "cudagraph_unsafe"]
-    _library.define("call(str name, Tensor[] tensors, str forms, int serial) -> Tensor", tags=tags)
-    _library.impl("call", functools.partial(_run, weight), "CompositeExplicitAutograd")
-    torch.library.register_fake("gputopo::call", functools.partial(_run, _empty), lib=_library)
+@functools.cache
+def define(weight: Callable[..., torch.Tensor]) -> Any:
+    """Takes what makes a weight of its token and its description. The result must stay alive."""
+    library = torch.library.Library("gputopo", "FRAGMENT")
+    tags = [torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []
+    library.define("call(str name, Tensor[] tensors, str forms, int serial) -> Tensor", tags=tags)
+    library.impl("call", functools.partial(_run, weight), "CompositeExplicitAutograd")
+    torch.library.register_fake("gputopo::call", functools.partial(_run, _empty), lib=library)
+    return library

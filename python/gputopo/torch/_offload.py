@@ -229,6 +229,8 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
         item.assemble()
     if paged:
         pager.models.update(request.models)
+        # PyTorch would keep the memory of weights that were on the GPU.
+        torch.cuda.empty_cache()
         pager.start()
     for model in request.models:
         guard(model)

@@ -103,7 +103,8 @@ class Home:
             self.region, self.offset, self.stored = moved.region, moved.offset, None
             self._ranges = {}
         for piece in self._pieces(start, data.nbytes) if data.nbytes else ():
-            target = self._new_range(piece, False, WRITE | DISCARD)
+            # If the view discarded its bytes, a Ctrl-C before the copy would lose them.
+            target = self._new_range(piece, False, READ | WRITE)
             self.pager.call(torch.Tensor.copy_, (target, piece.within(data, start)))
         self.pager.note_change()
 

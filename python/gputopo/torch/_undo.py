@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Puts a model back as it was, after offload() has failed or was interrupted.
 
-To keep every old weight until the end would take twice the model's size in host memory. So a weight
+To keep every old weight until the end would take twice the model's size in memory. So a weight
 is let go once a region has its bytes, and is made again from those if nobody else has kept it.
 """
 
@@ -23,10 +23,11 @@ def _can_be_made_again(tensor: torch.Tensor) -> bool:
     """Whether a new parameter with the same bytes, gradient and attributes would be its equal."""
     return (
         type(tensor) is nn.Parameter
-        and tensor.is_cpu
         and tensor.nbytes == tensor.untyped_storage().nbytes()
         and tensor.stride() == torch.empty_like(tensor, device="meta").stride()
-        and not (tensor.is_shared() or tensor.is_pinned() or tensor.is_inference())
+        and not (
+            tensor.is_inference() or (tensor.is_cpu and (tensor.is_shared() or tensor.is_pinned()))
+        )
         and not (tensor._backward_hooks or getattr(tensor, "_post_accumulate_grad_hooks", None))
     )
 
@@ -38,15 +39,15 @@ class _Released:
         self._tensor, self._storage = weakref.ref(tensor), weakref.ref(tensor.untyped_storage())
         self._form, self._read = torch.empty_like(tensor, device="meta"), read
         self._requires_grad, self._grad = tensor.requires_grad, tensor.grad
-        self._attributes = dict(vars(tensor))
+        self._attributes, self._device = dict(vars(tensor)), tensor.device
 
     def _data(self) -> torch.Tensor:
         form = self._form
         # A state_dict() that was taken before still has the memory, and goes on sharing it.
         if (storage := self._storage()) is not None:
-            empty = torch.empty(0, dtype=form.dtype, device="cpu")
+            empty = torch.empty(0, dtype=form.dtype, device=self._device)
             return empty.set_(storage, 0, form.shape, form.stride())
-        return self._read()
+        return self._read().to(self._device)
 
     def revive(self) -> torch.Tensor:
         if (tensor := self._tensor()) is None:

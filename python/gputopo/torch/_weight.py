@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 from torch._C import DisableTorchFunctionSubclass
+from torch._compile import _disable_dynamo
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
@@ -26,7 +27,7 @@ from . import _compiled
 from ._address import Address, Storage
 from ._form import Form, flagged
 from ._pager import Home
-from ._rows import PICKERS, with_fewer_rows
+from ._rows import PICKERS, pick_rows
 from ._tensors import ALIGNMENT, CPU
 
 _aten = torch.ops.aten
@@ -78,15 +79,15 @@ class Weight(torch.Tensor):
         if dtype is not form.dtype:
             self._is_cast = True
         if type(token) is torch.Tensor:
-            self._home = token.untyped_storage().home
+            self._home = token.untyped_storage().home  # type: ignore[attr-defined]
         return self
 
     @classmethod
     def over(cls, home: Home, form: Form) -> Weight:
-        return cls(home.new_token(), form, home.pager.torch_device, form.dtype)  # type: ignore[call-arg]
+        return cls(home.new_token(), form, home.pager.torch_device, form.dtype)  # type: ignore[no-any-return]
 
     def _like(self, form: Form, dtype: torch.dtype) -> Weight:
-        return type(self)(self._token, form, self.device, dtype)  # type: ignore[call-arg]
+        return type(self)(self._token, form, self.device, dtype)  # type: ignore[no-any-return]
 
     def _stored_anew(self, value: torch.Tensor) -> Weight:
         """Returns another weight within this one's budget."""
@@ -101,12 +102,12 @@ class Weight(torch.Tensor):
 
     @classmethod
     def __tensor_unflatten__(cls, inner: dict[str, Any], rest: Any, *_: Any) -> Weight:
-        return cls(inner["_token"], *rest)
+        return cls(inner["_token"], *rest)  # type: ignore[no-any-return]
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
-    @torch._disable_dynamo
+    @_disable_dynamo
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         with DisableTorchFunctionSubclass():
             return _dispatch(func, args, kwargs or {})
@@ -118,7 +119,7 @@ class Weight(torch.Tensor):
 
     @property
     def data(self) -> torch.Tensor:
-        return self.detach()
+        return torch._C.TensorBase.data.__get__(self)  # type: ignore[attr-defined,no-any-return]
 
     @data.setter
     def data(self, value: torch.Tensor) -> None:
@@ -130,7 +131,8 @@ class Weight(torch.Tensor):
 
     def untyped_storage(self) -> Any:
         """Only the compiler gets PyTorch's own, which has no memory and would crash a reader."""
-        if not _is_traced(self) and not torch._guards.TracingContext.try_get():
+        is_for_compiler = torch._guards.TracingContext.try_get() or torch.compiler.is_compiling()
+        if not is_for_compiler and not _is_traced(self):
             return Storage(self._home)
         with DisableTorchFunctionSubclass():
             return torch.Tensor.untyped_storage(self)
@@ -145,6 +147,9 @@ class Weight(torch.Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """It is saved as an ordinary tensor of its device, but from host memory."""
+        if _is_traced(self):
+            # The compiler's cache makes its keys so.
+            return str, ((type(self), self.__tensor_flatten__(), self.requires_grad),)
         if isinstance(self, nn.Parameter):
             return torch._utils._rebuild_parameter, (
                 self.detach(),
@@ -155,7 +160,7 @@ class Weight(torch.Tensor):
         return rebuild, (self.copy_to(CPU), self.dtype, str(self.device), False)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        """The copy of a model is offloaded too. That of a part, which peft makes to train, is not."""
+        """A model's copy is offloaded too. A part's copy, which peft makes to train, is not."""
         is_of_model = any(id(model) in memo for model in self._home.pager.models)
         new = self._stored_anew(self) if is_of_model else self.copy_to(self.device)
         if isinstance(self, nn.Parameter):
@@ -182,8 +187,13 @@ class QuickWeight(Weight):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         with DisableTorchFunctionSubclass():
-            if not torch.compiler.is_compiling() and func in _DIRECT and len(types) == 1:
-                return _call_directly(func, args, kwargs)
+            if (
+                not torch.compiler.is_compiling()
+                and func in _DIRECT
+                and len(types) == 1
+                and not kwargs
+            ):
+                return _call_directly(func, args)
             return func(*args, **(kwargs or {}))
 
 
@@ -192,11 +202,16 @@ def attributes_of(tensor: torch.Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(tensor).items() if name not in _OWN_ATTRIBUTES}
 
 
-@torch._disable_dynamo
-def _call_directly(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-    if kwargs or any(map(_is_traced, args)):
-        return func(*args, **(kwargs or {}))
-    if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in args):
+@_disable_dynamo
+def _call_directly(func: Any, args: tuple[Any, ...]) -> Any:
+    # Whatever watches the operations must see the stand-ins, since it may keep what it sees.
+    is_watched = (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    )
+    is_tracked = torch.is_grad_enabled() and any(getattr(a, "requires_grad", 0) for a in args)
+    if is_watched or is_tracked or any(map(_is_traced, args)):
         if torch._C._is_any_autocast_enabled():
             args = tuple(_autocast(each) if isinstance(each, Weight) else each for each in args)
         return func(*args)
@@ -207,7 +222,12 @@ def _autocast(weight: Weight) -> Weight:
     """Autograd would keep autocast's copy of each weight, so it gets a stand-in for that copy."""
     kind = weight.device.type
     is_eligible = weight.is_floating_point() and weight.dtype is not torch.float64
-    if weight.requires_grad or not is_eligible or not torch.is_autocast_enabled(kind):
+    if (
+        weight.requires_grad
+        or _is_traced(weight)
+        or not is_eligible
+        or not torch.is_autocast_enabled(kind)
+    ):
         return weight
     return weight._like(weight._form, torch.get_autocast_dtype(kind))
 
@@ -269,7 +289,8 @@ def _view(func: Any, weight: Weight, args: Any, kwargs: Any) -> Any:
         return weight._like(form, weight.dtype)
     is_symbolic = any(isinstance(each, torch.SymInt) for each in tree_leaves((args, kwargs)))
     if is_symbolic or func in (_aten._conj.default, _aten._neg_view.default):
-        return func(weight.clone(), *args, **kwargs)
+        with torch.inference_mode(False), torch.no_grad():
+            return func(weight.clone(), *args, **kwargs)
 
     def stand_in(meta: torch.Tensor) -> Weight:
         return weight._like(Form.of(meta), weight.dtype if weight._is_cast else meta.dtype)
@@ -294,6 +315,7 @@ def _trace(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
     if func._schema.is_mutable and _written(func, args, kwargs):
         raise RuntimeError("compiled code cannot change an offloaded weight; do that outside it")
+    _compiled.define(Weight)
     if whole := _compiled.whole_call(func, args, kwargs):
         return call(*whole)
     args, kwargs = tree_map_only(Weight, functools.partial(call, "clone"), (args, kwargs))
@@ -308,7 +330,11 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if first is not None and (func.is_view or func in _BAGS) and _is_composite(func):
         return func.decompose(*args, **kwargs)
     if first is not None and func.is_view:
-        return _view(func, first, args[1:], kwargs)
+        views = _view(func, first, args[1:], kwargs)
+        for view in filter(_is_traced, tree_leaves(views)) if _is_traced(first) else ():
+            # The compiler tells by the storage that a graph returns a view of its input.
+            torch._functionalize_unsafe_set(view, first)  # type: ignore[attr-defined]
+        return views
     leaves, tree = tree_flatten((args, kwargs))
     if any(map(_is_traced, leaves)):
         return _trace(func, args, kwargs)
@@ -319,8 +345,9 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if first is not None and func is _aten._to_copy.default and kwargs.get("device") == CPU:
         return func(_copy(first, CPU), **kwargs)
     if first is not None and func in PICKERS and first.is_contiguous() and not first._is_cast:
-        if fewer := with_fewer_rows(func, first._home, first._form, args):
-            return func(*fewer, **kwargs)
+        picked = pick_rows(func, first._home, first._form, args)
+        if picked is not None:
+            return picked
     if func is _aten.copy_.default and args[0].is_cpu:
         return func(args[0], _copy(args[1], CPU))
 
@@ -386,6 +413,3 @@ def _rebind(weight: Weight, value: torch.Tensor) -> None:
         value = weight._stored_anew(value)
     torch._C.TensorBase.data.__set__(weight, value)  # type: ignore[attr-defined]
     weight._token, weight._home, weight._form = value._token, value._home, value._form
-
-
-_compiled.define(Weight)
