@@ -131,6 +131,18 @@ static PyObject *group_set_budget(PyObject *module, PyObject *args)
 	return call_on_group(args, gputopo_group_set_budget);
 }
 
+static PyObject *group_get_host_budget(PyObject *module, PyObject *args)
+{
+	struct gputopo_group *group;
+	size_t size = 0;
+	int r;
+
+	if (!PyArg_ParseTuple(args, "O&", to_group, &group))
+		return NULL;
+	r = WITHOUT_GIL(gputopo_group_get_budget(group, NULL, &size));
+	return r < 0 ? raise_failure(r) : PyLong_FromSize_t(size);
+}
+
 static PyObject *group_keep_resident(PyObject *module, PyObject *args)
 {
 	return call_on_group(args, gputopo_group_keep_resident);
@@ -270,23 +282,14 @@ static PyObject *checkpoint_wait(PyObject *module, PyObject *args)
 }
 
 PyMethodDef region_functions[] = {
-	FUNCTION(checkpoint_poll),
-	FUNCTION(checkpoint_wait),
-	FUNCTION(context_flush),
-	FUNCTION(group_keep_resident),
-	FUNCTION(group_new),
-	FUNCTION(group_set_budget),
-	FUNCTION(region_checkpoint),
-	FUNCTION(region_copy),
-	FUNCTION(region_flush),
-	FUNCTION(region_get_stats),
-	FUNCTION(region_new),
-	FUNCTION(region_open),
-	FUNCTION(region_set_group),
-	FUNCTION(region_restore),
-	FUNCTION(region_set_chunk_size),
-	FUNCTION(region_set_shape),
-	FUNCTION(region_wrap),
-	FUNCTION(view_get_stride),
-	{ NULL },
+	FUNCTION(checkpoint_poll),     FUNCTION(checkpoint_wait),
+	FUNCTION(context_flush),       FUNCTION(group_get_host_budget),
+	FUNCTION(group_keep_resident), FUNCTION(group_new),
+	FUNCTION(group_set_budget),    FUNCTION(region_checkpoint),
+	FUNCTION(region_copy),	       FUNCTION(region_flush),
+	FUNCTION(region_get_stats),    FUNCTION(region_new),
+	FUNCTION(region_open),	       FUNCTION(region_set_group),
+	FUNCTION(region_restore),      FUNCTION(region_set_chunk_size),
+	FUNCTION(region_set_shape),    FUNCTION(region_wrap),
+	FUNCTION(view_get_stride),     { NULL },
 };

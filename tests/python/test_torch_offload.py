@@ -19,7 +19,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 
-from gputopo.torch import _offload, _undo, empty_weights, load_file, offload, save_file  # noqa: E402
+from gputopo.torch import _offload, _paging, _undo, empty_weights, load_file, offload, save_file  # noqa: E402
 from gputopo.torch._report import offload_report  # noqa: E402
 from gputopo.torch._weight import Weight  # noqa: E402
 
@@ -291,7 +291,7 @@ def fail_at_call(monkeypatch: Any, owner: Any, name: str, number: int, error: ty
 @pytest.mark.parametrize(
     ("owner", "name", "number", "error"),
     [
-        (_offload, "_fetch_staying", 1, MemoryError),
+        (_paging, "_fetch_staying", 1, MemoryError),
         (_offload.Pager, "store", 3, OSError),
         (_offload.Item, "put", 11, KeyboardInterrupt),
         (_offload.Pager, "start", 1, OSError),
@@ -308,7 +308,7 @@ def test_failure_leaves_the_model_as_it_was(
     model(x).square().sum().backward()
     before, gradient = copy.deepcopy(model.state_dict()), model[3].weight.grad
     held, shared = model[4].weight, model[5].weight.detach()
-    monkeypatch.setattr(_offload, "_REGION_MOST", size_of(model) // 4)
+    monkeypatch.setattr(_paging, "_REGION_MOST", size_of(model) // 4)
     with monkeypatch.context() as patch:
         fail_at_call(patch, owner, name, number, error)
         fail_at_call(patch, _undo._Released, "revive", 2, KeyboardInterrupt)
@@ -351,7 +351,7 @@ def test_old_weights_are_freed_a_region_at_a_time(device: str, monkeypatch: Any)
         alive.append(sum(each() is not None for each in memory))
         return store(*args)
 
-    monkeypatch.setattr(_offload, "_REGION_MOST", 8 * model[0].weight.nbytes + MIB // 32)
+    monkeypatch.setattr(_paging, "_REGION_MOST", 8 * model[0].weight.nbytes + MIB // 32)
     monkeypatch.setattr(_offload.Pager, "store", count_weights)
     offload(model, size_of(model) // 2, device)
     assert alive[:4] == [32, 24, 16, 8]

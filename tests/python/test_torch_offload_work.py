@@ -82,6 +82,20 @@ def test_bf16_runs_from_the_device_in_four_fifths(device: str, packed: bool) -> 
     assert "on device" in str(report)
 
 
+@pytest.mark.parametrize("host_share", [0.5, 0.85])
+def test_files_are_packed_if_the_host_then_holds_them(
+    device: str, tmp_path: Path, host_share: float
+) -> None:
+    model = layers(128).bfloat16()
+    nbytes, x = size_of(model), torch.randn(2, WIDE, device=device).bfloat16()
+    options = {"budget": nbytes // 2, "host_budget": int(nbytes * host_share)}
+    from_file(model, model.state_dict(), tmp_path, device, **options)(x)
+    report = offload_report(model)
+    assert report.packed_size / report.offloaded == pytest.approx(
+        0.7 if host_share > 0.7 else 1, abs=0.05
+    )
+
+
 LORA = {"target_modules": "all-linear", "init_lora_weights": False}
 
 
@@ -236,6 +250,20 @@ def test_save_pretrained_writes_the_same_files(
         files.append({path.name: path.read_bytes() for path in (tmp_path / str(number)).iterdir()})
     assert sorted(files[0]) == sorted(files[1])
     assert [name for name in files[0] if files[0][name] != files[1][name]] == []
+
+
+def test_model_is_saved_over_the_files_that_it_streams_from(device: str, tmp_path: Path) -> None:
+    whole, small = language_model().to(device), language_model()
+    nbytes = size_of(whole)
+    whole.save_pretrained(tmp_path, max_shard_size=nbytes // 3)
+    offload(small, nbytes // 2, device, checkpoint=tmp_path, host_budget=nbytes // 4)
+    for model in (whole, small):
+        model.lm_head.weight.data.neg_()
+    small.save_pretrained(tmp_path, max_shard_size=nbytes // 4)
+    small.save_pretrained(tmp_path, max_shard_size=nbytes // 3)
+    assert_equal(type(whole).from_pretrained(tmp_path).state_dict(), whole.state_dict())
+    offload(small, nbytes // 2, host_budget=nbytes // 2)
+    assert_equal(small.state_dict(), whole.state_dict())
 
 
 @pytest.mark.parametrize("is_back_on_device", [False, True])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Puts a model's weights into regions, and stand-ins for them into the model."""
+"""Shares out a budget among the tensors of models, and undoes that."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import errno
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -17,23 +16,20 @@ from torch import nn
 from .._arguments import GIB, MIB, SizeLike, size, size_text
 from .._core import PACKED
 from .._device import DeviceLike, limits, process
-from ._form import Form
 from ._guard import guard
 from ._items import Item, Stored, check_item, list_items
-from ._load import read_shards
 from ._matching import match
-from ._move import copy_all, to
+from ._move import to
 from ._pager import Home, Pager, chunk_for
-from ._shards import Checkpoint, Shard, open_shards
-from ._tensors import ALIGNMENT, CPU, aligned, await_downloads, torch_device
+from ._paging import is_placed, page, place
+from ._shards import Checkpoint, open_shards
+from ._tensors import CPU, aligned, await_downloads, torch_device
 from ._undo import Undo
 from ._weight import Weight
 
 # A module, a list, tuple or dict of modules, or a pipeline that has them as its components.
 Models = TypeVar("Models")
 
-# The model's own memory is freed a region at a time.
-_REGION_MOST = GIB
 # Small weights stay ordinary tensors, within that share of the budget.
 _SMALL, _SMALL_SHARE = MIB, 32
 # An automatic budget leaves that part of the free memory for activations, and at least that much.
@@ -121,76 +117,11 @@ def _choose_pager(request: _Request, homes: set[Home], room: int, host_budget: i
     """The weights stay where they are if their pager suits the new budget, and has no others."""
     chunk = chunk_for(room if host_budget is None else min(room, host_budget))
     for pager in {home.pager for home in homes}:
-        is_alike = (pager.torch_device, pager.flags) == (request.device, request.flags)
+        settings = pager.torch_device, pager.flags, pager.host_budget
+        is_alike = settings == (request.device, request.flags, host_budget)
         if is_alike and chunk // 4 <= pager.chunk <= chunk and homes.issuperset(pager.homes):
             return pager
     return Pager(request.device, chunk, request.flags)
-
-
-def _page_from_host(pager: Pager, items: list[Item], undo: Undo) -> None:
-    runs: list[list[Item]] = []
-    end = _REGION_MOST
-    for item in items:
-        if end + item.nbytes > _REGION_MOST:
-            runs.append([])
-            end = 0
-        runs[-1].append(item)
-        end += aligned(item.nbytes)
-    for run in runs:
-        for item, home in zip(run, pager.store([item.tensor for item in run])):
-            form = Form.dense(item.tensor)
-            undo.release(item.tensor, partial(_read_back, home, form))
-            item.put(item.kind.over(home, form))
-
-
-def _read_back(home: Home, form: Form) -> torch.Tensor:
-    value = torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=CPU)
-    home.read_into(value.data_ptr(), 0, home.nbytes)
-    return value
-
-
-def _page_from_file(pager: Pager, shard: Shard, items: list[tuple[Stored, Item]]) -> None:
-    """One region, or another from each weight that would not be aligned in that."""
-    runs: list[list[tuple[Stored, Item]]] = []
-    start = 0
-    for stored, item in sorted(items, key=lambda pair: pair[0][1].offset):
-        if not runs or (stored[1].offset - start) % ALIGNMENT:
-            runs.append([])
-            start = stored[1].offset
-        runs[-1].append((stored, item))
-    for run in runs:
-        start = run[0][0][1].offset
-        end = max(entry.offset + entry.nbytes for (_, entry), _ in run)
-        region = pager.open(shard.files[process.context], start, end - start)
-        for stored, item in run:
-            home = Home(pager, region, stored[1].offset - start, item.nbytes, stored)
-            item.put(item.kind.over(home, Form.of(item.form())))
-
-
-def _by_shard(items: list[Item]) -> list[tuple[Shard, list[tuple[Stored, Item]]]]:
-    shards: dict[int, tuple[Shard, list[tuple[Stored, Item]]]] = {}
-    for item in items:
-        if item.stored:
-            shard = item.stored[0]
-            shards.setdefault(id(shard.files), (shard, []))[1].append((item.stored, item))
-    return list(shards.values())
-
-
-def _fetch_staying(items: list[Item], device: torch.device) -> list[torch.Tensor]:
-    # Two shards may have the same name.
-    parts = [
-        Shard(shard.files, [entry._replace(name=str(id(item))) for (_, entry), item in own])
-        for shard, own in _by_shard(items)
-    ]
-    read = read_shards(parts, device, False)
-    plain = [item for item in items if not item.stored and not isinstance(item.tensor, Weight)]
-    copies = dict(zip(plain, copy_all([item.tensor for item in plain], device)))
-    copies.update((item, read[str(id(item))]) for item in items if item.stored)
-    return [copies[i] if i in copies else i.tensor.copy_to(device) for i in items]  # type: ignore[attr-defined]
-
-
-def _is_placed(item: Item, device: torch.device) -> bool:
-    return not item.stored and not isinstance(item.tensor, Weight) and item.tensor.device == device
 
 
 def _read_budget(request: _Request, leaves: list[Item], pagers: set[Pager]) -> int:
@@ -198,7 +129,7 @@ def _read_budget(request: _Request, leaves: list[Item], pagers: set[Pager]) -> i
         return size(request.budget, "the budget")
     for pager in pagers:
         pager.vacate()
-    taken = sum(leaf.nbytes for leaf in leaves if _is_placed(leaf, request.device))
+    taken = sum(leaf.nbytes for leaf in leaves if is_placed(leaf, request.device))
     return auto_budget(request.device, taken)
 
 
@@ -209,9 +140,9 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     homes = homes_of(leaves)
     pagers = {home.pager for home in homes}
     budget = _read_budget(request, leaves, pagers)
-    host_budget = (
-        request.host_budget or max((p.host_budget or 0 for p in pagers), default=0) or None
-    )
+    host_budget = request.host_budget
+    if host_budget is None:
+        host_budget = max(filter(None, (each.host_budget for each in pagers)), default=None)
     stays = _choose_staying(leaves, budget)
     paged = [leaf for leaf in leaves if leaf not in stays]
     taken = sum(aligned(leaf.nbytes) for leaf in stays)
@@ -223,8 +154,8 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     pager.set_budgets(budget, budget - taken, host_budget)
     undo.remember(items)
     await_downloads(leaf.tensor for leaf in leaves if not isinstance(leaf.tensor, Weight))
-    _page(pager, paged, undo)
-    _place([leaf for leaf in leaves if leaf in stays], device, undo)
+    page(pager, paged, undo)
+    place([leaf for leaf in leaves if leaf in stays], device, undo)
     for item in items:
         item.assemble()
     if paged:
@@ -235,38 +166,6 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     for model in request.models:
         guard(model)
     stack.pop_all()
-
-
-def _is_paged_by(tensor: torch.Tensor, pager: Pager) -> bool:
-    return isinstance(tensor, Weight) and tensor._home.pager is pager
-
-
-def _where_stored(item: Item) -> Stored | None:
-    """Of a weight that another pager reads from a file."""
-    weight = item.tensor
-    if not isinstance(weight, Weight) or not weight._home.stored:
-        return None
-    stored: Stored = weight._home.stored
-    is_whole = (stored[1].shape, stored[1].dtype) == (weight.shape, weight.dtype)
-    return stored if is_whole and weight.is_contiguous() else None
-
-
-def _page(pager: Pager, items: list[Item], undo: Undo) -> None:
-    moving = [item for item in items if item.stored or not _is_paged_by(item.tensor, pager)]
-    for item in moving:
-        item.stored = item.stored or _where_stored(item)
-    _page_from_host(pager, [item for item in moving if not item.stored], undo)
-    for shard, own in _by_shard(moving):
-        _page_from_file(pager, shard, own)
-
-
-def _place(items: list[Item], device: torch.device, undo: Undo) -> None:
-    moving = [item for item in items if not _is_placed(item, device)]
-    for item, copy in zip(moving, _fetch_staying(moving, device)):
-        if type(item.tensor) is nn.Parameter and not item.stored:
-            undo.move(item.tensor, copy)
-        else:
-            item.put(copy)
 
 
 def _offload_or_undo(request: _Request, find_items: Callable[[], list[Item]]) -> None:

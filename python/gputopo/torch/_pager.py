@@ -24,6 +24,7 @@ from .._device import open_device, process
 from .._dlpack import address_of
 from .._queue import LEGACY_STREAM, Queue
 from ._form import Form, tensor_at
+from ._format import Entry
 from ._tensors import CPU, advise_huge_pages, aligned
 
 # Each chunk costs the calling thread some calls of the driver, so they are large.
@@ -32,6 +33,7 @@ _CHUNKS_IN_BUDGET = 24
 # Changed weights are packed again once all have been read this often, so not in a training loop.
 _READS_BEFORE_PACKING = 4
 _RANGES_KEPT = 1024
+_PACKED_SHARES = {torch.bfloat16: 0.7, torch.float16: 0.88, torch.float32: 0.86}
 
 
 def chunk_for(budget: int) -> int:
@@ -147,8 +149,14 @@ class Pager:
         _core.region_set_group(region, self._group)
         return region
 
-    def open(self, file: Handle, offset: int, nbytes: int) -> Handle:
-        return self._adopt(_core.region_open(file, offset, nbytes, self.flags))
+    def flags_for_files(self, entries: list[Entry]) -> int:
+        """Packing is slower than a disk, so it pays only if the host can keep all that it packs."""
+        packed = sum(each.nbytes * _PACKED_SHARES.get(each.dtype, 1) for each in entries)
+        fits = packed + 2 * self.chunk <= _core.group_get_host_budget(self._group)
+        return self.flags if fits else 0
+
+    def open(self, file: Handle, offset: int, nbytes: int, flags: int) -> Handle:
+        return self._adopt(_core.region_open(file, offset, nbytes, flags))
 
     def store(self, tensors: Sequence[torch.Tensor]) -> list[Home]:
         """Copies them into a new region, with the strides that Tensor.to() would give.

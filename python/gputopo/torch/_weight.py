@@ -119,7 +119,10 @@ class Weight(torch.Tensor):
 
     @property
     def data(self) -> torch.Tensor:
-        return torch._C.TensorBase.data.__get__(self)  # type: ignore[attr-defined,no-any-return]
+        """As any tensor's, it has a version counter of its own."""
+        return (
+            self.detach() if torch.compiler.is_compiling() else self._like(self._form, self.dtype)
+        )
 
     @data.setter
     def data(self, value: torch.Tensor) -> None:
@@ -333,7 +336,7 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         views = _view(func, first, args[1:], kwargs)
         for view in filter(_is_traced, tree_leaves(views)) if _is_traced(first) else ():
             # The compiler tells by the storage that a graph returns a view of its input.
-            torch._functionalize_unsafe_set(view, first)  # type: ignore[attr-defined]
+            torch._functionalize_unsafe_set(view, first)
         return views
     leaves, tree = tree_flatten((args, kwargs))
     if any(map(_is_traced, leaves)):
