@@ -74,7 +74,7 @@ class Entrants:
     def __init__(self, whole: Any, share: float, ways: dict[str, Way]) -> None:
         self.nbytes = sum(each.nbytes for each in whole.parameters())
         self._whole, self._ways, self._budget = whole, ways, int(self.nbytes * share)
-        self._models = {RESIDENT: whole}
+        self._models = {} if RESIDENT in ways else {RESIDENT: whole}
 
     def _turn(self, name: str, work: Callable[[Any], Any]) -> Any:
         if name not in self._models:
@@ -127,16 +127,23 @@ def gradients(model: Any, ids: torch.Tensor) -> dict[str, torch.Tensor]:
     return {name: each.grad for name, each in model.named_parameters() if each.requires_grad}
 
 
-def lora(bench: Bench) -> None:
+def with_adapters(way: Way, model: Any, budget: int) -> Any:
     from peft import LoraConfig, get_peft_model
 
     config = LoraConfig(r=16, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
-    whole = get_peft_model(llama_model(bench), config).train()
+    model = way(model, budget)
+    torch.manual_seed(0)
+    return get_peft_model(model, config).train()
+
+
+def lora(bench: Bench) -> None:
+    whole, plain = llama_model(bench), {**releases(bench.device), RESIDENT: lambda model, _: model}
+    ways: dict[str, Way] = {name: partial(with_adapters, way) for name, way in plain.items()}
     for count, share in ((2048, 0.5), (8192, 0.25)):
-        ids, entrants = tokens(bench, count), Entrants(whole, share, releases(bench.device))
+        ids, entrants = tokens(bench, count), Entrants(whole, share, ways)
         title = f"a LoRA step of {ids.numel()} tokens, with room for {share} of the model"
         works = entrants.works(partial(gradients, ids=ids))
-        check = partial(are_close, gradients(whole, ids))
+        check = partial(are_close, works[RESIDENT]())
         bench.race(title, entrants.nbytes, works, check, warm_ups=WARM_UPS)
 
 

@@ -127,6 +127,14 @@ def test_only_the_chosen_experts_are_fetched(device: str) -> None:
         assert offload_report(small).largest_copy == whole[0].nbytes
 
 
+def test_an_expert_brings_few_of_its_neighbours(device: str, monkeypatch: Any) -> None:
+    monkeypatch.setattr(_offload, "_EXPERTS_CHUNK_LEAST", 0)
+    small = nn.ParameterList([torch.randn(256, WIDE, WIDE)])
+    offload(small, size_of(small) // 2, device)
+    uploads = [uploaded_by(small, small[0][n].sum) for n in (200, 17, 93, 140, 61, 250)]
+    assert 0 < max(uploads) <= 2 * small[0][0].nbytes
+
+
 @pytest.mark.parametrize(
     ("kind", "options"),
     [

@@ -32,6 +32,8 @@ Models = TypeVar("Models")
 
 # Small weights stay ordinary tensors, within that share of the budget.
 _SMALL, _SMALL_SHARE = MIB, 32
+# The library packs no more than 30000 chunks, and small ones do not fill the link.
+_CHUNKS_MOST, _EXPERTS_CHUNK_LEAST = 12000, 4 * MIB
 # An automatic budget leaves that part of the free memory for activations, and at least that much.
 _SPARE_PART, _SPARE_LEAST = 4, GIB
 
@@ -113,9 +115,19 @@ def _check_budget(budget: int, taken: int, paged: list[Item], chunk: int) -> Non
         )
 
 
-def _choose_pager(request: _Request, homes: set[Home], room: int, host_budget: int | None) -> Pager:
+def _largest_chunk(paged: list[Item]) -> int:
+    """Whole chunks move, so in a model that is mostly experts they are about as large as one."""
+    stacks, total = [i for i in paged if i.tensor.ndim == 3], sum(item.nbytes for item in paged)
+    if sum(item.nbytes for item in stacks) <= total // 2:
+        return GIB
+    experts = sum(len(item.tensor) for item in stacks)
+    return max(total // min(experts, _CHUNKS_MOST), _EXPERTS_CHUNK_LEAST)
+
+
+def _choose_pager(
+    request: _Request, homes: set[Home], chunk: int, host_budget: int | None
+) -> Pager:
     """The weights stay where they are if their pager suits the new budget, and has no others."""
-    chunk = chunk_for(room if host_budget is None else min(room, host_budget))
     for pager in {home.pager for home in homes}:
         settings = pager.torch_device, pager.flags, pager.host_budget
         is_alike = settings == (request.device, request.flags, host_budget)
@@ -146,7 +158,8 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     stays = _choose_staying(leaves, budget)
     paged = [leaf for leaf in leaves if leaf not in stays]
     taken = sum(aligned(leaf.nbytes) for leaf in stays)
-    pager = _choose_pager(request, homes, budget - taken, host_budget)
+    chunk = chunk_for(min(budget - taken, host_budget or budget), _largest_chunk(paged))
+    pager = _choose_pager(request, homes, chunk, host_budget)
     _check_budget(budget, taken, paged, pager.chunk)
     for old in pagers if not paged else pagers - {pager}:
         old.vacate()

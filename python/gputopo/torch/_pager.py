@@ -36,8 +36,8 @@ _RANGES_KEPT = 1024
 _PACKED_SHARES = {torch.bfloat16: 0.7, torch.float16: 0.88, torch.float32: 0.86}
 
 
-def chunk_for(budget: int) -> int:
-    chunk = 1 << max(budget // _CHUNKS_IN_BUDGET, 1).bit_length() - 1
+def chunk_for(budget: int, most: int) -> int:
+    chunk = 1 << max(min(budget // _CHUNKS_IN_BUDGET, most), 1).bit_length() - 1
     chunk = min(max(chunk, _CHUNK_LEAST), _CHUNK_MOST)
     # The library raises a chunk to the page of any GPU that it may yet open.
     return _core.region_set_chunk_size(_core.region_new(process.context, 1), chunk)
