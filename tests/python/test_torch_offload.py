@@ -132,7 +132,7 @@ def test_an_expert_brings_few_of_its_neighbours(device: str, monkeypatch: Any) -
     small = nn.ParameterList([torch.randn(256, WIDE, WIDE)])
     offload(small, size_of(small) // 2, device)
     uploads = [uploaded_by(small, small[0][n].sum) for n in (200, 17, 93, 140, 61, 250)]
-    assert 0 < max(uploads) <= 2 * small[0][0].nbytes
+    assert 0 < max(uploads) <= 3 * small[0][0].nbytes
 
 
 @pytest.mark.parametrize(

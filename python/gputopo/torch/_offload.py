@@ -116,7 +116,7 @@ def _check_budget(budget: int, taken: int, paged: list[Item], chunk: int) -> Non
 
 
 def _largest_chunk(paged: list[Item]) -> int:
-    """Whole chunks move, so in a model that is mostly experts they are about as large as one."""
+    """Whole chunks move, so in a model of mostly experts they are about as large as one."""
     stacks, total = [i for i in paged if i.tensor.ndim == 3], sum(item.nbytes for item in paged)
     if sum(item.nbytes for item in stacks) <= total // 2:
         return GIB
