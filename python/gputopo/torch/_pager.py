@@ -24,6 +24,7 @@ from .._device import open_device, process
 from .._dlpack import address_of
 from .._queue import LEGACY_STREAM, Queue
 from ._form import Form, tensor_at
+from ._format import Entry
 from ._tensors import CPU, advise_huge_pages, aligned
 
 # Each chunk costs the calling thread some calls of the driver, so they are large.
@@ -32,10 +33,11 @@ _CHUNKS_IN_BUDGET = 24
 # Changed weights are packed again once all have been read this often, so not in a training loop.
 _READS_BEFORE_PACKING = 4
 _RANGES_KEPT = 1024
+_PACKED_SHARES = {torch.bfloat16: 0.7, torch.float16: 0.88, torch.float32: 0.86}
 
 
-def chunk_for(budget: int) -> int:
-    chunk = 1 << max(budget // _CHUNKS_IN_BUDGET, 1).bit_length() - 1
+def chunk_for(budget: int, most: int) -> int:
+    chunk = 1 << max(min(budget // _CHUNKS_IN_BUDGET, most), 1).bit_length() - 1
     chunk = min(max(chunk, _CHUNK_LEAST), _CHUNK_MOST)
     # The library raises a chunk to the page of any GPU that it may yet open.
     return _core.region_set_chunk_size(_core.region_new(process.context, 1), chunk)
@@ -103,7 +105,8 @@ class Home:
             self.region, self.offset, self.stored = moved.region, moved.offset, None
             self._ranges = {}
         for piece in self._pieces(start, data.nbytes) if data.nbytes else ():
-            target = self._new_range(piece, False, WRITE | DISCARD)
+            # If the view discarded its bytes, a Ctrl-C before the copy would lose them.
+            target = self._new_range(piece, False, READ | WRITE)
             self.pager.call(torch.Tensor.copy_, (target, piece.within(data, start)))
         self.pager.note_change()
 
@@ -146,8 +149,14 @@ class Pager:
         _core.region_set_group(region, self._group)
         return region
 
-    def open(self, file: Handle, offset: int, nbytes: int) -> Handle:
-        return self._adopt(_core.region_open(file, offset, nbytes, self.flags))
+    def flags_for_files(self, entries: list[Entry]) -> int:
+        """Packing is slower than a disk, so it pays only if the host can keep all that it packs."""
+        packed = sum(each.nbytes * _PACKED_SHARES.get(each.dtype, 1) for each in entries)
+        fits = packed + 2 * self.chunk <= _core.group_get_host_budget(self._group)
+        return self.flags if fits else 0
+
+    def open(self, file: Handle, offset: int, nbytes: int, flags: int) -> Handle:
+        return self._adopt(_core.region_open(file, offset, nbytes, flags))
 
     def store(self, tensors: Sequence[torch.Tensor]) -> list[Home]:
         """Copies them into a new region, with the strides that Tensor.to() would give.
