@@ -11,9 +11,10 @@ import torch
 
 from .._arguments import PathLike, size_text
 from .._device import process
+from ._files import Files
 from ._format import Entry
 from ._items import Stored
-from ._shards import Files, Shard
+from ._shards import Shard
 from ._tensors import aligned, transfer
 
 
@@ -31,9 +32,8 @@ class Scratch:
         self._folder = Path(_default_folder() if folder is None else folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=self._folder) as file:
-            self._shard = Shard(Files(self._folder, file), [])
-            self._shard.files.keep_open(file, ())
-        self._end = 0
+            files = Files(self._folder, os.fstat(file.fileno()), os.dup(file.fileno()))
+        self._shard, self._end = Shard(files, []), 0
 
     def write(self, tensor: torch.Tensor) -> Stored:
         """Takes a contiguous tensor on the CPU."""
