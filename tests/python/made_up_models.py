@@ -8,20 +8,23 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+# A GPU maps memory in pages of 2 MiB, so its models and budgets must be larger.
+WIDE = 4 if torch.cuda.is_available() else 1
+UNIT = WIDE**2 << 20
 SIZES = {
-    "hidden_size": 128,
-    "intermediate_size": 256,
+    "hidden_size": 128 * WIDE,
+    "intermediate_size": 256 * WIDE,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
     "num_key_value_heads": 4,
-    "vocab_size": 512,
+    "vocab_size": 512 * WIDE,
     "pad_token_id": 0,
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
 
 
-def save_model(folder, kind="llama", dtype=torch.float32, shard="1GB", **settings):
+def save_model(folder, kind="llama", dtype=torch.float32, shard=1000 * UNIT, **settings):
     torch.manual_seed(1)
     config = transformers.AutoConfig.for_model(kind, **{**SIZES, **settings})
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import pytest
-from made_up_models import assert_same_model, is_offloaded, torch, transformers
+from made_up_models import UNIT, WIDE, assert_same_model, is_offloaded, torch, transformers
 
 diffusers = pytest.importorskip("diffusers")
 
@@ -15,7 +15,7 @@ MODELS = "text_encoder", "unet", "vae"
 
 @pytest.fixture(scope="module")
 def pipeline():
-    blocks = {"block_out_channels": (32, 64), "layers_per_block": 1, "sample_size": 8}
+    blocks = {"block_out_channels": (32 * WIDE, 64 * WIDE), "layers_per_block": 1, "sample_size": 8}
     text = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2, "vocab_size": 1000}
     return diffusers.StableDiffusionPipeline(
         vae=diffusers.AutoencoderKL(
@@ -47,7 +47,7 @@ def paint(pipeline):
     ("saving", "loading"),
     [
         ({}, {}),
-        ({"max_shard_size": "1MB", "variant": "big"}, {"dtype": torch.float64, "variant": "big"}),
+        ({"max_shard_size": UNIT, "variant": "big"}, {"dtype": torch.float64, "variant": "big"}),
         ({"safe_serialization": False}, {}),
     ],
     ids=["plain", "shards", "pickles"],
@@ -57,7 +57,7 @@ def test_a_pipeline_paints_the_same(pipeline, tmp_path, device, saving, loading)
     loading = {**loading, "tokenizer": None}
     expected = diffusers.DiffusionPipeline.from_pretrained(tmp_path, **loading).to(device)
     image = paint(expected)
-    for way in {"budget": "auto"}, {"budget": "2MiB", "host_budget": "2MiB"}:
+    for way in {"budget": "auto"}, {"budget": 2 * UNIT, "host_budget": 2 * UNIT}:
         actual = from_pretrained(diffusers.DiffusionPipeline, tmp_path, **way, **loading)
         assert type(actual) is type(expected) and actual.config == expected.config
         for name in MODELS:

@@ -12,7 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from made_up_models import assert_same_model, is_offloaded, save_model, torch, transformers
+from made_up_models import (
+    UNIT,
+    WIDE,
+    assert_same_model,
+    is_offloaded,
+    save_model,
+    torch,
+    transformers,
+)
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM as CausalLM
 
@@ -21,25 +29,25 @@ from gputopo.transformers import from_pretrained
 EXAMPLES = Path(__file__).parents[2] / "examples" / "python"
 # With "auto" these models fit, so they are read whole, as they are for a GPU with no budget.
 RESIDENT = {"budget": "auto"}
-OFFLOADED = {"budget": "1MiB"}
-SHORT_OF_HOST = {"budget": "1MiB", "host_budget": "768KiB"}
-EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64}
+OFFLOADED = {"budget": UNIT}
+SHORT_OF_HOST = {"budget": UNIT, "host_budget": UNIT * 3 // 4}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64 * WIDE}
 MIXTURES = {
-    "mixtral": {"num_local_experts": 12, "intermediate_size": 64},
-    "qwen2_moe": {"num_experts": 12, "shared_expert_intermediate_size": 64, **EXPERTS},
+    "mixtral": {"num_local_experts": 12, "intermediate_size": 64 * WIDE},
+    "qwen2_moe": {"num_experts": 12, "shared_expert_intermediate_size": 64 * WIDE, **EXPERTS},
     "qwen3_moe": {"num_experts": 12, **EXPERTS},
     "deepseek_v3": {
         **{"n_routed_experts": 12, "n_group": 2, "topk_group": 1, "first_k_dense_replace": 1},
         **{"q_lora_rank": 32, "kv_lora_rank": 32, **EXPERTS},
     },
-    "gpt_oss": {"num_local_experts": 12, "intermediate_size": 64},
-    "granitemoe": {"num_local_experts": 12, "intermediate_size": 64},
+    "gpt_oss": {"num_local_experts": 12, "intermediate_size": 64 * WIDE},
+    "granitemoe": {"num_local_experts": 12, "intermediate_size": 64 * WIDE},
 }
 
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
-    save_model(folder := tmp_path_factory.mktemp("llama"), shard="600KB")
+    save_model(folder := tmp_path_factory.mktemp("llama"), shard=UNIT // 2)
     return folder
 
 
@@ -85,7 +93,7 @@ def test_shards_load_in_any_dtype(llama, compare, dtype):
 
 @pytest.mark.parametrize("kind", MIXTURES)
 def test_experts_are_fused_as_by_transformers(tmp_path, compare, kind):
-    save_model(tmp_path, kind, torch.bfloat16, "900KB", **MIXTURES[kind])
+    save_model(tmp_path, kind, torch.bfloat16, UNIT, **MIXTURES[kind])
     compare(tmp_path, RESIDENT, OFFLOADED, SHORT_OF_HOST)
 
 
@@ -157,7 +165,7 @@ def test_a_quantizer_gets_real_weights(llama, device):
     config = transformers.TorchAoConfig(torchao.Int8WeightOnlyConfig(version=2))
     expected = CausalLM.from_pretrained(llama, quantization_config=config, device_map=device)
     ids = torch.arange(3, 19, device=device)[None]
-    for way in {}, RESIDENT, {"budget": "768KiB"}:
+    for way in {}, RESIDENT, {"budget": UNIT * 3 // 4}:
         model = from_pretrained(CausalLM, llama, quantization_config=config, **way)
         with torch.no_grad():
             assert torch.equal(model(ids).logits, expected(ids).logits)
@@ -217,15 +225,15 @@ def test_a_model_that_was_read_keeps_no_file_open(tmp_path):
 
 
 def test_converted_weights_go_to_a_file_without_a_name(llama, tmp_path):
-    options = {"dtype": torch.float16, "offload_folder": tmp_path, "budget": "512KiB"}
+    options = {"dtype": torch.float16, "offload_folder": tmp_path, "budget": UNIT // 2}
     model = from_pretrained(CausalLM, llama, **options)
     assert is_offloaded(model) and not files_open_in(tmp_path)
-    model = from_pretrained(CausalLM, llama, **options, host_budget="512KiB")
+    model = from_pretrained(CausalLM, llama, **options, host_budget=UNIT // 2)
     assert files_open_in(tmp_path) and not os.listdir(tmp_path)
 
 
 def test_a_converted_model_need_not_fit_in_host_memory(tmp_path, run_script):
-    sizes = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 2}
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 512}
     save_model(tmp_path, "mixtral", torch.bfloat16, num_local_experts=8, **sizes)
 
     def add_layers(tensors):
@@ -362,7 +370,7 @@ def test_the_example_learns_under_a_budget(llama, tmp_path):
     pytest.importorskip("peft")
     options = ["--bytes", "--steps=4", "--length=64", "--new-tokens=2", f"--save={tmp_path}"]
     (text := tmp_path / "text").write_text("ab" * 64)
-    command = [sys.executable, EXAMPLES / "finetune.py", llama, "1MiB", text, *options]
+    command = [sys.executable, EXAMPLES / "finetune.py", llama, str(UNIT), text, *options]
     lines = subprocess.check_output(command, text=True).splitlines()
     losses = [float(line.split()[3].rstrip(",")) for line in lines if line.startswith("step")]
     assert len(losses) == 4 and losses[-1] < losses[0]

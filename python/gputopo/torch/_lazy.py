@@ -56,6 +56,13 @@ def _geometry(form: torch.Tensor) -> tuple[Any, Any, Any]:
     return form.shape, form.stride(), form.storage_offset()
 
 
+def _empty(form: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """As empty_like(), which for a tensor on the meta device runs slowly in Python."""
+    if form.is_contiguous():
+        return torch.empty(form.shape, dtype=form.dtype, device=device)
+    return torch.empty_like(form, device=device)
+
+
 def _fill_all(pairs: Iterable[tuple[torch.Tensor, _Value]]) -> None:
     later: list[tuple[torch.Tensor, _Value]] = []
 
@@ -76,7 +83,7 @@ def _fill_all(pairs: Iterable[tuple[torch.Tensor, _Value]]) -> None:
 
 
 def _make(recipe: _Recipe, device: torch.device) -> torch.Tensor:
-    tensor = torch.empty_like(recipe.form, device=device)
+    tensor = _empty(recipe.form, device)
     _fill_all([(tensor, _Value(recipe, recipe.form))])
     return tensor
 
@@ -216,7 +223,7 @@ def read(tensors: list[Lazy], device: torch.device) -> list[torch.Tensor]:
 
     def pairs() -> Iterator[tuple[torch.Tensor, _Value]]:
         for tensor in tensors:
-            copies.append(torch.empty_like(tensor._lazy[1], device=device))
+            copies.append(_empty(tensor._lazy[1], device))
             if value := tensor._value():
                 yield copies[-1], value
             else:

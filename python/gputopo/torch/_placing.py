@@ -95,8 +95,12 @@ class Placement:
             )
             return
         _read_lazy(items, self.device)
-        # Some quantized models refuse to(), even where they are on the device already.
-        if any(item.tensor.device != self.device for item in items):
+        rest = [item for item in items if item.tensor.device != self.device]
+        # A model's to() takes milliseconds, and often only a few computed buffers are left.
+        if all(type(item.tensor) is torch.Tensor for item in rest):
+            for item, copy in zip(rest, to([item.tensor for item in rest], self.device)):
+                item.put(copy)
+        else:
             to(models, self.device)
 
     def _leave_in_files(self, items: list[Item], is_host_short: bool) -> dict[int, Stored]:

@@ -114,16 +114,15 @@ def load_pretrained(
         placement = Placement(
             torch_device(device), budget, host_budget, kwargs.get("offload_folder")
         )
+    # On any other default device, transformers would set aside room for the whole model.
+    on_cpu = CPU if placement and torch.get_default_device() != CPU else contextlib.nullcontext()
     # In inference mode, PyTorch would not take a lazy tensor's operations apart into views.
-    with _turn, torch.inference_mode(False):
+    with _turn, on_cpu, torch.inference_mode(False):
         with Load(placement) as load:
             # For the CPU the libraries map the files, and no reading can be faster than that.
             is_mapped = placement and placement.device is CPU and budget is None
             if not is_mapped and set(placers) <= {"device_map"}:
                 install(load)
-            if placement and torch.get_default_device() != CPU:
-                # transformers would set aside room for the whole model on that device.
-                load.enter_context(CPU)
             result = owner.from_pretrained(*args, **kwargs)
         # With output_loading_info, the model comes in a pair.
         models = models_of(result[0] if isinstance(result, tuple) else result)
