@@ -64,11 +64,8 @@ def by_accelerate() -> Any:
 def generate(model: Any, count: int) -> list[int]:
     prompt = tokens[None, :16]
     lengths = {"min_new_tokens": count, "max_new_tokens": count}
-    return list(
-        model.generate(input_ids=prompt, attention_mask=torch.ones_like(prompt), **lengths)[
-            0
-        ].tolist()
-    )
+    ids = model.generate(input_ids=prompt, attention_mask=torch.ones_like(prompt), **lengths)
+    return list(ids[0].tolist())
 
 
 def show_generation(model: Any) -> None:
@@ -93,7 +90,7 @@ def train(model: Any) -> None:
 
 
 tokenizer = None if options.bytes else AutoTokenizer.from_pretrained(options.model)
-text = options.text.read_text()
+text = options.text.read_text("utf-8")
 tokens = torch.tensor(tokenizer.encode(text) if tokenizer else list(text.encode()), device=device)
 
 model = by_accelerate() if options.accelerate else by_gputopo()

@@ -155,7 +155,7 @@ def test_a_device_map_is_left_to_transformers(llama, device):
 
 def test_an_adapter_brings_its_base(llama, tmp_path, compare):
     peft = pytest.importorskip("peft")
-    config = peft.LoraConfig(init_lora_weights=False)
+    config = peft.LoraConfig(init_lora_weights=False, modules_to_save=["norm"])
     peft.get_peft_model(CausalLM.from_pretrained(llama), config).save_pretrained(tmp_path)
     assert "default" in compare(tmp_path).peft_config
 
@@ -172,7 +172,7 @@ def test_a_quantizer_gets_real_weights(llama, device):
 
 
 def test_weights_that_a_quantizer_expands_leave_memory_as_they_come(tmp_path, compare, monkeypatch):
-    save_model(tmp_path, "gpt_oss", torch.bfloat16, **MIXTURES["gpt_oss"])
+    save_model(tmp_path, "gpt_oss", torch.bfloat16, tie_word_embeddings=True, **MIXTURES["gpt_oss"])
 
     def quantize(tensors):
         for name in [name for name in tensors if name.endswith(("gate_up_proj", "down_proj"))]:
@@ -209,8 +209,14 @@ def test_a_model_may_change_its_weights_while_it_loads(llama, compare):
                 mlp.gate_proj.weight = torch.nn.Parameter(before.float())
                 mlp.down_proj.weight.data[0] = model.model.norm.weight.sum().item()
                 attention.q_proj.weight.data = attention.k_proj.weight.data + 1
+                model.model.norm.weight = torch.nn.Parameter(torch.ones(model.config.hidden_size))
+                model.model.norm.weight.data = attention.k_proj.weight[0].clone()
                 halves = attention.v_proj.weight.chunk(2)
                 attention.v_proj.weight = torch.nn.Parameter(torch.cat(halves[::-1]))
+                pairs = torch.view_as_complex(model.lm_head.weight.view(-1, 2)).conj()
+                model.lm_head.weight.data = torch.view_as_real(pairs * 1).view_as(
+                    model.lm_head.weight
+                )
                 columns = attention.o_proj.weight.T.chunk(2, 1)
                 attention.o_proj.weight = torch.nn.Parameter(torch.cat(columns[::-1], -1))
             return model, info
@@ -276,7 +282,7 @@ def test_threads_load_together_and_nothing_stays_patched(llama, device):
         assert_same_model(model, CausalLM.from_pretrained(llama, dtype=dtype).to(device))
     with pytest.raises(OSError, match=r"model\.none\.safetensors"):
         from_pretrained(CausalLM, llama, variant="none", **OFFLOADED)
-    assert torch.get_default_dtype() == torch.float32
+    assert torch.get_default_dtype() == torch.float32 and "data" not in vars(torch.Tensor)
     assert all(vars(transformers.modeling_utils)[name] is value for name, value in before.items())
     assert not torch.nn.modules.module._global_parameter_registration_hooks
 

@@ -8,11 +8,14 @@ other operation reads its operands first, and so gives what it always gives.
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from ._fill import Read, fill
@@ -20,6 +23,7 @@ from ._items import Stored
 from ._tensors import CPU
 
 _aten = torch.ops.aten
+_DATA: Any = torch._C.TensorBase.data
 _COPIES = _aten._to_copy.default, _aten.clone.default
 _JOINS = _aten.cat.default, _aten.stack.default
 
@@ -98,6 +102,8 @@ class Lazy(torch.Tensor):
         self: Lazy = torch.Tensor._make_wrapper_subclass(
             cls, *_geometry(form), dtype=form.dtype, device=device
         )
+        # So an extension in C++ gets an error, and not a null pointer.
+        torch._C._set_throw_on_mutable_data_ptr(self)
         self._lazy = storage, form
         return self
 
@@ -133,7 +139,8 @@ class Lazy(torch.Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs, first = kwargs or {}, args[0]
         result: Any = None
-        if _is_view(func) and isinstance(first, Lazy):
+        # A reshape that has to copy ends in an unsafe view.
+        if (func.is_view or func is _aten._unsafe_view.default) and isinstance(first, Lazy):
             result = _note_view(func, first, args[1:], kwargs)
         elif func in _COPIES:
             result = _note_copy(func, first, kwargs)
@@ -144,7 +151,7 @@ class Lazy(torch.Tensor):
             result = torch.equal(*map(uncached, args))
         if result is not None:
             return result
-        if torch.Tag.inplace_view in func.tags:
+        if isinstance(first, Lazy) and torch.Tag.inplace_view in func.tags:
             raise NotImplementedError(f"{func} cannot reshape a weight that is being loaded")
         args, kwargs = tree_map_only(Lazy, Lazy.materialize, (args, kwargs))
         return func(*args, **kwargs)
@@ -159,8 +166,14 @@ class Lazy(torch.Tensor):
             whole = value.detach()
             form = torch.empty(0, dtype=whole.dtype, device="meta")
             value = Lazy(_Storage(whole), form.as_strided(*_geometry(whole)), whole.device)
-        torch._C.TensorBase.data.__set__(self, value)  # type: ignore[attr-defined]
+        _DATA.__set__(self, value)
         self._lazy = value._lazy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        new = self.detach().clone()
+        new = nn.Parameter(new, self.requires_grad) if isinstance(self, nn.Parameter) else new
+        vars(new).update(copy.deepcopy(vars(self), memo))
+        return new
 
     def data_ptr(self) -> int:
         return self.materialize().data_ptr()
@@ -175,17 +188,28 @@ class Lazy(torch.Tensor):
         return self.materialize().numpy(force=force)
 
 
-def _is_view(func: Any) -> bool:
-    """Whether it gives the same elements in another shape. A reshape that copies ends in one."""
-    return (func.is_view and func is not _aten.view.dtype) or func is _aten._unsafe_view.default
+@contextlib.contextmanager
+def assignable_to_data() -> Iterator[None]:
+    """PyTorch does not dispatch tensor.data = lazy, and would leave the tensor without memory."""
+
+    def assign(tensor: torch.Tensor, value: torch.Tensor) -> None:
+        _DATA.__set__(tensor, value.materialize() if isinstance(value, Lazy) else value)
+
+    with contextlib.ExitStack() as stack:
+        # One load may start another.
+        if "data" not in vars(torch.Tensor):
+            torch.Tensor.data = property(_DATA.__get__, assign)  # type: ignore[assignment]
+            stack.callback(delattr, torch.Tensor, "data")
+        yield
 
 
 def _note_view(func: Any, base: Lazy, args: Any, kwargs: Any) -> Any:
     storage, form = base._lazy
     views = form if func is _aten.detach.default else func(form, *args, **kwargs)
-    if isinstance(views, torch.Tensor):
-        return Lazy(storage, views, base.device)
-    return [Lazy(storage, view, base.device) for view in views]
+    if not isinstance(views, torch.Tensor):
+        return [Lazy(storage, view, base.device) for view in views]
+    has_same_values = views.dtype == form.dtype and not (views.is_conj() or views.is_neg())
+    return Lazy(storage, views, base.device) if has_same_values else None
 
 
 def _note_copy(func: Any, source: Lazy, options: dict[str, Any]) -> torch.Tensor | None:

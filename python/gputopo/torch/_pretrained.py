@@ -21,7 +21,7 @@ import torch
 from .._arguments import SizeLike
 from .._device import DeviceLike, process
 from ._kinds import FormatError
-from ._lazy import Lazy
+from ._lazy import Lazy, assignable_to_data
 from ._offload import models_of
 from ._placing import Placement, read_in_place
 from ._shards import Shard, open_shards
@@ -122,6 +122,7 @@ def load_pretrained(
             # For the CPU the libraries map the files, and no reading can be faster than that.
             is_mapped = placement and placement.device is CPU and budget is None
             if not is_mapped and set(placers) <= {"device_map"}:
+                load.enter_context(assignable_to_data())
                 install(load)
             result = owner.from_pretrained(*args, **kwargs)
         # With output_loading_info, the model comes in a pair.

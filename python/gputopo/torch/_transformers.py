@@ -13,10 +13,12 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
 from transformers import modeling_utils
 
 from ._format import CODES
 from ._lazy import Lazy
+from ._placing import Placement
 from ._pretrained import Load, is_one_gpu
 
 Original = Callable[..., Any]
@@ -109,20 +111,28 @@ def _make_pool(load: Load, original: Original, **kwargs: Any) -> Any:
     return None if load.is_lazy else original(**kwargs)
 
 
+def _bound_host_memory(load: Load, placement: Placement) -> None:
+    """A quantizer may make weights that are far larger than their files, one after the other."""
+    thread, seen = threading.get_ident(), WeakIdKeyDictionary()
+
+    def on_parameter(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
+        # A weight that comes again is being tied, and so must stay the same object.
+        if threading.get_ident() != thread or weight in seen:
+            return None
+        seen[weight] = True
+        is_loaded = hasattr(weight, "_is_hf_initialized")
+        return placement.keep_within_host_budget(weight) if is_loaded else None
+
+    load.enter_context(nn.modules.module.register_module_parameter_registration_hook(on_parameter))
+
+
 def install(load: Load) -> None:
     load.wrap(modeling_utils, "get_hf_quantizer", _get_hf_quantizer)
     load.wrap(modeling_utils, "_get_device_map", _get_device_map)
     load.wrap(modeling_utils, "safe_open", _safe_open)
     load.wrap(modeling_utils, "load_state_dict", _load_state_dict)
+    # transformers 4 has no such module.
     if converting := sys.modules.get("transformers.core_model_loading"):
         load.wrap(converting, "ThreadPoolExecutor", _make_pool)
-    placement, thread = load.placement, threading.get_ident()
-    if not placement or not placement.has_budget:
-        return
-
-    def on_parameter(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
-        """A quantizer may make weights far larger than the files have them."""
-        is_loaded = threading.get_ident() == thread and hasattr(weight, "_is_hf_initialized")
-        return placement.keep_within_host_budget(weight) if is_loaded else None
-
-    load.enter_context(nn.modules.module.register_module_parameter_registration_hook(on_parameter))
+    if load.placement and load.placement.has_budget:
+        _bound_host_memory(load, load.placement)
