@@ -15,6 +15,12 @@ struct staged_route {
 	int (*enqueue)(struct gputopo_queue *queue, const void *segment);
 };
 
+/* The parts of a file that were not pinned in place. There is room for all of the transfer's. */
+struct leftovers {
+	struct segment *segments;
+	size_t count;
+};
+
 /* All its sources are of one kind, and on one device or in one file. So are its destinations. */
 struct transfer {
 	/*
@@ -32,7 +38,7 @@ struct transfer {
 	struct gputopo_queue *queue; /* that remembers its plan, if it has a device */
 	bool follows_queue; /* it begins after that queue's work, and not at once */
 	bool is_single, starts_pinned; /* as in struct copy_facts */
-	bool is_left_over; /* it is the part of a file that could not be pinned in place */
+	struct leftovers *leftovers; /* the executor's, once it has tried to pin a file in place */
 };
 
 struct cursor {
@@ -46,6 +52,9 @@ struct transfer_piece {
 	size_t lead; /* bytes of the block before them, so that they are aligned as in their file */
 	struct place block; /* part of a staging buffer */
 	char *block_on_device; /* for a kernel; or NULL */
+	/* A piece that is pinned in place lies at its block plus its offset in the file. */
+	struct file_window *window;
+	uint64_t file_end;
 };
 
 static inline const struct environment *transfer_environment(const struct transfer *transfer)
@@ -64,12 +73,13 @@ static inline int transfer_report(const struct transfer *transfer, size_t bytes)
 		       0;
 }
 
+size_t segments_size(const struct segment *segments, size_t count);
 size_t transfer_size(const struct transfer *transfer);
 
 /* Gives at most that many bytes at the cursor, which moves past them and any empty segments. */
 struct segment transfer_next(const struct transfer *transfer, struct cursor *cursor, size_t most);
 
-/* Gives where its bytes start. The cursor's segment is the transfer's count if it has none. */
+/* Returns where the transfer's bytes start. The cursor's segment is the count if it has none. */
 struct cursor transfer_start(const struct transfer *transfer);
 
 /* Fills in all but the block. A staged piece is contiguous in any file, with room for its table. */
