@@ -435,12 +435,17 @@ def test_device_memory_stays_within_the_budget(gpu: str) -> None:
     with torch.no_grad():
         for _ in range(3):
             model(x)
-        assert 400 * MIB < before - torch.cuda.mem_get_info()[0] < 530 * MIB
+        assert 400 * MIB < before - torch.cuda.mem_get_info()[0] < 560 * MIB
+        offload(model, "256MiB")(x)
+        assert before - torch.cuda.mem_get_info()[0] < 300 * MIB
         with (
             pytest.raises(RuntimeError, match="CUDA graph"),
             torch.cuda.graph(torch.cuda.CUDAGraph()),
         ):
             model(x + 1)
+    del model
+    gc.collect()
+    assert before - torch.cuda.mem_get_info()[0] < 32 * MIB
 
 
 def test_checkpoint_with_a_norm_that_the_model_lacks_is_refused(

@@ -161,7 +161,8 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     chunk = chunk_for(min(budget - taken, host_budget or budget), _largest_chunk(paged))
     pager = _choose_pager(request, homes, chunk, host_budget)
     _check_budget(budget, taken, paged, pager.chunk)
-    for old in pagers if not paged else pagers - {pager}:
+    # What would stay on the device would keep the pool from giving back the memory around it.
+    for old in pagers:
         old.vacate()
     stack.callback(pager.set_budgets, pager.budget, pager.room, pager.host_budget)
     pager.set_budgets(budget, budget - taken, host_budget)

@@ -20,7 +20,7 @@ import torch
 from .. import _core
 from .._arguments import KIB, MIB
 from .._core import DISCARD, READ, WRITE, Handle, Hold, Range
-from .._device import open_device, process
+from .._device import Device, open_device, process
 from .._dlpack import address_of
 from .._queue import LEGACY_STREAM, Queue
 from ._form import Form, tensor_at
@@ -43,6 +43,14 @@ def chunk_for(budget: int, most: int) -> int:
     return _core.region_set_chunk_size(_core.region_new(process.context, 1), chunk)
 
 
+def _trim(device: Device, context: Handle) -> None:
+    """Packed chunks come from the library's pool, which would keep their memory from PyTorch."""
+    if process.made is not context:
+        return
+    if device.backend != "cuda" or not torch.cuda.is_current_stream_capturing():
+        device.trim()
+
+
 class Home:
     """The bytes of one weight in a region. The weight and all views of it refer to this."""
 
@@ -56,6 +64,11 @@ class Home:
         self._zeros = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE, mmap.PROT_READ), "u1")
         self.address = address_of(self._zeros)
         pager.homes.add(self)
+
+    def __del__(self) -> None:
+        """The region goes before the pager, which then gives its memory back to the driver."""
+        vars(self).pop("_ranges", None)
+        vars(self).pop("region", None)
 
     def new_token(self) -> torch.Tensor:
         """An ordinary tensor of as many bytes, which compiled code hands on in a weight's place."""
@@ -127,6 +140,7 @@ class Pager:
         # One operation runs at a time, since each may need all of the budget.
         self._lock = threading.RLock()
         self._calls_until_start = 0
+        weakref.finalize(self, _trim, self.device, self._context).atexit = False
 
     def set_budgets(self, budget: int, room: int, host_budget: int | None) -> None:
         with self._lock:
@@ -140,6 +154,7 @@ class Pager:
         room = self.room
         self.set_budgets(self.budget, 0, self.host_budget)
         self.set_budgets(self.budget, room, self.host_budget)
+        _trim(self.device, self._context)
 
     def regions(self) -> list[Handle]:
         return list({home.region for home in self.homes})
