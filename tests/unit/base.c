@@ -34,17 +34,17 @@ static int note_urgency(struct job *job, void *data)
 	return 0;
 }
 
-START_TEST(a_worker_leaves_a_guess_for_what_is_more_urgent)
+START_TEST(a_worker_leaves_a_prefetch_for_what_is_more_urgent)
 {
-	static const enum urgency expected[] = { URGENCY_GUESS,	     URGENCY_DEMAND,
+	static const enum urgency expected[] = { URGENCY_PREFETCH,   URGENCY_DEMAND,
 						 URGENCY_DEMAND,     URGENCY_WRITE_BACK,
-						 URGENCY_WRITE_BACK, URGENCY_GUESS };
+						 URGENCY_WRITE_BACK, URGENCY_PREFETCH };
 	static struct job jobs[URGENCIES];
 	struct workers *workers;
 
 	OK(workers_new(1, &workers));
 	for (size_t i = URGENCIES; i-- > 0;) {
-		jobs[i] = (struct job){ note_urgency, NULL, (enum urgency)i, .helpers = 1 };
+		jobs[i] = (struct job){ note_urgency, NULL, (enum urgency)i, .most_workers = 1 };
 		OK(workers_choose_cpus(NULL, &jobs[i].cpus));
 		OK(job_open(workers, &jobs[i]));
 		job_offer(&jobs[i], 2);
@@ -63,5 +63,5 @@ START_TEST(a_worker_leaves_a_guess_for_what_is_more_urgent)
 Suite *base_suite(void)
 {
 	return SUITE("base", NULL, the_huge_page_is_the_kernels_own,
-		     a_worker_leaves_a_guess_for_what_is_more_urgent);
+		     a_worker_leaves_a_prefetch_for_what_is_more_urgent);
 }

@@ -112,8 +112,7 @@ void file_drop(struct gputopo_file *file)
 	free(file);
 }
 
-/* With flags and read-ahead of its own, which a duplicate would share. */
-static int reopen(int fd, int flags)
+int file_reopen(int fd, int flags)
 {
 	char path[32];
 
@@ -121,7 +120,7 @@ static int reopen(int fd, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-static int check_type(const struct gputopo_file *file, int fd)
+static int examine(struct gputopo_file *file, int fd)
 {
 	struct stat status;
 
@@ -131,6 +130,7 @@ static int check_type(const struct gputopo_file *file, int fd)
 		return error_set(
 			-EINVAL, "%.400s is %s; give a regular file or a block device", file->name,
 			S_ISDIR(status.st_mode) ? "a folder" : "a pipe, socket or terminal");
+	file->disk = (uint64_t)(S_ISBLK(status.st_mode) ? status.st_rdev : status.st_dev) + 1;
 	return 0;
 }
 
@@ -153,14 +153,14 @@ static void open_direct(struct gputopo_file *file, int mode)
 	file->is_served = kind == FILE_SYSTEM_SERVED && mode != O_WRONLY;
 	if (file->is_in_memory || file->is_served)
 		return;
-	file->direct_fd = reopen(file->fd, mode | O_DIRECT);
+	file->direct_fd = file_reopen(file->fd, mode | O_DIRECT);
 	if (file->direct_fd < 0)
 		file->refusal = errno;
 	else if (kind == FILE_SYSTEM_DISK)
 		posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
 }
 
-/* Without blocking, which a named pipe would. */
+/* The file is opened without blocking, since it may be a named pipe. */
 static int open_or_create(struct gputopo_file *file, int mode, unsigned int options)
 {
 	const int flags = mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
@@ -190,7 +190,7 @@ int file_open(const struct environment *environment, const char *path, unsigned 
 		return r;
 	r = open_or_create(made, mode, flags);
 	if (r == 0)
-		r = check_type(made, made->fd);
+		r = examine(made, made->fd);
 	if (r < 0) {
 		file_drop(made);
 		return r;
@@ -209,8 +209,8 @@ int file_create(const struct environment *environment, int folder, const char *n
 	if (r != 0)
 		return r;
 	made->fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	if (made->fd < 0) {
-		r = file_fail(made, "write");
+	r = made->fd < 0 ? file_fail(made, "write") : examine(made, made->fd);
+	if (r < 0) {
 		file_drop(made);
 		return r;
 	}
@@ -219,14 +219,12 @@ int file_create(const struct environment *environment, int folder, const char *n
 	return 0;
 }
 
-/*
- * Its descriptor serves if the file cannot be opened again, as when its permissions have changed.
- */
+/* The caller's descriptor serves if the file cannot be opened again, as after a chmod. */
 static int adopt(struct gputopo_file *file, int fd, int flags)
 {
 	const int mode = flags & O_ACCMODE;
 
-	file->fd = reopen(fd, mode);
+	file->fd = file_reopen(fd, mode);
 	if (file->fd >= 0) {
 		open_direct(file, mode);
 		return 0;
@@ -256,7 +254,7 @@ int file_wrap(const struct environment *environment, int fd, struct gputopo_file
 	r = file_new(environment, readlink(path, name, sizeof(name) - 1) > 0 ? name : path, &made);
 	if (r != 0)
 		return r;
-	r = check_type(made, fd);
+	r = examine(made, fd);
 	if (r == 0)
 		r = adopt(made, fd, flags);
 	if (r < 0)

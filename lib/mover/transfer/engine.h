@@ -22,8 +22,8 @@ static inline struct engine *engine_of(const struct gputopo_device *device)
 	return container_of(pools_of(device), struct engine, pools);
 }
 
-/* Stop it even after a failure, and before the pools. */
-int engine_start(struct engine *engine);
+/* The engine stops before the pools do. */
+void engine_start(struct engine *engine);
 void engine_stop(struct engine *engine);
 
 /*
@@ -34,6 +34,6 @@ void engine_stop(struct engine *engine);
 int engine_take_buffer(struct engine *engine, bool is_first, struct staging_buffer **buffer);
 void engine_give_back(struct engine *engine, struct staging_buffer *buffer);
 
-/* A queue for one transfer. It is idle when it is taken, and when it is given back. */
+/* These two lend a transfer a queue, which is idle when it is taken and when it is given back. */
 int internal_stream_take(struct engine *engine, struct gputopo_queue **stream);
 void internal_stream_give_back(struct engine *engine, struct gputopo_queue *stream);

@@ -6,38 +6,33 @@
 #include "lib/base/trace.h"
 #include "lib/mover/file/file-io.h"
 #include "lib/mover/transfer/engine.h"
-#include "lib/mover/transfer/in-place.h"
 #include "lib/mover/transfer/pipeline.h"
 #include "sysfs-probe/cgroup.h"
 
 /* A shorter read is cut much the same, whatever is cached. */
 #define SAMPLE_FROM (4 * MIB)
 
-int executor_start(struct environment *environment)
-{
-	const size_t share = cgroup_cpu_share(environment->ranks);
-	const size_t all = environment->settings.threads;
-	int r = workers_new(all, &environment->workers);
+/* One copy leaves this many of the context's threads to other work, if it still has enough. */
+#define THREADS_FOR_OTHERS 8
+#define THREADS_ENOUGH 16
 
-	if (r == 0)
-		r = task_threads_new("gputopo-copy", all, deferred_is_ready, &environment->leaders);
+int executor_start(struct environment *environment, size_t cpu_share)
+{
+	const size_t all = environment->settings.threads;
+	const size_t most = all > THREADS_ENOUGH + THREADS_FOR_OTHERS ?
+				    all - THREADS_FOR_OTHERS :
+				    min_size(all, THREADS_ENOUGH);
+	const size_t share = min_size(cpu_share, cgroup_cpu_share(environment->ranks));
+	int r;
+
+	trace_start();
+	environment->copy_threads = min_size(most, share);
+	environment->disk_threads = min_size(most, max_size(share, DISK_THREADS_LEAST));
+	r = workers_new(all, &environment->workers);
 	if (r != 0)
 		return r;
-	trace_start();
-	environment->disk_threads = min_size(all, max_size(share, DISK_THREADS_LEAST));
-	environment->settings.threads = min_size(all, share);
-	/* One worker stays clear of disks, so that a disk which hangs holds up only its own jobs.
-	 */
-	workers_limit(environment->workers, environment->settings.threads,
-		      min_size(environment->disk_threads, all - 1));
+	workers_limit_cpus(environment->workers, environment->copy_threads);
 	return staging_pool_new(&environment->staging);
-}
-
-void executor_stop(struct environment *environment)
-{
-	task_threads_free(environment->leaders);
-	workers_free(environment->workers);
-	staging_pool_free(environment->staging);
 }
 
 static enum copy_end end_of(const struct transfer *transfer, const struct place *place)
@@ -55,11 +50,10 @@ static void sample_cache(const struct transfer *transfer, struct copy_facts *fac
 	const struct segment *middle =
 		&transfer->segments[transfer->shape ? 0 : transfer->count / 2];
 	const struct file_access *access = middle->from.memory;
+	const uint64_t offset = access->rows.offset + middle->from.offset + middle->size / 2;
 
 	if (facts->size >= SAMPLE_FROM && middle->size && file_may_be_sampled(access))
-		facts->cache = file_is_cached(access, middle->from.offset + middle->size / 2, 1) ?
-				       CACHE_WARM :
-				       CACHE_COLD;
+		facts->cache = file_is_cached(access, offset, 1) ? CACHE_WARM : CACHE_COLD;
 }
 
 /* Also gives the CPUs for the workers, if the plan may have any. */
@@ -83,9 +77,9 @@ static int gather_facts(const struct transfer *transfer, struct copy_facts *fact
 						      !(transfer->flags & GPUTOPO_ALL_CPUS),
 				      .can_demote = bulk_can_demote(),
 				      .can_pin_files = device && device->backend->pins_files &&
-						       !transfer->is_left_over &&
+						       !transfer->leftovers &&
 						       environment->settings.pinned_memory,
-				      .threads = environment->settings.threads,
+				      .threads = environment->copy_threads,
 				      .disk_threads = environment->disk_threads,
 				      .buffer_size = environment->settings.staging_chunk };
 	if (facts->from == END_FILE && facts->to == END_DEVICE)
@@ -145,50 +139,56 @@ static int make_way_for_cpu(const struct transfer *transfer, const struct copy_p
 	return queue_finish(queue);
 }
 
-/* Returns 1 if the transfer has been changed to what is left of it, which needs another plan. */
-static int plan_and_run(struct transfer *transfer, struct segment **rest)
+/* Each cut of a piece can make two leftovers of one segment. */
+static int expect_leftovers(struct transfer *transfer, const struct copy_plan *plan, size_t size,
+			    struct leftovers *leftovers)
 {
-	struct cpuset cpus;
+	leftovers->segments = reallocarray(NULL, transfer->count + size / plan->ring.block_size,
+					   sizeof(*leftovers->segments));
+	transfer->leftovers = leftovers;
+	return leftovers->segments ? 0 : error_no_memory();
+}
+
+/* Returns 1 if the transfer has been changed to what is left of it, which needs another plan. */
+static int plan_and_run(struct transfer *transfer, struct leftovers *leftovers)
+{
+	struct cpuset cpus = { 0 };
 	struct copy_facts facts;
 	struct copy_plan plan;
-	size_t count;
 	int r = gather_facts(transfer, &facts, &cpus);
 
 	if (r < 0)
 		return r;
 	plan = copy_plan_make(&facts);
-	/* A region's rows have no queue to follow or to tell, and always take the pipeline. */
-	if (!transfer->queue)
-		return pipeline_run(transfer, &plan, facts.cpus ? &cpus : NULL);
 	r = make_way_for_cpu(transfer, &plan);
+	if (r == 0 && plan.stages[0] == STAGE_PIN)
+		r = expect_leftovers(transfer, &plan, facts.size, leftovers);
 	if (r < 0)
 		return r;
-	queue_note_plan(transfer->queue, copy_plan_summarize(&plan));
-	switch (plan.method) {
-	case METHOD_ONE_BLOCK:
+	if (transfer->device)
+		queue_note_plan(transfer->queue, copy_plan_summarize(&plan));
+	if (plan.method == METHOD_ONE_BLOCK)
 		return download_one_block(transfer->queue, transfer->segments);
-	case METHOD_DRIVER:
-		transfer->is_single = false;
+	transfer->is_single = false;
+	if (plan.method == METHOD_DRIVER)
 		return leave_to_driver(transfer->queue, transfer->segments);
-	case METHOD_IN_PLACE:
-		r = in_place_run(transfer, rest, &count);
-		transfer->segments = *rest;
-		transfer->count = count;
-		transfer->is_left_over = true;
-		return r < 0 ? r : count > 0;
-	default:
-		return pipeline_run(transfer, &plan, facts.cpus ? &cpus : NULL);
-	}
+	r = pipeline_run(transfer, &plan, &cpus);
+	if (r < 0 || plan.stages[0] != STAGE_PIN)
+		return r;
+	transfer->segments = leftovers->segments;
+	transfer->count = leftovers->count;
+	return leftovers->count > 0;
 }
 
 int executor_run(const struct transfer *transfer)
 {
-	AUTO_FREE struct segment *rest = NULL;
+	struct leftovers leftovers = { NULL };
 	struct transfer left = *transfer;
 	int r = transfer->count > 0;
 
 	while (r > 0)
-		r = plan_and_run(&left, &rest);
+		r = plan_and_run(&left, &leftovers);
+	free(leftovers.segments);
 	return r;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Requests with a file at one end or both. */
-#include "lib/mover/file/file-io.h"
+#include "lib/mover/file/gather.h"
 #include "lib/mover/memory/pools.h"
 #include "lib/mover/transfer/executor.h"
 
@@ -19,12 +19,17 @@ struct file_request {
 	unsigned int flags;
 	size_t count;
 	struct segment *segments; /* which it changes */
+	struct file_access *gathers; /* for each segment, with the rows that it reads; or NULL */
+	uint64_t gathers_end;
+	uint64_t disk; /* of the source, if that is a file */
 };
 
 static uint64_t end_of(const struct file_request *request, bool of_source)
 {
 	uint64_t end = 0;
 
+	if (request->gathers)
+		return request->gathers_end;
 	for (const struct segment *segment = request->segments;
 	     segment < request->segments + request->count; segment++)
 		if (segment->size)
@@ -48,7 +53,7 @@ static int allocate_runs(const struct file_request *request, const struct file_a
 	return r;
 }
 
-/* NULL for one that the CPU can reach. */
+/* Returns NULL for a segment that the CPU can reach. */
 static struct gputopo_device *device_needed(const struct segment *segment)
 {
 	return place_needs_device(&segment->to) || place_needs_device(&segment->from) ?
@@ -56,7 +61,7 @@ static struct gputopo_device *device_needed(const struct segment *segment)
 		       NULL;
 }
 
-/* One transfer for each run of segments on one device. */
+/* Makes one transfer of each run of segments on one device. */
 static int run_by_device(const struct file_request *request)
 {
 	int r = 0;
@@ -76,6 +81,19 @@ static int run_by_device(const struct file_request *request)
 	return r;
 }
 
+/* A segment whose rows lie apart gets an access of its own, which shares all else. */
+static struct file_access *source_of(const struct file_request *request, size_t segment,
+				     struct file_access *shared)
+{
+	struct file_access own = *shared;
+
+	if (!request->gathers || !request->gathers[segment].rows.width)
+		return shared;
+	own.rows = request->gathers[segment].rows;
+	request->gathers[segment] = own;
+	return &request->gathers[segment];
+}
+
 /* Starts at once, in no queue's order. When it returns, nothing is in flight. */
 static int file_request_run(const struct file_request *request)
 {
@@ -88,9 +106,11 @@ static int file_request_run(const struct file_request *request)
 		r = file_begin_writing(&sink, end_of(request, false));
 	if (r == 0 && sink.is_durable)
 		r = allocate_runs(request, &sink);
-	for (struct segment *segment = request->segments;
-	     segment < request->segments + request->count; segment++) {
-		segment->from.memory = source.file ? &source : segment->from.memory;
+	for (size_t i = 0; i < request->count; i++) {
+		struct segment *segment = &request->segments[i];
+
+		if (source.file)
+			segment->from.memory = source_of(request, i, &source);
 		segment->to.memory = sink.file ? &sink : segment->to.memory;
 	}
 	if (r == 0)
@@ -110,40 +130,47 @@ static void release(const void *data)
 	file_drop(request->to);
 	file_drop(request->from);
 	free(request->segments);
+	free(request->gathers);
 }
 
-/* It takes the segments. */
-static int submit(struct gputopo_queue *queue, const struct file_request *request,
-		  struct gputopo_event **event)
+/* Takes the result of making the request, and frees the request whatever that is. */
+static int submit(const struct file_request *request, int result, struct gputopo_event **event)
 {
-	const size_t size = transfer_size(
-		&(struct transfer){ .segments = request->segments, .count = request->count });
+	struct deferred_work work = { run_deferred, release };
 	int r;
 
+	if (result != 0) {
+		free(request->segments);
+		free(request->gathers);
+		return result;
+	}
 	if (request->to)
 		request->to->references++;
 	if (request->from)
 		request->from->references++;
-	if (request->flags & GPUTOPO_ASYNC)
-		return copy_defer(queue, (struct deferred_work){ run_deferred, release, size },
-				  request, sizeof(*request), event);
-	r = queue_finish(queue);
+	if (request->flags & GPUTOPO_ASYNC) {
+		work.size = segments_size(request->segments, request->count);
+		work.disk = request->disk;
+		return copy_defer(request->queue, work, request, sizeof(*request), event);
+	}
+	r = queue_finish(request->queue);
 	if (r == 0)
 		r = file_request_run(request);
 	release(request);
-	return copy_conclude(queue, r, event);
+	return copy_conclude(request->queue, r, event);
 }
 
-static int check_file(const struct gputopo_queue *queue, const struct gputopo_file *file,
+static int check_file(struct file_request *request, const struct gputopo_file *file,
 		      unsigned int need)
 {
 	int r = file_check_open_for(file, need);
 
 	if (r != 0)
 		return r;
-	if (file->environment != queue->device->environment)
+	if (file->environment != request->queue->device->environment)
 		return error_set(-EINVAL,
 				 "the file and the queue are of different contexts; use one");
+	request->disk = file->disk;
 	return 0;
 }
 
@@ -170,7 +197,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 				   error_set(-EINVAL, "the array of ranges is NULL");
 
 	if (r == 0)
-		r = check_file(queue, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
+		r = check_file(&request, file, writes ? GPUTOPO_WRITE : GPUTOPO_READ);
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct segment *segment = &request.segments[i];
 
@@ -183,10 +210,7 @@ static int move_ranges(struct gputopo_queue *queue, struct gputopo_file *file, b
 		if (r != 0)
 			r = error_set(r, "range %zu: %s", i, error_message());
 	}
-	if (r == 0)
-		return submit(queue, &request, event);
-	free(request.segments);
-	return r;
+	return submit(&request, r, event);
 }
 
 int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -194,6 +218,40 @@ int gputopo_file_read(struct gputopo_file *file, struct gputopo_queue *queue,
 		      struct gputopo_event **event)
 {
 	return move_ranges(queue, file, false, ranges, count, flags, event);
+}
+
+static int add_block(struct file_request *request, size_t index,
+		     const struct gputopo_file_block *block)
+{
+	struct segment *segment = &request->segments[index];
+	struct file_rows *rows = &request->gathers[index].rows;
+	uint64_t end;
+	int r = gather_describe(block, rows, &segment->size, &end);
+
+	if (r == 0)
+		r = place_resolve(request->queue, &block->memory, segment->size, &segment->to);
+	if (r != 0)
+		return error_set(r, "block %zu: %s", index, error_message());
+	segment->from = place_in_file(rows->width ? 0 : block->offset);
+	request->gathers_end = max_size(request->gathers_end, end);
+	return 0;
+}
+
+int gputopo_file_gather(struct gputopo_file *file, struct gputopo_queue *queue,
+			const struct gputopo_file_block *blocks, size_t count, unsigned int flags,
+			struct gputopo_event **event)
+{
+	struct file_request request = { NULL, NULL, file, flags, count };
+	int r = blocks || !count ? request_begin(queue, &request, false) :
+				   error_set(-EINVAL, "the array of blocks is NULL");
+
+	if (r == 0)
+		r = check_file(&request, file, GPUTOPO_READ);
+	if (r == 0 && !(request.gathers = calloc(max_size(count, 1), sizeof(*request.gathers))))
+		r = error_no_memory();
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = add_block(&request, i, &blocks[i]);
+	return submit(&request, r, event);
 }
 
 int gputopo_file_write(struct gputopo_file *file, struct gputopo_queue *queue,
@@ -211,19 +269,16 @@ int gputopo_file_copy(struct gputopo_queue *queue, struct gputopo_file *to, uint
 	int r = request_begin(queue, &request, true);
 
 	if (r == 0)
-		r = check_file(queue, to, GPUTOPO_WRITE);
+		r = check_file(&request, to, GPUTOPO_WRITE);
 	if (r == 0)
-		r = check_file(queue, from, GPUTOPO_READ);
+		r = check_file(&request, from, GPUTOPO_READ);
 	if (r == 0)
 		r = file_check_range(max_size(to_offset, from_offset), size);
 	if (r == 0 && ranges_overlap(to_offset, from_offset, size) && files_are_same(to, from))
 		r = error_set(-EINVAL,
 			      "the source and the destination overlap; copy through a third place");
-	if (r != 0) {
-		free(request.segments);
-		return r;
-	}
-	*request.segments =
-		(struct segment){ place_in_file(to_offset), place_in_file(from_offset), size };
-	return submit(queue, &request, event);
+	if (r == 0)
+		*request.segments = (struct segment){ place_in_file(to_offset),
+						      place_in_file(from_offset), size };
+	return submit(&request, r, event);
 }
