@@ -163,9 +163,11 @@ def test_an_adapter_brings_its_base(llama, tmp_path, compare):
 def test_a_quantizer_gets_real_weights(llama, device):
     torchao = pytest.importorskip("torchao.quantization")
     config = transformers.TorchAoConfig(torchao.Int8WeightOnlyConfig(version=2))
-    expected = CausalLM.from_pretrained(llama, quantization_config=config, device_map=device)
     ids = torch.arange(3, 19, device=device)[None]
-    for way in {}, RESIDENT, {"budget": UNIT * 3 // 4}:
+    # A GPU may round otherwise than the CPU, which quantizes under a budget.
+    for way, place in ({}, device), (RESIDENT, "cpu"), ({"budget": UNIT * 3 // 4}, "cpu"):
+        expected = CausalLM.from_pretrained(llama, quantization_config=config, device_map=place)
+        expected.to(device)
         model = from_pretrained(CausalLM, llama, quantization_config=config, **way)
         with torch.no_grad():
             assert torch.equal(model(ids).logits, expected(ids).logits)
