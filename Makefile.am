@@ -29,6 +29,7 @@ dist_guides_DATA = \
 	docs/jobs.md \
 	docs/languages.md \
 	docs/performance.md \
+	docs/models.md \
 	docs/python.md \
 	docs/records.md \
 	docs/regions.md \

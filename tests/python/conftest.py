@@ -15,10 +15,11 @@ import gputopo
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """With ALL_MUST_RUN, only a test that needs a GPU may be skipped."""
+    """With ALL_MUST_RUN, only a test that needs a GPU or the model hub may be skipped."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     reasons = [str(report.longrepr) for report in reporter.stats.get("skipped", [])]
-    if os.environ.get("ALL_MUST_RUN") and any("needs a GPU" not in each for each in reasons):
+    others = [each for each in reasons if "needs a GPU" not in each and "needs the hub" not in each]
+    if os.environ.get("ALL_MUST_RUN") and others:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
