@@ -206,6 +206,19 @@ static void pause_unlocked(struct task_queue *task_queue, double seconds)
 	pthread_mutex_lock(&task_queue->lock);
 }
 
+int task_start_alone(struct workers *workers, int (*function)(void *data), void *data,
+		     struct task_queue **task_queue)
+{
+	struct task_queue *made = NULL;
+	int r = task_queue_new(workers, &made);
+
+	if (r == 0 && (r = task_queue_add(made, function, data, NULL)) == 0)
+		*task_queue = made;
+	else
+		task_queue_free(made);
+	return r;
+}
+
 static void complete(struct task_queue *task_queue, uint64_t number)
 {
 	LOCKED(&task_queue->lock);

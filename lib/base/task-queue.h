@@ -34,6 +34,10 @@ void task_queue_free(struct task_queue *task_queue);
 int task_queue_add(struct task_queue *task_queue, int (*function)(void *data), void *data,
 		   struct task **task);
 
+/* Makes a task queue with just that task. Freeing it waits for the task. A failure sets nothing. */
+int task_start_alone(struct workers *workers, int (*function)(void *data), void *data,
+		     struct task_queue **task_queue);
+
 /* These three take NULL as an empty one. */
 bool task_queue_is_empty(const struct task_queue *task_queue);
 

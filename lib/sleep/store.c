@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "lib/base/task-queue.h"
 #include "lib/base/text.h"
 #include "lib/base/thread.h"
 #include "lib/mover/file/file-io.h"
@@ -24,7 +25,8 @@ struct host_slab {
 	struct block_map map;
 	struct gputopo_device *device;
 	size_t size, reserve;
-	pthread_t pinner; /* if it is pinned ahead of time */
+	struct task_queue *pinner; /* if it is pinned ahead of time */
+	bool is_pinned; /* by that */
 	struct release release; /* its entry is in the store until the slab is retired */
 };
 
@@ -159,10 +161,13 @@ static int pin(struct host_slab *slab, unsigned int flags)
 			       &slab->pages);
 }
 
-/* Returns NULL after a failure. That is no error, since pin_now() tries again if need be. */
-static void *pin_if_room(void *slab)
+/* A failure is no error, since pin_now() tries again if need be. */
+static int pin_if_room(void *data)
 {
-	return pin(slab, PINNED_IF_ROOM) == 0 ? slab : NULL;
+	struct host_slab *slab = data;
+
+	slab->is_pinned = pin(slab, PINNED_IF_ROOM) == 0;
+	return 0;
 }
 
 static int pin_now(struct store *store, size_t size)
@@ -186,7 +191,7 @@ static int start_pinning(struct store *store, size_t size)
 
 	if (r != 0)
 		return r;
-	r = thread_start(&slab->pinner, "gputopo-pin", pin_if_room, slab);
+	r = task_start_alone(store->device->environment->workers, pin_if_room, slab, &slab->pinner);
 	if (r < 0) {
 		retire(store, slab);
 		return r;
@@ -199,9 +204,10 @@ static int start_pinning(struct store *store, size_t size)
 static void await_pinning(struct store *store)
 {
 	struct host_slab *slab = store->ahead[store->arrived++ % STORE_SLABS_AHEAD];
-	void *pinned;
+	bool pinned;
 
-	pthread_join(slab->pinner, &pinned);
+	task_queue_free(slab->pinner);
+	pinned = slab->is_pinned;
 	store->bytes_ahead -= slab->size;
 	if (!pinned)
 		retire(store, slab);

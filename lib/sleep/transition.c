@@ -3,17 +3,17 @@
  * Sleeping, waking and swapping are one operation, in which one group is saved and another is
  * restored. Either may be missing. Each of their pools has a pass, and all passes run at once.
  */
+#include "lib/base/task-queue.h"
 #include "lib/base/text.h"
-#include "lib/base/thread.h"
 #include "lib/sleep/group.h"
 #include "lib/sleep/restore.h"
 #include "lib/sleep/save.h"
 
 struct runner {
 	struct pass pass;
-	bool saves, has_thread;
+	bool saves;
 	struct handover handover;
-	pthread_t thread;
+	struct task_queue *task_queue; /* NULL if the caller runs it */
 	struct failure failure;
 };
 
@@ -32,7 +32,7 @@ static size_t mapped_size(struct sleep_pool *pool)
 	return size;
 }
 
-static void *run(void *data)
+static int run(void *data)
 {
 	struct runner *runner = data;
 	struct pass *pass = &runner->pass;
@@ -45,10 +45,10 @@ static void *run(void *data)
 				       runner->saves ? "sleep" : "wake", error_message()));
 	if (runner->saves && pass->handover)
 		handover_add(pass->handover, 0, true);
-	return NULL;
+	return 0;
 }
 
-/* Those that save come first, so that all can finish even if no thread starts. */
+/* Those that save come first, so that all can finish even if no thread is free. */
 static int run_passes(struct gputopo_sleep_group *out, struct gputopo_sleep_group *in,
 		      bool discards)
 {
@@ -73,14 +73,13 @@ static int run_passes(struct gputopo_sleep_group *out, struct gputopo_sleep_grou
 		}
 	}
 	for (size_t i = 1; i < count; i++)
-		runners[i].has_thread =
-			thread_start(&runners[i].thread, "gputopo-sleep", run, &runners[i]) == 0;
-	for (size_t i = 0; i < count; i++)
-		if (!runners[i].has_thread)
-			run(&runners[i]);
+		task_start_alone(runners[i].pass.pool->device->environment->workers, run,
+				 &runners[i], &runners[i].task_queue);
 	for (size_t i = 0; i < count; i++) {
-		if (runners[i].has_thread)
-			pthread_join(runners[i].thread, NULL);
+		if (runners[i].task_queue)
+			task_queue_free(runners[i].task_queue);
+		else
+			run(&runners[i]);
 		r = r < 0 ? r : failure_raise(&runners[i].failure);
 	}
 	return r;
