@@ -91,6 +91,7 @@ static const struct {
 	STREAMED(cuMemcpyHtoD, 3020, cuMemcpyHtoD_v2_ptds),
 	STREAMED(cuMemcpyHtoDAsync, 3020, cuMemcpyHtoDAsync_v2_ptsz),
 	SYMBOL(cuMemcpyPeerAsync, 4000),
+	SYMBOL(cuMemsetD8Async, 3020),
 	SYMBOL(cuModuleGetFunction, 2000),
 	SYMBOL(cuModuleLoadData, 2000),
 	SYMBOL(cuModuleUnload, 2000),
