@@ -10,6 +10,7 @@
 #include "preload/library.h"
 #include "preload/linker.h"
 #include "preload/process.h"
+#include "preload/sleep/links.h"
 
 /* What the caller's own libraries define, as when a plug-in links the driver. */
 static void *find_near(const char *file, const char *name)
@@ -33,7 +34,7 @@ static void *find_hooked(void *handle, const char *name)
 	void *found = linker_next_dlsym()(handle, name);
 
 	/* Our exports must not make a program believe that it has a driver. */
-	if (is_ours(found)) {
+	if (is_ours(found) || (!found && handle == RTLD_DEFAULT && process_may_sleep())) {
 		found = linker_find_next(name);
 		if (!found && handle == RTLD_DEFAULT)
 			found = find_near(caller, name);
@@ -53,8 +54,9 @@ dlsym_fn dlsym_choose(void *handle, const char *name);
 
 __attribute__((used)) UNINSTRUMENTED dlsym_fn dlsym_choose(void *handle, const char *name)
 {
-	if (handle != RTLD_NEXT && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' &&
-	    name[2] <= 'Z' && hooks_cover(name))
+	/* What has just been loaded is about to be called. */
+	links_note_lookup(name);
+	if (handle != RTLD_NEXT && is_driver_name(name) && hooks_cover(name))
 		return find_hooked;
 	return linker_next_dlsym();
 }

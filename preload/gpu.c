@@ -45,8 +45,7 @@ static struct gpu *gpu_of(CUdevice device)
 	return device >= 0 && device < GPUS_MAX ? &gpus[device] : NULL;
 }
 
-/* NULL if it is not active, since retaining it would then create it. */
-static CUcontext find_primary(CUdevice device)
+CUcontext gpu_find_primary(CUdevice device)
 {
 	CUcontext primary = NULL;
 	unsigned int flags;
@@ -77,7 +76,7 @@ enum outcome gpu_find_current(struct current *current)
 		return OUTCOME_CONTEXT;
 	if (gpu->primary == current->context)
 		return OUTCOME_ACCELERATED;
-	if (find_primary(current->device) != current->context)
+	if (gpu_find_primary(current->device) != current->context)
 		return OUTCOME_CONTEXT;
 	/*
 	 * There the driver does not stage, and registering does not lock pages as allocating does.
@@ -91,7 +90,7 @@ enum outcome gpu_find_current(struct current *current)
 
 enum outcome gpu_visit(CUdevice device, struct visit *visit)
 {
-	CUcontext primary = gpu_of(device) ? find_primary(device) : NULL;
+	CUcontext primary = gpu_of(device) ? gpu_find_primary(device) : NULL;
 
 	visit->has_pushed = primary && driver->cuCtxPushCurrent(primary) == CUDA_SUCCESS;
 	return visit->has_pushed ? gpu_find_current(&visit->current) : OUTCOME_CONTEXT;
@@ -125,11 +124,6 @@ static void watch_exit(void)
 
 	if (!atomic_flag_test_and_set(&is_watched))
 		atexit(wait_for_users);
-}
-
-/* The program's output stays its own. */
-static void drop_message(void *data, enum gputopo_log_level level, const char *message)
-{
 }
 
 static int home_node(const struct engine *engine)
@@ -179,7 +173,6 @@ static void tell_user(const char *problem)
 
 static bool start(CUdevice device, struct engine *engine)
 {
-	struct gputopo_config *config = NULL;
 	const char *problem = library_open();
 	int r;
 
@@ -189,11 +182,7 @@ static bool start(CUdevice device, struct engine *engine)
 		tell_user(problem);
 		return false;
 	}
-	r = library->config_new(&config);
-	if (r == 0)
-		r = library->config_set_log(config, drop_message, NULL);
-	if (r == 0)
-		r = library->new (config, &engine->context);
+	r = library_new_context(&engine->context);
 	if (r < 0)
 		tell_user(library->error_message());
 	if (r == 0)
@@ -211,7 +200,6 @@ static bool start(CUdevice device, struct engine *engine)
 		tally_failure(problem);
 		library->free(steal(&engine->context));
 	}
-	library->config_free(config);
 	return !problem;
 }
 

@@ -24,6 +24,9 @@ struct current {
 	CUdevice device;
 };
 
+/* NULL if it is not active, since retaining it would then create it. */
+CUcontext gpu_find_primary(CUdevice device);
+
 /* Fails unless the thread is in a primary context that is fit for the engine. */
 enum outcome gpu_find_current(struct current *current);
 

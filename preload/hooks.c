@@ -13,6 +13,8 @@
 #include "preload/linker.h"
 #include "preload/pinned.h"
 #include "preload/primary.h"
+#include "preload/sleep/links.h"
+#include "preload/sleep/routes.h"
 
 #define CALL_ID(name, role, body, parameters) ID_##name,
 
@@ -112,14 +114,17 @@ static bool begins_capture(const char *name)
 	return strstr(name, "Begin") && strcasestr(name, "capture");
 }
 
-bool hooks_cover(const char *export)
+static bool has_hook(const char *export)
 {
-	if (begins_capture(export))
-		return true;
 	for (size_t id = 0; id < CALL_COUNT; id++)
 		if (strcmp(calls[id].name, export) == 0)
 			return true;
 	return false;
+}
+
+bool hooks_cover(const char *export)
+{
+	return begins_capture(export) || has_hook(export) || process_may_sleep();
 }
 
 /* As cuMemcpy2D_v2_ptds is of cuMemcpy2D, and cuMemcpy2DAsync is not. */
@@ -130,12 +135,10 @@ static bool is_version_of(const char *export, const char *name)
 	return strncmp(export, name, length) == 0 && (!export[length] || export[length] == '_');
 }
 
-void *hooks_swap(const char *name, void *function)
+static void *find_hook(const char *name, void *function)
 {
 	const struct call *relative = NULL;
 
-	if (!function || !driver_find(false))
-		return function;
 	for (enum call_id id = 0; id < CALL_COUNT; id++) {
 		if (!is_version_of(calls[id].name, name))
 			continue;
@@ -149,4 +152,39 @@ void *hooks_swap(const char *name, void *function)
 	if (relative && relative->role == ROLE_ESSENTIAL)
 		gpus_stand_down();
 	return function;
+}
+
+void *hooks_swap(const char *name, void *function)
+{
+	void *hook;
+
+	if (!function || !driver_find(false))
+		return function;
+	hook = find_hook(name, function);
+	if (!process_may_sleep())
+		return hook;
+	return route_through_gate(name, function, hook, hook == function && begins_capture(name));
+}
+
+/*
+ * A linked call goes where the dynamic linker would have sent it, which may be one of our exports.
+ * But that is the program's own stub if the program has taken the function's address.
+ */
+static void *replace_linked(const char *export)
+{
+	void *found = driver_find(false) ? linker_find_in(driver->library, export) : NULL;
+	void *bound = found ? linker_find_in(RTLD_DEFAULT, export) : NULL;
+
+	if (!found)
+		return NULL;
+	if (bound && linker_is_in_program(bound))
+		bound = has_hook(export) ? find_hook(export, found) : linker_find_next(export);
+	return route_through_gate(export, found, bound ? bound : found,
+				  begins_capture(export) && !has_hook(export));
+}
+
+__attribute__((constructor)) static void redirect_linked_calls(void)
+{
+	if (process_may_sleep())
+		links_start(replace_linked);
 }

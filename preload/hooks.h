@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Whether the driver's export of that name has a hook. */
+/* Whether the driver's export of that name has a hook, as all have in a process that may sleep. */
 bool hooks_cover(const char *export);
 
 /*

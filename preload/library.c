@@ -72,6 +72,24 @@ const char *library_open(void)
 	return NULL;
 }
 
+/* The program's output stays its own. */
+static void drop_message(void *data, enum gputopo_log_level level, const char *message)
+{
+}
+
+int library_new_context(struct gputopo **context)
+{
+	struct gputopo_config *config = NULL;
+	int r = library->config_new(&config);
+
+	if (r == 0)
+		r = library->config_set_log(config, drop_message, NULL);
+	if (r == 0)
+		r = library->new (config, context);
+	library->config_free(config);
+	return r;
+}
+
 bool library_is_file(const char *path)
 {
 	const char *slash = path ? strrchr(path, '/') : NULL;

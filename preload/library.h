@@ -18,6 +18,7 @@
 	X(copy)                \
 	X(copy_block)          \
 	X(device_get_accel)    \
+	X(device_get_free_memory) \
 	X(device_open_index)   \
 	X(error_message)       \
 	X(free)                \
@@ -31,6 +32,14 @@
 	X(pointer_get_info)    \
 	X(queue_finish)        \
 	X(queue_new)           \
+	X(sleep_group_adopt) \
+	X(sleep_group_free) \
+	X(sleep_group_get_stats) \
+	X(sleep_group_new) \
+	X(sleep_group_release) \
+	X(sleep_group_set_storage) \
+	X(sleep_group_sleep) \
+	X(sleep_group_wake) \
 	X(topology_get_node)
 
 #define LIBRARY_FIELD(name) __typeof__(gputopo_##name) *name;
@@ -44,6 +53,9 @@ extern _Atomic(const struct library *) library;
 
 /* Returns NULL, or why it cannot be opened. */
 const char *library_open(void);
+
+/* Makes a context that logs nothing. */
+int library_new_context(struct gputopo **context);
 
 /* Whether that is one of libgputopo's files. */
 bool library_is_file(const char *path);

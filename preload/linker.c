@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "preload/linker.h"
 
+#include <link.h>
+
 #include "preload/process.h"
 
 /* The first version of dlsym() on each machine, which every later glibc keeps. */
@@ -67,4 +69,12 @@ const char *linker_file_of(const void *address)
 const char *linker_own_file(void)
 {
 	return linker_file_of(&libc_dlsym);
+}
+
+bool linker_is_in_program(const void *address)
+{
+	struct link_map *object;
+	Dl_info info;
+
+	return dladdr1(address, &info, (void **)&object, RTLD_DL_LINKMAP) && !*object->l_name;
 }

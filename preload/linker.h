@@ -23,3 +23,5 @@ bool linker_resolve(void *library, const char *name, void *field);
 /* The file that holds the address; NULL if none does. */
 const char *linker_file_of(const void *address);
 const char *linker_own_file(void);
+
+bool linker_is_in_program(const void *address);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -38,6 +39,25 @@ static char *absolute_copy(const char *path)
 	return asprintf(&joined, "%s/%s", folder, path) < 0 ? NULL : joined;
 }
 
+bool process_may_sleep(void)
+{
+	static atomic_int answer = -1;
+
+	if (answer < 0)
+		answer = is_on(ALLOW_SLEEP_VARIABLE, false);
+	return answer;
+}
+
+static void read_sleep_variables(void)
+{
+	const char *after = secure_getenv(SLEEP_AFTER_VARIABLE);
+	const char *folder = secure_getenv(SLEEP_FOLDER_VARIABLE);
+
+	process.sleep_after = after ? (double)strtoll(after, NULL, 10) / 1000 : 0;
+	process.releases_context = is_on(RELEASE_CONTEXT_VARIABLE, false);
+	process.sleep_folder = folder && *folder ? absolute_copy(folder) : NULL;
+}
+
 __attribute__((constructor)) static void read_variables(void)
 {
 	const char *file = secure_getenv(REPORT_FILE_VARIABLE);
@@ -51,6 +71,24 @@ __attribute__((constructor)) static void read_variables(void)
 	process.counts = process.prints_report || process.report_file;
 	process.counts |= record_read_variable(process.accelerates || process.counts);
 	process.start = process.counts ? seconds_now() : 0;
+	if (process_may_sleep())
+		read_sleep_variables();
+}
+
+bool process_start_thread(pthread_t *thread, const char *name, void *(*run)(void *))
+{
+	sigset_t all, before;
+	bool has_started;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	has_started = pthread_create(thread, NULL, run, NULL) == 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (has_started)
+		pthread_setname_np(*thread, name);
+	if (has_started && process.cpus)
+		pthread_setaffinity_np(*thread, sizeof(*process.cpus), (cpu_set_t *)process.cpus);
+	return has_started;
 }
 
 IN_EACH_CHILD(restart_clock)

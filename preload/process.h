@@ -23,9 +23,18 @@ struct process {
 	char *report_file; /* an absolute path, or NULL */
 	double start;
 	struct cpuset *cpus; /* that it started with; or NULL */
+	double sleep_after; /* seconds without a driver call; 0 for never */
+	bool releases_context; /* when it sleeps by itself */
+	char *sleep_folder; /* an absolute path, or NULL */
 };
 
 extern struct process process;
+
+/* Other libraries' constructors may need to know this before ours has run. */
+bool process_may_sleep(void);
+
+/* Starts a thread that takes none of the program's signals, on the CPUs that the process began with. */
+bool process_start_thread(pthread_t *thread, const char *name, void *(*run)(void *));
 
 /* The thread is in this library's own work, whose driver calls are not the program's. */
 extern _Thread_local bool is_inside __attribute__((tls_model("initial-exec")));

@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/sleep/control.h"
+
+#include <dirent.h>
+#include <stdio.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/fork.h"
+#include "preload/capture.h"
+#include "preload/sleep/checkpoint.h"
+#include "preload/sleep/contexts.h"
+#include "preload/sleep/functions.h"
+#include "preload/sleep/gate.h"
+#include "preload/sleep/links.h"
+#include "preload/sleep/saving.h"
+#include "preload/sleep/status.h"
+
+/* All in seconds. */
+#define POLL 0.001 /* for the end of the calls and the work */
+#define RETRY 0.1 /* of a wake that lacks room */
+#define GRACE 0.1 /* for calls that were under way */
+#define LINGER 3 /* until libgputopo has freed the saved copy in small steps */
+#define EXIT_PATIENCE 0.5 /* before a call that waits while the process ends wakes it */
+#define FOR_EVER 1e6
+
+enum thread_state { NOT_STARTED, RUNNING, BROKEN };
+
+static _Atomic(enum thread_state) thread_state;
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The thread holds it while it moves memory, so that an exit can wait for that. */
+static pthread_mutex_t moving_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The rest is the thread's own. */
+static struct control {
+	unsigned int request; /* the one that is being served */
+	bool is_by_itself; /* nobody has asked for this sleep */
+	double woke_at, ending_since, idle_since;
+	uint64_t activity;
+	bool has_told; /* why it cannot sleep or wake by itself */
+
+	/* A drain can last for ever, if the GPU waits for a call that is being held back. */
+	pthread_t drainer;
+	bool is_draining;
+} control;
+
+IN_EACH_CHILD(forget_thread)
+{
+	if (!driver->library)
+		return;
+	pthread_mutex_init(&start_lock, NULL);
+	pthread_mutex_init(&moving_lock, NULL);
+	thread_state = NOT_STARTED;
+	control = (struct control){ 0 };
+}
+
+static void at_exit(void)
+{
+	gate_note_exit();
+	pthread_mutex_lock(&moving_lock);
+	pthread_mutex_unlock(&moving_lock);
+}
+
+static void tell(const char *what)
+{
+	if (!control.has_told)
+		dprintf(STDERR_FILENO, "gpu-topo: process %d %s: %s\n", (int)getpid(), what,
+			channel->reason);
+	control.has_told = true;
+}
+
+static bool is_still_wanted(void)
+{
+	if (gate_process_is_ending())
+		return refuse("it is ending");
+	if (channel->request != control.request)
+		return false;
+	if (control.is_by_itself)
+		return !gate_has_waiters();
+	return status_has_requester() || refuse("the command that asked for it has ended");
+}
+
+/* Such a device takes pages without any call of CUDA's, and would go on using them. */
+static bool may_have_rdma(void)
+{
+	DIR *files = opendir("/proc/self/fd");
+	const bool has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0 ||
+				     access("/sys/module/nv_peer_mem", F_OK) == 0;
+	bool found = false;
+
+	for (const struct dirent *file; files && !found && (file = readdir(files));) {
+		char path[64] = "";
+
+		found = readlinkat(dirfd(files), file->d_name, path, sizeof(path) - 1) > 0 &&
+			has_peer_memory && strstr(path, "/dev/infiniband/uverbs") == path;
+	}
+	if (files)
+		closedir(files);
+	return found;
+}
+
+static bool can_sleep(void)
+{
+	if (links_obstacle())
+		return refuse("%s", links_obstacle());
+	if (gate_unknown_call())
+		return refuse("it has called a version of %s that this release does not know",
+			      gate_unknown_call());
+	return !may_have_rdma() ||
+	       refuse("it has an InfiniBand device open, which nvidia-peermem may have given its memory");
+}
+
+static void *drain(void *unused)
+{
+	is_inside = true;
+	return (void *)(uintptr_t)contexts_drain();
+}
+
+/* Whether the drainer has ended within a moment. */
+static bool join_drainer(CUresult *result)
+{
+	const struct timespec deadline = deadline_in(10 * POLL);
+	void *value = NULL;
+
+	if (control.is_draining && pthread_timedjoin_np(control.drainer, &value, &deadline) != 0)
+		return refuse("its work on the GPU has not finished");
+	control.is_draining = false;
+	*result = (CUresult)(uintptr_t)value;
+	return true;
+}
+
+static bool wait_for_drainer(CUresult *result)
+{
+	while (!join_drainer(result))
+		if (!is_still_wanted())
+			return false;
+	return true;
+}
+
+static bool wait_until_quiet(void)
+{
+	CUresult result;
+
+	while (!gate_is_quiet()) {
+		refuse(capture_is_active() ? "it is capturing a graph" :
+					     "one of its threads is waiting in the driver");
+		if (!is_still_wanted())
+			return false;
+		channel_wait(&channel->bell, channel->bell, POLL);
+	}
+	/* One that an earlier hold has left behind did not wait for what came after it. */
+	if (!wait_for_drainer(&result))
+		return false;
+	control.is_draining = process_start_thread(&control.drainer, "gputopo-drain", drain);
+	if (!control.is_draining)
+		return refuse("it cannot start a thread");
+	return wait_for_drainer(&result) &&
+	       (result == CUDA_SUCCESS || refuse("its GPU has failed: %s", describe(result)));
+}
+
+static void go_on(void)
+{
+	channel->state = SLEEP_AWAKE;
+	control.woke_at = control.idle_since = seconds_now();
+	control.ending_since = 0;
+	gate_open();
+}
+
+static bool hold(void)
+{
+	if (channel->state != SLEEP_AWAKE)
+		return true;
+	if (links_repair())
+		usleep((useconds_t)(GRACE * 1e6));
+	gate_close();
+	if (wait_until_quiet() && can_sleep()) {
+		channel->state = SLEEP_HELD;
+		return true;
+	}
+	go_on();
+	return false;
+}
+
+static bool wake_locked(void)
+{
+	if (channel->state == SLEEP_ASLEEP)
+		channel->state = SLEEP_WAKING;
+	if (channel->has_released_context && !checkpoint_restore())
+		return false;
+	if (channel->state == SLEEP_WAKING && !saving_restore())
+		return false;
+	go_on();
+	return true;
+}
+
+static bool wake(void)
+{
+	LOCKED(&moving_lock);
+
+	return channel->state == SLEEP_AWAKE || wake_locked();
+}
+
+static bool save(void)
+{
+	if (!is_still_wanted() || !saving_prepare())
+		return false;
+	/* The handler that was registered last runs first, before libgputopo's and the program's. */
+	atexit(at_exit);
+	if (!saving_save())
+		return false;
+	channel->state = SLEEP_ASLEEP;
+	return true;
+}
+
+/* After a failure it is as it was before the hold, or else waking. */
+static bool fall_asleep(bool releases)
+{
+	const bool was_asleep = channel->state >= SLEEP_ASLEEP;
+	bool is_done;
+
+	if (!hold())
+		return false;
+	LOCKED(&moving_lock);
+
+	releases &= !channel->has_released_context;
+	is_done = (!releases || checkpoint_prepare(contexts_devices())) &&
+		  (was_asleep || (save() && is_still_wanted()));
+	if (is_done && !was_asleep) {
+		saving_unmap();
+		channel->bytes[STAY_POOL] = contexts_trim_pools();
+	}
+	is_done = is_done && (!releases || (checkpoint_release() && is_still_wanted()));
+	if (is_done || was_asleep)
+		channel->state = SLEEP_ASLEEP;
+	else
+		wake_locked();
+	return is_done;
+}
+
+static void serve(void)
+{
+	const enum goal goal = control.request % GOALS;
+	bool is_done;
+
+	if (goal != GOAL_HOLD || channel->state < SLEEP_ASLEEP)
+		control.is_by_itself = false;
+	*channel->reason = '\0';
+	if (goal == GOAL_WAKE)
+		is_done = wake();
+	else
+		is_done = goal == GOAL_HOLD ? hold() : fall_asleep(goal == GOAL_RELEASE_CONTEXT);
+	channel->has_failed = !is_done;
+	channel->answered = control.request;
+	channel_notify(&channel->answered);
+}
+
+static bool is_wanted_awake(void)
+{
+	if (!gate_has_waiters())
+		return false;
+	if (!control.ending_since && gate_process_is_ending())
+		control.ending_since = seconds_now();
+	return control.is_by_itself ||
+	       (control.ending_since && seconds_now() > control.ending_since + EXIT_PATIENCE);
+}
+
+static void sleep_if_idle(void)
+{
+	const uint64_t activity = gate_activity();
+
+	if (!activity || activity != control.activity || capture_is_active())
+		control.idle_since = seconds_now();
+	control.activity = activity;
+	if (seconds_now() < control.idle_since + process.sleep_after)
+		return;
+	control.is_by_itself = true;
+	*channel->reason = '\0';
+	if (fall_asleep(process.releases_context))
+		control.has_told = false;
+	else if (*channel->reason && gate_activity() == activity && !gate_process_is_ending() &&
+		 !control.is_draining)
+		tell("is idle, but cannot sleep");
+}
+
+/* Does what is due, and returns the seconds until something else may be. */
+static double take_turn(void)
+{
+	control.request = channel->request;
+	if (control.request != channel->answered) {
+		serve();
+		return 0;
+	}
+	if (channel->state == SLEEP_ASLEEP && !is_wanted_awake())
+		return gate_has_waiters() ? EXIT_PATIENCE : FOR_EVER;
+	if (channel->state == SLEEP_HELD && is_still_wanted())
+		return RETRY;
+	if (channel->state != SLEEP_AWAKE) {
+		if (wake()) {
+			channel_notify(&channel->answered);
+			return 0;
+		}
+		if (control.is_by_itself || control.ending_since)
+			tell("waits to wake");
+		/* Two that wake together, and both fail, do not try again together. */
+		return RETRY * (1 + (double)(getpid() % 64) / 64);
+	}
+	if (control.woke_at && seconds_now() >= control.woke_at + LINGER) {
+		LOCKED(&moving_lock);
+
+		if (!gate_process_is_ending())
+			saving_stop();
+		control.woke_at = 0;
+	}
+	if (process.sleep_after <= 0)
+		return control.woke_at ? LINGER : FOR_EVER;
+	sleep_if_idle();
+	return process.sleep_after < 8 * LINGER ? process.sleep_after / 8 : LINGER;
+}
+
+static void *run(void *unused)
+{
+	for (is_inside = true;;) {
+		const unsigned int bell = channel->bell;
+
+		channel_wait(&channel->bell, bell, take_turn());
+	}
+	return NULL;
+}
+
+bool control_start(void)
+{
+	bool has_functions;
+	pthread_t thread;
+
+	if (thread_state != NOT_STARTED)
+		return thread_state == RUNNING;
+	INSIDE();
+
+	has_functions = functions_find();
+	LOCKED(&start_lock);
+
+	if (thread_state != NOT_STARTED)
+		return thread_state == RUNNING;
+	thread_state = has_functions && status_publish() && atexit(at_exit) == 0 &&
+				       process_start_thread(&thread, "gputopo-sleep", run) ?
+			       RUNNING :
+			       BROKEN;
+	if (thread_state == RUNNING)
+		pthread_detach(thread);
+	else
+		dprintf(STDERR_FILENO, "gpu-topo: process %d cannot sleep: %s\n", (int)getpid(),
+			has_functions ? "it may not open a file or start a thread" :
+					"the driver lacks the virtual memory calls");
+	return thread_state == RUNNING;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Takes the program's memory off the GPUs and puts it back. A sleep group of libgputopo's saves the
+ * bytes. Only the control thread does that, with the gate closed and quiet. A failure sets the reason.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Starts libgputopo and hands it the memory that can sleep. After a failure it has none. */
+bool saving_prepare(void);
+
+/* Copies that to the host, where it stays until saving_restore(). */
+bool saving_save(void);
+void saving_unmap(void);
+
+/* The bytes that are to come back to the device. */
+size_t saving_bytes_on(int device);
+
+/* Maps the memory again, unless it still is, and fills it. After a failure it holds no more. */
+bool saving_restore(void);
+
+/* Ends libgputopo's context, unless memory is asleep. Any thread may call it. */
+void saving_stop(void);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* The process's end of the channel. */
+#pragma once
+
+#include "preload/process.h"
+#include "preload/sleep/channel.h"
+
+/* A private page, until status_publish() has succeeded. */
+extern _Atomic(struct channel *) channel;
+
+/* Makes the memfd. Nothing may have been counted in the private page yet. */
+bool status_publish(void);
+
+/* Whether a command that asks for a hold or a sleep is alive. */
+bool status_has_requester(void);
+
+/* These set the channel's reason, and return false. Only the control thread may. */
+bool refuse(const char *format, ...) PRINTF(1, 2);
+bool refuse_for_room(int device, size_t needed, size_t room);
