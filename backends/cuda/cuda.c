@@ -217,6 +217,13 @@ static int stream_move(void *device, void *stream, const struct move *move)
 			     from->context, move->size, stream);
 }
 
+static int stream_zero(void *device, void *stream, void *address, size_t size)
+{
+	CUDA_SCOPE(device);
+
+	return CUDA_IN_SCOPE(cuMemsetD8Async, device_address(address), 0, size, stream);
+}
+
 static CUDA_MEMCPY3D describe_planes(const struct move *starts, const struct strided *block,
 				     size_t first, size_t count)
 {
@@ -344,6 +351,7 @@ const struct backend cuda_backend = {
 	.stream_copy = stream_copy,
 	.stream_copy_if_idle = stream_copy_if_idle,
 	.stream_move = stream_move,
+	.stream_zero = stream_zero,
 	.stream_pieces = cuda_stream_pieces,
 	.stream_strided = cuda_stream_strided,
 	.stream_rectangle = stream_rectangle,
