@@ -30,6 +30,7 @@
 	X(node_get_id)         \
 	X(node_get_memory)     \
 	X(pointer_get_info)    \
+	X(pool_trim) \
 	X(queue_finish)        \
 	X(queue_new)           \
 	X(sleep_group_adopt) \

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "tools/accelerate.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
@@ -12,6 +14,7 @@
 
 #define LIST_VARIABLE "LD_PRELOAD"
 #define SEPARATORS ": "
+#define DIGITS "0123456789"
 
 static int set(const char *name, const char *value)
 {
@@ -102,4 +105,66 @@ int accelerate_prepare(const struct settings *settings, const struct log *log,
 		return r;
 	log_warning(log, "%s; the command runs without it", error_message());
 	return 0;
+}
+
+/* Reads "90", "1.5s", "500ms", "10m", "10 min", "2h" or "1d". Returns 0 for anything else. */
+static int64_t parse_milliseconds(const char *text)
+{
+	static const struct {
+		const char *name;
+		int64_t milliseconds;
+	} units[] = { { "ms", 1 },	{ "", 1000 },	  { "s", 1000 },    { "m", 60000 },
+		      { "min", 60000 }, { "h", 3600000 }, { "d", 86400000 } };
+	const size_t whole = strspn(text, DIGITS);
+	const size_t length = whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
+
+	for (size_t i = 0; whole && whole < 8 && i < ARRAY_SIZE(units); i++)
+		if (strcasecmp(text + length + strspn(text + length, " "), units[i].name) == 0)
+			return text_parse_thousandths(text) * units[i].milliseconds / 1000;
+	return 0;
+}
+
+static int set_sleep_after(const char *text)
+{
+	const int64_t milliseconds = parse_milliseconds(text);
+	char number[32];
+
+	if (milliseconds <= 0)
+		return error_set(USAGE_ERROR,
+				 "--sleep-after takes a time such as 90s, 10m or 2h, not \"%.64s\"", text);
+	snprintf(number, sizeof(number), "%lld", (long long)milliseconds);
+	return set(SLEEP_AFTER_VARIABLE, number);
+}
+
+static int set_sleep_folder(const char *name)
+{
+	char path[PATH_MAX];
+	AUTO_CLOSE const int folder = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0 || !realpath(name, path) || access(path, W_OK | X_OK) < 0)
+		return error_set(-EINVAL, "cannot save to the folder %.200s: %s; name another", name,
+				 strerror(errno));
+	return set(SLEEP_FOLDER_VARIABLE, path);
+}
+
+int accelerate_allow_sleep(const struct options *options)
+{
+	int r;
+
+	if (options->release_context && !options->sleep_after)
+		return error_set(USAGE_ERROR,
+				 "--release-context needs --sleep-after here; or give it to gpu-topo sleep");
+	if (!options->allow_sleep && !options->sleep_after && !options->sleep_folder)
+		return 0;
+	r = set(ALLOW_SLEEP_VARIABLE, "on");
+	if (r == 0 && options->sleep_after)
+		r = set_sleep_after(options->sleep_after);
+	if (r == 0 && options->sleep_folder)
+		r = set_sleep_folder(options->sleep_folder);
+	if (r == 0 && options->release_context)
+		r = set(RELEASE_CONTEXT_VARIABLE, "on");
+	if (r < 0 || is_preloaded())
+		return r;
+	r = set(ACCELERATE_VARIABLE, "off");
+	return r < 0 ? r : preload();
 }

@@ -28,7 +28,8 @@ struct options {
 	size_t size, rounds, count, ranks, timeout, pid, job;
 	const char *pod, *user, *since, *until;
 	size_t top;
-	bool html;
+	bool html, allow_sleep, release_context;
+	const char *sleep_after, *sleep_folder;
 	struct option_setting {
 		const char *key, *value;
 		const char *name, *argument; /* of the option, as it was typed */
@@ -51,6 +52,8 @@ int command_run(const struct options *options);
 int command_accelerate(const struct options *options);
 int command_doctor(const struct options *options);
 int command_ps(const struct options *options);
+int command_sleep(const struct options *options);
+int command_wake(const struct options *options);
 int command_report(const struct options *options);
 int command_record(const struct options *options);
 int command_recorder(const struct options *options);

@@ -183,12 +183,17 @@ static bool hold(void)
 
 static bool wake_locked(void)
 {
+	const bool had_released = channel->has_released_context;
+
 	if (channel->state == SLEEP_ASLEEP)
 		channel->state = SLEEP_WAKING;
-	if (channel->has_released_context && !checkpoint_restore())
+	if (had_released && !checkpoint_restore())
 		return false;
-	if (channel->state == SLEEP_WAKING && !saving_restore())
+	if (channel->state == SLEEP_WAKING && !saving_restore()) {
+		if (had_released)
+			checkpoint_release();
 		return false;
+	}
 	go_on();
 	return true;
 }
@@ -296,6 +301,8 @@ static double take_turn(void)
 		return RETRY;
 	if (channel->state != SLEEP_AWAKE) {
 		if (wake()) {
+			if (control.request % GOALS == GOAL_WAKE)
+				channel->has_failed = false;
 			channel_notify(&channel->answered);
 			return 0;
 		}

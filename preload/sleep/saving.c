@@ -149,8 +149,11 @@ void saving_unmap(void)
 	BOTH_LOCKED();
 
 	unmap_all();
-	for (CUdevice device = 0; device < DEVICES_MAX; device++)
+	for (CUdevice device = 0; device < DEVICES_MAX; device++) {
 		channel->bytes_asleep += needs[device];
+		if (devices[device])
+			library->pool_trim(devices[device]);
+	}
 }
 
 size_t saving_bytes_on(int device)

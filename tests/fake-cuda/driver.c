@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Starting, devices, contexts, and injected failures. */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"
@@ -79,7 +80,23 @@ CUcontext fake_current(void)
 	return depth ? stack[depth - 1] : NULL;
 }
 
-static bool is_refused(const char *function)
+CUcontext fake_gpu(int index)
+{
+	return index >= 0 && index < gpu_count ? &gpus[index] : NULL;
+}
+
+size_t fake_capacity(CUcontext context)
+{
+	const char *path = getenv("FAKE_CUDA_OTHERS");
+	AUTO_CLOSE const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	char text[32] = "";
+
+	if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
+		return context->capacity;
+	return context->capacity - min_size(strtoul(text, NULL, 10) * MIB, context->capacity);
+}
+
+bool fake_is_refused(const char *function)
 {
 	char name[64];
 
@@ -106,6 +123,7 @@ static bool is_to_fail(const char *function, unsigned int rules)
 
 CUresult fake_enter(const char *function, unsigned int rules)
 {
+	fake_wait_for_unlock();
 	REQUIRE(started, NOT_INITIALIZED);
 	REQUIRE(!fake_in_callback, NOT_PERMITTED);
 	REQUIRE(!(rules & NEEDS_CONTEXT) || (fake_current() && fake_current()->references),
@@ -116,7 +134,7 @@ CUresult fake_enter(const char *function, unsigned int rules)
 		ILLEGAL_ADDRESS);
 	if (rules & SPOILS_CAPTURE && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
 		REQUIRE(!fake_spoil_captures(), STREAM_CAPTURE_UNSUPPORTED);
-	REQUIRE(!is_refused(function), NOT_SUPPORTED);
+	REQUIRE(!fake_is_refused(function), NOT_SUPPORTED);
 	REQUIRE(!is_to_fail(function, rules), UNKNOWN);
 	return CUDA_SUCCESS;
 }
@@ -216,6 +234,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 		 attribute == CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE)
 		*value = FAKE_L2_MOST;
 	else if (attribute == CU_DEVICE_ATTRIBUTE_ECC_ENABLED ||
+		 attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED ||
 		 attribute == CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT ||
 		 attribute == CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)
 		*value = 1;

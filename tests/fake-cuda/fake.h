@@ -20,7 +20,8 @@ struct CUctx_st {
 	int index;
 	pci_address address;
 	atomic_int references;
-	size_t capacity, used;
+	size_t capacity;
+	atomic_size_t used;
 	atomic_long operations_to_fault;
 	atomic_bool is_broken;
 	atomic_bool is_active; /* from a retain to a reset, or to the last release */
@@ -38,6 +39,14 @@ enum call_rule {
 
 CUresult fake_enter(const char *function, unsigned int rules);
 CUcontext fake_current(void);
+bool fake_is_refused(const char *function);
+void fake_wait_for_unlock(void);
+
+/* NULL past the last. */
+CUcontext fake_gpu(int index);
+
+/* What other processes leave of the GPU's memory. */
+size_t fake_capacity(CUcontext context);
 
 #define TRY(call)                          \
 	do {                               \

@@ -3,6 +3,7 @@
  * Device addresses come from the lower half of an arena, which is never mapped. The memory is at
  * the same place in the upper half. Addresses are not reused, so a late access faults.
  */
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -20,6 +21,7 @@ struct backing {
 	CUcontext context;
 	size_t size;
 	int file, references;
+	bool is_exportable, is_imported;
 };
 
 struct range {
@@ -100,9 +102,16 @@ static void drop(struct backing *backing)
 {
 	if (--backing->references)
 		return;
-	backing->context->used -= backing->size;
+	if (!backing->is_imported)
+		backing->context->used -= backing->size;
 	close(backing->file);
 	fake_object_free(backing);
+}
+
+/* A copy that was queued has its pointers already, and faults on pages that are not there. */
+static void make_unreachable(const struct range *range)
+{
+	must_map(shadow(range->base), range->size, PROT_NONE, -1);
 }
 
 /* The size must match, unless it is 0. */
@@ -114,7 +123,7 @@ static CUresult take_away(unsigned int kinds, uintptr_t base, size_t size)
 	REQUIRE(range && range->base == base && (!size || size == range->size), INVALID_VALUE);
 	REQUIRE(range->kind != RESERVED || !find(MAPPED, base, size), INVALID_VALUE);
 	if (range->kind == ALLOCATED || range->kind == MAPPED)
-		must_map(shadow(base), range->size, PROT_NONE, -1);
+		make_unreachable(range);
 	if (range->kind == ALLOCATED)
 		range->context->used -= range->size;
 	if (range->kind == MAPPED)
@@ -126,13 +135,19 @@ static CUresult take_away(unsigned int kinds, uintptr_t base, size_t size)
 	return CUDA_SUCCESS;
 }
 
-static CUresult charge(size_t size)
+static CUresult charge(CUcontext context, size_t size)
 {
-	CUcontext context = fake_current();
-
-	REQUIRE(range_fits(context->used, size, context->capacity), OUT_OF_MEMORY);
+	REQUIRE(range_fits(context->used, size, fake_capacity(context)), OUT_OF_MEMORY);
 	context->used += size;
 	return CUDA_SUCCESS;
+}
+
+/* Mapped memory belongs to a GPU, and not to one of its contexts. */
+static bool is_within_reach(const struct range *range, CUcontext context)
+{
+	if (range->kind != MAPPED)
+		return range->context == context;
+	return context && range->context == fake_gpu(context->index);
 }
 
 void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size)
@@ -144,7 +159,7 @@ void *fake_reach_in(CUcontext context, CUdeviceptr address, size_t size)
 	for (uintptr_t at = address; at < address + size;) {
 		const struct range *range = find(ALLOCATED | MAPPED, at, 1);
 
-		if (!range || range->context != context)
+		if (!range || !is_within_reach(range, context))
 			return NULL;
 		at = range->base + range->size;
 	}
@@ -199,7 +214,7 @@ void fake_drop_memory(CUcontext context)
 		if (range->context != context || range->kind == MAPPED)
 			continue;
 		if (range->kind == ALLOCATED) {
-			must_map(shadow(range->base), range->size, PROT_NONE, -1);
+			make_unreachable(range);
 			context->used -= range->size;
 		}
 		if (range->is_drivers)
@@ -226,7 +241,8 @@ CUresult cuMemGetInfo(size_t *free_bytes, size_t *total)
 
 	ENTER(NEEDS_CONTEXT);
 	*total = fake_current()->capacity;
-	*free_bytes = *total - fake_current()->used;
+	*free_bytes = fake_capacity(fake_current());
+	*free_bytes -= min_size(fake_current()->used, *free_bytes);
 	return CUDA_SUCCESS;
 }
 
@@ -236,7 +252,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
 
 	ENTER(NEEDS_CONTEXT | SPOILS_CAPTURE);
 	REQUIRE(size, INVALID_VALUE);
-	TRY(charge(size));
+	TRY(charge(fake_current(), size));
 	*address = add(ALLOCATED, take_addresses(size), size, fake_current())->base;
 	memset(must_map(shadow(*address), size, PROT_READ | PROT_WRITE, -1), POISON, size);
 	return CUDA_SUCCESS;
@@ -467,20 +483,66 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 		     const CUmemAllocationProp *kind, unsigned long long flags)
 {
+	CUcontext gpu = fake_gpu(kind->location.id);
 	struct backing *backing;
 	LOCKED(&lock);
 
 	ENTER(NEEDS_CONTEXT);
 	REQUIRE(size && size % GRANULE == 0 && kind->location.id == fake_current()->index,
 		INVALID_VALUE);
-	TRY(charge(size));
+	TRY(charge(gpu, size));
 	backing = fake_object_new(sizeof(*backing));
-	*backing = (struct backing){ fake_current(), size, memfd_create("gpu", MFD_CLOEXEC), 1 };
+	*backing = (struct backing){ gpu, size, memfd_create("gpu", MFD_CLOEXEC), 1,
+				     kind->requestedHandleTypes };
 	if (ftruncate(backing->file, (off_t)size) < 0)
 		abort();
 	munmap(memset(must_map(NULL, size, PROT_WRITE, backing->file), POISON, size), size);
 	*handle = (uintptr_t)backing;
 	return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
+				      CUmemAllocationHandleType type, unsigned long long flags)
+{
+	const struct backing *backing = (struct backing *)(uintptr_t)handle;
+
+	ENTER(0);
+	REQUIRE(backing->is_exportable && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+		INVALID_VALUE);
+	*(int *)shareable = fcntl(backing->file, F_DUPFD_CLOEXEC, 0);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
+					CUmemAllocationHandleType type)
+{
+	struct backing *backing;
+	int file;
+
+	ENTER(NEEDS_CONTEXT);
+	file = fcntl((int)(uintptr_t)shareable, F_DUPFD_CLOEXEC, 0);
+	REQUIRE(file >= 0, INVALID_VALUE);
+	backing = fake_object_new(sizeof(*backing));
+	*backing = (struct backing){ fake_gpu(fake_current()->index),
+				     (size_t)lseek(file, 0, SEEK_END), file, 1, .is_imported = true };
+	*handle = (uintptr_t)backing;
+	return CUDA_SUCCESS;
+}
+
+/* Only mapped memory can be shared here, which these calls refuse, as the real ones do. */
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
+{
+	return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned int flags)
+{
+	return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address)
+{
+	return CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)

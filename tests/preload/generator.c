@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * generator SEED STEPS THREADS: makes driver calls, valid and not, and prints every return code and
- * a checksum of every buffer. What it prints depends only on its arguments and on the driver.
+ * generator SEED STEPS THREADS [memory]: makes driver calls, valid and not, and prints every return
+ * code and a checksum of every buffer. What it prints depends only on its arguments and on the driver.
+ * With the last argument, each step also allocates, maps, changes or frees device memory.
  */
 #include "tests/preload/world.h"
 
 #define THREADS_MAX 16
 
 static size_t steps;
+static bool keeps_memory;
 
 size_t choose(struct world *world, size_t count)
 {
@@ -80,6 +82,7 @@ static void set_up(struct world *world)
 
 	MUST(REACH(world, cuDevicePrimaryCtxRetain, "", 7000)(&world->context, world->device));
 	MUST(cuCtxSetCurrent(world->context));
+	memset(world->kept, 0, sizeof(world->kept));
 	world->streams[LEGACY] = CU_STREAM_LEGACY;
 	world->streams[PER_THREAD] = CU_STREAM_PER_THREAD;
 	for (int i = BLOCKING; i < STREAMS; i++)
@@ -140,6 +143,8 @@ static void *run(void *data)
 		const size_t kind = choose(world, world->is_alone ? 50 : 45);
 
 		fprintf(world->log, "%zu ", step);
+		if (keeps_memory)
+			step_memory(world);
 		if (kind < 40)
 			step_copy(world);
 		else if (kind < 45)
@@ -159,12 +164,13 @@ static void *run(void *data)
 int main(int argc, char **argv)
 {
 	static struct world worlds[THREADS_MAX];
-	const size_t count = argc == 4 ? strtoul(argv[3], NULL, 10) : 0;
+	const size_t count = argc == 4 || argc == 5 ? strtoul(argv[3], NULL, 10) : 0;
 	pthread_t threads[THREADS_MAX];
 	int gpus;
 
 	EXPECT(count >= 1 && count <= THREADS_MAX);
 	steps = strtoul(argv[2], NULL, 10);
+	keeps_memory = argc == 5;
 	setvbuf(stdout, NULL, _IONBF, 0);
 	MUST(cuInit(0));
 	MUST(cuDeviceGetCount(&gpus));

@@ -11,6 +11,13 @@
 
 enum { LEGACY, PER_THREAD, BLOCKING, OTHER_BLOCKING, NON_BLOCKING, STREAMS };
 
+/* Memory that lasts from step to step. It has two addresses if the program mapped it itself. */
+struct kept {
+	CUdeviceptr to_write, to_read;
+	size_t size;
+	CUmemGenericAllocationHandle handle;
+};
+
 struct world {
 	unsigned int seed;
 	bool is_alone; /* no other thread would see a capture, a reset, or an address reused */
@@ -23,6 +30,7 @@ struct world {
 	CUevent event;
 	CUdeviceptr plain, mapped, pooled, managed; /* the last two are 0 where there is none */
 	char *pageable, *half_pinned, *pinned, *readback;
+	struct kept kept[12];
 	atomic_bool has_dawdled;
 };
 
@@ -42,4 +50,5 @@ uintptr_t reach(struct world *world, uintptr_t linked, const char *name, const c
 void step_copy(struct world *world);
 void step_capture(struct world *world);
 void step_other_context(struct world *world);
+void step_memory(struct world *world);
 void step_pinned(struct world *world);

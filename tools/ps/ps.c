@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* gpu-topo ps: the node as its jobs use it. The text is made from the JSON. */
 #include "lib/base/text.h"
+#include "sysfs-probe/sysfs.h"
 #include "tools/job.h"
+#include "tools/live/sleeper.h"
 #include "tools/ps/fixes.h"
 #include "tools/ps/marks.h"
 #include "tools/table.h"
@@ -22,7 +24,18 @@ static json_t *pod_json(const struct pod *pod)
 			 json_text_or_null(pod->namespace), "uid", json_text_or_null(pod->uid));
 }
 
-static json_t *task_json(const struct tasks *tasks, const struct task *task)
+static json_t *sleep_json(const struct vector *sleepers, const struct task *task)
+{
+	const struct sleeper *sleeper;
+
+	vector_foreach (sleeper, sleepers)
+		if (sleeper->pid == task->process.pid && !task->is_hidden)
+			return sleeper_json(sleeper);
+	return json_null();
+}
+
+static json_t *task_json(const struct tasks *tasks, const struct vector *sleepers,
+			 const struct task *task)
 {
 	json_t *json = json_object(), *gpus = json_array(), *names = json_array(),
 	       *memory = task->memory ? json_array() : json_null();
@@ -53,6 +66,7 @@ static json_t *task_json(const struct tasks *tasks, const struct task *task)
 	json_put(&json, "cpus",
 		 cpuset_format(&task->cpus, &cpus) < 0 ? NULL : json_text_or_null(cpus));
 	json_put(&json, "memory", memory);
+	json_put(&json, "sleep", sleep_json(sleepers, task));
 	json_put(&json, "marks", names);
 	json_put(&json, "fix", fixes_json(tasks, task));
 	return json;
@@ -111,11 +125,31 @@ static void add_job(struct table *table, const json_t *process)
 			   name ? name : json_text_at(pod, "uid"));
 }
 
+static void add_sleep(struct table *table, const json_t *sleep)
+{
+	const char *state = json_text_at(sleep, "state");
+
+	if (state)
+		table_cell(table, "%s:%lldM", strcmp(state, "awake") == 0 ? "could" : state,
+			   number_at(sleep, "bytes") >> 20);
+	else
+		table_text(table, NULL);
+}
+
+static bool any_may_sleep(const json_t *processes)
+{
+	for (size_t i = 0; i < json_array_size(processes); i++)
+		if (json_is_object(json_object_get(json_array_get(processes, i), "sleep")))
+			return true;
+	return false;
+}
+
 static int print_table(const json_t *processes, const char *if_empty)
 {
-	struct table table =
-		table_new((const char *[]){ "PID", "USER", "JOB", "RANK", "/GPUS", "/CPUS",
-					    "/MEMORY", "/MARKS", "NAME", NULL });
+	const bool shows_sleep = any_may_sleep(processes);
+	struct table table = table_new((const char *[]){
+		"PID", "USER", "JOB", "RANK", "/GPUS", "/CPUS", "/MEMORY", "/MARKS",
+		shows_sleep ? "SLEEP" : "NAME", shows_sleep ? "NAME" : NULL, NULL });
 	const json_t *process;
 
 	for (size_t i = 0; (process = json_array_get(processes, i)); i++) {
@@ -128,6 +162,8 @@ static int print_table(const json_t *processes, const char *if_empty)
 		table_list(&table, json_text_at(process, "cpus"), 16);
 		add_list(&table, json_object_get(process, "memory"), write_memory);
 		add_list(&table, json_object_get(process, "marks"), write_text);
+		if (shows_sleep)
+			add_sleep(&table, json_object_get(process, "sleep"));
 		table_text(&table, json_text_at(process, "name"));
 	}
 	return table_print(&table, if_empty);
@@ -201,14 +237,14 @@ static void print_unseen(const struct tasks *tasks, const struct vector *shown)
 }
 
 static int print_tasks(const struct options *options, const struct tasks *tasks,
-		       const struct vector *shown)
+		       const struct vector *sleepers, const struct vector *shown)
 {
 	json_auto_t *processes = json_array();
 	const struct task *task;
 	int r;
 
 	vector_foreach (task, shown)
-		json_push(&processes, task_json(tasks, task));
+		json_push(&processes, task_json(tasks, sleepers, task));
 	if (options->json || !processes)
 		return json_print(
 			json_pack("{sO sO}", "processes", processes, "unseen", tasks->unseen));
@@ -247,11 +283,29 @@ static int choose(const struct options *options, const struct tasks *tasks, stru
 	return r;
 }
 
+/* One that has released its context is on no GPU. */
+static int add_sleepers(struct tasks *tasks, struct vector *sleepers)
+{
+	AUTO_CLOSEDIR DIR *processes = sysfs_folder(AT_FDCWD, "/proc");
+	const struct sleeper *sleeper;
+	int r = 0;
+
+	for (pid_t pid; r == 0 && (pid = process_next(processes));)
+		r = sleepers_add(sleepers, pid);
+	vector_foreach (sleeper, sleepers)
+		if (r == 0 && !tasks_find(tasks, sleeper->pid) &&
+		    (sleeper->channel->bytes[STAY_NONE] || sleeper->channel->state >= SLEEP_ASLEEP) &&
+		    tasks_add(tasks, sleeper->pid) == -ENOMEM)
+			r = -ENOMEM;
+	return r;
+}
+
 /* The marks come from all the node's processes, whichever are shown. */
 int command_ps(const struct options *options)
 {
 	CLEANUP(job_clear) struct job_view job = { NULL };
 	CLEANUP(tasks_clear) struct tasks tasks = { NULL };
+	CLEANUP(sleepers_clear) struct vector sleepers = { 0 };
 	struct vector shown = { 0 };
 	struct cpuset reserved;
 	int r = job_load(options, GPUTOPO_NO_RUNTIMES, &job);
@@ -263,12 +317,14 @@ int command_ps(const struct options *options)
 	if (r == 0)
 		r = marks_assign(&tasks, &reserved);
 	if (r == 0)
+		r = add_sleepers(&tasks, &sleepers);
+	if (r == 0)
 		r = choose(options, &tasks, &shown);
 	if (r == 0 && options->pid && !shown.count && !tasks_find(&tasks, (pid_t)options->pid) &&
 	    (r = tasks_add(&tasks, (pid_t)options->pid)) == 0)
 		r = choose(options, &tasks, &shown);
 	if (r == 0)
-		r = print_tasks(options, &tasks, &shown);
+		r = print_tasks(options, &tasks, &sleepers, &shown);
 	free(shown.items);
 	return r;
 }

@@ -1,0 +1,100 @@
+#!/bin/bash
+# Programs sleep and wake on the fake driver, and lose nothing. The checks run side by side.
+# shellcheck source=tests/preload/sleep-checks.sh
+. "${srcdir:-.}/tests/preload/sleep-checks.sh"
+
+use_fake_driver
+export FAKE_CUDA_GPUS=0000:10:00.0,0000:20:00.0
+mkdir "$scratch/nvml"
+ln -s "$PWD/tests/fake-cuda/.libs/libcuda.so.1" "$scratch/nvml/libnvidia-ml.so.1"
+allowed=(env "LD_LIBRARY_PATH=$scratch/nvml:$LD_LIBRARY_PATH" "${allowed[@]}")
+
+check_device_memory() {
+	export FAKE_CUDA_OTHERS=$scratch/others
+	start
+	for option in --json --release-context; do
+		sleeps $option
+		echo 500 >"$FAKE_CUDA_OTHERS"
+		./gpu-topo wake "$pid" >/dev/null 2>"$scratch/waking" &
+		becomes waking
+		order check
+		stays_silent
+		same "why it waits" "$(state .waits_because)" "it needs 18 MiB on its CUDA device 0, which has 12 MiB free"
+		rm "$FAKE_CUDA_OTHERS"
+		wait $!
+		grep -q "cannot wake yet: it needs 18 MiB" "$scratch/waking" || fail "wake said: $(<"$scratch/waking")"
+		answers
+	done
+	# It needs no room to end.
+	sleeps
+	echo 512 >"$FAKE_CUDA_OTHERS"
+	ends
+}
+
+check_what_stays() {
+	start
+	does enable-peer
+	does managed
+	does unmapped
+	same "what stays" "$(./gpu-topo sleep --json "$pid" | jq -c '.processes[0].sleep | [.bytes, (.stays | map([.kind, .bytes]))]')" \
+		'[29360128,[["managed",3145728],["mapping",4194304]]]'
+	wakes
+	does copy-to-peer
+	exits 1 "since it has managed memory; leave out --release-context" ./gpu-topo sleep --release-context "$pid"
+	does check
+	does future-capture
+	exits 1 "a version of cuStreamBeginCaptureOfTheFuture that" ./gpu-topo sleep "$pid"
+	does check
+	ends
+
+	FAKE_CUDA_REFUSES=cuCheckpointProcessCheckpoint start
+	exits 1 "the driver would not release its context" ./gpu-topo sleep --release-context "$pid"
+	does check
+	ends
+	FAKE_CUDA_REFUSES=cuMemCreate start
+	exits 0 "stays, since the driver's virtual memory calls did not give it" ./gpu-topo sleep "$pid"
+	wakes
+	does check
+	ends
+}
+
+# A job sleeps whole or not at all.
+check_job() {
+	export SLURM_JOB_ID=$((4000000000 + BASHPID))
+	start
+	local first=("$pid" "$parent" "$to" "$from")
+	start
+	same "sleepers" "$(./gpu-topo sleep --json --job $SLURM_JOB_ID | jq -c '[.processes[].sleep.state]')" '["asleep","asleep"]'
+	./gpu-topo wake --job $SLURM_JOB_ID >/dev/null
+	does managed
+	exits 1 "process $pid cannot sleep" ./gpu-topo sleep --release-context --job $SLURM_JOB_ID
+	does check
+	ends
+	read -r pid parent to from <<<"${first[*]}"
+	does check
+	ends
+}
+
+check_mistakes() {
+	exits 2 "sleep takes either a PID or --job" ./gpu-topo sleep
+	exits 2 "wake takes either a PID or --job" ./gpu-topo wake 1 --job 1
+	exits 2 'a PID is a number from 1, not "x"' ./gpu-topo sleep x
+	exits 1 "there is no process 2147483647" ./gpu-topo sleep 2147483647
+	exits 1 "no process of job 4294967295" ./gpu-topo wake --job 4294967295
+	for time in 0 -1 10x 1e3 ""; do
+		exits 125 "--sleep-after takes a time such as" ./gpu-topo run --sleep-after "$time" true
+	done
+	for time in 90 1.5M "90000 ms" 0.025h; do
+		prints "$time" 90000 ./gpu-topo run --sleep-after "$time" printenv GPUTOPO_SLEEP_AFTER
+	done
+	exits 125 "--release-context needs --sleep-after" ./gpu-topo run --allow-sleep --release-context true
+	exits 125 "cannot save to the folder" ./gpu-topo run --sleep-folder "$scratch/none" true
+	allowed=(./gpu-topo run --accelerate)
+	start
+	exits 1 "was started with gpu-topo run --allow-sleep" ./gpu-topo sleep "$pid"
+	ends
+}
+
+steps=${PRELOAD_STEPS:-40}
+side_by_side "${sleep_checks[@]}" check_{device_memory,what_stays,job,mistakes} \
+	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 4 --accelerate"
