@@ -51,10 +51,11 @@ bool process_may_sleep(void)
 static void read_sleep_variables(void)
 {
 	const char *after = secure_getenv(SLEEP_AFTER_VARIABLE);
+	const char *memory = secure_getenv(SLEEP_MEMORY_VARIABLE);
 	const char *folder = secure_getenv(SLEEP_FOLDER_VARIABLE);
 
 	process.sleep_after = after ? (double)strtoll(after, NULL, 10) / 1000 : 0;
-	process.releases_context = is_on(RELEASE_CONTEXT_VARIABLE, false);
+	process.sleep_memory = memory && *memory ? strtoull(memory, NULL, 10) : SIZE_MAX;
 	process.sleep_folder = folder && *folder ? absolute_copy(folder) : NULL;
 }
 

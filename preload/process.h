@@ -24,7 +24,7 @@ struct process {
 	double start;
 	struct cpuset *cpus; /* that it started with; or NULL */
 	double sleep_after; /* seconds without a driver call; 0 for never */
-	bool releases_context; /* when it sleeps by itself */
+	size_t sleep_memory; /* the most host memory that a sleep may take */
 	char *sleep_folder; /* an absolute path, or NULL */
 };
 

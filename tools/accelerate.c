@@ -124,16 +124,22 @@ static int64_t parse_milliseconds(const char *text)
 	return 0;
 }
 
+static int set_number(const char *name, size_t number)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%zu", number);
+	return set(name, text);
+}
+
 static int set_sleep_after(const char *text)
 {
 	const int64_t milliseconds = parse_milliseconds(text);
-	char number[32];
 
 	if (milliseconds <= 0)
 		return error_set(USAGE_ERROR,
 				 "--sleep-after takes a time such as 90s, 10m or 2h, not \"%.64s\"", text);
-	snprintf(number, sizeof(number), "%lld", (long long)milliseconds);
-	return set(SLEEP_AFTER_VARIABLE, number);
+	return set_number(SLEEP_AFTER_VARIABLE, (size_t)milliseconds);
 }
 
 static int set_sleep_folder(const char *name)
@@ -151,18 +157,15 @@ int accelerate_allow_sleep(const struct options *options)
 {
 	int r;
 
-	if (options->release_context && !options->sleep_after)
-		return error_set(USAGE_ERROR,
-				 "--release-context needs --sleep-after here; or give it to gpu-topo sleep");
-	if (!options->allow_sleep && !options->sleep_after && !options->sleep_folder)
+	if (!options->allow_sleep && !options->sleep_after && !options->sleep_folder && !options->sleep_memory)
 		return 0;
 	r = set(ALLOW_SLEEP_VARIABLE, "on");
 	if (r == 0 && options->sleep_after)
 		r = set_sleep_after(options->sleep_after);
 	if (r == 0 && options->sleep_folder)
 		r = set_sleep_folder(options->sleep_folder);
-	if (r == 0 && options->release_context)
-		r = set(RELEASE_CONTEXT_VARIABLE, "on");
+	if (r == 0 && options->sleep_memory)
+		r = set_number(SLEEP_MEMORY_VARIABLE, options->sleep_memory);
 	if (r < 0 || is_preloaded())
 		return r;
 	r = set(ACCELERATE_VARIABLE, "off");

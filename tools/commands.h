@@ -27,7 +27,7 @@ struct options {
 	bool json, runtimes, verbose, measure, brief, help;
 	size_t size, rounds, count, ranks, timeout, pid, job;
 	const char *pod, *user, *since, *until;
-	size_t top;
+	size_t top, sleep_memory;
 	bool html, allow_sleep, release_context;
 	const char *sleep_after, *sleep_folder;
 	struct option_setting {

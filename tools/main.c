@@ -55,7 +55,7 @@ static const struct command {
 	{ "accelerate", "PROGRAM...", "become the program, with faster CUDA copies and pinning",
 	  "gpu-topo accelerate --report python train.py", "PO", 1, ANY, .run = command_accelerate },
 	{ "run", "COMMAND...", "become the command, bound as this rank",
-	  "srun --cpu-bind=none gpu-topo run --accelerate python train.py", "HGKWLNBAXPOvaefx", 1, ANY,
+	  "srun --cpu-bind=none gpu-topo run --accelerate python train.py", "HGKWLNBAXPOvaefg", 1, ANY,
 	  .run = command_run },
 	{ "ps", "", "each GPU process, where it runs, and what slows it", "gpu-topo ps --job 4711",
 	  "JHopjq", 0, 0, .run = command_ps },

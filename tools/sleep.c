@@ -14,7 +14,7 @@
 
 /* All in seconds. */
 #define SLEEP_TIMEOUT 60
-#define FIRST_PATIENCE 0.25
+#define FIRST_PATIENCE 0.5
 #define POLL 0.05
 #define SILENCE 2 /* before a sleep says what it waits for */
 

@@ -15,6 +15,13 @@
 static uint64_t peers[DEVICES_MAX];
 static CUcontext peer_contexts[DEVICES_MAX];
 
+static _Atomic(uint64_t) devices_used;
+
+bool allocations_span_devices(void)
+{
+	return __builtin_popcountll(devices_used) > 1;
+}
+
 static struct block *block_of(const struct list *link)
 {
 	return container_of(link, struct block, link);
@@ -75,6 +82,7 @@ CUresult allocation_map(struct backing *backing, struct mapping **mapping)
 	}
 	(*mapping)->context = context;
 	(*mapping)->device = device;
+	devices_used |= device_bit(device);
 	(*mapping)->readers = (*mapping)->writers = device_bit(device) | peers[device];
 	result = cuda.cuMemMap(address, backing->size, 0, backing->handle, 0);
 	if (result == CUDA_SUCCESS)

@@ -12,6 +12,9 @@ __typeof__(cuMemFreeAsync) allocation_free_async, allocation_free_async_per_thre
 __typeof__(cuCtxEnablePeerAccess) allocation_enable_peer;
 __typeof__(cuCtxDisablePeerAccess) allocation_disable_peer;
 
+/* Whether blocks have been allocated on more than one device. */
+bool allocations_span_devices(void);
+
 /* Frees what was allocated in a context that has ended. */
 void allocations_drop(CUcontext context);
 

@@ -38,6 +38,7 @@ enum stay {
 
 struct channel {
 	uint32_t version;
+	int32_t pid; /* in the process's own namespace */
 	atomic_uint bell; /* the process sleeps on it */
 	atomic_uint request; /* a serial number times GOALS, plus the goal */
 	atomic_uint answered; /* the last request that is finished; commands sleep on it */

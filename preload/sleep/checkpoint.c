@@ -8,25 +8,37 @@
 #include "preload/sleep/saving.h"
 
 #define LOCK_PATIENCE_MILLISECONDS 10000
+#define PROCESSES_MAX 256
+
+/* A restore that runs out of memory cannot be repeated, so it waits for this much to spare. */
+#define MARGIN GIB
 
 /* These are newer than the oldest header. Their options are 64 bytes, which may be zeros. */
 typedef CUresult (*step_fn)(int pid, void *options);
 static step_fn lock, checkpoint, restore, unlock;
+
+struct nvml_process {
+	unsigned int pid;
+	unsigned long long bytes;
+	unsigned int instances[2];
+};
 
 /* A released process cannot ask CUDA how much memory is free. */
 static struct {
 	int (*init)(void);
 	int (*find)(const char *address, void **gpu);
 	int (*get_memory)(void *gpu, unsigned long long total_free_used[3]);
+	int (*list)(void *gpu, unsigned int *count, struct nvml_process *processes);
 } nvml;
 
 static struct gpu {
 	void *handle; /* NULL if it has no context */
 	size_t needed; /* by the contexts */
+	size_t room_before; /* they were released */
 } gpus[DEVICES_MAX];
 
 static atomic_bool has_shared;
-static bool is_checkpointed;
+static bool has_calls, has_nvml, is_checkpointed;
 
 void checkpoint_note_sharing(void)
 {
@@ -40,16 +52,32 @@ static CUresult take(step_fn step)
 	return step(getpid(), options);
 }
 
-static bool start_nvml(void)
+void checkpoint_load(void)
 {
-	static bool has_started;
-	void *library = has_started ? NULL : dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+	void *library = has_nvml ? NULL : dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
 
+	has_calls = linker_resolve(driver->library, "cuCheckpointProcessLock", &lock) &&
+		    linker_resolve(driver->library, "cuCheckpointProcessCheckpoint", &checkpoint) &&
+		    linker_resolve(driver->library, "cuCheckpointProcessRestore", &restore) &&
+		    linker_resolve(driver->library, "cuCheckpointProcessUnlock", &unlock);
 	if (library && linker_resolve(library, "nvmlInit_v2", &nvml.init) &&
 	    linker_resolve(library, "nvmlDeviceGetHandleByPciBusId_v2", &nvml.find) &&
-	    linker_resolve(library, "nvmlDeviceGetMemoryInfo", &nvml.get_memory))
-		has_started = nvml.init() == 0;
-	return has_started;
+	    linker_resolve(library, "nvmlDeviceGetMemoryInfo", &nvml.get_memory) &&
+	    linker_resolve(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml.list))
+		has_nvml = nvml.init() == 0;
+}
+
+/* 0 if NVML does not list this process, as where it has the host's pids in a container. */
+static size_t read_own_use(const struct gpu *gpu)
+{
+	struct nvml_process processes[PROCESSES_MAX];
+	unsigned int count = PROCESSES_MAX;
+
+	if (nvml.list(gpu->handle, &count, processes) == 0)
+		for (unsigned int i = 0; i < count; i++)
+			if (processes[i].pid == (unsigned int)getpid() && processes[i].bytes != ULLONG_MAX)
+				return processes[i].bytes;
+	return 0;
 }
 
 static bool read_room(const struct gpu *gpu, size_t *room)
@@ -71,7 +99,7 @@ static bool find_gpu(CUdevice device)
 		 (unsigned int)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
 		 (unsigned int)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
 		 (unsigned int)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID));
-	return start_nvml() && nvml.find(address, &gpus[device].handle) == 0 &&
+	return has_nvml && nvml.find(address, &gpus[device].handle) == 0 &&
 	       read_room(&gpus[device], &room);
 }
 
@@ -83,10 +111,7 @@ static bool refuse_release(const char *reason)
 
 bool checkpoint_prepare(uint64_t devices)
 {
-	if (!linker_resolve(driver->library, "cuCheckpointProcessLock", &lock) ||
-	    !linker_resolve(driver->library, "cuCheckpointProcessCheckpoint", &checkpoint) ||
-	    !linker_resolve(driver->library, "cuCheckpointProcessRestore", &restore) ||
-	    !linker_resolve(driver->library, "cuCheckpointProcessUnlock", &unlock))
+	if (!has_calls)
 		return refuse_release("the driver is older than 570");
 	if (channel->bytes[STAY_MANAGED])
 		return refuse_release("it has managed memory");
@@ -103,23 +128,23 @@ bool checkpoint_prepare(uint64_t devices)
 
 bool checkpoint_release(void)
 {
-	size_t before[DEVICES_MAX] = { 0 }, after;
 	CUresult result = take(lock);
+	size_t room;
 
 	if (result != CUDA_SUCCESS)
 		return refuse("the driver would not lock it for a checkpoint: %s", describe(result));
 	channel->has_released_context = true;
-	for (CUdevice device = 0; device < DEVICES_MAX; device++)
-		if (gpus[device].handle)
-			read_room(&gpus[device], &before[device]);
+	for (struct gpu *gpu = gpus; gpu < gpus + DEVICES_MAX; gpu++)
+		if (gpu->handle && read_room(gpu, &gpu->room_before))
+			gpu->needed = read_own_use(gpu);
 	result = take(checkpoint);
 	if (result != CUDA_SUCCESS) {
 		channel->has_released_context = take(unlock) != CUDA_SUCCESS;
 		return refuse("the driver would not release its context: %s", describe(result));
 	}
-	for (CUdevice device = 0; device < DEVICES_MAX; device++)
-		if (gpus[device].handle && read_room(&gpus[device], &after) && after > before[device])
-			gpus[device].needed = after - before[device];
+	for (struct gpu *gpu = gpus; gpu < gpus + DEVICES_MAX; gpu++)
+		if (gpu->handle && !gpu->needed && read_room(gpu, &room))
+			gpu->needed = room - min_size(room, gpu->room_before);
 	return is_checkpointed = true;
 }
 
@@ -128,10 +153,11 @@ bool checkpoint_restore(void)
 	CUresult result;
 
 	for (CUdevice device = 0; is_checkpointed && device < DEVICES_MAX; device++) {
-		const size_t needed = gpus[device].needed + saving_bytes_on(device);
-		size_t room;
+		const struct gpu *gpu = &gpus[device];
+		const size_t needed = gpu->needed + max_size(saving_bytes_on(device), min_size(MARGIN, gpu->room_before));
+		size_t room = 0;
 
-		if (gpus[device].handle && read_room(&gpus[device], &room) && room < needed)
+		if (gpu->handle && (!read_room(gpu, &room) || room < needed))
 			return refuse_for_room(device, needed, room);
 	}
 	result = is_checkpointed ? take(restore) : CUDA_SUCCESS;

@@ -8,6 +8,9 @@
 /* The program has shared memory or an event with another process. Any thread may say so. */
 void checkpoint_note_sharing(void);
 
+/* Finds the driver's calls and starts NVML, which needs the dynamic linker's lock. */
+void checkpoint_load(void);
+
 /* Whether the driver can do it safely. The devices that have a context are given as bits. */
 bool checkpoint_prepare(uint64_t devices);
 

@@ -14,6 +14,7 @@
 #include "preload/sleep/links.h"
 #include "preload/sleep/saving.h"
 #include "preload/sleep/status.h"
+#include "preload/sleep/turn.h"
 
 /* All in seconds. */
 #define POLL 0.001 /* for the end of the calls and the work */
@@ -21,6 +22,7 @@
 #define GRACE 0.1 /* for calls that were under way */
 #define LINGER 3 /* until libgputopo has freed the saved copy in small steps */
 #define EXIT_PATIENCE 0.5 /* before a call that waits while the process ends wakes it */
+#define LOAD_PATIENCE 10
 #define FOR_EVER 1e6
 
 enum thread_state { NOT_STARTED, RUNNING, BROKEN };
@@ -39,9 +41,12 @@ static struct control {
 	uint64_t activity;
 	bool has_told; /* why it cannot sleep or wake by itself */
 
-	/* A drain can last for ever, if the GPU waits for a call that is being held back. */
-	pthread_t drainer;
-	bool is_draining;
+	/*
+	 * It does what may last until the gate opens. The GPU may be waiting for a call that is held
+	 * back, and a thread that waits in a constructor has the dynamic linker's lock.
+	 */
+	pthread_t helper;
+	bool has_helper;
 } control;
 
 IN_EACH_CHILD(forget_thread)
@@ -110,37 +115,63 @@ static bool can_sleep(void)
 	       refuse("it has an InfiniBand device open, which nvidia-peermem may have given its memory");
 }
 
+static void start_saving(void)
+{
+	LOCKED(&moving_lock);
+	CAPTURE_RELAXED();
+
+	if (!gate_process_is_ending())
+		saving_start();
+}
+
 static void *drain(void *unused)
 {
+	CUresult result;
+
 	is_inside = true;
-	return (void *)(uintptr_t)contexts_drain();
+	result = contexts_drain();
+	if (result == CUDA_SUCCESS && gate_is_quiet())
+		start_saving();
+	return (void *)(uintptr_t)result;
 }
 
-/* Whether the drainer has ended within a moment. */
-static bool join_drainer(CUresult *result)
+static void *load_checkpoint(void *unused)
 {
-	const struct timespec deadline = deadline_in(10 * POLL);
-	void *value = NULL;
-
-	if (control.is_draining && pthread_timedjoin_np(control.drainer, &value, &deadline) != 0)
-		return refuse("its work on the GPU has not finished");
-	control.is_draining = false;
-	*result = (CUresult)(uintptr_t)value;
-	return true;
+	is_inside = true;
+	checkpoint_load();
+	return NULL;
 }
 
-static bool wait_for_drainer(CUresult *result)
+static bool await_helper(double deadline, CUresult *result)
 {
-	while (!join_drainer(result))
-		if (!is_still_wanted())
+	for (void *value = NULL; control.has_helper;) {
+		const struct timespec moment = deadline_in(10 * POLL);
+
+		control.has_helper = pthread_timedjoin_np(control.helper, &value, &moment) != 0;
+		*result = (CUresult)(uintptr_t)value;
+		if (control.has_helper && (!is_still_wanted() || seconds_now() > deadline))
 			return false;
+	}
 	return true;
+}
+
+/* A helper that was left behind has not seen what came after it, so a new one follows it. */
+static bool run_helper(void *(*work)(void *), double patience)
+{
+	const double deadline = seconds_now() + patience;
+	CUresult result = CUDA_SUCCESS;
+
+	if (!await_helper(deadline, &result))
+		return false;
+	control.has_helper = process_start_thread(&control.helper, "gputopo-drain", work);
+	if (!control.has_helper)
+		return refuse("it cannot start a thread");
+	return await_helper(deadline, &result) &&
+	       (result == CUDA_SUCCESS || refuse("its GPU has failed: %s", describe(result)));
 }
 
 static bool wait_until_quiet(void)
 {
-	CUresult result;
-
 	while (!gate_is_quiet()) {
 		refuse(capture_is_active() ? "it is capturing a graph" :
 					     "one of its threads is waiting in the driver");
@@ -148,14 +179,14 @@ static bool wait_until_quiet(void)
 			return false;
 		channel_wait(&channel->bell, channel->bell, POLL);
 	}
-	/* One that an earlier hold has left behind did not wait for what came after it. */
-	if (!wait_for_drainer(&result))
-		return false;
-	control.is_draining = process_start_thread(&control.drainer, "gputopo-drain", drain);
-	if (!control.is_draining)
-		return refuse("it cannot start a thread");
-	return wait_for_drainer(&result) &&
-	       (result == CUDA_SUCCESS || refuse("its GPU has failed: %s", describe(result)));
+	refuse("its work on the GPU has not finished");
+	return run_helper(drain, FOR_EVER);
+}
+
+static bool can_release(void)
+{
+	refuse("one of its threads is waiting for CUDA while it loads a library");
+	return run_helper(load_checkpoint, LOAD_PATIENCE) && checkpoint_prepare(contexts_devices());
 }
 
 static void go_on(void)
@@ -181,21 +212,32 @@ static bool hold(void)
 	return false;
 }
 
-static bool wake_locked(void)
+static bool take_memory_back(void)
 {
 	const bool had_released = channel->has_released_context;
 
-	if (channel->state == SLEEP_ASLEEP)
-		channel->state = SLEEP_WAKING;
 	if (had_released && !checkpoint_restore())
 		return false;
-	if (channel->state == SLEEP_WAKING && !saving_restore()) {
-		if (had_released)
-			checkpoint_release();
-		return false;
+	if (saving_restore())
+		return true;
+	if (had_released)
+		checkpoint_release();
+	return false;
+}
+
+static bool wake_locked(void)
+{
+	bool has_memory = channel->state < SLEEP_ASLEEP;
+
+	if (!has_memory)
+		channel->state = SLEEP_WAKING;
+	if (!has_memory && turn_take()) {
+		has_memory = take_memory_back();
+		turn_end();
 	}
-	go_on();
-	return true;
+	if (has_memory)
+		go_on();
+	return has_memory;
 }
 
 static bool wake(void)
@@ -211,6 +253,7 @@ static bool save(void)
 		return false;
 	/* The handler that was registered last runs first, before libgputopo's and the program's. */
 	atexit(at_exit);
+	turn_prepare(contexts_devices());
 	if (!saving_save())
 		return false;
 	channel->state = SLEEP_ASLEEP;
@@ -225,11 +268,11 @@ static bool fall_asleep(bool releases)
 
 	if (!hold())
 		return false;
+	releases &= !channel->has_released_context;
+	is_done = !releases || can_release();
 	LOCKED(&moving_lock);
 
-	releases &= !channel->has_released_context;
-	is_done = (!releases || checkpoint_prepare(contexts_devices())) &&
-		  (was_asleep || (save() && is_still_wanted()));
+	is_done = is_done && (was_asleep || (save() && is_still_wanted()));
 	if (is_done && !was_asleep) {
 		saving_unmap();
 		channel->bytes[STAY_POOL] = contexts_trim_pools();
@@ -261,7 +304,8 @@ static void serve(void)
 
 static bool is_wanted_awake(void)
 {
-	if (!gate_has_waiters())
+	/* Without its context, a call may also be waiting in the driver, past a way that has no gate. */
+	if (!gate_has_waiters() && !channel->has_released_context)
 		return false;
 	if (!control.ending_since && gate_process_is_ending())
 		control.ending_since = seconds_now();
@@ -280,10 +324,10 @@ static void sleep_if_idle(void)
 		return;
 	control.is_by_itself = true;
 	*channel->reason = '\0';
-	if (fall_asleep(process.releases_context))
+	if (fall_asleep(false))
 		control.has_told = false;
 	else if (*channel->reason && gate_activity() == activity && !gate_process_is_ending() &&
-		 !control.is_draining)
+		 !control.has_helper)
 		tell("is idle, but cannot sleep");
 }
 
@@ -296,7 +340,7 @@ static double take_turn(void)
 		return 0;
 	}
 	if (channel->state == SLEEP_ASLEEP && !is_wanted_awake())
-		return gate_has_waiters() ? EXIT_PATIENCE : FOR_EVER;
+		return gate_has_waiters() || channel->has_released_context ? EXIT_PATIENCE : FOR_EVER;
 	if (channel->state == SLEEP_HELD && is_still_wanted())
 		return RETRY;
 	if (channel->state != SLEEP_AWAKE) {
@@ -326,6 +370,7 @@ static double take_turn(void)
 
 static void *run(void *unused)
 {
+	gate_prepare();
 	for (is_inside = true;;) {
 		const unsigned int bell = channel->bell;
 

@@ -20,7 +20,8 @@
 	X(cuMemMap)                       \
 	X(cuMemRelease)                   \
 	X(cuMemSetAccess)                 \
-	X(cuMemUnmap)
+	X(cuMemUnmap) \
+	X(cuMemcpyPeerAsync)
 
 /* These are NULL where the driver lacks them. */
 #define OPTIONAL_FUNCTIONS(X)          \

@@ -6,6 +6,7 @@
  */
 #include "preload/sleep/gate.h"
 
+#include <linux/membarrier.h>
 #include <stdalign.h>
 
 #include "lib/base/fork.h"
@@ -31,7 +32,7 @@ static size_t route_count;
 static struct caller *callers;
 static pthread_key_t caller_key;
 
-static atomic_bool is_closed, is_exiting;
+static atomic_bool is_closed, is_closed_for_good, is_exiting, closer_makes_barrier;
 static atomic_uint waiters;
 static _Atomic(const char *) unknown_call;
 static int (*python_is_finalizing)(void);
@@ -39,14 +40,15 @@ static int (*python_is_finalizing)(void);
 static _Thread_local struct caller *self __attribute__((tls_model("initial-exec")));
 static _Thread_local size_t chosen __attribute__((tls_model("initial-exec")));
 
-/* Nobody would open it in a child, whose calls the driver refuses anyway. */
-IN_EACH_CHILD(open_in_child)
+/* The driver refuses a child's calls. Nobody would open its gate, so that refuses them too. */
+IN_EACH_CHILD(forget_threads)
 {
 	if (!route_count)
 		return;
 	pthread_mutex_init(&lock, NULL);
 	pthread_cond_init(&changed, NULL);
-	is_closed = false;
+	is_closed_for_good = is_closed;
+	closer_makes_barrier = false;
 	waiters = 0;
 	for (struct caller *caller = callers; caller; caller = caller->older)
 		if (caller != self)
@@ -103,6 +105,9 @@ static bool wait_at_gate(const struct route *route, CUresult *result)
 	LOCKED(&lock);
 
 	self->turns++;
+	*result = CUDA_ERROR_NOT_INITIALIZED;
+	if (is_closed_for_good)
+		return false;
 	while (is_closed && !capture_is_active()) {
 		if (route->at_exit && channel->state >= SLEEP_ASLEEP && gate_process_is_ending()) {
 			if (route->at_exit == AT_EXIT_ANSWERED && !channel->has_released_context)
@@ -144,7 +149,11 @@ __attribute__((noinline, no_sanitize("undefined"))) static CUresult pass(PARAMET
 	if (turns % 2 || is_inside)
 		return ((any_fn)route->function)(ARGUMENTS);
 	/* Either this thread sees the gate closed, or the one that closes it sees this store. */
-	caller->turns = turns + 1;
+	if (atomic_load_explicit(&closer_makes_barrier, memory_order_relaxed))
+		atomic_store_explicit(&caller->turns, turns + 1, memory_order_relaxed);
+	else
+		caller->turns = turns + 1;
+	atomic_signal_fence(memory_order_seq_cst);
 	if (is_closed && !wait_at_gate(route, &result))
 		return result;
 	if (route->is_unknown)
@@ -224,9 +233,16 @@ __attribute__((constructor)) static void find_python(void)
 		linker_resolve(RTLD_DEFAULT, "_Py_IsFinalizing", &python_is_finalizing);
 }
 
+void gate_prepare(void)
+{
+	closer_makes_barrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
 void gate_close(void)
 {
 	is_closed = true;
+	if (closer_makes_barrier)
+		syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
 }
 
 static uint64_t activity_locked(void)
@@ -256,7 +272,7 @@ bool gate_is_quiet(void)
 	const bool is_empty = activity_locked();
 
 	if (!capture_is_active())
-		return is_empty;
+		return is_empty && is_closed;
 	/* A call that had passed began it, and it may need the threads that are waiting. */
 	pthread_cond_broadcast(&changed);
 	return false;

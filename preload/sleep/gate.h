@@ -25,6 +25,9 @@ void (*gate_next(void))(void);
 /* The name of a call that was made and is unknown, or that has no way through the gate; or NULL. */
 const char *gate_unknown_call(void);
 
+/* The thread that will close it calls this first. The calls then need no memory barrier. */
+void gate_prepare(void);
+
 /* New calls wait from now on, but those of a capture still pass, so that it can end. */
 void gate_close(void);
 

@@ -6,6 +6,7 @@
 #include "preload/sleep/attributes.h"
 #include "preload/sleep/contexts.h"
 #include "preload/sleep/control.h"
+#include "preload/sleep/copies.h"
 #include "preload/sleep/gate.h"
 #include "preload/sleep/handles.h"
 #include "preload/sleep/ipc.h"
@@ -53,6 +54,14 @@
 	X("cuMemRetainAllocationHandle", handle_retain)                    \
 	X("cuMemSetAccess", handle_set_access)                             \
 	X("cuMemUnmap", handle_unmap)                                      \
+	X("cuMemcpy", copy_now) \
+	X("cuMemcpyAsync", copy_in_order) \
+	X("cuMemcpyAsync_ptsz", copy_in_order_per_thread) \
+	X("cuMemcpyDtoDAsync_v2", copy_in_order) \
+	X("cuMemcpyDtoDAsync_v2_ptsz", copy_in_order_per_thread) \
+	X("cuMemcpyDtoD_v2", copy_now) \
+	X("cuMemcpyDtoD_v2_ptds", copy_now_per_thread) \
+	X("cuMemcpy_ptds", copy_now_per_thread) \
 	X("cuMulticastBindAddr", handle_bind_address)                      \
 	X("cuMulticastBindAddr_v2", handle_bind_address_on)                \
 	X("cuMulticastBindMem", handle_bind)                               \
@@ -95,6 +104,13 @@ static bool are_related(const char *export, const char *name)
 	return strcspn(name, "_") == length && strncmp(export, name, length) == 0;
 }
 
+/* The runtime asks these several times for each launch, and their answers do not change in a sleep. */
+static bool needs_no_gate(const char *name)
+{
+	return are_related("cuCtxGetCurrent", name) || are_related("cuCtxGetDevice", name) ||
+	       are_related("cuCtxGetId", name) || are_related("cuDevicePrimaryCtxGetState", name);
+}
+
 void *route_through_gate(const char *name, const void *found, void *function, bool is_unknown)
 {
 #define HOOK_ENTRY(export, hook) { export, (void (*)(void))hook },
@@ -111,5 +127,5 @@ void *route_through_gate(const char *name, const void *found, void *function, bo
 		route.is_unknown = linker_find_in(driver->library, hooks[i].export) != found;
 		route.hook = route.is_unknown ? NULL : hooks[i].hook;
 	}
-	return gate_add(name, &route);
+	return needs_no_gate(name) ? function : gate_add(name, &route);
 }

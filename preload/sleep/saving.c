@@ -49,34 +49,50 @@ static void free_context(void *unused)
 	memset(devices, 0, sizeof(devices));
 }
 
-static bool start(void)
+static const char *start(void)
 {
 	const char *problem = library_open();
 
-	if (problem)
-		return refuse("%s", problem);
-	if (library_new_context(&context) == 0 && library->sleep_group_new(context, 0, &group) == 0 &&
-	    library->sleep_group_set_storage(group, SIZE_MAX, process.sleep_folder) == 0)
-		return true;
-	refuse("%s", library->error_message());
+	if (problem || (library_new_context(&context) == 0 && library->sleep_group_new(context, 0, &group) == 0 &&
+	    library->sleep_group_set_storage(group, process.sleep_memory, process.sleep_folder) == 0))
+		return problem;
 	free_context(NULL);
-	return false;
+	return library->error_message();
 }
 
-static bool adopt(const struct mapping *mapping)
+/* Returns NULL, or what went wrong. */
+static const char *adopt(CUdevice home, CUdeviceptr address, size_t size)
 {
-	const CUdevice home = home_of(mapping->backing);
+	const char *problem = context ? NULL : start();
 
-	if (!context && !start())
-		return false;
-	if ((!devices[home] &&
-	     library->device_open_index(context, "cuda", home, &devices[home]) < 0) ||
-	    library->sleep_group_adopt(group, devices[home], (void *)(uintptr_t)mapping->address,
-				       mapping->size) < 0)
-		return refuse("%s", library->error_message());
-	mapping->backing->saved_through = mapping;
-	needs[home] += mapping->size;
-	return is_in_use = true;
+	if (problem)
+		return problem;
+	if ((!devices[home] && library->device_open_index(context, "cuda", home, &devices[home]) < 0) ||
+	    library->sleep_group_adopt(group, devices[home], (void *)(uintptr_t)address, size) < 0)
+		return library->error_message();
+	return NULL;
+}
+
+static void find_samples(CUdeviceptr samples[DEVICES_MAX])
+{
+	struct mapping *mapping;
+	LOCKED(&memory_lock);
+
+	mappings_foreach (mapping)
+		if (can_save_through(mapping))
+			samples[home_of(mapping->backing)] = mapping->address;
+}
+
+/* The first memory on each device makes the library load its kernels. */
+void saving_start(void)
+{
+	CUdeviceptr samples[DEVICES_MAX] = { 0 };
+	LOCKED(&lock);
+
+	find_samples(samples);
+	for (CUdevice device = 0; device < DEVICES_MAX; device++)
+		if (samples[device] && !devices[device] && !adopt(device, samples[device], page_size()))
+			library->sleep_group_release(group, (void *)(uintptr_t)samples[device]);
 }
 
 static void release_all(void)
@@ -104,10 +120,20 @@ bool saving_prepare(void)
 	BOTH_LOCKED();
 
 	mappings_foreach (mapping) {
-		if (can_save_through(mapping) && !adopt(mapping)) {
+		struct backing *backing = mapping->backing;
+		const char *problem;
+
+		if (!can_save_through(mapping))
+			continue;
+		problem = adopt(home_of(backing), mapping->address, mapping->size);
+		if (problem) {
+			refuse("%s", problem);
 			release_all();
 			return false;
 		}
+		backing->saved_through = mapping;
+		needs[home_of(backing)] += mapping->size;
+		is_in_use = true;
 	}
 	return true;
 }

@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/*
+ * Any thread may call this first, also with the gate open. It does the part of saving_prepare() that
+ * loads libraries, and leaves it to that to report a failure.
+ */
+void saving_start(void);
+
 /* Starts libgputopo and hands it the memory that can sleep. After a failure it has none. */
 bool saving_prepare(void);
 

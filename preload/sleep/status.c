@@ -35,6 +35,7 @@ bool status_publish(void)
 	if (page == MAP_FAILED)
 		return false;
 	page->version = CHANNEL_VERSION;
+	page->pid = getpid();
 	channel = page;
 	file = made;
 	made = -1;

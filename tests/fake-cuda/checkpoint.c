@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The checkpoint calls, for the calling process, and the three of NVML that go with them. */
+/* The checkpoint calls, for the calling process, and the four of NVML that go with them. */
 #include "tests/fake-cuda/fake.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -13,6 +13,8 @@ STEP(unlock_process, cuCheckpointProcessUnlock);
 EXPORT int nvmlInit_v2(void);
 EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char *address, CUcontext *gpu);
 EXPORT int nvmlDeviceGetMemoryInfo(CUcontext gpu, unsigned long long memory[3]);
+
+EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(CUcontext gpu, unsigned int *count, void *processes);
 
 enum state { RUNNING, LOCKED, CHECKPOINTED };
 
@@ -78,5 +80,12 @@ int nvmlDeviceGetMemoryInfo(CUcontext gpu, unsigned long long memory[3])
 	memory[0] = gpu->capacity;
 	memory[1] = capacity - (state == CHECKPOINTED ? 0 : min_size(gpu->used, capacity));
 	memory[2] = memory[0] - memory[1];
+	return 0;
+}
+
+/* As in a container whose pids the driver does not know. */
+int nvmlDeviceGetComputeRunningProcesses_v3(CUcontext gpu, unsigned int *count, void *processes)
+{
+	*count = 0;
 	return 0;
 }

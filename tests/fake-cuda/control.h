@@ -11,6 +11,7 @@
  *   FAKE_CUDA_NEWER    if set, cuMemFreeHost() and cuMemcpy() have a version 99000 too
  *   FAKE_CUDA_CORRUPT  if set, large copies change one byte
  *   FAKE_CUDA_REFUSES  calls that are not supported, joined by commas
+ *   FAKE_CUDA_STAGES   if set, cuMemcpyPeerAsync() needs no peer access
  *   FAKE_CUDA_OTHERS   a file, read at each allocation, with the MiB that others have of each GPU
  *
  * Under the name libnvidia-ml.so.1, it also says how much memory is free.

@@ -6,6 +6,13 @@
 
 __attribute__((visibility("default"))) void plugin_run(void);
 
+/* The dynamic linker holds its lock meanwhile. */
+__attribute__((constructor)) static void run_at_load(void)
+{
+	if (getenv("PLUGIN_RUNS_AT_LOAD"))
+		plugin_run();
+}
+
 void plugin_run(void)
 {
 	char *from = new_pageable(SIZE), *to = new_pageable(SIZE);

@@ -147,10 +147,11 @@ static void enable_peer(const char *unused)
 	MUST(cuCtxEnablePeerAccess(gpus[1].context, 0));
 }
 
-static void copy_to_peer(const char *unused)
+static void copy_to_peer(const char *plainly)
 {
-	MUST(cuMemcpyPeerAsync(gpus[1].blocks[3], gpus[1].context, gpus[0].blocks[3],
-			       gpus[0].context, LARGE, stream));
+	const CUdeviceptr to = gpus[1].blocks[3], from = gpus[0].blocks[3];
+
+	MUST(*plainly ? cuMemcpyAsync(to, from, LARGE, stream) : cuMemcpyPeerAsync(to, gpus[1].context, from, gpus[0].context, LARGE, stream));
 	MUST(cuStreamSynchronize(stream));
 	MUST(cuCtxSetCurrent(gpus[1].context));
 	expect_noise(gpus[1].blocks[3], LARGE, 3);
@@ -187,9 +188,9 @@ static void tie(const char *with_thread)
 
 static void untie(const char *unused)
 {
-	CUcontext context;
+	int count;
 
-	MUST(cuCtxGetCurrent(&context));
+	MUST(cuDeviceGetCount(&count));
 	is_untied = true;
 }
 

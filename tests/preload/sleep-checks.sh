@@ -3,7 +3,7 @@
 # shellcheck source=tests/preload/checks.sh
 . "${srcdir:-.}/tests/preload/checks.sh"
 
-unset GPUTOPO_{ALLOW_SLEEP,SLEEP_AFTER,SLEEP_FOLDER,RELEASE_CONTEXT} SLURM_JOB_ID
+unset GPUTOPO_{ALLOW_SLEEP,SLEEP_AFTER,SLEEP_MEMORY,SLEEP_FOLDER} SLURM_JOB_ID
 allowed=(./gpu-topo run --keep-mask --allow-sleep)
 
 # start [OPTION...]: a puppet under those options of run. It sets pid, to and from.
@@ -41,7 +41,7 @@ ends() {
 }
 
 sleeps() { ./gpu-topo sleep "$pid" "$@" >/dev/null; }
-wakes() { ./gpu-topo wake "$pid" >/dev/null; }
+wakes() { ./gpu-topo wake --timeout 30 "$pid" >/dev/null; }
 state() { ./gpu-topo ps --json --pid "$pid" | jq -cr ".processes[0].sleep | ${1:-.state}"; }
 
 becomes() {
@@ -98,14 +98,6 @@ check_calls_wait() {
 	wakes
 	same "awake" "$(state '[.state, .bytes >= 18874368, .host_bytes]')" '["awake",true,0]'
 	exits 0 " could:" ./gpu-topo ps --pid "$pid"
-	# A library that is loaded meanwhile, and goes around the exports of preloaded ones.
-	if ! is_sanitized; then
-		sleeps
-		order plugin "$PWD/$programs/.libs/plugin.so"
-		stays_silent
-		wakes
-		answers
-	fi
 	ends
 }
 
@@ -115,9 +107,10 @@ waits_for() {
 	./gpu-topo sleep "$pid" >/dev/null &
 	stays_silent
 	same "the state after $1" "$(state)" awake
-	does "$2"
+	order "$2"
 	wait $!
 	wakes
+	answers
 	does check
 }
 
@@ -164,10 +157,33 @@ check_sleep_after() {
 }
 
 check_host_memory() {
-	GPUTOPO_CONFIG=${GPUTOPO_CONFIG:+$GPUTOPO_CONFIG,}pinned-max=4M start
-	exits 1 "process $pid cannot sleep: " ./gpu-topo sleep "$pid"
+	start --sleep-memory 4M
+	exits 1 "of host memory: the group's limit has" ./gpu-topo sleep "$pid"
 	does check
 	ends
+	start --sleep-memory 4M --sleep-folder "$scratch"
+	exits 0 "and a file of" ./gpu-topo sleep "$pid"
+	wakes
+	does check
+	ends
+}
+
+# A library is loaded meanwhile, whose constructor waits, and which goes around preloaded exports.
+check_loading() {
+	if is_sanitized; then
+		echo "skipped: a sanitizer refuses RTLD_DEEPBIND"
+		return
+	fi
+	for option in --json --release-context; do
+		PLUGIN_RUNS_AT_LOAD=1 start
+		sleeps $option
+		order plugin "$PWD/$programs/.libs/plugin.so"
+		stays_silent
+		wakes
+		answers
+		does check
+		ends
+	done
 }
 
 check_exit_asleep() {
@@ -211,6 +227,7 @@ check_release() {
 	does end-capture
 	exits 0 "It has released its context too" ./gpu-topo sleep --release-context "$pid"
 	same "released" "$(state '[.state, .context_released]')" '["asleep",true]'
+	does fork
 	order replay
 	stays_silent
 	wakes
@@ -221,14 +238,10 @@ check_release() {
 	does check
 	sleeps --release-context
 	ends
-	start --sleep-after 0.1 --release-context
-	becomes asleep
-	does check
-	ends
 }
 
 # shellcheck disable=SC2034 # for the scripts that source this
-sleep_checks=(check_{calls_wait,busy_moments,killed_command,sleep_after,host_memory,exit_asleep,ipc,release})
+sleep_checks=(check_{calls_wait,busy_moments,killed_command,sleep_after,host_memory,exit_asleep,ipc,release,loading})
 
 # side_by_side CHECK...: each is a function and its words.
 side_by_side() {

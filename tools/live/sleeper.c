@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "lib/base/printable.h"
-#include "lib/base/text.h"
 #include "sysfs-probe/sysfs.h"
 
 #define LINK "/memfd:" CHANNEL_NAME " (deleted)"
@@ -58,6 +57,17 @@ static int open_channel(pid_t pid, int its_file)
 	return -1;
 }
 
+/* Returns what getpid() gives in that process, which may be in a container. */
+static long own_pid(pid_t pid)
+{
+	char status[16384], line[512];
+	const char *pids = sysfs_line(sysfs_text(AT_FDCWD, status, sizeof(status), "/proc/%d/status", (int)pid),
+				      "NSpid", line, sizeof(line));
+	const char *last = pids ? strrchr(pids, '\t') : NULL;
+
+	return last ? strtol(last, NULL, 10) : pid;
+}
+
 static void sleeper_free(void *item)
 {
 	struct sleeper *sleeper = item;
@@ -81,7 +91,9 @@ int sleepers_add(struct vector *sleepers, pid_t pid)
 	*sleeper = (struct sleeper){ pid, its_file, file,
 				     mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE,
 					  MAP_SHARED, file, 0) };
-	if (sleeper->channel == MAP_FAILED || sleeper->channel->version != CHANNEL_VERSION)
+	/* Another command, or a child that has just been forked, may have the file too. */
+	if (sleeper->channel == MAP_FAILED || sleeper->channel->version != CHANNEL_VERSION ||
+	    sleeper->channel->pid != own_pid(pid))
 		sleeper_free(sleepers->items[--sleepers->count]);
 	return 0;
 }
