@@ -24,6 +24,10 @@ gpu-topo - map a GPU node, bind ranks to it, and find what is wrong with it
 
 *gpu-topo ps* [*-J*] [*--pid* _pid_] [*--job* _id_] [*--pod* _name_]
 
+*gpu-topo sleep* [*-J*] [*--release-context*] [*--timeout* _seconds_] _pid_ | *--job* _id_
+
+*gpu-topo wake* [*-J*] [*--timeout* _seconds_] _pid_ | *--job* _id_
+
 *gpu-topo report* [*-J* | *--html*] [*--since* _when_] [*--until* _when_] [_option_...] _folder_...
 
 *gpu-topo doctor* [*-J* | *--brief*] [*-i* _input_] [*--expect* _snapshot_] [*--measure*] [_option_...]
@@ -113,6 +117,22 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 
 	A job or a Kubernetes pod is found by the process's cgroup, also where Slurm 26.05 names that
 	by a SLUID. A pod's name and namespace are those of its folder in _/var/log/pods_.
+
+	If any process may sleep, the column SLEEP has *could*, *asleep* or *waking*, and the memory
+	that it could free or has freed. Only the process's user and root see that.
+
+*sleep* _pid_
+	Has a program that was started with *run --allow-sleep* save its GPU memory on the host and
+	free it, and returns when that is done. The program's CUDA calls wait until *wake*, and the
+	rest of it goes on. The command says how much memory stays on the GPU, and why.
+
+	It takes the process and all that it started, or with *--job* that Slurm job's processes on
+	this node. If one of them cannot sleep, they all run on. Only their user and root may ask.
+	The guide _sleeping-programs.md_ has the rest.
+
+*wake* _pid_
+	Has the same processes take their memory back and go on. While a GPU has too little free
+	memory, the command says so and waits, and the process holds none.
 
 *report* _folder_...
 	Sums the records that the setting *record-folder* makes tasks keep, and the lines of
@@ -284,6 +304,22 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	For *run* and *accelerate*: have each process that used CUDA print at exit where its transfer time went, or
 	add that to the file as JSON. They are the settings transfer-report and transfer-report-file.
 
+*--allow-sleep*
+	For *run*: let *sleep* take the GPU memory of the command and of what it starts. The next three
+	options imply it.
+
+*--sleep-after* _time_
+	For *run*: have a process sleep by itself after so long without a CUDA call, and wake at its next
+	one. The time is like 90s, 10m, 1.5h or 1d, and is in seconds if it has no unit.
+
+*--sleep-memory* _size_, *--sleep-folder* _dir_
+	For *run*: the most host memory that each process's sleep may take, and a folder for what does
+	not fit. The default is what the machine and the cgroup have left, and no folder.
+
+*--release-context*
+	Has *sleep* also release the CUDA contexts, by the driver's checkpoint calls, so that nothing
+	stays on the GPU. That is refused where the driver cannot do it safely.
+
 *--keep-mask*, *--narrow-mask*
 	The setting keep-mask, on and off, for *plan* and *run*.
 
@@ -293,7 +329,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 *--pid* _pid_, *--job* _id_
 	Let *ps* show only that process and its descendants, or that Slurm job. The marks still
 	take all the node's processes into account. If none of the former uses a GPU, the
-	process itself is shown. *report* takes *--job* too.
+	process itself is shown. *report*, *sleep* and *wake* take *--job* too.
 
 *--pod* _name_
 	Let *ps* or *report* show only that Kubernetes pod. The name may follow its namespace and a /.
@@ -338,6 +374,9 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 *--timeout* _seconds_
 	How long the checks of *doctor* may take, from 1 to 86400. The default is 20, and 50
 	with *--measure*.
+
+	For *sleep* it is how long to wait for a moment at which the program can stop, by default 60.
+	For *wake* it is how long to wait for room, by default for ever; the process keeps trying after it.
 
 *--node* _name_
 	The NodeName for each line of *export gres*, such as n[01-16]. *%h* is this node's.
@@ -747,6 +786,12 @@ each with *id* and *memory_bytes*; *memory*, each with *numa_node* and *bytes*; 
 list of commands for *now* and one for the *next* start. It also prints *unseen*, each *gpu* that may
 have other processes, with the *reason*. A process's *pod* has its *name*, *namespace* and *uid*.
 
+A process's *sleep* is null unless it may sleep. It has the *state*, which is "awake", "asleep" or
+"waking"; the *bytes* that it could free or has freed; the *host_bytes* and *file_bytes* of the saved
+copy; *context_released*; *waits_because*, while it is waking; and *stays*, each with *kind*, *bytes*
+and *reason*. The commands *sleep* and *wake* print *processes*, each with *pid*, *sleep*, and after a
+sleep the *gpu_bytes* that the driver still counts for it.
+
 *report* prints the counts *records*, *damaged_lines* and *unread_files*; *start* and *end*, in seconds
 since 1970; and *total*, *jobs* and *users*, the worst first. A job has *job*, *user*, *name*, *program*,
 *start*, *end*, and its counts of *records*, *nodes* and *gpus*. A user has *user*, *uid* and a count of
@@ -899,6 +944,9 @@ The visibility variable
 *LD_PRELOAD*, *GPUTOPO_ACCELERATE*, *GPUTOPO_REPORT*, *GPUTOPO_REPORT_FILE*
 	For *--accelerate* and the reports, _libgputopo-preload.so_ goes first in the list, and
 	the others steer it.
+
+*GPUTOPO_ALLOW_SLEEP*, *GPUTOPO_SLEEP_AFTER*, *GPUTOPO_SLEEP_MEMORY*, *GPUTOPO_SLEEP_FOLDER*
+	The options of those names, for the same library. The time is in milliseconds, and the size in bytes.
 
 *GPUTOPO_RECORD*
 	Tells that library where to count the task's transfers for its record.

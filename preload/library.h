@@ -8,39 +8,39 @@
 #include <gputopo.h>
 #include <stdbool.h>
 
-#define LIBRARY_FUNCTIONS(X)   \
-	X(accel_get_numa_node) \
-	X(buffer_free)         \
-	X(buffer_wrap)         \
-	X(config_free)         \
-	X(config_new)          \
-	X(config_set_log)      \
-	X(copy)                \
-	X(copy_block)          \
-	X(device_get_accel)    \
-	X(device_get_free_memory) \
-	X(device_open_index)   \
-	X(error_message)       \
-	X(free)                \
-	X(get_topology)        \
-	X(host_alloc)          \
-	X(host_map)            \
-	X(host_unmap)          \
-	X(new)                 \
-	X(node_get_id)         \
-	X(node_get_memory)     \
-	X(pointer_get_info)    \
-	X(pool_trim) \
-	X(queue_finish)        \
-	X(queue_new)           \
-	X(sleep_group_adopt) \
-	X(sleep_group_free) \
-	X(sleep_group_get_stats) \
-	X(sleep_group_new) \
-	X(sleep_group_release) \
+#define LIBRARY_FUNCTIONS(X)       \
+	X(accel_get_numa_node)     \
+	X(buffer_free)             \
+	X(buffer_wrap)             \
+	X(config_free)             \
+	X(config_new)              \
+	X(config_set_log)          \
+	X(copy)                    \
+	X(copy_block)              \
+	X(device_get_accel)        \
+	X(device_get_free_memory)  \
+	X(device_open_index)       \
+	X(error_message)           \
+	X(free)                    \
+	X(get_topology)            \
+	X(host_alloc)              \
+	X(host_map)                \
+	X(host_unmap)              \
+	X(new)                     \
+	X(node_get_id)             \
+	X(node_get_memory)         \
+	X(pointer_get_info)        \
+	X(pool_trim)               \
+	X(queue_finish)            \
+	X(queue_new)               \
+	X(sleep_group_adopt)       \
+	X(sleep_group_free)        \
+	X(sleep_group_get_stats)   \
+	X(sleep_group_new)         \
+	X(sleep_group_release)     \
 	X(sleep_group_set_storage) \
-	X(sleep_group_sleep) \
-	X(sleep_group_wake) \
+	X(sleep_group_sleep)       \
+	X(sleep_group_wake)        \
 	X(topology_get_node)
 
 #define LIBRARY_FIELD(name) __typeof__(gputopo_##name) *name;

@@ -33,7 +33,8 @@ extern struct process process;
 /* Other libraries' constructors may need to know this before ours has run. */
 bool process_may_sleep(void);
 
-/* Starts a thread that takes none of the program's signals, on the CPUs that the process began with. */
+/* Starts a thread that takes none of the program's signals, on the CPUs that the process began
+ * with. */
 bool process_start_thread(pthread_t *thread, const char *name, void *(*run)(void *));
 
 /* The thread is in this library's own work, whose driver calls are not the program's. */

@@ -60,6 +60,25 @@ check_what_stays() {
 	ends
 }
 
+# A launcher has started CUDA and has no GPU, and its child has one.
+check_launcher() {
+	allowed+=(python3 -c 'import ctypes, os, subprocess, sys
+own = dict(os.environ)
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+ctypes.CDLL("libcuda.so.1").cuInit(0)
+sys.exit(subprocess.call(sys.argv[1:], env=own))')
+	if is_sanitized; then
+		echo "skipped: Python cannot take a sanitized preloaded library"
+		return
+	fi
+	start
+	same "released" "$(./gpu-topo sleep --json --release-context "$parent" | jq -c '[.processes[].sleep.context_released] | sort')" \
+		'[false,true]'
+	./gpu-topo wake "$parent" >/dev/null
+	does check
+	ends
+}
+
 # A job sleeps whole or not at all.
 check_job() {
 	export SLURM_JOB_ID=$((4000000000 + BASHPID))
@@ -90,6 +109,14 @@ check_mistakes() {
 		prints "$time" 90000 ./gpu-topo run --sleep-after "$time" printenv GPUTOPO_SLEEP_AFTER
 	done
 	exits 125 "cannot save to the folder" ./gpu-topo run --sleep-folder "$scratch/none" true
+	start
+	if [ $EUID = 0 ] && setpriv --reuid=65534 ./gpu-topo --version >/dev/null 2>&1; then
+		exits 1 "process $pid is another user's" setpriv --reuid=65534 ./gpu-topo sleep "$pid"
+		does check
+	else
+		echo "skipped: only root can ask as another user"
+	fi
+	ends
 	allowed=(./gpu-topo run --accelerate)
 	start
 	exits 1 "was started with gpu-topo run --allow-sleep" ./gpu-topo sleep "$pid"
@@ -97,6 +124,6 @@ check_mistakes() {
 }
 
 steps=${PRELOAD_STEPS:-16}
-[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,job,mistakes} \
+[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,launcher,job,mistakes} \
 	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 4 --accelerate"
 side_by_side "$@"

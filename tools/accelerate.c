@@ -116,7 +116,8 @@ static int64_t parse_milliseconds(const char *text)
 	} units[] = { { "ms", 1 },	{ "", 1000 },	  { "s", 1000 },    { "m", 60000 },
 		      { "min", 60000 }, { "h", 3600000 }, { "d", 86400000 } };
 	const size_t whole = strspn(text, DIGITS);
-	const size_t length = whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
+	const size_t length =
+		whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
 
 	for (size_t i = 0; whole && whole < 8 && i < ARRAY_SIZE(units); i++)
 		if (strcasecmp(text + length + strspn(text + length, " "), units[i].name) == 0)
@@ -138,7 +139,8 @@ static int set_sleep_after(const char *text)
 
 	if (milliseconds <= 0)
 		return error_set(USAGE_ERROR,
-				 "--sleep-after takes a time such as 90s, 10m or 2h, not \"%.64s\"", text);
+				 "--sleep-after takes a time such as 90s, 10m or 2h, not \"%.64s\"",
+				 text);
 	return set_number(SLEEP_AFTER_VARIABLE, (size_t)milliseconds);
 }
 
@@ -148,8 +150,8 @@ static int set_sleep_folder(const char *name)
 	AUTO_CLOSE const int folder = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (folder < 0 || !realpath(name, path) || access(path, W_OK | X_OK) < 0)
-		return error_set(-EINVAL, "cannot save to the folder %.200s: %s; name another", name,
-				 strerror(errno));
+		return error_set(-EINVAL, "cannot save to the folder %.200s: %s; name another",
+				 name, strerror(errno));
 	return set(SLEEP_FOLDER_VARIABLE, path);
 }
 
@@ -157,7 +159,8 @@ int accelerate_allow_sleep(const struct options *options)
 {
 	int r;
 
-	if (!options->allow_sleep && !options->sleep_after && !options->sleep_folder && !options->sleep_memory)
+	if (!options->allow_sleep && !options->sleep_after && !options->sleep_folder &&
+	    !options->sleep_memory)
 		return 0;
 	r = set(ALLOW_SLEEP_VARIABLE, "on");
 	if (r == 0 && options->sleep_after)

@@ -25,7 +25,8 @@ static int execute(char *const *arguments)
 static int start(const struct options *options, const struct job_view *job,
 		 const struct gputopo_binding *binding)
 {
-	int r = getenv(WORKER_VARIABLE) ? 0 : accelerate_prepare(&job->settings, &job->log, binding);
+	int r = getenv(WORKER_VARIABLE) ? 0 :
+					  accelerate_prepare(&job->settings, &job->log, binding);
 
 	if (r == 0)
 		r = accelerate_allow_sleep(options);

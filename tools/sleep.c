@@ -31,9 +31,13 @@ static int explain_none(pid_t pid)
 {
 	if (kill(pid, 0) < 0)
 		return errno == EPERM ?
-			       error_set(-EPERM, "process %d is another user's; run this as that user or as root", (int)pid) :
+			       error_set(
+				       -EPERM,
+				       "process %d is another user's; run this as that user or as root",
+				       (int)pid) :
 			       error_set(-ESRCH, "there is no process %d", (int)pid);
-	return error_set(-ESRCH, "neither process %d nor any that it started " NEEDS_FLAG, (int)pid);
+	return error_set(-ESRCH, "neither process %d nor any that it started " NEEDS_FLAG,
+			 (int)pid);
 }
 
 /* They come in the order of their pids, in which every command takes their locks. */
@@ -55,8 +59,10 @@ static int choose(const struct options *options, struct vector *sleepers)
 	if (r < 0 || sleepers->count)
 		return r;
 	return root ? explain_none((pid_t)root) :
-		      error_set(-ESRCH, "no process of job %zu that this user may reach on this node " NEEDS_FLAG,
-				options->job);
+		      error_set(
+			      -ESRCH,
+			      "no process of job %zu that this user may reach on this node " NEEDS_FLAG,
+			      options->job);
 }
 
 static void post(struct sleeper *sleeper, enum goal goal)
@@ -93,16 +99,20 @@ static int await(struct sleeper *sleeper, double deadline)
 		if (answered == sleeper->request && !channel->has_failed)
 			return 0;
 		if (request != sleeper->request)
-			return error_set(-ECANCELED, "process %d did not %s: another command has asked for the opposite",
-					 (int)sleeper->pid, verb);
+			return error_set(
+				-ECANCELED,
+				"process %d did not %s: another command has asked for the opposite",
+				(int)sleeper->pid, verb);
 		if (answered == request && !wakes)
 			return error_set(-EBUSY, "process %d cannot sleep: %s", (int)sleeper->pid,
 					 sleeper_reason(sleeper).text);
 		if (!sleeper_is_there(sleeper))
 			return error_set(-ESRCH, "process %d has ended", (int)sleeper->pid);
 		if (left <= 0)
-			return error_set(-ETIMEDOUT, "process %d cannot %s yet: %s", (int)sleeper->pid,
-					 verb, *channel->reason ? sleeper_reason(sleeper).text : "it has not answered");
+			return error_set(-ETIMEDOUT, "process %d cannot %s yet: %s",
+					 (int)sleeper->pid, verb,
+					 *channel->reason ? sleeper_reason(sleeper).text :
+							    "it has not answered");
 		channel_wait(&channel->answered, answered, fmin(left, POLL));
 	}
 }
@@ -127,7 +137,8 @@ static void let_go(const struct vector *sleepers)
 		if (!sleeper->was_asleep || sleeper->channel->state < SLEEP_ASLEEP)
 			post(sleeper, GOAL_WAKE);
 	vector_foreach (sleeper, sleepers)
-		for (unsigned int answered; (answered = sleeper->channel->answered) != sleeper->channel->request &&
+		for (unsigned int answered;
+		     (answered = sleeper->channel->answered) != sleeper->channel->request &&
 		     seconds_now() < deadline && sleeper_is_there(sleeper);)
 			channel_wait(&sleeper->channel->answered, answered, POLL);
 }
@@ -168,10 +179,13 @@ static int take_locks(const struct vector *sleepers, double deadline)
 	struct sleeper *sleeper;
 
 	vector_foreach (sleeper, sleepers) {
-		while (fcntl(sleeper->file, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
+		while (fcntl(sleeper->file, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) <
+		       0) {
 			if (seconds_now() > deadline)
-				return error_set(-EBUSY, "another command is still putting process %d to sleep",
-						 (int)sleeper->pid);
+				return error_set(
+					-EBUSY,
+					"another command is still putting process %d to sleep",
+					(int)sleeper->pid);
 			usleep((useconds_t)(POLL * 1e6));
 		}
 		sleeper->was_asleep = sleeper->channel->state == SLEEP_ASLEEP;
@@ -204,7 +218,7 @@ static size_t bytes_at(const json_t *object, const char *key)
 	return (size_t)json_integer_value(json_object_get(object, key));
 }
 
-static void print_sleep(const json_t *process)
+static void print_sleep(const json_t *process, bool has_context)
 {
 	const json_t *sleep = json_object_get(process, "sleep"), *stay;
 	size_t left = bytes_at(process, "gpu_bytes");
@@ -218,11 +232,13 @@ static void print_sleep(const json_t *process)
 	for (size_t i = 0; (stay = json_array_get(json_object_get(sleep, "stays"), i)); i++) {
 		printf("  %s stays, since %s.\n", SIZE_TEXT(bytes_at(stay, "bytes")),
 		       json_text_at(stay, "reason"));
-		left -= strcmp(json_text_at(stay, "kind"), "managed") ? min_size(left, bytes_at(stay, "bytes")) : 0;
+		left -= strcmp(json_text_at(stay, "kind"), "managed") ?
+				min_size(left, bytes_at(stay, "bytes")) :
+				0;
 	}
 	if (json_is_true(json_object_get(sleep, "context_released")))
 		puts("  It has released its context too, and has nothing on the GPU.");
-	else
+	else if (has_context)
 		printf("  %s stays for its context, code and arrays, which --release-context frees.\n",
 		       left ? SIZE_TEXT(left) : "More");
 }
@@ -232,7 +248,6 @@ static int print_result(const struct options *options, const struct vector *slee
 {
 	json_auto_t *processes = json_array();
 	const struct sleeper *sleeper;
-	const json_t *process;
 
 	vector_foreach (sleeper, sleepers)
 		json_push(&processes,
@@ -241,11 +256,12 @@ static int print_result(const struct options *options, const struct vector *slee
 				    sleeper_json(sleeper)));
 	if (options->json || !processes)
 		return json_print(json_pack("{sO}", "processes", processes));
-	for (size_t i = 0; (process = json_array_get(processes, i)); i++)
+	vector_foreach (sleeper, sleepers)
 		if (is_asleep)
-			print_sleep(process);
+			print_sleep(json_array_get(processes, sleeper_index),
+				    sleeper->channel->has_context);
 		else
-			printf("Process %zu is awake.\n", bytes_at(process, "pid"));
+			printf("Process %d is awake.\n", (int)sleeper->pid);
 	return 0;
 }
 
@@ -278,7 +294,8 @@ int command_sleep(const struct options *options)
 int command_wake(const struct options *options)
 {
 	CLEANUP(sleepers_clear) struct vector sleepers = { 0 };
-	const double deadline = options->timeout ? seconds_now() + (double)options->timeout : INFINITY;
+	const double deadline =
+		options->timeout ? seconds_now() + (double)options->timeout : INFINITY;
 	struct sleeper *sleeper;
 	int r = choose(options, &sleepers);
 
@@ -287,9 +304,11 @@ int command_wake(const struct options *options)
 	vector_foreach (sleeper, &sleepers) {
 		bool has_told = false;
 
-		while (r == 0 && (r = await(sleeper, fmin(seconds_now() + POLL, deadline))) == -ETIMEDOUT &&
+		while (r == 0 &&
+		       (r = await(sleeper, fmin(seconds_now() + POLL, deadline))) == -ETIMEDOUT &&
 		       seconds_now() < deadline) {
-			if (sleeper->channel->answered == sleeper->request && sleeper->channel->has_failed)
+			if (sleeper->channel->answered == sleeper->request &&
+			    sleeper->channel->has_failed)
 				tell_wait(&has_told);
 			r = 0;
 		}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* As in the driver, allocations of up to half a granule share one, and larger ones have their own. */
+/* As in the driver, allocations of up to half a granule share one, and larger ones have their own.
+ */
 #include "preload/sleep/allocations.h"
 
 #include "preload/sleep/gate.h"
@@ -100,8 +101,9 @@ static struct block *fit(struct mapping *mapping, size_t size)
 	for (struct list *link = mapping->blocks.prev;; link = link->prev) {
 		const bool is_first = link == &mapping->blocks;
 		const CUdeviceptr start =
-			is_first ? mapping->address :
-				   round_up(block_of(link)->address + block_of(link)->size, ALIGNMENT);
+			is_first ?
+				mapping->address :
+				round_up(block_of(link)->address + block_of(link)->size, ALIGNMENT);
 
 		if (end - start >= size)
 			return block_add(mapping, link->next, start, size);
@@ -134,7 +136,8 @@ static CUmemAllocationProp kind_for(CUdevice device)
 	if (attribute_of(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
 		kind.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 	kind.allocFlags.gpuDirectRDMACapable =
-		attribute_of(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0;
+		attribute_of(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) !=
+		0;
 	return kind;
 }
 
@@ -210,7 +213,8 @@ CUresult allocation_new_pitched(CUdeviceptr *address, size_t *pitch, size_t widt
 {
 	size_t size;
 
-	if (pitch && width <= INT_MAX - ALIGNMENT && (element == 4 || element == 8 || element == 16) &&
+	if (pitch && width <= INT_MAX - ALIGNMENT &&
+	    (element == 4 || element == 8 || element == 16) &&
 	    !__builtin_mul_overflow(round_up(width, ALIGNMENT), height, &size) &&
 	    serve(address, size)) {
 		*pitch = round_up(width, ALIGNMENT);
@@ -255,7 +259,8 @@ static size_t find_users(CUdeviceptr address, CUcontext users[DEVICES_MAX])
 	const struct block *block = block_at(mapping, address);
 	size_t count = 0;
 
-	/* It is forgotten first, since the driver may give its address to another thread at once. */
+	/* It is forgotten first, since the driver may give its address to another thread at once.
+	 */
 	if (mapping && mapping->context && !mapping->backing->has_handle &&
 	    mapping->address == address)
 		mapping_remove(mapping);

@@ -3,8 +3,9 @@
  * The page through which gpu-topo talks to a process that may sleep. It is a memfd of that process,
  * which the command opens in /proc/PID/fd, so the kernel lets in only the owner and root.
  *
- * A command posts a request and rings the bell. A later request replaces an earlier one. The command
- * that asks for a hold or a sleep keeps a lock on the file, so the process can tell if it has died.
+ * A command posts a request and rings the bell. A later request replaces an earlier one. The
+ * command that asks for a hold or a sleep keeps a lock on the file, so the process can tell if it
+ * has died.
  */
 #pragma once
 
@@ -44,6 +45,7 @@ struct channel {
 	atomic_uint answered; /* the last request that is finished; commands sleep on it */
 	atomic_uint has_failed; /* at that request */
 	atomic_uint state;
+	atomic_uint has_context; /* as of its last sleep */
 	atomic_uint has_released_context;
 	_Atomic(uint64_t) bytes[STAYS]; /* on the GPUs while it is awake */
 	_Atomic(uint64_t) bytes_asleep, host_bytes, file_bytes;

@@ -75,7 +75,8 @@ static size_t read_own_use(const struct gpu *gpu)
 
 	if (nvml.list(gpu->handle, &count, processes) == 0)
 		for (unsigned int i = 0; i < count; i++)
-			if (processes[i].pid == (unsigned int)getpid() && processes[i].bytes != ULLONG_MAX)
+			if (processes[i].pid == (unsigned int)getpid() &&
+			    processes[i].bytes != ULLONG_MAX)
 				return processes[i].bytes;
 	return 0;
 }
@@ -105,8 +106,9 @@ static bool find_gpu(CUdevice device)
 
 static bool refuse_release(const char *reason)
 {
-	return refuse("its context cannot be released safely, since %s; leave out --release-context",
-		      reason);
+	return refuse(
+		"its context cannot be released safely, since %s; leave out --release-context",
+		reason);
 }
 
 bool checkpoint_prepare(uint64_t devices)
@@ -122,7 +124,8 @@ bool checkpoint_prepare(uint64_t devices)
 	memset(gpus, 0, sizeof(gpus));
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)
 		if (devices & device_bit(device) && !find_gpu(device))
-			return refuse_release("NVML does not say how much memory is free, as with MIG");
+			return refuse_release(
+				"NVML does not say how much memory is free, as with MIG");
 	return true;
 }
 
@@ -132,7 +135,8 @@ bool checkpoint_release(void)
 	size_t room;
 
 	if (result != CUDA_SUCCESS)
-		return refuse("the driver would not lock it for a checkpoint: %s", describe(result));
+		return refuse("the driver would not lock it for a checkpoint: %s",
+			      describe(result));
 	channel->has_released_context = true;
 	for (struct gpu *gpu = gpus; gpu < gpus + DEVICES_MAX; gpu++)
 		if (gpu->handle && read_room(gpu, &gpu->room_before))
@@ -154,7 +158,8 @@ bool checkpoint_restore(void)
 
 	for (CUdevice device = 0; is_checkpointed && device < DEVICES_MAX; device++) {
 		const struct gpu *gpu = &gpus[device];
-		const size_t needed = gpu->needed + max_size(saving_bytes_on(device), min_size(MARGIN, gpu->room_before));
+		const size_t needed = gpu->needed + max_size(saving_bytes_on(device),
+							     min_size(MARGIN, gpu->room_before));
 		size_t room = 0;
 
 		if (gpu->handle && (!read_room(gpu, &room) || room < needed))

@@ -113,7 +113,9 @@ static CUresult visit_all(CUresult (*function)(void *data), void *data)
 {
 	int devices;
 
-	TRY(cuda.cuDeviceGetCount(&devices));
+	/* cuInit() has failed, or found no GPU. */
+	if (cuda.cuDeviceGetCount(&devices) != CUDA_SUCCESS)
+		return CUDA_SUCCESS;
 	for (CUdevice device = 0; device < devices; device++)
 		TRY(visit(gpu_find_primary(device), function, data));
 	for (const struct made *made = contexts; made; made = made->older)
@@ -169,7 +171,8 @@ size_t contexts_trim_pools(void)
 		cuuint64_t of_graphs = 0;
 		CUmemoryPool pool;
 
-		if (!(devices & device_bit(device)) || cuda.cuDeviceGetDefaultMemPool(&pool, device))
+		if (!(devices & device_bit(device)) ||
+		    cuda.cuDeviceGetDefaultMemPool(&pool, device))
 			continue;
 		cuda.cuDeviceGetGraphMemAttribute(device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
 						  &of_graphs);

@@ -42,21 +42,22 @@ static struct control {
 	bool has_told; /* why it cannot sleep or wake by itself */
 
 	/*
-	 * It does what may last until the gate opens. The GPU may be waiting for a call that is held
-	 * back, and a thread that waits in a constructor has the dynamic linker's lock.
+	 * It does what may last until the gate opens. The GPU may be waiting for a call that is
+	 * held back, and a thread that waits in a constructor has the dynamic linker's lock.
 	 */
 	pthread_t helper;
 	bool has_helper;
 } control;
 
+/* A child cannot use the CUDA that its parent has started, so it has nothing that could sleep. */
 IN_EACH_CHILD(forget_thread)
 {
 	if (!driver->library)
 		return;
 	pthread_mutex_init(&start_lock, NULL);
 	pthread_mutex_init(&moving_lock, NULL);
-	thread_state = NOT_STARTED;
-	control = (struct control){ 0 };
+	if (thread_state == RUNNING)
+		thread_state = BROKEN;
 }
 
 static void at_exit(void)
@@ -251,7 +252,8 @@ static bool save(void)
 {
 	if (!is_still_wanted() || !saving_prepare())
 		return false;
-	/* The handler that was registered last runs first, before libgputopo's and the program's. */
+	/* The handler that was registered last runs first, before libgputopo's and the program's.
+	 */
 	atexit(at_exit);
 	turn_prepare(contexts_devices());
 	if (!saving_save())
@@ -268,7 +270,9 @@ static bool fall_asleep(bool releases)
 
 	if (!hold())
 		return false;
-	releases &= !channel->has_released_context;
+	if (!was_asleep)
+		channel->has_context = contexts_devices() != 0;
+	releases &= channel->has_context && !channel->has_released_context;
 	is_done = !releases || can_release();
 	LOCKED(&moving_lock);
 
@@ -288,15 +292,17 @@ static bool fall_asleep(bool releases)
 static void serve(void)
 {
 	const enum goal goal = control.request % GOALS;
+	const bool was_by_itself = control.is_by_itself;
 	bool is_done;
 
-	if (goal != GOAL_HOLD || channel->state < SLEEP_ASLEEP)
-		control.is_by_itself = false;
+	control.is_by_itself = false;
 	*channel->reason = '\0';
 	if (goal == GOAL_WAKE)
 		is_done = wake();
 	else
 		is_done = goal == GOAL_HOLD ? hold() : fall_asleep(goal == GOAL_RELEASE_CONTEXT);
+	if (channel->state >= SLEEP_ASLEEP && (goal == GOAL_HOLD || !is_done))
+		control.is_by_itself = was_by_itself;
 	channel->has_failed = !is_done;
 	channel->answered = control.request;
 	channel_notify(&channel->answered);
@@ -304,7 +310,8 @@ static void serve(void)
 
 static bool is_wanted_awake(void)
 {
-	/* Without its context, a call may also be waiting in the driver, past a way that has no gate. */
+	/* Without its context, a call may also be waiting in the driver, past a way that has no
+	 * gate. */
 	if (!gate_has_waiters() && !channel->has_released_context)
 		return false;
 	if (!control.ending_since && gate_process_is_ending())
@@ -340,7 +347,8 @@ static double take_turn(void)
 		return 0;
 	}
 	if (channel->state == SLEEP_ASLEEP && !is_wanted_awake())
-		return gate_has_waiters() || channel->has_released_context ? EXIT_PATIENCE : FOR_EVER;
+		return gate_has_waiters() || channel->has_released_context ? EXIT_PATIENCE :
+									     FOR_EVER;
 	if (channel->state == SLEEP_HELD && is_still_wanted())
 		return RETRY;
 	if (channel->state != SLEEP_AWAKE) {

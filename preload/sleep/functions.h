@@ -5,7 +5,7 @@
 #include "preload/driver.h"
 
 #define SLEEP_FUNCTIONS(X)                \
-	X(cuCtxDestroy) \
+	X(cuCtxDestroy)                   \
 	X(cuCtxSynchronize)               \
 	X(cuDeviceGetCount)               \
 	X(cuGetErrorString)               \
@@ -20,14 +20,14 @@
 	X(cuMemMap)                       \
 	X(cuMemRelease)                   \
 	X(cuMemSetAccess)                 \
-	X(cuMemUnmap) \
+	X(cuMemUnmap)                     \
 	X(cuMemcpyPeerAsync)
 
 /* These are NULL where the driver lacks them. */
-#define OPTIONAL_FUNCTIONS(X)          \
-	X(cuDeviceGetDefaultMemPool)   \
+#define OPTIONAL_FUNCTIONS(X)           \
+	X(cuDeviceGetDefaultMemPool)    \
 	X(cuDeviceGetGraphMemAttribute) \
-	X(cuMemPoolGetAttribute)       \
+	X(cuMemPoolGetAttribute)        \
 	X(cuMemPoolTrimTo)
 
 #define SLEEP_FIELD(name) __typeof__(name) *name;

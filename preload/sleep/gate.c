@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The gate has to see a call return too, whatever its signature. So a stub takes more arguments than
- * any of the driver's functions has, and passes them all on. Those that the caller did not give are
- * whatever its registers and its stack hold, and the function does not look at them.
+ * The gate has to see a call return too, whatever its signature. So a stub takes more arguments
+ * than any of the driver's functions has, and passes them all on. Those that the caller did not
+ * give are whatever its registers and its stack hold, and the function does not look at them.
  */
 #include "preload/sleep/gate.h"
 
@@ -235,7 +235,8 @@ __attribute__((constructor)) static void find_python(void)
 
 void gate_prepare(void)
 {
-	closer_makes_barrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+	closer_makes_barrier =
+		syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
 void gate_close(void)

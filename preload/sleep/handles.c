@@ -18,8 +18,9 @@ static CUmemGenericAllocationHandle handle_of(const struct backing *backing)
 /* NULL for one of the driver's, as imported memory, host memory and multicast objects have. */
 static struct backing *backing_of(CUmemGenericAllocationHandle handle)
 {
-	return handle >> TAG_SHIFT == TAG ? (struct backing *)(uintptr_t)(handle ^ TAG << TAG_SHIFT) :
-					    NULL;
+	return handle >> TAG_SHIFT == TAG ?
+		       (struct backing *)(uintptr_t)(handle ^ TAG << TAG_SHIFT) :
+		       NULL;
 }
 
 /* The driver's handle, for a use after which the memory cannot sleep, or with STAY_NONE can. */
@@ -183,7 +184,8 @@ CUresult handle_map_array(CUarrayMapInfo *list, unsigned int count, CUstream str
 	for (unsigned int i = 0; i < count; i++) {
 		copy[i] = list[i];
 		if (list[i].memOperationType == CU_MEM_OPERATION_TYPE_MAP)
-			copy[i].memHandle.memHandle = lend(list[i].memHandle.memHandle, STAY_MAPPING);
+			copy[i].memHandle.memHandle =
+				lend(list[i].memHandle.memHandle, STAY_MAPPING);
 	}
 	return NEXT(handle_map_array)(copy, count, stream);
 }
@@ -200,25 +202,25 @@ CUresult handle_bind_on(CUmemGenericAllocationHandle group, CUdevice device, siz
 			CUmemGenericAllocationHandle handle, size_t offset, size_t size,
 			unsigned long long flags)
 {
-	return NEXT(handle_bind_on)(group, device, group_offset, lend(handle, STAY_EXPORTED), offset,
-				    size, flags);
+	return NEXT(handle_bind_on)(group, device, group_offset, lend(handle, STAY_EXPORTED),
+				    offset, size, flags);
 }
 
 CUresult handle_bind_address(CUmemGenericAllocationHandle group, size_t group_offset,
 			     CUdeviceptr address, size_t size, unsigned long long flags)
 {
-	return keep_range_awake(address, size, STAY_EXPORTED,
-				NEXT(handle_bind_address)(group, group_offset, address, size,
-							  flags));
+	return keep_range_awake(
+		address, size, STAY_EXPORTED,
+		NEXT(handle_bind_address)(group, group_offset, address, size, flags));
 }
 
 CUresult handle_bind_address_on(CUmemGenericAllocationHandle group, CUdevice device,
 				size_t group_offset, CUdeviceptr address, size_t size,
 				unsigned long long flags)
 {
-	return keep_range_awake(address, size, STAY_EXPORTED,
-				NEXT(handle_bind_address_on)(group, device, group_offset, address,
-							     size, flags));
+	return keep_range_awake(
+		address, size, STAY_EXPORTED,
+		NEXT(handle_bind_address_on)(group, device, group_offset, address, size, flags));
 }
 
 CUresult handle_for_range(void *handle, CUdeviceptr address, size_t size, int type,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Hooks for the virtual memory calls that the program makes itself, as PyTorch's expandable segments
- * and NCCL do. The driver's handles do not outlast a sleep, so the program is given ours.
+ * Hooks for the virtual memory calls that the program makes itself, as PyTorch's expandable
+ * segments and NCCL do. The driver's handles do not outlast a sleep, so the program is given ours.
  */
 #pragma once
 

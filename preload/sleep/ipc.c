@@ -172,7 +172,8 @@ static int fetch(const union ticket *ticket)
 	struct msghdr *header = parcel_init(&parcel);
 	int file;
 
-	if (TEMP_FAILURE_RETRY(connect(server, (const struct sockaddr *)&address, sizeof(address))) ||
+	if (TEMP_FAILURE_RETRY(
+		    connect(server, (const struct sockaddr *)&address, sizeof(address))) ||
 	    TEMP_FAILURE_RETRY(send(server, ticket, sizeof(*ticket), MSG_NOSIGNAL)) < 0 ||
 	    TEMP_FAILURE_RETRY(recvmsg(server, header, MSG_CMSG_CLOEXEC)) <= 0 ||
 	    !CMSG_FIRSTHDR(header))

@@ -48,7 +48,8 @@ UNINSTRUMENTED bool is_driver_name(const char *name)
 static void note_name(const char *name)
 {
 	if (strcmp(name, "gputopo_new") == 0)
-		obstacle = "it calls libgputopo, whose threads cannot be held back; use a sleep group in it";
+		obstacle =
+			"it calls libgputopo, whose threads cannot be held back; use a sleep group in it";
 }
 
 static const ElfW(Phdr) * find_segment(const struct dl_phdr_info *info, ElfW(Word) type)
@@ -143,8 +144,8 @@ static int list_object(struct dl_phdr_info *info, size_t size, void *data)
 
 static bool protect(const struct slot *slot, int rights)
 {
-	return !slot->is_read_only ||
-	       mprotect((void *)((uintptr_t)slot->address & -page_size()), page_size(), rights) == 0;
+	return !slot->is_read_only || mprotect((void *)((uintptr_t)slot->address & -page_size()),
+					       page_size(), rights) == 0;
 }
 
 static int write_slots(struct dl_phdr_info *info, size_t size, void *data)

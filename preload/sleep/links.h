@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sends the calls of programs and libraries that link the driver through the gate, by rewriting their
- * global offset tables. Exports of our own would miss the names of newer drivers, and RTLD_DEEPBIND.
+ * Sends the calls of programs and libraries that link the driver through the gate, by rewriting
+ * their global offset tables. Exports of our own would miss the names of newer drivers, and
+ * RTLD_DEEPBIND.
  */
 #pragma once
 

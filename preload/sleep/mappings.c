@@ -144,12 +144,11 @@ CUresult mapping_grant(const struct mapping *mapping)
 
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)
 		if (mapping->readers & device_bit(device))
-			rights[devices++] = (CUmemAccessDesc){
-				{ CU_MEM_LOCATION_TYPE_DEVICE, device },
-				mapping->writers & device_bit(device) ?
-					CU_MEM_ACCESS_FLAGS_PROT_READWRITE :
-					CU_MEM_ACCESS_FLAGS_PROT_READ
-			};
+			rights[devices++] =
+				(CUmemAccessDesc){ { CU_MEM_LOCATION_TYPE_DEVICE, device },
+						   mapping->writers & device_bit(device) ?
+							   CU_MEM_ACCESS_FLAGS_PROT_READWRITE :
+							   CU_MEM_ACCESS_FLAGS_PROT_READ };
 	return devices ? cuda.cuMemSetAccess(mapping->address, mapping->size, rights, devices) :
 			 CUDA_SUCCESS;
 }

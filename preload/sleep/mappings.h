@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The program's device memory, as the virtual memory calls see it. All of it is under one lock, which
- * the callers of these functions hold.
+ * The program's device memory, as the virtual memory calls see it. All of it is under one lock,
+ * which the callers of these functions hold.
  */
 #pragma once
 
@@ -71,9 +71,10 @@ struct mapping *mapping_from(CUdeviceptr address);
 struct mapping *mapping_at(CUdeviceptr address);
 
 /* Those that overlap the range. The body may remove the one that it is given. */
-#define mappings_foreach_in(mapping, start, length)                                     \
-	for (CUdeviceptr mapping##_at = (start);                                        \
-	     ((mapping) = mapping_from(mapping##_at)) && (mapping)->address < (start) + (length) && \
+#define mappings_foreach_in(mapping, start, length)      \
+	for (CUdeviceptr mapping##_at = (start);         \
+	     ((mapping) = mapping_from(mapping##_at)) && \
+	     (mapping)->address < (start) + (length) &&  \
 	     (mapping##_at = (mapping)->address + (mapping)->size);)
 
 #define mappings_foreach(mapping) mappings_foreach_in (mapping, 0, SIZE_MAX)

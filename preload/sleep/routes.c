@@ -54,14 +54,14 @@
 	X("cuMemRetainAllocationHandle", handle_retain)                    \
 	X("cuMemSetAccess", handle_set_access)                             \
 	X("cuMemUnmap", handle_unmap)                                      \
-	X("cuMemcpy", copy_now) \
-	X("cuMemcpyAsync", copy_in_order) \
-	X("cuMemcpyAsync_ptsz", copy_in_order_per_thread) \
-	X("cuMemcpyDtoDAsync_v2", copy_in_order) \
-	X("cuMemcpyDtoDAsync_v2_ptsz", copy_in_order_per_thread) \
-	X("cuMemcpyDtoD_v2", copy_now) \
-	X("cuMemcpyDtoD_v2_ptds", copy_now_per_thread) \
-	X("cuMemcpy_ptds", copy_now_per_thread) \
+	X("cuMemcpy", copy_now)                                            \
+	X("cuMemcpyAsync", copy_in_order)                                  \
+	X("cuMemcpyAsync_ptsz", copy_in_order_per_thread)                  \
+	X("cuMemcpyDtoDAsync_v2", copy_in_order)                           \
+	X("cuMemcpyDtoDAsync_v2_ptsz", copy_in_order_per_thread)           \
+	X("cuMemcpyDtoD_v2", copy_now)                                     \
+	X("cuMemcpyDtoD_v2_ptds", copy_now_per_thread)                     \
+	X("cuMemcpy_ptds", copy_now_per_thread)                            \
 	X("cuMulticastBindAddr", handle_bind_address)                      \
 	X("cuMulticastBindAddr_v2", handle_bind_address_on)                \
 	X("cuMulticastBindMem", handle_bind)                               \
@@ -85,11 +85,13 @@ static bool has_any(const char *name, const char *const *words)
 
 static enum at_exit at_exit_of(const char *name)
 {
-	static const char *const cleans_up[] = { "Destroy", "Free",   "Unload", "Unregister", "Release",
-						 "Unmap",   "Close", "CtxReset", NULL };
-	static const char *const asks[] = { "cuCtxGet",	  "Current",	     "cuDeviceGet", "GetState",
-					    "cuGetError", "cuGetProcAddress", "cuDriverGet", "Synchronize",
-					    "Query",	  "IsCapturing",      "CaptureMode", NULL };
+	static const char *const cleans_up[] = { "Destroy",    "Free",	   "Unload",
+						 "Unregister", "Release",  "Unmap",
+						 "Close",      "CtxReset", NULL };
+	static const char *const asks[] = { "cuCtxGet",	   "Current",	  "cuDeviceGet",
+					    "GetState",	   "cuGetError",  "cuGetProcAddress",
+					    "cuDriverGet", "Synchronize", "Query",
+					    "IsCapturing", "CaptureMode", NULL };
 
 	if (has_any(name, cleans_up))
 		return AT_EXIT_SKIPPED;
@@ -104,7 +106,8 @@ static bool are_related(const char *export, const char *name)
 	return strcspn(name, "_") == length && strncmp(export, name, length) == 0;
 }
 
-/* The runtime asks these several times for each launch, and their answers do not change in a sleep. */
+/* The runtime asks these several times for each launch, and their answers do not change in a sleep.
+ */
 static bool needs_no_gate(const char *name)
 {
 	return are_related("cuCtxGetCurrent", name) || are_related("cuCtxGetDevice", name) ||
@@ -118,8 +121,8 @@ void *route_through_gate(const char *name, const void *found, void *function, bo
 		const char *export;
 		void (*hook)(void);
 	} hooks[] = { HOOKS(HOOK_ENTRY) };
-	struct route route = { (void (*)(void))(uintptr_t)function, NULL, control_start, at_exit_of(name),
-			       is_unknown };
+	struct route route = { (void (*)(void))(uintptr_t)function, NULL, control_start,
+			       at_exit_of(name), is_unknown };
 
 	for (size_t i = 0; i < ARRAY_SIZE(hooks) && !route.hook; i++) {
 		if (!are_related(hooks[i].export, name))

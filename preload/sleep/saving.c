@@ -53,8 +53,10 @@ static const char *start(void)
 {
 	const char *problem = library_open();
 
-	if (problem || (library_new_context(&context) == 0 && library->sleep_group_new(context, 0, &group) == 0 &&
-	    library->sleep_group_set_storage(group, process.sleep_memory, process.sleep_folder) == 0))
+	if (problem || (library_new_context(&context) == 0 &&
+			library->sleep_group_new(context, 0, &group) == 0 &&
+			library->sleep_group_set_storage(group, process.sleep_memory,
+							 process.sleep_folder) == 0))
 		return problem;
 	free_context(NULL);
 	return library->error_message();
@@ -67,7 +69,8 @@ static const char *adopt(CUdevice home, CUdeviceptr address, size_t size)
 
 	if (problem)
 		return problem;
-	if ((!devices[home] && library->device_open_index(context, "cuda", home, &devices[home]) < 0) ||
+	if ((!devices[home] &&
+	     library->device_open_index(context, "cuda", home, &devices[home]) < 0) ||
 	    library->sleep_group_adopt(group, devices[home], (void *)(uintptr_t)address, size) < 0)
 		return library->error_message();
 	return NULL;
@@ -91,7 +94,8 @@ void saving_start(void)
 
 	find_samples(samples);
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)
-		if (samples[device] && !devices[device] && !adopt(device, samples[device], page_size()))
+		if (samples[device] && !devices[device] &&
+		    !adopt(device, samples[device], page_size()))
 			library->sleep_group_release(group, (void *)(uintptr_t)samples[device]);
 }
 
@@ -110,7 +114,7 @@ static void release_all(void)
 	is_in_use = is_unmapped = false;
 }
 
-#define BOTH_LOCKED()                                                  \
+#define BOTH_LOCKED()                                                     \
 	CLEANUP(unlock_at) pthread_mutex_t *outer_lock = lock_now(&lock); \
 	LOCKED(&memory_lock)
 

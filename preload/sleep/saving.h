@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Takes the program's memory off the GPUs and puts it back. A sleep group of libgputopo's saves the
- * bytes. Only the control thread does that, with the gate closed and quiet. A failure sets the reason.
+ * bytes. Only the control thread does that, with the gate closed and quiet. A failure sets the
+ * reason.
  */
 #pragma once
 
@@ -9,8 +10,8 @@
 #include <stddef.h>
 
 /*
- * Any thread may call this first, also with the gate open. It does the part of saving_prepare() that
- * loads libraries, and leaves it to that to report a failure.
+ * Any thread may call this first, also with the gate open. It does the part of saving_prepare()
+ * that loads libraries, and leaves it to that to report a failure.
  */
 void saving_start(void);
 

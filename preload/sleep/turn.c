@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A turn is a lock on one byte of the driver's device file, which all users and containers share. */
+/* A turn is a lock on one byte of the driver's device file, which all users and containers share.
+ */
 #include "preload/sleep/turn.h"
 
 #include <errno.h>
@@ -18,7 +19,8 @@ void turn_prepare(uint64_t devices)
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)
 		if (devices & device_bit(device))
 			places[count++] =
-				(off_t)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID) << 16 |
+				(off_t)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)
+					<< 16 |
 				attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) << 8 |
 				attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
 }

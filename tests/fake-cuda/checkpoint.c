@@ -14,7 +14,8 @@ EXPORT int nvmlInit_v2(void);
 EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char *address, CUcontext *gpu);
 EXPORT int nvmlDeviceGetMemoryInfo(CUcontext gpu, unsigned long long memory[3]);
 
-EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(CUcontext gpu, unsigned int *count, void *processes);
+EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(CUcontext gpu, unsigned int *count,
+						   void *processes);
 
 enum state { RUNNING, LOCKED, CHECKPOINTED };
 

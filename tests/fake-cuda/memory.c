@@ -523,8 +523,9 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
 	file = fcntl((int)(uintptr_t)shareable, F_DUPFD_CLOEXEC, 0);
 	REQUIRE(file >= 0, INVALID_VALUE);
 	backing = fake_object_new(sizeof(*backing));
-	*backing = (struct backing){ fake_gpu(fake_current()->index),
-				     (size_t)lseek(file, 0, SEEK_END), file, 1, .is_imported = true };
+	*backing =
+		(struct backing){ fake_gpu(fake_current()->index), (size_t)lseek(file, 0, SEEK_END),
+				  file, 1, .is_imported = true };
 	*handle = (uintptr_t)backing;
 	return CUDA_SUCCESS;
 }

@@ -86,7 +86,8 @@ static CUresult start(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
 					links[source][target] == FAKE_LINK_ZEROS };
 
 	REQUIRE(copy.to && copy.from, INVALID_VALUE);
-	if (source != target && !getenv("FAKE_CUDA_STAGES") && !(enabled[source][target] && fake_is_shared(to, from_context)))
+	if (source != target && !getenv("FAKE_CUDA_STAGES") &&
+	    !(enabled[source][target] && fake_is_shared(to, from_context)))
 		abort();
 	bytes[source][target] += size;
 	return fake_enqueue(stream, run_peer_copy, &copy, sizeof(copy));

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * generator SEED STEPS THREADS [memory]: makes driver calls, valid and not, and prints every return
- * code and a checksum of every buffer. What it prints depends only on its arguments and on the driver.
- * With the last argument, each step also allocates, maps, changes or frees device memory.
+ * code and a checksum of every buffer. What it prints depends only on its arguments and on the
+ * driver. With the last argument, each step also allocates, maps, changes or frees device memory.
  */
 #include "tests/preload/world.h"
 

@@ -64,7 +64,8 @@ static void describe(struct world *world, const struct kept *kept)
 	MUST(cuPointerGetAttributes(ARRAY_SIZE(names), names, values, inside));
 	MUST(cuMemGetAddressRange(&base, &length, inside));
 	fprintf(world->log, " context %d range %lld+%zu %lld+%zu", context == world->context,
-		(long long)(start - kept->to_read), size, (long long)(base - kept->to_read), length);
+		(long long)(start - kept->to_read), size, (long long)(base - kept->to_read),
+		length);
 }
 
 static void end(struct world *world, struct kept *kept)

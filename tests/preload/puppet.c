@@ -151,7 +151,9 @@ static void copy_to_peer(const char *plainly)
 {
 	const CUdeviceptr to = gpus[1].blocks[3], from = gpus[0].blocks[3];
 
-	MUST(*plainly ? cuMemcpyAsync(to, from, LARGE, stream) : cuMemcpyPeerAsync(to, gpus[1].context, from, gpus[0].context, LARGE, stream));
+	MUST(*plainly ?
+		     cuMemcpyAsync(to, from, LARGE, stream) :
+		     cuMemcpyPeerAsync(to, gpus[1].context, from, gpus[0].context, LARGE, stream));
 	MUST(cuStreamSynchronize(stream));
 	MUST(cuCtxSetCurrent(gpus[1].context));
 	expect_noise(gpus[1].blocks[3], LARGE, 3);
@@ -174,7 +176,8 @@ static void *wait_for_stream(void *unused)
 	return NULL;
 }
 
-/* The stream's work, and with an argument a thread in the driver, wait for the main thread's calls. */
+/* The stream's work, and with an argument a thread in the driver, wait for the main thread's calls.
+ */
 static void tie(const char *with_thread)
 {
 	pthread_t thread;
@@ -217,7 +220,8 @@ static void call_plugin(const char *path)
 
 static void capture_by_future_call(const char *unused)
 {
-	MUST(((CUresult(*)(CUstream))look_up(driver, "cuStreamBeginCaptureOfTheFuture", 99000, 0))(stream));
+	MUST(((CUresult(*)(CUstream))look_up(driver, "cuStreamBeginCaptureOfTheFuture", 99000, 0))(
+		stream));
 	end_capture(NULL);
 }
 
@@ -269,14 +273,25 @@ int main(void)
 		const char *name;
 		void (*run)(const char *argument);
 	} orders[] = {
-		{ "check", check }, { "nothing", nothing }, { "begin-capture", begin_capture },
-		{ "end-capture", end_capture }, { "replay", replay }, { "export", export_blocks },
-		{ "import", import_blocks }, { "write-imported", write_imported },
-		{ "see-exported", see_exported }, { "managed", allocate_managed },
-		{ "unmapped", create_unmapped }, { "enable-peer", enable_peer },
-		{ "copy-to-peer", copy_to_peer }, { "tie", tie }, { "untie", untie },
-		{ "fork", fork_child }, { "plugin", call_plugin },
-		{ "future-capture", capture_by_future_call }, { "check-at-exit", check_at_exit },
+		{ "check", check },
+		{ "nothing", nothing },
+		{ "begin-capture", begin_capture },
+		{ "end-capture", end_capture },
+		{ "replay", replay },
+		{ "export", export_blocks },
+		{ "import", import_blocks },
+		{ "write-imported", write_imported },
+		{ "see-exported", see_exported },
+		{ "managed", allocate_managed },
+		{ "unmapped", create_unmapped },
+		{ "enable-peer", enable_peer },
+		{ "copy-to-peer", copy_to_peer },
+		{ "tie", tie },
+		{ "untie", untie },
+		{ "fork", fork_child },
+		{ "plugin", call_plugin },
+		{ "future-capture", capture_by_future_call },
+		{ "check-at-exit", check_at_exit },
 	};
 	char line[PATH_MAX];
 

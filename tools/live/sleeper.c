@@ -15,7 +15,8 @@ static const struct {
 } stays[STAYS] = {
 	[STAY_EXPORTED] = { "shared", "other processes may be using it" },
 	[STAY_RDMA] = { "rdma", "a NIC or a disk may be using it" },
-	[STAY_MANAGED] = { "managed", "it is managed memory, which the driver moves out by itself" },
+	[STAY_MANAGED] = { "managed",
+			   "it is managed memory, which the driver moves out by itself" },
 	[STAY_POOL] = { "pool", "it is in a pool of cudaMallocAsync(), or is a graph's own" },
 	[STAY_UNMAPPABLE] = { "unmappable", "the driver's virtual memory calls did not give it" },
 	[STAY_MAPPING] = { "mapping", "the program has not mapped it whole and writable" },
@@ -61,8 +62,9 @@ static int open_channel(pid_t pid, int its_file)
 static long own_pid(pid_t pid)
 {
 	char status[16384], line[512];
-	const char *pids = sysfs_line(sysfs_text(AT_FDCWD, status, sizeof(status), "/proc/%d/status", (int)pid),
-				      "NSpid", line, sizeof(line));
+	const char *pids = sysfs_line(
+		sysfs_text(AT_FDCWD, status, sizeof(status), "/proc/%d/status", (int)pid), "NSpid",
+		line, sizeof(line));
 	const char *last = pids ? strrchr(pids, '\t') : NULL;
 
 	return last ? strtol(last, NULL, 10) : pid;
@@ -132,7 +134,8 @@ static json_t *stays_json(const struct channel *channel, uint64_t unsaved)
 {
 	json_t *json = json_array();
 
-	for (enum stay stay = STAY_NONE + 1; stay < STAYS && !channel->has_released_context; stay++) {
+	for (enum stay stay = STAY_NONE + 1; stay < STAYS && !channel->has_released_context;
+	     stay++) {
 		const uint64_t bytes = channel->bytes[stay] + (stay == STAY_MAPPING ? unsaved : 0);
 
 		if (bytes)
@@ -150,11 +153,14 @@ json_t *sleeper_json(const struct sleeper *sleeper)
 	const uint64_t able = channel->bytes[STAY_NONE];
 	const uint64_t bytes = is_asleep ? channel->bytes_asleep : able;
 
-	return json_pack("{ss so so so sb so so}", "state",
-			 state == SLEEP_WAKING ? "waking" : is_asleep ? "asleep" : "awake", "bytes",
-			 bytes_json(bytes), "host_bytes", bytes_json(channel->host_bytes),
-			 "file_bytes", bytes_json(channel->file_bytes), "context_released",
-			 channel->has_released_context != 0, "stays",
-			 stays_json(channel, able > bytes ? able - bytes : 0), "waits_because",
-			 json_text_or_null(state == SLEEP_WAKING ? sleeper_reason(sleeper).text : NULL));
+	return json_pack(
+		"{ss so so so sb so so}", "state",
+		state == SLEEP_WAKING ? "waking" :
+		is_asleep	      ? "asleep" :
+					"awake",
+		"bytes", bytes_json(bytes), "host_bytes", bytes_json(channel->host_bytes),
+		"file_bytes", bytes_json(channel->file_bytes), "context_released",
+		channel->has_released_context != 0, "stays",
+		stays_json(channel, able > bytes ? able - bytes : 0), "waits_because",
+		json_text_or_null(state == SLEEP_WAKING ? sleeper_reason(sleeper).text : NULL));
 }

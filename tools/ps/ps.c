@@ -294,7 +294,8 @@ static int add_sleepers(struct tasks *tasks, struct vector *sleepers)
 		r = sleepers_add(sleepers, pid);
 	vector_foreach (sleeper, sleepers)
 		if (r == 0 && !tasks_find(tasks, sleeper->pid) &&
-		    (sleeper->channel->bytes[STAY_NONE] || sleeper->channel->state >= SLEEP_ASLEEP) &&
+		    (sleeper->channel->bytes[STAY_NONE] ||
+		     sleeper->channel->state >= SLEEP_ASLEEP) &&
 		    tasks_add(tasks, sleeper->pid) == -ENOMEM)
 			r = -ENOMEM;
 	return r;
