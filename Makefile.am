@@ -31,7 +31,6 @@ dist_guides_DATA = \
 	docs/python.md \
 	docs/records.md \
 	docs/regions.md \
-	docs/sleeping-programs.md \
 	docs/testing.md
 
 include lib/base/Makemodule.am

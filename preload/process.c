@@ -39,15 +39,6 @@ static char *absolute_copy(const char *path)
 	return asprintf(&joined, "%s/%s", folder, path) < 0 ? NULL : joined;
 }
 
-bool process_may_sleep(void)
-{
-	static atomic_int answer = -1;
-
-	if (answer < 0)
-		answer = is_on(ALLOW_SLEEP_VARIABLE, false);
-	return answer;
-}
-
 static void read_sleep_variables(void)
 {
 	const char *after = secure_getenv(SLEEP_AFTER_VARIABLE);
@@ -57,6 +48,20 @@ static void read_sleep_variables(void)
 	process.sleep_after = after ? (double)strtoll(after, NULL, 10) / 1000 : 0;
 	process.sleep_memory = memory && *memory ? strtoull(memory, NULL, 10) : SIZE_MAX;
 	process.sleep_folder = folder && *folder ? absolute_copy(folder) : NULL;
+}
+
+bool process_may_sleep(void)
+{
+	static atomic_int answer = -1;
+
+	if (answer < 0) {
+		const bool may_sleep = is_on(ALLOW_SLEEP_VARIABLE, false);
+
+		if (may_sleep)
+			read_sleep_variables();
+		answer = may_sleep;
+	}
+	return answer;
 }
 
 __attribute__((constructor)) static void read_variables(void)
@@ -72,8 +77,6 @@ __attribute__((constructor)) static void read_variables(void)
 	process.counts = process.prints_report || process.report_file;
 	process.counts |= record_read_variable(process.accelerates || process.counts);
 	process.start = process.counts ? seconds_now() : 0;
-	if (process_may_sleep())
-		read_sleep_variables();
 }
 
 bool process_start_thread(pthread_t *thread, const char *name, void *(*run)(void *))

@@ -30,7 +30,7 @@ struct process {
 
 extern struct process process;
 
-/* Other libraries' constructors may need to know this before ours has run. */
+/* It also sets the fields about sleep, which other libraries' constructors may need before ours. */
 bool process_may_sleep(void);
 
 /* Starts a thread that takes none of the program's signals, on the CPUs that the process began

@@ -16,14 +16,15 @@ check_device_memory() {
 	for option in --json --release-context; do
 		sleeps $option
 		echo 500 >"$FAKE_CUDA_OTHERS"
-		./gpu-topo wake "$pid" >/dev/null 2>"$scratch/waking" &
+		wakes 2>"$scratch/waking" &
 		becomes waking
 		order check
 		stays_silent
 		same "why it waits" "$(state '.waits_because | test("it needs .* on its CUDA device 0, which has 12 MiB free")')" true
+		until [ -s "$scratch/waking" ]; do sleep 0.02; done
+		exits 0 "cannot wake yet: it needs" cat "$scratch/waking"
 		rm "$FAKE_CUDA_OTHERS"
 		wait $!
-		grep -q "cannot wake yet: it needs" "$scratch/waking" || fail "wake said: $(<"$scratch/waking")"
 		answers
 	done
 	# It needs no room to end.
@@ -125,5 +126,5 @@ check_mistakes() {
 
 steps=${PRELOAD_STEPS:-16}
 [ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,launcher,job,mistakes} \
-	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 4 --accelerate"
+	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 2 --accelerate"
 side_by_side "$@"

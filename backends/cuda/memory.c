@@ -228,8 +228,8 @@ static bool is_peer_in_use(const struct cuda_device *device, int index)
 
 	return index != device->index && cuda.cuDeviceGet(&peer, index) == CUDA_SUCCESS &&
 	       cuda.cuDevicePrimaryCtxGetState(peer, &flags, &is_active) == CUDA_SUCCESS &&
-	       is_active &&
-	       cuda.cuDeviceCanAccessPeer(&can, peer, device->handle) == CUDA_SUCCESS && can;
+	       is_active && cuda.cuDeviceCanAccessPeer(&can, peer, device->handle) == CUDA_SUCCESS &&
+	       can;
 }
 
 static int open_to_peers(const struct cuda_device *device, const struct span *span)

@@ -321,10 +321,9 @@ static int release(struct gputopo_sleep_group *group, void *pointer)
 	struct sleep_pool *pool;
 
 	if (!find(group, pointer, &found) || found.base != pointer)
-		return error_set(
-			-EINVAL,
-			"%p is not the start of an allocation of the sleep group, or was released already",
-			pointer);
+		return error_set(-EINVAL,
+				 "%p is not the start of an allocation of the sleep group, or was released already",
+				 pointer);
 	pool = found.reservation->pool;
 	if (found.block && !block_is_whole_slab(heap_put(&pool->small.heap, found.block)))
 		return 0;
@@ -371,8 +370,7 @@ int gputopo_sleep_group_drop_copy(struct gputopo_sleep_group *group)
 
 static void count(struct sleep_pool *pool, struct gputopo_sleep_stats *stats)
 {
-	span_foreach(span, pool)
-	{
+	span_foreach (span, pool) {
 		stats->bytes += span->span.size;
 		stats->bytes_asleep += span->is_asleep ? span->span.size : 0;
 	}

@@ -31,7 +31,8 @@ void piece_drop_copy(struct sleep_pool *pool, struct sleep_piece *piece)
 
 void span_drop_copy(struct sleep_pool *pool, struct sleep_span *span)
 {
-	piece_foreach(piece, span) piece_drop_copy(pool, piece);
+	piece_foreach (piece, span)
+		piece_drop_copy(pool, piece);
 }
 
 int sleep_pool_load_kernels(struct sleep_pool *pool)
@@ -49,7 +50,9 @@ int sleep_pool_load_kernels(struct sleep_pool *pool)
 
 void sleep_pool_drop_copy(struct sleep_pool *pool)
 {
-	span_foreach(span, pool) if (!span->is_asleep) span_drop_copy(pool, span);
+	span_foreach (span, pool)
+		if (!span->is_asleep)
+			span_drop_copy(pool, span);
 	store_trim(&pool->store);
 }
 
@@ -75,8 +78,7 @@ static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t si
 						       .is_allocation = true },
 						     is_adopted,
 						     .pieces = piece };
-		*piece++ =
-			(struct sleep_piece){ span, base + at, min_size(size - at, SLEEP_PIECE) };
+		*piece++ = (struct sleep_piece){ span, base + at, min_size(size - at, SLEEP_PIECE) };
 		span->count++;
 	}
 	return made;
@@ -86,8 +88,7 @@ static struct reservation *cut_up(struct sleep_pool *pool, char *base, size_t si
 static int check_room(struct gputopo_device *device, size_t size)
 {
 	size_t room = SIZE_MAX / 2;
-	int r = device->backend->is_cpu || size > SLEEP_SPAN ? device_free_memory(device, &room) :
-							       0;
+	int r = device->backend->is_cpu || size > SLEEP_SPAN ? device_free_memory(device, &room) : 0;
 
 	if (r == 0 && size > room)
 		return error_set(-ENOMEM, "only %s is free", SIZE_TEXT(room));

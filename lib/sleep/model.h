@@ -55,16 +55,17 @@ struct sleep_pool {
 	struct gputopo_sleep_stats last; /* only the counts of the last sleep and wake */
 };
 
-#define reservation_foreach(each, pool)                                                  \
-	for (struct reservation *each =                                                  \
-		     container_of((pool)->reservations.next, struct reservation, entry); \
-	     &each->entry != &(pool)->reservations;                                      \
+#define reservation_foreach(each, pool)                                                           \
+	for (struct reservation *each =                                                           \
+		     container_of((pool)->reservations.next, struct reservation, entry);          \
+	     &each->entry != &(pool)->reservations;                                               \
 	     each = container_of(each->entry.next, struct reservation, entry))
 
-#define span_foreach(each, pool)                                                      \
-	reservation_foreach(each##_owner,                                             \
-			    pool) for (struct sleep_span *each = each##_owner->spans; \
-				       each < each##_owner->spans + each##_owner->count; each++)
+#define span_foreach(each, pool)                                                                  \
+	reservation_foreach (each##_owner, pool)                                                  \
+		for (struct sleep_span *each = each##_owner->spans;                               \
+		     each < each##_owner->spans + each##_owner->count; \
+		     each++)
 
 #define piece_foreach(each, of) \
 	for (struct sleep_piece *each = (of)->pieces; each < (of)->pieces + (of)->count; each++)

@@ -39,9 +39,7 @@ int pass_take_scratch(struct pass *pass, size_t pieces)
 {
 	int r = -ENOMEM;
 
-	for (size_t slots =
-		     min_size(pieces, getenv("T_SLOTS") ? (size_t)atoi(getenv("T_SLOTS")) : 32);
-	     slots && r == -ENOMEM; slots /= 2)
+	for (size_t slots = min_size(pieces, getenv("T_SLOTS") ? (size_t)atoi(getenv("T_SLOTS")) : 32); slots && r == -ENOMEM; slots /= 2)
 		if ((r = reservation_new(pass->pool, slots * SLEEP_PIECE, &pass->scratch)) == 0)
 			pass->slots = slots;
 	return r;

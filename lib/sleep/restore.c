@@ -29,7 +29,8 @@ size_t sleep_pool_unmapped(struct sleep_pool *pool)
 {
 	size_t size = 0;
 
-	span_foreach(span, pool) size += span->is_adopted || span->is_mapped ? 0 : span->span.size;
+	span_foreach (span, pool)
+		size += span->is_adopted || span->is_mapped ? 0 : span->span.size;
 	return size;
 }
 
@@ -43,8 +44,9 @@ static int take_scratch(struct restoring *restoring)
 	size_t pieces = 0;
 	int r;
 
-	span_foreach(span, restoring->pool) piece_foreach(piece, span) pieces +=
-		span->is_asleep && piece->block && piece->packed_size != NOT_PACKED;
+	span_foreach (span, restoring->pool)
+		piece_foreach (piece, span)
+			pieces += span->is_asleep && piece->block && piece->packed_size != NOT_PACKED;
 	if (!pieces)
 		return 0;
 	do
@@ -74,8 +76,9 @@ static int upload_batch(struct restoring *restoring, char *to)
 	for (size_t first = 0, end; first < batch->count && r == 0; first = end) {
 		size_t size = batch->pieces[first]->block->size;
 
-		for (end = first + 1; end < batch->count && batch->pieces[end - 1]->block->after ==
-								    batch->pieces[end]->block;
+		for (end = first + 1;
+		     end < batch->count &&
+		     batch->pieces[end - 1]->block->after == batch->pieces[end]->block;
 		     end++)
 			size += batch->pieces[end]->block->size;
 		r = upload(restoring, batch->pieces[first], to, size);
@@ -95,8 +98,7 @@ static int send_batch(struct restoring *restoring)
 
 	if (!batch->count)
 		return 0;
-	slot = restoring->batches++ % min_size(pass->slots, BATCHES_IN_FLIGHT) *
-	       slots_in_batch(pass);
+	slot = restoring->batches++ % min_size(pass->slots, BATCHES_IN_FLIGHT) * slots_in_batch(pass);
 	packed = pass_slot(pass, slot);
 	r = queue_wait(pool->copies, pass->computed[slot]);
 	if (r == 0)
@@ -114,9 +116,9 @@ static int send_batch(struct restoring *restoring)
 static int unpack_on_device(struct restoring *restoring, const struct sleep_piece *piece)
 {
 	struct batch *batch = &restoring->batch;
-	const bool fits =
-		batch->count < BATCH_PIECES &&
-		batch->size + piece->block->size <= slots_in_batch(restoring->pass) * SLEEP_PIECE;
+	const bool fits = batch->count < BATCH_PIECES &&
+			  batch->size + piece->block->size <=
+				  slots_in_batch(restoring->pass) * SLEEP_PIECE;
 	const int r = fits ? 0 : send_batch(restoring);
 
 	batch->pieces[batch->count++] = piece;
@@ -191,16 +193,12 @@ int pass_restore(struct pass *pass)
 	TRACE("gputopo: wake");
 	const size_t needed = sleep_pool_unmapped(pass->pool);
 	const size_t to_come = pass->handover ? min_size(pass->handover->total, needed) : 0;
-	struct restoring restoring = {
-		pass, pass->pool,
-		.lead = needed - to_come +
-			SLEEP_SPAN * (getenv("T_LEAD") ? (size_t)atoi(getenv("T_LEAD")) : 1)
-	};
+	struct restoring restoring = { pass, pass->pool, .lead = needed - to_come + SLEEP_SPAN * (getenv("T_LEAD") ? (size_t)atoi(getenv("T_LEAD")) : 1) };
 	int r = take_scratch(&restoring);
 
 	pass->pool->last.bytes_uploaded = 0;
-	span_foreach(span,
-		     pass->pool) if (r == 0 && span->is_asleep && (r = map(&restoring, span)) == 0)
-		r = fill(&restoring, span);
+	span_foreach (span, pass->pool)
+		if (r == 0 && span->is_asleep && (r = map(&restoring, span)) == 0)
+			r = fill(&restoring, span);
 	return pass_finish(pass, r < 0 ? r : send_batch(&restoring));
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Saving takes two steps. The device hashes all pieces, and then packs and sends the changed ones.
- */
+/* Saving takes two steps. The device hashes all pieces, and then packs and sends the changed ones. */
 #include "lib/sleep/save.h"
 
 #include "lib/base/trace.h"
@@ -31,8 +30,7 @@ struct saving {
 /* Where a kernel finds a part of the results. */
 static uint64_t on_device(const struct saving *saving, const void *part)
 {
-	return (uintptr_t)saving->staging->on_device +
-	       ((uintptr_t)part - (uintptr_t)saving->results);
+	return (uintptr_t)saving->staging->on_device + ((uintptr_t)part - (uintptr_t)saving->results);
 }
 
 static void note_fallback(const struct saving *saving, const char *outcome)
@@ -61,8 +59,7 @@ static int prepare_kernels(struct saving *saving)
 	if (r < 0)
 		return r;
 	if (!saving->staging->on_device) {
-		error_describe(
-			"its kernels cannot reach host memory; check the setting pinned-memory");
+		error_describe("its kernels cannot reach host memory; check the setting pinned-memory");
 		note_fallback(saving, "without packing or hashing");
 		return 0;
 	}
@@ -121,8 +118,7 @@ static int place_key(struct saving *saving, uint64_t *key)
 	saving->results->key = *saving->pool->key;
 	*key = scratch ? (uintptr_t)scratch->base : on_device(saving, &saving->results->key);
 	return scratch ? queue_copy(saving->pool->kernels,
-				    &(struct copy){ UPLOAD, scratch->base, 0,
-						    (char *)&saving->results->key,
+				    &(struct copy){ UPLOAD, scratch->base, 0, (char *)&saving->results->key,
 						    sizeof(struct hash_key) }) :
 			 0;
 }
@@ -142,7 +138,7 @@ static int find_changes(struct saving *saving)
 			struct sleep_piece *piece = pieces->items[i];
 
 			if (judge(saving, piece,
-				  saving->results ? &saving->results->digests[i - first] : NULL))
+			      saving->results ? &saving->results->digests[i - first] : NULL))
 				pieces->items[changed++] = piece;
 		}
 	}
@@ -192,9 +188,8 @@ static int await_packing(struct saving *saving, size_t index)
 	const size_t slot = slot_of(saving, index);
 	int r = can_pack(saving, piece) ? event_wait(saving->pass->computed[slot]) : 0;
 
-	piece->packed_size = can_pack(saving, piece) && r == 0 ?
-				     saving->results->packed_sizes[slot] :
-				     NOT_PACKED;
+	piece->packed_size =
+		can_pack(saving, piece) && r == 0 ? saving->results->packed_sizes[slot] : NOT_PACKED;
 	return r;
 }
 
@@ -293,8 +288,7 @@ static int store_piece(struct saving *saving, struct sleep_piece *piece, size_t 
 						 piece->packed_size == NOT_PACKED ?
 							 piece->address :
 							 pass_slot(saving->pass, slot),
-						 0, store_address(piece->block),
-						 stored_size(piece) },
+						 0, store_address(piece->block), stored_size(piece) },
 				 store_is_pinned(piece->block));
 	/* The kernels trust a packed form, so it must never come back from a disk. */
 	piece->packed_size = NOT_PACKED;
@@ -326,15 +320,15 @@ static int list_pieces(struct saving *saving)
 	struct sleep_pool *pool = saving->pool;
 	int r = 0;
 
-	span_foreach(span, pool)
-	{
+	span_foreach (span, pool) {
 		span->is_unsaved = false;
 		if (saving->pass->discards) {
 			span_drop_copy(pool, span);
 			pool->last.bytes_zero += span->span.size;
 			continue;
 		}
-		piece_foreach(piece, span) r = r < 0 ? r : vector_push(&saving->pieces, piece);
+		piece_foreach (piece, span)
+			r = r < 0 ? r : vector_push(&saving->pieces, piece);
 	}
 	return r;
 }
@@ -348,7 +342,8 @@ static int save(struct saving *saving)
 		r = find_changes(saving);
 	if (r == 0)
 		r = check_room(saving);
-	span_foreach(span, saving->pool) r = r < 0 ? r : hand_over(saving, span);
+	span_foreach (span, saving->pool)
+		r = r < 0 ? r : hand_over(saving, span);
 	if (r == 0)
 		r = pack_each(saving, send);
 	for (size_t i = pieces->count - min_size(pieces->count, ring_size(saving));

@@ -10,10 +10,7 @@
 #include "lib/mover/memory/pools.h"
 #include "sysfs-probe/headroom.h"
 
-static size_t tune(const char *n, size_t d)
-{
-	return getenv(n) ? (size_t)atoi(getenv(n)) : d;
-}
+static size_t tune(const char *n, size_t d) { return getenv(n) ? (size_t)atoi(getenv(n)) : d; }
 /* Unpinning one holds up the process's launches for about 2 ms. */
 #define SLAB_SIZE (tune("T_SLAB", 64) * MIB)
 #define SLAB_UNIT (2 * MIB)
@@ -331,13 +328,11 @@ int store_take_in_file(struct store *store, size_t size, struct block **block)
 	int r = store->file ? 0 : open_file(store);
 
 	if (r == 0 && store->file->is_in_memory && check_headroom(size) < 0)
-		return error_set(-ENOMEM,
-				 "%s, and %.400s is in memory too; give a folder on a disk",
+		return error_set(-ENOMEM, "%s, and %.400s is in memory too; give a folder on a disk",
 				 error_message(), store->storage->folder);
 	if (r == 0)
 		r = suballocator_take(&store->in_file, round_up(size, FILE_ALIGNMENT), block);
-	return r == 0 && !*block ? error_set(-EFBIG, "the saved copy is too large for one file") :
-				   r;
+	return r == 0 && !*block ? error_set(-EFBIG, "the saved copy is too large for one file") : r;
 }
 
 void store_give_back(struct store *store, struct block *block)

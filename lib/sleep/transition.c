@@ -27,7 +27,8 @@ static size_t mapped_size(struct sleep_pool *pool)
 	size_t size = 0;
 
 	if (pool)
-		span_foreach(span, pool) size += span->is_mapped ? span->span.size : 0;
+		span_foreach (span, pool)
+			size += span->is_mapped ? span->span.size : 0;
 	return size;
 }
 
@@ -59,8 +60,7 @@ static int run_passes(struct gputopo_sleep_group *out, struct gputopo_sleep_grou
 	if (!runners)
 		return error_no_memory();
 	for (size_t i = 0; i < count; i++) {
-		struct sleep_pool *pool =
-			i < saved ? out->pools.items[i] : in->pools.items[i - saved];
+		struct sleep_pool *pool = i < saved ? out->pools.items[i] : in->pools.items[i - saved];
 
 		runners[i].saves = i < saved;
 		runners[i].pass = (struct pass){ pool, NULL, &has_failed, discards };
@@ -130,8 +130,7 @@ static int fall_asleep(struct gputopo_sleep_group *group)
 	int r = 0;
 
 	vector_foreach (pool, &group->pools) {
-		span_foreach(span, pool)
-		{
+		span_foreach (span, pool) {
 			span->is_asleep = true;
 			r = r < 0 ? r : span_unmap(pool, span);
 		}
@@ -146,7 +145,8 @@ static void come_awake(struct gputopo_sleep_group *group, bool keeps_copy)
 	struct sleep_pool *pool;
 
 	vector_foreach (pool, &group->pools) {
-		span_foreach(span, pool) span->is_asleep = false;
+		span_foreach (span, pool)
+			span->is_asleep = false;
 		if (!keeps_copy)
 			sleep_pool_drop_copy(pool);
 	}
@@ -158,8 +158,9 @@ static void stay_asleep(struct gputopo_sleep_group *group)
 	struct sleep_pool *pool;
 
 	vector_foreach (pool, &group->pools)
-		span_foreach(span, pool) if (span->is_asleep)
-			device_report(pool->device, span_unmap(pool, span));
+		span_foreach (span, pool)
+			if (span->is_asleep)
+				device_report(pool->device, span_unmap(pool, span));
 	group->is_asleep = true;
 }
 
@@ -171,7 +172,8 @@ static bool undo_sleep(struct gputopo_sleep_group *group)
 
 	vector_foreach (pool, &group->pools) {
 		sleep_pool_drop_copy(pool);
-		span_foreach(span, pool) is_whole &= !span->is_asleep;
+		span_foreach (span, pool)
+			is_whole &= !span->is_asleep;
 	}
 	is_whole = is_whole || run_passes(NULL, group, false) == 0;
 	if (is_whole)

@@ -54,24 +54,22 @@ static void release(struct slot *slot, void *pointer, int index)
 }
 
 #define SIXTEEN(X, high)                                                                        \
-	X(high##0)                                                                              \
-	X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) X(high##8) \
-		X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
-#define EACH_SLOT(X)                                                                            \
-	SIXTEEN(X, 0x0)                                                                         \
-	SIXTEEN(X, 0x1) SIXTEEN(X, 0x2) SIXTEEN(X, 0x3) SIXTEEN(X, 0x4) SIXTEEN(X, 0x5)         \
-		SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9) SIXTEEN(X, 0xa) \
-			SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe)         \
-				SIXTEEN(X, 0xf)
+	X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) \
+	X(high##8) X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+#define EACH_SLOT(X)                                                                          \
+	SIXTEEN(X, 0x0) SIXTEEN(X, 0x1) SIXTEEN(X, 0x2) SIXTEEN(X, 0x3) SIXTEEN(X, 0x4)       \
+	SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9)       \
+	SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe)       \
+	SIXTEEN(X, 0xf)
 
-#define DEFINE_ALLOCATOR(number)                                                          \
-	static void *allocate_##number(size_t size, int index, void *stream)              \
-	{                                                                                 \
-		return allocate(&slots[number], size, index);                             \
-	}                                                                                 \
+#define DEFINE_ALLOCATOR(number)                                                           \
+	static void *allocate_##number(size_t size, int index, void *stream)               \
+	{                                                                                  \
+		return allocate(&slots[number], size, index);                              \
+	}                                                                                  \
 	static void release_##number(void *pointer, size_t size, int index, void *stream) \
-	{                                                                                 \
-		release(&slots[number], pointer, index);                                  \
+	{                                                                                  \
+		release(&slots[number], pointer, index);                                   \
 	}
 #define LIST_ALLOCATOR(number) { allocate_##number, release_##number },
 
@@ -212,8 +210,8 @@ static PyObject *sleep_group_get_stats(PyObject *module, PyObject *args)
 	return r < 0 ? raise_failure(r) :
 		       Py_BuildValue("KKKKKKKKKK", stats.is_asleep, stats.bytes, stats.bytes_asleep,
 				     stats.host_bytes, stats.file_bytes, stats.bytes_saved,
-				     stats.bytes_unchanged, stats.bytes_zero,
-				     stats.bytes_downloaded, stats.bytes_uploaded);
+				     stats.bytes_unchanged, stats.bytes_zero, stats.bytes_downloaded,
+				     stats.bytes_uploaded);
 }
 
 static PyObject *sleep_group_raise_failure(PyObject *module, PyObject *args)
@@ -224,8 +222,7 @@ static PyObject *sleep_group_raise_failure(PyObject *module, PyObject *args)
 	return none_or_failure(code ? gputopo_error_set(code, failure.message) : 0);
 }
 
-/* A program has millions of objects, and isinstance() would run code of theirs. Most are built in.
- */
+/* A program has millions of objects, and isinstance() would run code of theirs. Most are built in. */
 static PyObject *instances_of(PyObject *module, PyObject *args)
 {
 	PyObject *objects, *found;

@@ -289,8 +289,7 @@ START_TEST(adopted_memory_is_saved_and_stays_mapped)
 
 START_TEST(small_allocations_share_pages_and_misuse_is_refused)
 {
-	struct block_of_data *first = allocate(group, 1, NOISE),
-			     *second = allocate(group, MIB, NOISE);
+	struct block_of_data *first = allocate(group, 1, NOISE), *second = allocate(group, MIB, NOISE);
 	void *pointer = first->address;
 
 	ck_assert_uint_eq(stats(group).bytes, 2 * MIB);
@@ -404,8 +403,9 @@ static void change_at_random(struct gputopo_sleep_group *in)
 {
 	struct block_of_data *block = &blocks[next_random(&random_state) % (BLOCKS_MAX / 3)];
 	const enum data data = next_random(&random_state) % KINDS_OF_DATA;
-	const size_t size = 1 + next_random(&random_state) %
-					(next_random(&random_state) % 2 ? MIB : PIECE + 2 * MIB);
+	const size_t size = 1 + next_random(&random_state) % (next_random(&random_state) % 2 ?
+								      MIB :
+								      PIECE + 2 * MIB);
 
 	if (!block->expected && !stats(in).is_asleep) {
 		allocate(in, size, data);
@@ -453,8 +453,7 @@ static void allocate_and_nap(unsigned int thread, void *data)
 {
 	for (size_t i = 0; i < 20; i++) {
 		void *pointer = NULL;
-		int r = gputopo_sleep_group_alloc(group, rig.device, 1 + i * 100 * KIB, 0,
-						  &pointer);
+		int r = gputopo_sleep_group_alloc(group, rig.device, 1 + i * 100 * KIB, 0, &pointer);
 
 		ck_assert(r == 0 || r == -EBUSY);
 		if (i % 5 == thread)
@@ -509,9 +508,8 @@ Suite *sleep_suite(void)
 		     adopted_memory_is_saved_and_stays_mapped,
 		     small_allocations_share_pages_and_misuse_is_refused,
 		     no_order_of_calls_loses_a_byte, threads_take_turns,
-		     is_backend("host")		      ? sleeping_memory_faults_on_the_cpu :
-		     getenv("CONFORMANCE_EVERYTHING") ? a_large_allocation_is_swapped_span_by_span :
-							NULL);
+		     is_backend("host") ? sleeping_memory_faults_on_the_cpu :
+		     getenv("CONFORMANCE_EVERYTHING") ? a_large_allocation_is_swapped_span_by_span : NULL);
 }
 
 /* These fill the GPU, which others may be using. So they run only if they are asked for by name. */

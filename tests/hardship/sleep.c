@@ -67,8 +67,7 @@ void workload_run_sleep(void)
 	make_group(0);
 	make_group(1);
 	TWICE(gputopo_sleep_group_alloc(groups[0], devices[0], 1, 0, &small));
-	TWICE(gputopo_sleep_group_set_storage(groups[1], 0,
-					      getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp"));
+	TWICE(gputopo_sleep_group_set_storage(groups[1], 0, getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp"));
 	TWICE(gputopo_sleep_group_sleep(groups[0], 0));
 	swap(1, GPUTOPO_KEEP_COPY);
 	change(0, 1);

@@ -4,6 +4,8 @@
 . "${srcdir:-.}/tests/preload/checks.sh"
 
 unset GPUTOPO_{ALLOW_SLEEP,SLEEP_AFTER,SLEEP_MEMORY,SLEEP_FOLDER} SLURM_JOB_ID
+# A hold that was given up leaves its thread to the next.
+TSAN_OPTIONS+=" report_thread_leaks=0"
 allowed=(./gpu-topo run --keep-mask --allow-sleep)
 
 # start [OPTION...]: a puppet under those options of run. It sets pid, to and from.
