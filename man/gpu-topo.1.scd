@@ -312,7 +312,7 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	For *run*: have a process sleep by itself after so long without a CUDA call, and wake at its next
 	one. The time is like 90s, 10m, 1.5h or 1d, and is in seconds if it has no unit.
 
-*--sleep-memory* _size_, *--sleep-folder* _dir_
+*--sleep-memory* _max_, *--sleep-folder* _dir_
 	For *run*: the most host memory that each process's sleep may take, and a folder for what does
 	not fit. The default is what the machine and the cgroup have left, and no folder.
 

@@ -106,8 +106,9 @@ check_mistakes() {
 	for time in 0 -1 10x 1e3 ""; do
 		exits 125 "--sleep-after takes a time such as" ./gpu-topo run --sleep-after "$time" true
 	done
+	# A sanitized library can go only into sanitized programs.
 	for time in 90 1.5M "90000 ms" 0.025h; do
-		prints "$time" 90000 ./gpu-topo run --sleep-after "$time" printenv GPUTOPO_SLEEP_AFTER
+		is_sanitized || prints "$time" 90000 ./gpu-topo run --sleep-after "$time" printenv GPUTOPO_SLEEP_AFTER
 	done
 	exits 125 "cannot save to the folder" ./gpu-topo run --sleep-folder "$scratch/none" true
 	start

@@ -74,7 +74,7 @@ static const struct known_option {
 	  OPTION_FLAG, FIELD(allow_sleep) },
 	{ "sleep-after", 'e', "TIME", "run: sleep after so long without CUDA, such as 10m",
 	  OPTION_TEXT, FIELD(sleep_after) },
-	{ "sleep-memory", 'g', "SIZE", "run: the most host memory that a sleep may take",
+	{ "sleep-memory", 'g', "MAX", "run: the host memory that a sleep may take, such as 20G",
 	  OPTION_SIZE, FIELD(sleep_memory) },
 	{ "sleep-folder", 'f', "DIR", "run: save there what does not fit in host memory",
 	  OPTION_TEXT, FIELD(sleep_folder) },

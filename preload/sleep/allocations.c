@@ -264,7 +264,7 @@ static size_t find_users(CUdeviceptr address, CUcontext users[DEVICES_MAX])
 	if (mapping && mapping->context && !mapping->backing->has_handle &&
 	    mapping->address == address)
 		mapping_remove(mapping);
-	if (!block || block->address != address || mapping->backing->is_imported)
+	if (!mapping || !block || block->address != address || mapping->backing->is_imported)
 		return 0;
 	users[count++] = mapping->context;
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)

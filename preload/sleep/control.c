@@ -401,15 +401,15 @@ bool control_start(void)
 
 	if (thread_state != NOT_STARTED)
 		return thread_state == RUNNING;
-	thread_state = has_functions && status_publish() && atexit(at_exit) == 0 &&
-				       process_start_thread(&thread, "gputopo-sleep", run) ?
-			       RUNNING :
-			       BROKEN;
-	if (thread_state == RUNNING)
+	if (has_functions && status_publish() && atexit(at_exit) == 0 &&
+	    process_start_thread(&thread, "gputopo-sleep", run)) {
 		pthread_detach(thread);
-	else
-		dprintf(STDERR_FILENO, "gpu-topo: process %d cannot sleep: %s\n", (int)getpid(),
-			has_functions ? "it may not open a file or start a thread" :
-					"the driver lacks the virtual memory calls");
-	return thread_state == RUNNING;
+		thread_state = RUNNING;
+		return true;
+	}
+	thread_state = BROKEN;
+	dprintf(STDERR_FILENO, "gpu-topo: process %d cannot sleep: %s\n", (int)getpid(),
+		has_functions ? "it may not open a file or start a thread" :
+				"the driver lacks the virtual memory calls");
+	return false;
 }

@@ -189,6 +189,7 @@ __attribute__((noinline, no_sanitize("undefined"))) static CUresult pass(PARAMET
 EACH_STUB(DEFINE_STUB)
 
 /* A table of them would be relocated in every process that has this library. */
+/* NOLINTNEXTLINE(readability-function-size): it is that table */
 static void *stub_of(size_t index)
 {
 	switch (index) {
