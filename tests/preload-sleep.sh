@@ -53,6 +53,11 @@ check_what_stays() {
 	does copy-to-peer plainly
 	exits 1 "the driver would not release its context" ./gpu-topo sleep --release-context "$pid"
 	does check
+	does reset-second
+	sleeps
+	same "what sleeps after a reset" "$(state '[.bytes, (.stays | map(.bytes))]')" '[18874368,[2097152]]'
+	wakes
+	does check
 	ends
 	FAKE_CUDA_REFUSES=cuMemCreate start
 	exits 0 "stays, since the driver's virtual memory calls did not give it" ./gpu-topo sleep "$pid"

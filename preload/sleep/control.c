@@ -89,16 +89,16 @@ static bool is_still_wanted(void)
 /* Such a device takes pages without any call of CUDA's, and would go on using them. */
 static bool may_have_rdma(void)
 {
-	DIR *files = opendir("/proc/self/fd");
 	const bool has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0 ||
 				     access("/sys/module/nv_peer_mem", F_OK) == 0;
+	DIR *files = has_peer_memory ? opendir("/proc/self/fd") : NULL;
 	bool found = false;
 
 	for (const struct dirent *file; files && !found && (file = readdir(files));) {
 		char path[64] = "";
 
 		found = readlinkat(dirfd(files), file->d_name, path, sizeof(path) - 1) > 0 &&
-			has_peer_memory && strstr(path, "/dev/infiniband/uverbs") == path;
+			strstr(path, "/dev/infiniband/uverbs") == path;
 	}
 	if (files)
 		closedir(files);
@@ -122,7 +122,7 @@ static void start_saving(void)
 	CAPTURE_RELAXED();
 
 	if (!gate_process_is_ending())
-		saving_start();
+		saving_start(contexts_devices());
 }
 
 static void *drain(void *unused)
@@ -250,12 +250,14 @@ static bool wake(void)
 
 static bool save(void)
 {
-	if (!is_still_wanted() || !saving_prepare())
+	const uint64_t devices = contexts_devices();
+
+	if (!is_still_wanted() || !saving_prepare(devices))
 		return false;
 	/* The handler that was registered last runs first, before libgputopo's and the program's.
 	 */
 	atexit(at_exit);
-	turn_prepare(contexts_devices());
+	turn_prepare(devices);
 	if (!saving_save())
 		return false;
 	channel->state = SLEEP_ASLEEP;
@@ -330,11 +332,9 @@ static void sleep_if_idle(void)
 	if (seconds_now() < control.idle_since + process.sleep_after)
 		return;
 	control.is_by_itself = true;
-	*channel->reason = '\0';
 	if (fall_asleep(false))
 		control.has_told = false;
-	else if (*channel->reason && gate_activity() == activity && !gate_process_is_ending() &&
-		 !control.has_helper)
+	else if (gate_activity() == activity && !control.has_helper && is_still_wanted())
 		tell("is idle, but cannot sleep");
 }
 

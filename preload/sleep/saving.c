@@ -34,12 +34,13 @@ static bool is_saved_through(const struct mapping *mapping)
 	return mapping->backing->saved_through == mapping;
 }
 
-static bool can_save_through(const struct mapping *mapping)
+static bool can_save_through(const struct mapping *mapping, uint64_t active)
 {
 	const struct backing *backing = mapping->backing;
 
 	return !backing->stay && !backing->is_imported && !backing->saved_through &&
-	       mapping->size == backing->size && mapping->writers & device_bit(home_of(backing));
+	       mapping->size == backing->size &&
+	       mapping->writers & active & device_bit(home_of(backing));
 }
 
 static void free_context(void *unused)
@@ -76,23 +77,23 @@ static const char *adopt(CUdevice home, CUdeviceptr address, size_t size)
 	return NULL;
 }
 
-static void find_samples(CUdeviceptr samples[DEVICES_MAX])
+static void find_samples(uint64_t active, CUdeviceptr samples[DEVICES_MAX])
 {
 	struct mapping *mapping;
 	LOCKED(&memory_lock);
 
 	mappings_foreach (mapping)
-		if (can_save_through(mapping))
+		if (can_save_through(mapping, active))
 			samples[home_of(mapping->backing)] = mapping->address;
 }
 
 /* The first memory on each device makes the library load its kernels. */
-void saving_start(void)
+void saving_start(uint64_t active)
 {
 	CUdeviceptr samples[DEVICES_MAX] = { 0 };
 	LOCKED(&lock);
 
-	find_samples(samples);
+	find_samples(active, samples);
 	for (CUdevice device = 0; device < DEVICES_MAX; device++)
 		if (samples[device] && !devices[device] &&
 		    !adopt(device, samples[device], page_size()))
@@ -118,7 +119,7 @@ static void release_all(void)
 	CLEANUP(unlock_at) pthread_mutex_t *outer_lock = lock_now(&lock); \
 	LOCKED(&memory_lock)
 
-bool saving_prepare(void)
+bool saving_prepare(uint64_t active)
 {
 	struct mapping *mapping;
 	BOTH_LOCKED();
@@ -127,7 +128,7 @@ bool saving_prepare(void)
 		struct backing *backing = mapping->backing;
 		const char *problem;
 
-		if (!can_save_through(mapping))
+		if (!can_save_through(mapping, active))
 			continue;
 		problem = adopt(home_of(backing), mapping->address, mapping->size);
 		if (problem) {

@@ -8,15 +8,20 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /*
  * Any thread may call this first, also with the gate open. It does the part of saving_prepare()
  * that loads libraries, and leaves it to that to report a failure.
  */
-void saving_start(void);
+void saving_start(uint64_t active);
 
-/* Starts libgputopo and hands it the memory that can sleep. After a failure it has none. */
-bool saving_prepare(void);
+/*
+ * Starts libgputopo and hands it the memory that can sleep; after a failure it has none. The
+ * devices that have a context are given as bits. Saving from any other would bring its context
+ * back.
+ */
+bool saving_prepare(uint64_t active);
 
 /* Copies that to the host, where it stays until saving_restore(). */
 bool saving_save(void);

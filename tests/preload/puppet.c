@@ -142,6 +142,24 @@ static void create_unmapped(const char *unused)
 	MUST(cuMemCreate(&handle, 4 * MIB, &kind, 0));
 }
 
+/* The second GPU's context ends, and leaves memory that the program has mapped. */
+static void reset_second(const char *unused)
+{
+	const CUmemAllocationProp kind = { .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+					   .location = { CU_MEM_LOCATION_TYPE_DEVICE, 1 } };
+	const CUmemAccessDesc access = { kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	CUmemGenericAllocationHandle handle;
+	CUdeviceptr address;
+
+	MUST(cuCtxSetCurrent(gpus[1].context));
+	MUST(cuMemCreate(&handle, 2 * MIB, &kind, 0));
+	MUST(cuMemAddressReserve(&address, 2 * MIB, 0, 0, 0));
+	MUST(cuMemMap(address, 2 * MIB, 0, handle, 0));
+	MUST(cuMemSetAccess(address, 2 * MIB, &access, 1));
+	MUST(cuDevicePrimaryCtxReset(--gpu_count));
+	MUST(cuCtxSetCurrent(gpus[0].context));
+}
+
 static void enable_peer(const char *unused)
 {
 	MUST(cuCtxEnablePeerAccess(gpus[1].context, 0));
@@ -284,6 +302,7 @@ int main(void)
 		{ "see-exported", see_exported },
 		{ "managed", allocate_managed },
 		{ "unmapped", create_unmapped },
+		{ "reset-second", reset_second },
 		{ "enable-peer", enable_peer },
 		{ "copy-to-peer", copy_to_peer },
 		{ "tie", tie },
