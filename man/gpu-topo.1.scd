@@ -376,7 +376,8 @@ terminal the tables wrap to fit; in a pipe they are plain, a row to a line.
 	with *--measure*.
 
 	For *sleep* it is how long to wait for a moment at which the program can stop, by default 60.
-	For *wake* it is how long to wait for room, by default for ever; the process keeps trying after it.
+	For *wake* it is how long to wait for room, by default for ever. A process that has its context
+	keeps trying after that.
 
 *--node* _name_
 	The NodeName for each line of *export gres*, such as n[01-16]. *%h* is this node's.

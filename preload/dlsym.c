@@ -28,6 +28,13 @@ static bool is_ours(const void *address)
 	return address && linker_file_of(address) == linker_own_file();
 }
 
+/* The driver's own threads must not wait at the gate, since a checkpoint needs them. */
+static bool is_part_of_driver(const char *file)
+{
+	return process_may_sleep() && file &&
+	       (strstr(file, "/libcuda.so") || strstr(file, "/libnvidia-ml.so"));
+}
+
 static void *find_hooked(void *handle, const char *name)
 {
 	const char *caller = linker_file_of(__builtin_return_address(0));
@@ -42,7 +49,7 @@ static void *find_hooked(void *handle, const char *name)
 			found = linker_libc_dlsym()(RTLD_NEXT, name); /* for dlerror() */
 	}
 	/* libgputopo is the engine, and would come back to itself. */
-	if (found && !is_inside && !library_is_file(caller))
+	if (found && !is_inside && !library_is_file(caller) && !is_part_of_driver(caller))
 		found = hooks_swap(name, found);
 	if (found)
 		dlerror();

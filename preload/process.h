@@ -33,8 +33,10 @@ extern struct process process;
 /* It also sets the fields about sleep, which other libraries' constructors may need before ours. */
 bool process_may_sleep(void);
 
-/* Starts a thread that takes none of the program's signals, on the CPUs that the process began
- * with. */
+/*
+ * Starts a thread that takes none of the program's signals, on the CPUs that the process began
+ * with.
+ */
 bool process_start_thread(pthread_t *thread, const char *name, void *(*run)(void *));
 
 /* The thread is in this library's own work, whose driver calls are not the program's. */

@@ -57,6 +57,7 @@ def llama_cases(torch: Any) -> Cases:
         replayed = part(hidden)
 
     def check() -> None:
+        hidden.add_(0)  # This keeps the graph's input alive.
         replayed.zero_()
         graph.replay()
         if not (model(tokens).logits.cpu().equal(logits) and replayed.cpu().equal(expected)):
@@ -129,8 +130,8 @@ def checkpoint(worker: Worker) -> None:
 def main() -> None:
     llama, plain_llama = Worker(ALLOWED, "llama"), Worker([], "llama")
     without, allowed = ([Worker(way, "small") for _ in range(PROCESSES)] for way in ([], ALLOWED))
-    llama.run("check")
-    plain_llama.run("check")
+    for worker in llama, plain_llama, llama:
+        worker.run("check")
     for case in "tiny-kernels", "training-step":
         compare(case, without, allowed)
     nap("first", llama)

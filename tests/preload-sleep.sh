@@ -8,19 +8,20 @@ use_fake_driver
 export FAKE_CUDA_GPUS=0000:10:00.0,0000:20:00.0
 mkdir "$scratch/nvml"
 ln -s "$PWD/tests/fake-cuda/.libs/libcuda.so.1" "$scratch/nvml/libnvidia-ml.so.1"
-allowed=(env "LD_LIBRARY_PATH=$scratch/nvml:$LD_LIBRARY_PATH" "${allowed[@]}")
+LD_LIBRARY_PATH=$scratch/nvml:$LD_LIBRARY_PATH
 
 check_device_memory() {
 	export FAKE_CUDA_OTHERS=$scratch/others
 	start
 	for option in --json --release-context; do
 		sleeps $option
+		: >"$scratch/waking"
 		echo 500 >"$FAKE_CUDA_OTHERS"
 		wakes 2>"$scratch/waking" &
-		becomes waking
 		order check
 		stays_silent
-		same "why it waits" "$(state '.waits_because | test("it needs .* on its CUDA device 0, which has 12 MiB free")')" true
+		[ $option = --release-context ] || becomes waking
+		[ $option = --release-context ] || same "why it waits" "$(state '.waits_because | test("it needs .* on its CUDA device 0, which has 12 MiB free")')" true
 		until [ -s "$scratch/waking" ]; do sleep 0.02; done
 		exits 0 "cannot wake yet: it needs" cat "$scratch/waking"
 		rm "$FAKE_CUDA_OTHERS"

@@ -6,11 +6,12 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "preload/sleep/turn.h"
 #include "sysfs-probe/sysfs.h"
 #include "tools/job.h"
 #include "tools/live/gpus.h"
 #include "tools/live/process.h"
-#include "tools/live/sleeper.h"
+#include "tools/live/room.h"
 
 /* All in seconds. */
 #define SLEEP_TIMEOUT 60
@@ -87,14 +88,14 @@ static void post_all(const struct vector *sleepers, enum goal goal)
 static int await(struct sleeper *sleeper, double deadline)
 {
 	struct channel *channel = sleeper->channel;
-	const bool wakes = sleeper->request % GOALS == GOAL_WAKE;
+	const bool wakes = request_wakes(sleeper->request);
 	const char *verb = wakes ? "wake" : "sleep";
 
 	for (;;) {
 		const unsigned int answered = channel->answered, request = channel->request;
 		const double left = deadline - seconds_now();
 
-		if (wakes && request % GOALS == GOAL_WAKE)
+		if (wakes && request_wakes(request))
 			sleeper->request = request;
 		if (answered == sleeper->request && !channel->has_failed)
 			return 0;
@@ -127,20 +128,58 @@ static int await_all(const struct vector *sleepers, double deadline)
 	return r;
 }
 
+/* Waits until the process has served its latest request, whatever came of it. */
+static void await_answer(const struct sleeper *sleeper, double deadline)
+{
+	struct channel *channel = sleeper->channel;
+
+	for (unsigned int answered; (answered = channel->answered) != channel->request &&
+				    seconds_now() < deadline && sleeper_is_there(sleeper);)
+		channel_wait(&channel->answered, answered, POLL);
+}
+
+/* Whether it has been asked to wake, and cannot by itself. */
+static bool needs_restore(const struct sleeper *sleeper)
+{
+	const struct channel *channel = sleeper->channel;
+
+	return channel->answered == channel->request && request_wakes(channel->request) &&
+	       channel->has_released_context && channel->state == SLEEP_ASLEEP;
+}
+
+/* Returns false, and says why, if that is not safe now. */
+static bool restore(struct sleeper *sleeper, struct sleeper_reason *why)
+{
+	TURN(turn);
+
+	*why = (struct sleeper_reason){ TURN_IS_TAKEN };
+	if (!turn_take(sleeper->channel, &turn) || !room_is_there(sleeper, why))
+		return false;
+	post(sleeper, GOAL_RESTORE);
+	await_answer(sleeper, INFINITY);
+	return true;
+}
+
 /* Lets those go on that were awake before this command. It keeps the error. */
 static void let_go(const struct vector *sleepers)
 {
 	const double deadline = seconds_now() + SILENCE;
+	struct sleeper_reason why;
 	struct sleeper *sleeper;
 
 	vector_foreach (sleeper, sleepers)
 		if (!sleeper->was_asleep || sleeper->channel->state < SLEEP_ASLEEP)
 			post(sleeper, GOAL_WAKE);
-	vector_foreach (sleeper, sleepers)
-		for (unsigned int answered;
-		     (answered = sleeper->channel->answered) != sleeper->channel->request &&
-		     seconds_now() < deadline && sleeper_is_there(sleeper);)
-			channel_wait(&sleeper->channel->answered, answered, POLL);
+	vector_foreach (sleeper, sleepers) {
+		await_answer(sleeper, deadline);
+		while (needs_restore(sleeper) && !restore(sleeper, &why) &&
+		       seconds_now() < deadline)
+			usleep((useconds_t)(POLL * 1e6));
+		if (needs_restore(sleeper))
+			fprintf(stderr,
+				"gpu-topo: process %d stays asleep, since %s; wake it later\n",
+				(int)sleeper->pid, why.text);
+	}
 }
 
 static void tell_wait(bool *has_told)
@@ -163,7 +202,10 @@ static int hold_all(const struct vector *sleepers, double start, double timeout)
 		int r;
 
 		post_all(sleepers, GOAL_HOLD);
-		r = await_all(sleepers, fmin(seconds_now() + patience, start + timeout));
+		r = await_all(sleepers,
+			      seconds_now() +
+				      fmax(FIRST_PATIENCE,
+					   fmin(patience, start + timeout - seconds_now())));
 		if (r != -ETIMEDOUT || seconds_now() >= start + timeout)
 			return r;
 		if (seconds_now() > start + SILENCE)
@@ -259,10 +301,27 @@ static int print_result(const struct options *options, const struct vector *slee
 	vector_foreach (sleeper, sleepers)
 		if (is_asleep)
 			print_sleep(json_array_get(processes, sleeper_index),
-				    sleeper->channel->has_context);
+				    sleeper->channel->gpu_count);
 		else
 			printf("Process %d is awake.\n", (int)sleeper->pid);
 	return 0;
+}
+
+static int release_all(const struct vector *sleepers)
+{
+	struct sleeper *sleeper;
+	int r = 0;
+
+	vector_foreach (sleeper, sleepers)
+		r = r < 0 ? r : room_note_before_release(sleeper);
+	if (r < 0)
+		return r;
+	post_all(sleepers, GOAL_RELEASE_CONTEXT);
+	vector_foreach (sleeper, sleepers) {
+		await_answer(sleeper, INFINITY);
+		room_note_after_release(sleeper);
+	}
+	return await_all(sleepers, INFINITY);
 }
 
 int command_sleep(const struct options *options)
@@ -279,16 +338,44 @@ int command_sleep(const struct options *options)
 		return r;
 	r = hold_all(&sleepers, start, timeout);
 	if (r == 0) {
-		post_all(&sleepers, options->release_context ? GOAL_RELEASE_CONTEXT : GOAL_SLEEP);
+		post_all(&sleepers, GOAL_SLEEP);
 		/* The drivers that will say what is left start while the processes save. */
 		if (job_load(options, GPUTOPO_NO_RUNTIMES, &job) == 0)
 			memory_of(job.topology, 0);
 		r = await_all(&sleepers, INFINITY);
 	}
+	if (r == 0 && options->release_context)
+		r = release_all(&sleepers);
 	if (r == 0)
 		return print_result(options, &sleepers, job.topology, true);
 	let_go(&sleepers);
 	return r;
+}
+
+static int await_wake(struct sleeper *sleeper, double deadline)
+{
+	const struct channel *channel = sleeper->channel;
+	struct sleeper_reason why;
+	bool has_told = false;
+
+	for (;;) {
+		int r = await(sleeper, fmin(seconds_now() + POLL, deadline));
+
+		if (r != -ETIMEDOUT)
+			return r;
+		if (needs_restore(sleeper)) {
+			if (restore(sleeper, &why))
+				continue;
+			r = error_set(r, "process %d cannot wake yet: %s", (int)sleeper->pid,
+				      why.text);
+		}
+		if (seconds_now() >= deadline)
+			return r;
+		/* A wait for its turn is short, and not worth a word. */
+		if (channel->answered == sleeper->request && channel->has_failed &&
+		    !strstr(error_message(), TURN_IS_TAKEN))
+			tell_wait(&has_told);
+	}
 }
 
 int command_wake(const struct options *options)
@@ -301,17 +388,7 @@ int command_wake(const struct options *options)
 
 	if (r == 0)
 		post_all(&sleepers, GOAL_WAKE);
-	vector_foreach (sleeper, &sleepers) {
-		bool has_told = false;
-
-		while (r == 0 &&
-		       (r = await(sleeper, fmin(seconds_now() + POLL, deadline))) == -ETIMEDOUT &&
-		       seconds_now() < deadline) {
-			if (sleeper->channel->answered == sleeper->request &&
-			    sleeper->channel->has_failed)
-				tell_wait(&has_told);
-			r = 0;
-		}
-	}
+	vector_foreach (sleeper, &sleepers)
+		r = r < 0 ? r : await_wake(sleeper, deadline);
 	return r < 0 ? r : print_result(options, &sleepers, NULL, false);
 }

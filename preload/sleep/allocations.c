@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* As in the driver, allocations of up to half a granule share one, and larger ones have their own.
+/*
+ * As in the driver, allocations of up to half a granule share one, and larger ones have their own.
  */
 #include "preload/sleep/allocations.h"
 
@@ -259,7 +260,8 @@ static size_t find_users(CUdeviceptr address, CUcontext users[DEVICES_MAX])
 	const struct block *block = block_at(mapping, address);
 	size_t count = 0;
 
-	/* It is forgotten first, since the driver may give its address to another thread at once.
+	/*
+	 * It is forgotten first, since the driver may give its address to another thread at once.
 	 */
 	if (mapping && mapping->context && !mapping->backing->has_handle &&
 	    mapping->address == address)

@@ -11,6 +11,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,8 +21,27 @@
 #define CHANNEL_VERSION 1
 #define CHANNEL_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
-/* A hold stops the calls and lets the GPU finish. Ranks that wait for each other all hold first. */
-enum goal { GOAL_WAKE, GOAL_HOLD, GOAL_SLEEP, GOAL_RELEASE_CONTEXT, GOALS };
+#define CHANNEL_GPUS 64
+
+/* Formats of reasons that both ends give. */
+#define LACKS_ROOM "it needs %zu MiB on its CUDA device %d, which has %zu MiB free"
+#define CANNOT_RELEASE \
+	"its context cannot be released safely, since %s; leave out --release-context"
+
+enum goal {
+	GOAL_WAKE, /* which a process without its context does not */
+	GOAL_RESTORE, /* the same, when the command has seen room for the context */
+	GOAL_HOLD, /* stop the calls and finish the work; ranks that wait for each other all do
+		      first */
+	GOAL_SLEEP,
+	GOAL_RELEASE_CONTEXT, /* of a process that is asleep */
+	GOALS
+};
+
+static inline bool request_wakes(unsigned int request)
+{
+	return request % GOALS <= GOAL_RESTORE;
+}
 
 enum sleep_state { SLEEP_AWAKE, SLEEP_HELD, SLEEP_ASLEEP, SLEEP_WAKING, SLEEP_STATES };
 
@@ -37,6 +57,14 @@ enum stay {
 	STAYS
 };
 
+/* A GPU on which the process had a context when it fell asleep. */
+struct channel_gpu {
+	int32_t device; /* its CUDA index there */
+	uint32_t address; /* PCI domain, bus and device, from bits 16, 8 and 0 */
+	uint64_t bytes_asleep;
+	uint64_t context_bytes, room_before; /* the command's notes of a release */
+};
+
 struct channel {
 	uint32_t version;
 	int32_t pid; /* in the process's own namespace */
@@ -45,12 +73,20 @@ struct channel {
 	atomic_uint answered; /* the last request that is finished; commands sleep on it */
 	atomic_uint has_failed; /* at that request */
 	atomic_uint state;
-	atomic_uint has_context; /* as of its last sleep */
 	atomic_uint has_released_context;
 	_Atomic(uint64_t) bytes[STAYS]; /* on the GPUs while it is awake */
 	_Atomic(uint64_t) bytes_asleep, host_bytes, file_bytes;
 	char reason[512]; /* why the request failed, or what it waits for */
+	atomic_uint gpu_count;
+	struct channel_gpu gpus[CHANNEL_GPUS];
 };
+
+static inline size_t channel_count_gpus(const struct channel *page)
+{
+	const unsigned int count = page->gpu_count;
+
+	return count < CHANNEL_GPUS ? count : CHANNEL_GPUS;
+}
 
 /* The futex calls for a word that several processes share. It may return early. */
 static inline void channel_wait(atomic_uint *word, unsigned int seen, double seconds)

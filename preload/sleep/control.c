@@ -184,10 +184,19 @@ static bool wait_until_quiet(void)
 	return run_helper(drain, FOR_EVER);
 }
 
-static bool can_release(void)
+/* The process stays asleep either way. */
+static bool release_context(void)
 {
+	if (channel->state < SLEEP_ASLEEP)
+		return refuse("it has woken meanwhile");
+	if (!channel->gpu_count || channel->has_released_context)
+		return true;
 	refuse("one of its threads is waiting for CUDA while it loads a library");
-	return run_helper(load_checkpoint, LOAD_PATIENCE) && checkpoint_prepare(contexts_devices());
+	if (!run_helper(load_checkpoint, LOAD_PATIENCE))
+		return false;
+	LOCKED(&moving_lock);
+
+	return is_still_wanted() && checkpoint_release();
 }
 
 static void go_on(void)
@@ -213,32 +222,23 @@ static bool hold(void)
 	return false;
 }
 
+/* Whoever has asked for the context to be restored has the turn. */
 static bool take_memory_back(void)
 {
-	const bool had_released = channel->has_released_context;
+	TURN(turn);
 
-	if (had_released && !checkpoint_restore())
-		return false;
-	if (saving_restore())
-		return true;
-	if (had_released)
-		checkpoint_release();
-	return false;
+	channel->state = SLEEP_WAKING;
+	if (channel->has_released_context)
+		return checkpoint_restore() && saving_restore();
+	return turn_take(channel, &turn) ? saving_restore() : refuse(TURN_IS_TAKEN);
 }
 
 static bool wake_locked(void)
 {
-	bool has_memory = channel->state < SLEEP_ASLEEP;
-
-	if (!has_memory)
-		channel->state = SLEEP_WAKING;
-	if (!has_memory && turn_take()) {
-		has_memory = take_memory_back();
-		turn_end();
-	}
-	if (has_memory)
-		go_on();
-	return has_memory;
+	if (channel->state >= SLEEP_ASLEEP && !take_memory_back())
+		return false;
+	go_on();
+	return true;
 }
 
 static bool wake(void)
@@ -250,14 +250,12 @@ static bool wake(void)
 
 static bool save(void)
 {
-	const uint64_t devices = contexts_devices();
-
-	if (!is_still_wanted() || !saving_prepare(devices))
+	if (!is_still_wanted() || !saving_prepare(contexts_devices()))
 		return false;
-	/* The handler that was registered last runs first, before libgputopo's and the program's.
+	/*
+	 * The handler that was registered last runs first, before libgputopo's and the program's.
 	 */
 	atexit(at_exit);
-	turn_prepare(devices);
 	if (!saving_save())
 		return false;
 	channel->state = SLEEP_ASLEEP;
@@ -265,61 +263,69 @@ static bool save(void)
 }
 
 /* After a failure it is as it was before the hold, or else waking. */
-static bool fall_asleep(bool releases)
+static bool fall_asleep(void)
 {
-	const bool was_asleep = channel->state >= SLEEP_ASLEEP;
-	bool is_done;
-
+	if (channel->state >= SLEEP_ASLEEP) {
+		channel->state = SLEEP_ASLEEP;
+		return true;
+	}
 	if (!hold())
 		return false;
-	if (!was_asleep)
-		channel->has_context = contexts_devices() != 0;
-	releases &= channel->has_context && !channel->has_released_context;
-	is_done = !releases || can_release();
 	LOCKED(&moving_lock);
 
-	is_done = is_done && (was_asleep || (save() && is_still_wanted()));
-	if (is_done && !was_asleep) {
-		saving_unmap();
-		channel->bytes[STAY_POOL] = contexts_trim_pools();
-	}
-	is_done = is_done && (!releases || (checkpoint_release() && is_still_wanted()));
-	if (is_done || was_asleep)
-		channel->state = SLEEP_ASLEEP;
-	else
+	if (!save() || !is_still_wanted()) {
 		wake_locked();
-	return is_done;
+		return false;
+	}
+	saving_unmap();
+	channel->bytes[STAY_POOL] = contexts_trim_pools();
+	return true;
+}
+
+static bool reach(enum goal goal)
+{
+	switch (goal) {
+	case GOAL_WAKE:
+		return !channel->has_released_context && wake();
+	case GOAL_RESTORE:
+		return wake();
+	case GOAL_HOLD:
+		return hold();
+	case GOAL_SLEEP:
+		return fall_asleep();
+	default:
+		return release_context();
+	}
 }
 
 static void serve(void)
 {
 	const enum goal goal = control.request % GOALS;
 	const bool was_by_itself = control.is_by_itself;
-	bool is_done;
 
 	control.is_by_itself = false;
 	*channel->reason = '\0';
-	if (goal == GOAL_WAKE)
-		is_done = wake();
-	else
-		is_done = goal == GOAL_HOLD ? hold() : fall_asleep(goal == GOAL_RELEASE_CONTEXT);
-	if (channel->state >= SLEEP_ASLEEP && (goal == GOAL_HOLD || !is_done))
+	channel->has_failed = !reach(goal);
+	if (channel->state >= SLEEP_ASLEEP && goal == GOAL_HOLD)
 		control.is_by_itself = was_by_itself;
-	channel->has_failed = !is_done;
 	channel->answered = control.request;
 	channel_notify(&channel->answered);
 }
 
 static bool is_wanted_awake(void)
 {
-	/* Without its context, a call may also be waiting in the driver, past a way that has no
-	 * gate. */
+	/*
+	 * Without its context, a call may also be waiting in the driver, past a way that has no
+	 * gate.
+	 */
 	if (!gate_has_waiters() && !channel->has_released_context)
 		return false;
 	if (!control.ending_since && gate_process_is_ending())
 		control.ending_since = seconds_now();
 	return control.is_by_itself ||
-	       (control.ending_since && seconds_now() > control.ending_since + EXIT_PATIENCE);
+	       (control.ending_since &&
+		seconds_now() >
+			control.ending_since + (gate_has_waiters() ? EXIT_PATIENCE : LINGER));
 }
 
 static void sleep_if_idle(void)
@@ -332,7 +338,7 @@ static void sleep_if_idle(void)
 	if (seconds_now() < control.idle_since + process.sleep_after)
 		return;
 	control.is_by_itself = true;
-	if (fall_asleep(false))
+	if (fall_asleep())
 		control.has_told = false;
 	else if (gate_activity() == activity && !control.has_helper && is_still_wanted())
 		tell("is idle, but cannot sleep");
@@ -346,6 +352,9 @@ static double take_turn(void)
 		serve();
 		return 0;
 	}
+	/* A process that is ending does not go on with a wake that none of its calls needs. */
+	if (channel->state == SLEEP_WAKING && gate_process_is_ending() && !is_wanted_awake())
+		return EXIT_PATIENCE;
 	if (channel->state == SLEEP_ASLEEP && !is_wanted_awake())
 		return gate_has_waiters() || channel->has_released_context ? EXIT_PATIENCE :
 									     FOR_EVER;
@@ -353,7 +362,7 @@ static double take_turn(void)
 		return RETRY;
 	if (channel->state != SLEEP_AWAKE) {
 		if (wake()) {
-			if (control.request % GOALS == GOAL_WAKE)
+			if (request_wakes(control.request))
 				channel->has_failed = false;
 			channel_notify(&channel->answered);
 			return 0;

@@ -9,7 +9,7 @@
 #include "preload/sleep/functions.h"
 #include "preload/sleep/status.h"
 
-#define DEVICES_MAX 64
+#define DEVICES_MAX CHANNEL_GPUS
 
 extern pthread_mutex_t memory_lock;
 

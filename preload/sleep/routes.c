@@ -106,7 +106,8 @@ static bool are_related(const char *export, const char *name)
 	return strcspn(name, "_") == length && strncmp(export, name, length) == 0;
 }
 
-/* The runtime asks these several times for each launch, and their answers do not change in a sleep.
+/*
+ * The runtime asks these several times for each launch, and their answers do not change in a sleep.
  */
 static bool needs_no_gate(const char *name)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Which of the driver's calls have hooks for sleeping, and what becomes of the others at an exit.
+/*
+ * Which of the driver's calls have hooks for sleeping, and what becomes of the others at an exit.
  */
 #pragma once
 

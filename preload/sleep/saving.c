@@ -119,6 +119,26 @@ static void release_all(void)
 	CLEANUP(unlock_at) pthread_mutex_t *outer_lock = lock_now(&lock); \
 	LOCKED(&memory_lock)
 
+static void publish_gpus(uint64_t active)
+{
+	unsigned int count = 0;
+
+	for (CUdevice device = 0; device < DEVICES_MAX; device++)
+		if (active & device_bit(device))
+			channel->gpus[count++] = (struct channel_gpu){
+				device,
+				(uint32_t)attribute_of(device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)
+						<< 16 |
+					(uint32_t)attribute_of(device,
+							       CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)
+						<< 8 |
+					(uint32_t)attribute_of(device,
+							       CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID),
+				needs[device]
+			};
+	channel->gpu_count = count;
+}
+
 bool saving_prepare(uint64_t active)
 {
 	struct mapping *mapping;
@@ -140,6 +160,7 @@ bool saving_prepare(uint64_t active)
 		needs[home_of(backing)] += mapping->size;
 		is_in_use = true;
 	}
+	publish_gpus(active);
 	return true;
 }
 
@@ -187,11 +208,6 @@ void saving_unmap(void)
 	}
 }
 
-size_t saving_bytes_on(int device)
-{
-	return needs[device];
-}
-
 /* Taking what there is, only to give it back, could make another program run out. */
 static bool has_room(void)
 {
@@ -200,7 +216,8 @@ static bool has_room(void)
 
 		if (needs[device] && library->device_get_free_memory(devices[device], &room) == 0 &&
 		    room < needs[device])
-			return refuse_for_room(device, needs[device], room);
+			return refuse(LACKS_ROOM, divide_up(needs[device], MIB), device,
+				      room / MIB);
 	}
 	return true;
 }

@@ -27,9 +27,6 @@ bool saving_prepare(uint64_t active);
 bool saving_save(void);
 void saving_unmap(void);
 
-/* The bytes that are to come back to the device. */
-size_t saving_bytes_on(int device);
-
 /* Maps the memory again, unless it still is, and fills it. After a failure it holds no more. */
 bool saving_restore(void);
 

@@ -61,9 +61,3 @@ bool refuse(const char *format, ...)
 	memcpy(channel->reason, text, sizeof(text));
 	return false;
 }
-
-bool refuse_for_room(int device, size_t needed, size_t room)
-{
-	return refuse("it needs %zu MiB on its CUDA device %d, which has %zu MiB free",
-		      divide_up(needed, MIB), device, room / MIB);
-}

@@ -14,6 +14,5 @@ bool status_publish(void);
 /* Whether a command that asks for a hold or a sleep is alive. */
 bool status_has_requester(void);
 
-/* These set the channel's reason, and return false. Only the control thread may. */
+/* Sets the channel's reason, and returns false. Only the control thread may. */
 bool refuse(const char *format, ...) PRINTF(1, 2);
-bool refuse_for_room(int device, size_t needed, size_t room);

@@ -2,15 +2,41 @@
 /*
  * The processes of a node take turns at waking on a GPU. Two that both saw room for one would both
  * take some, and the driver loses a process that runs out while its context is being restored.
+ *
+ * A turn is a lock on one byte of the driver's device file, which all users and containers share.
+ * The command takes it for a process that has released its context.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <errno.h>
 
-/* Notes the devices, which are given as bits, while the driver can still be asked about them. */
-void turn_prepare(uint64_t devices);
+#include "lib/base/util.h"
+#include "preload/sleep/channel.h"
 
-/* False, with the reason set, while another process has its turn on one of them. */
-bool turn_take(void);
-void turn_end(void);
+#define TURN_IS_TAKEN "another process is waking on its GPU"
+
+/* Closing would not be enough if a child had been forked meanwhile. */
+static inline void turn_end(const int *file)
+{
+	if (*file >= 0)
+		fcntl(*file, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+	close_at(file);
+}
+
+/* Declares the variable for turn_take(). The turn lasts to the end of the block. */
+#define TURN(name) CLEANUP(turn_end) int name = -1
+
+/* False while another has a turn. Where there is no such file, as under WSL, nobody can. */
+static inline bool turn_take(const struct channel *page, int *file)
+{
+	*file = open("/dev/nvidiactl", O_RDWR | O_CLOEXEC);
+	for (size_t i = 0; *file >= 0 && i < channel_count_gpus(page); i++) {
+		struct flock lock = { .l_type = F_WRLCK,
+				      .l_start = page->gpus[i].address,
+				      .l_len = 1 };
+
+		if (fcntl(*file, F_OFD_SETLK, &lock) < 0 && errno == EAGAIN)
+			return false;
+	}
+	return true;
+}

@@ -61,7 +61,7 @@ CUresult unlock_process(int pid, void *options)
 
 int nvmlInit_v2(void)
 {
-	return 0;
+	return cuInit(0) != CUDA_SUCCESS;
 }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, CUcontext *gpu)
@@ -78,8 +78,9 @@ int nvmlDeviceGetMemoryInfo(CUcontext gpu, unsigned long long memory[3])
 {
 	const size_t capacity = fake_capacity(gpu);
 
+	fake_wait_for_unlock();
 	memory[0] = gpu->capacity;
-	memory[1] = capacity - (state == CHECKPOINTED ? 0 : min_size(gpu->used, capacity));
+	memory[1] = capacity - min_size(gpu->used, capacity);
 	memory[2] = memory[0] - memory[1];
 	return 0;
 }

@@ -194,7 +194,8 @@ static void *wait_for_stream(void *unused)
 	return NULL;
 }
 
-/* The stream's work, and with an argument a thread in the driver, wait for the main thread's calls.
+/*
+ * The stream's work, and with an argument a thread in the driver, wait for the main thread's calls.
  */
 static void tie(const char *with_thread)
 {

@@ -10,6 +10,7 @@ import os
 import select
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from frameworks import need, network, noise, start_torch
@@ -43,8 +44,9 @@ def torch_expandable() -> Iterator[float]:
 
 
 def add_ones(tensor: Any, pipe: Any) -> None:
-    while pipe.recv():
-        pipe.send(tensor.add_(1).sum().item())
+    with suppress(EOFError):
+        while pipe.recv():
+            pipe.send(tensor.add_(1).sum().item())
 
 
 def torch_sharing() -> Iterator[float]:
