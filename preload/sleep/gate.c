@@ -242,6 +242,9 @@ void gate_prepare(void)
 
 void gate_close(void)
 {
+	/* Those that waited last time get through first, however busy the CPUs are. */
+	while (waiters)
+		usleep(100);
 	is_closed = true;
 	if (closer_makes_barrier)
 		syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);

@@ -28,7 +28,7 @@ const char *gate_unknown_call(void);
 /* The thread that will close it calls this first. The calls then need no memory barrier. */
 void gate_prepare(void);
 
-/* New calls wait from now on, but those of a capture still pass, so that it can end. */
+/* Closes the open gate. New calls wait, but those of a capture still pass, so that it can end. */
 void gate_close(void);
 
 /* Whether the closed gate has no call inside and no capture. That lasts until it opens. */
