@@ -34,6 +34,7 @@ dist_guides_DATA = \
 	docs/records.md \
 	docs/regions.md \
 	docs/sleep.md \
+	docs/sleeping-programs.md \
 	docs/testing.md
 
 include lib/base/Makemodule.am

@@ -13,7 +13,7 @@ prints_nothing "includes that point the wrong way" awk -F '[:"]' -v layers="$lay
 	BEGIN { for (i = split(layers, names, "\n"); i; i--) rank[names[i]] = i }
 	function layer(path) {
 		sub("/[^/]*$", "", path)
-		if (path ~ /^(tools|backends)\//) sub("/.*", "", path)
+		if (path ~ /^(tools|backends|preload)\//) sub("/.*", "", path)
 		return rank[path]
 	}
 	!layer($1) || !layer($3) || layer($3) > layer($1)' "$scratch/includes"
