@@ -1,0 +1,175 @@
+# SPDX-License-Identifier: MIT
+"""Describes tensors to the library, which takes the snapshot, writes it, and reads it back."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ... import _core
+from ..._arguments import c_path
+from ..._device import open_index, process
+from ..._queue import Queue, stream_handle
+from .._fill import SCRATCH_MOST
+from .._tensors import CPU, _refuse_capture, await_downloads, base_of, is_plain
+from . import folders
+from .boxes import Shape
+from .parts import Part
+from .pickles import PICKLE, Placed, frame
+from .source import Array, Read, Source
+from .spare import spare_memory
+
+
+def _is_packed(tensor: torch.Tensor) -> bool:
+    return is_plain(tensor) and tensor.is_contiguous()
+
+
+def _pack(tensor: torch.Tensor) -> torch.Tensor:
+    if _is_packed(tensor):
+        return tensor
+    try:
+        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=_place_of(tensor))
+    except torch.cuda.OutOfMemoryError:
+        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=CPU)
+    return packed.copy_(tensor)
+
+
+def _place_of(tensor: torch.Tensor) -> torch.device:
+    return tensor.device if tensor.is_cuda else CPU
+
+
+def _describe(name: str, array: Array, offsets: Shape, tensor: torch.Tensor) -> tuple[Any, ...]:
+    storage, address = tensor.untyped_storage(), tensor.data_ptr()
+    if tensor.numel() and address + tensor.nbytes > storage.data_ptr() + storage.nbytes():
+        raise ValueError(f"{name!r} is larger than its storage, which has been resized")
+    box = array.shape, offsets, tuple(tensor.shape)
+    return name, array.type, tensor.itemsize, *box, base_of(tensor.get_device()), address
+
+
+def _gpus_of(tensors: Iterable[torch.Tensor]) -> list[int]:
+    return sorted({tensor.get_device() for tensor in tensors} - {-1})
+
+
+def _follow_streams(gpus: list[int]) -> Queue | None:
+    """Gives the first GPU's current stream. The library takes one queue, so the others finish."""
+    if not gpus:
+        return None
+    _refuse_capture()
+    first, *others = map(torch.cuda.current_stream, gpus)
+    for stream in others:
+        stream.synchronize()
+    return Queue(open_index("cuda", gpus[0]), stream_handle(first), first)
+
+
+class Writing:
+    """A rank's share of a save. Only deferred parts must stay unchanged after this is made.
+
+    The budgets are in bytes. None is what is spare on each device, and the library's on the host.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        step: int,
+        rank: int,
+        ranks: int,
+        parts: list[Part],
+        device_budget: int | None,
+        host_budget: int | None,
+    ) -> None:
+        # The program may change its working directory meanwhile.
+        self._folder, self._step = path.absolute(), step
+        await_downloads(part.tensor for part in parts)
+        tensors = [_pack(part.tensor) for part in parts]
+        boxes, frames = [], []
+        for part, tensor in zip(parts, tensors):
+            boxes.append(_describe(part.name, Array(part.type, part.shape), part.offsets, tensor))
+            around = (b"", b"") if part.type == PICKLE else frame(tensor.dtype, boxes[-1][5])
+            frames.append((*around, part.is_deferred and tensor is part.tensor))
+        self._queue = _follow_streams(gpus := _gpus_of(tensors))
+        self._storages = [part.tensor.untyped_storage() for part in parts]
+        share, file = _core.share_begin(process.context, c_path(self._folder), step, rank, ranks)
+        starts = _core.share_fill(share, boxes, frames)
+        self._placed = [
+            Placed(
+                *(part.keys, part.public_names, part.type, *box[3:6]),
+                *(file, start, len(header) + part.tensor.nbytes + len(trailer)),
+            )
+            for part, box, start, (header, trailer, _) in zip(parts, boxes, starts, frames)
+        ]
+        for index in gpus:
+            budget = spare_memory(index) if device_budget is None else device_budget
+            _core.share_set_budget(share, base_of(index), budget)
+        if host_budget is not None:
+            _core.share_set_budget(share, None, host_budget)
+        _core.share_start(share, self._queue and self._queue.handle)
+        self._share: Any = share
+        if len(gpus) > 1:
+            self.wait_until_copied()
+
+    def wait_until_copied(self) -> None:
+        if share := self._share:
+            _core.share_wait_until_copied(share)
+
+    def wait(self) -> list[Placed]:
+        """Returns once this share is on the disk."""
+        self.wait_until_copied()
+        self._storages = []
+        _core.share_wait(self._share)
+        return self._placed
+
+    def commit(self, metadata: bytes, keep: int | None) -> None:
+        """One rank calls this, once all have waited."""
+        _core.share_commit(self._share)
+        folders.publish(self._folder, self._step, metadata)
+        if keep is not None:
+            folders.keep_newest(self._folder, self._step, keep)
+
+    def close(self) -> None:
+        """Waits for the share, and frees it."""
+        self.wait_until_copied()
+        self._share = self._queue = None
+
+    def discard(self) -> None:
+        """Only a rank that knows that no commit is under way may call this."""
+        self.close()
+        folders.discard(self._folder, self._step)
+
+
+class OwnSource(Source):
+    def __init__(self, path: Path, step: int, metadata: bytes) -> None:
+        self.path, self.metadata = path, metadata
+        self._record = _core.record_open(process.context, c_path(path.absolute()), step)
+        found = (_core.record_get_array(self._record, index) for index in itertools.count())
+        self.arrays = {each[0]: Array(*each[1:]) for each in iter(found.__next__, None)}
+
+    def read_bytes(self, name: str) -> bytes:
+        data = torch.empty(self.arrays[name].shape, dtype=torch.uint8, device=CPU)
+        self._read_packed([Read(name, (0,), data)])
+        return data.numpy().tobytes()
+
+    def _read_packed(self, reads: list[Read]) -> None:
+        boxes = [_describe(name, self.arrays[name], *box) for name, *box in reads]
+        queue = _follow_streams(_gpus_of(read.tensor for read in reads))
+        _core.record_read(self._record, queue and queue.handle, boxes)
+
+    def read(self, reads: Iterable[Read]) -> None:
+        packed, copies, room = [], [], SCRATCH_MOST
+        waiting = [read for read in reads if read.tensor.numel()][::-1]
+        while waiting:
+            name, offsets, tensor = read = waiting.pop()
+            dtype = getattr(torch, self.arrays[name].type)
+            if not _is_packed(tensor) or tensor.dtype != dtype:
+                scratch = torch.empty(tensor.shape, dtype=dtype, device=_place_of(tensor))
+                copies.append((tensor, scratch))
+                read, room = Read(name, offsets, scratch), room - scratch.nbytes
+            packed.append(read)
+            if room < 0 or not waiting:
+                self._read_packed(packed)
+                for tensor, scratch in copies:
+                    tensor.copy_(scratch)
+                packed, copies, room = [], [], SCRATCH_MOST

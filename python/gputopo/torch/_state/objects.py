@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: MIT
+"""What is special about modules, optimizers and generators of random numbers."""
+
+from __future__ import annotations
+
+import functools
+import random
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .boxes import is_dtensor, is_instance
+from .nest import leaves_of
+
+# The calls that get and set a random state, of Python, of NumPy and PyTorch, and of torch.cuda.
+_RANDOM_CALLS = (
+    ("getstate", "setstate"),
+    ("get_state", "set_state"),
+    ("get_rng_state", "set_rng_state"),
+)
+_GENERATORS = (random.Random, np.random.RandomState, torch.Generator, types.ModuleType)
+
+
+def random_calls(value: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+    """The getter and the setter of a generator's state, or of a module's such as random."""
+    bits = value.bit_generator if isinstance(value, np.random.Generator) else value
+    if isinstance(bits, np.random.BitGenerator):
+        return lambda: bits.state, functools.partial(setattr, bits, "state")
+    for getter, setter in _RANDOM_CALLS if isinstance(value, _GENERATORS) else ():
+        if hasattr(value, setter):
+            return getattr(value, getter), getattr(value, setter)
+    return None
+
+
+def unwrapped_names(module: nn.Module) -> Callable[[str], str]:
+    """Takes out of a key of state_dict() what DistributedDataParallel and compile() have added."""
+    wrappers = (nn.parallel.DistributedDataParallel, nn.DataParallel)
+    prefixes = [
+        f"{name}." if name else ""
+        for name, each in module.named_modules(remove_duplicate=False)
+        if isinstance(each, wrappers)
+    ]
+
+    def unwrap(key: str) -> str:
+        for prefix in reversed(prefixes):
+            if key.startswith(f"{prefix}module."):
+                key = prefix + key.removeprefix(f"{prefix}module.")
+        return key.replace("_orig_mod.", "")
+
+    return unwrap
+
+
+class FlatModels:
+    """The models in a nest that the first FSDP has flattened. Only PyTorch's calls undo that."""
+
+    def __init__(self, state: Any) -> None:
+        self._models = [
+            leaf
+            for leaf in leaves_of(state)
+            if isinstance(leaf, nn.Module)
+            and any(
+                is_instance(each, "torch.distributed.fsdp", "FullyShardedDataParallel")
+                for each in leaf.modules()
+            )
+        ]
+
+    def _model_of(self, value: Any) -> nn.Module | None:
+        if not isinstance(value, torch.optim.Optimizer):
+            return next((model for model in self._models if model is value), None)
+        parameters = {id(each): each for group in value.param_groups for each in group["params"]}
+        for model in self._models:
+            if any(id(each) in parameters for each in model.parameters()):
+                return model
+        if any(hasattr(each, "_fsdp_flattened") for each in parameters.values()):
+            raise ValueError("the state has an optimizer of FSDP, and must have its model too")
+        return None
+
+    def has(self, value: Any) -> bool:
+        return self._model_of(value) is not None
+
+    def state_dict(self, value: Any, *, creates_state: bool = False) -> Any:
+        """With creates_state, a fresh optimizer of such a model gets its state."""
+        if (model := self._model_of(value)) is None:
+            return value.state_dict()
+        from torch.distributed.checkpoint import state_dict as calls
+
+        if model is value:
+            return calls.get_model_state_dict(model)
+        if not value.state and not creates_state:
+            return value.state_dict()
+        return calls.get_optimizer_state_dict(model, value)
+
+    def load_state_dict(self, value: Any, state: Any, strict: bool) -> None:
+        if (model := self._model_of(value)) is None:
+            is_lenient = isinstance(value, nn.Module) and not strict
+            value.load_state_dict(state, **{"strict": False} if is_lenient else {})
+            return
+        from torch.distributed.checkpoint import state_dict as calls
+
+        options = calls.StateDictOptions(strict=strict)
+        if model is value:
+            calls.set_model_state_dict(model, state, options=options)
+        else:
+            calls.set_optimizer_state_dict(model, value, state, options=options)
+
+
+def innermost(optimizer: Any) -> Any:
+    """The optimizer that accelerate or Lightning has wrapped."""
+    while "state" not in vars(optimizer) and hasattr(optimizer, "optimizer"):
+        optimizer = optimizer.optimizer
+    return optimizer
+
+
+def new_state(
+    optimizer: Any, parameter: Any, key: str, dtype: torch.dtype, shape: tuple[int, ...]
+) -> torch.Tensor:
+    """A tensor for what an optimizer would keep for the parameter, had it taken a step."""
+    if key == "step" or (not shape and parameter.ndim):
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    # A factored state, as Adafactor's, has the extent 1 in some of the parameter's dimensions.
+    is_factor = len(shape) == parameter.ndim and all(
+        n in (1, whole) for n, whole in zip(shape, parameter.shape)
+    )
+    kind = type(innermost(optimizer))
+    is_known = kind.__module__.startswith("torch.optim.") and kind is not torch.optim.LBFGS
+    if is_known and (kind.__name__ != "Adafactor" or not is_factor):
+        return torch.empty_like(parameter)
+    if shape == parameter.shape:
+        return torch.empty_like(parameter, dtype=dtype)
+    if not is_dtensor(parameter) or not is_factor:
+        return torch.empty(shape, dtype=dtype, device=parameter.device)
+    from torch.distributed import tensor as dtensor
+
+    placements = [
+        dtensor.Replicate() if each.is_shard() and shape[each.dim] == 1 else each
+        for each in parameter.placements
+    ]
+    return dtensor.empty(
+        shape, dtype=dtype, device_mesh=parameter.device_mesh, placements=placements
+    )

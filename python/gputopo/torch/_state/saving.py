@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT
+"""Saves that are on their way, and failures that nobody has seen yet."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ... import _core
+
+# In the order of their starts. A save leaves the list once it has succeeded, or raised its failure.
+_unsettled: list[Saving] = []
+os.register_at_fork(after_in_child=_unsettled.clear)
+
+
+class Saving:
+    """A save that goes on in the background. The process does not end before it."""
+
+    def __init__(self, path: Path, finish: Callable[[], None]) -> None:
+        self.path = path
+        self._failure: BaseException | None = None
+        self._ended = threading.Event()
+        earlier = _unsettled[:]
+        _unsettled.append(self)
+        # A thread would otherwise be a daemon if the calling one is.
+        thread = threading.Thread(
+            target=self._run, args=(earlier, finish), name="gputopo-save", daemon=False
+        )
+        try:
+            thread.start()
+        except RuntimeError:
+            # Python starts no thread once it has begun to exit, where a handler may still save.
+            self._run(earlier, finish)
+        if not threading.main_thread().is_alive():
+            self.wait()
+
+    def _run(self, earlier: list[Saving], finish: Callable[[], None]) -> None:
+        try:
+            while earlier:
+                earlier.pop()._ended.wait()
+            finish()
+            _unsettled.remove(self)
+        except BaseException as error:
+            self._failure = error
+            logging.getLogger("gputopo").error("the save to %s has failed: %s", self.path, error)
+        finally:
+            self._ended.set()
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self._ended.is_set() and not self._failure
+
+    def done(self) -> bool:
+        """Whether wait() would return at once. It raises the failure, if there has been one."""
+        if not self._ended.is_set():
+            return False
+        if self._failure:
+            if self in _unsettled:
+                _unsettled.remove(self)
+            raise self._failure
+        return True
+
+    def wait(self) -> None:
+        """Returns once the checkpoint is whole on the disk for all ranks, or raises why not."""
+        self._ended.wait()
+        self.done()
+
+
+def await_saves(left: int = 0) -> None:
+    """Waits until no more than so many saves are running."""
+    for saving in _unsettled[: max(len(_unsettled) - left, 0)]:
+        saving._ended.wait()
+
+
+def await_saves_to(path: Path) -> None:
+    for saving in _unsettled[:]:
+        if os.path.realpath(saving.path) == os.path.realpath(path):
+            saving._ended.wait()
+
+
+def raise_unseen_failure() -> None:
+    for saving in _unsettled[:]:
+        saving.done()
+
+
+@atexit.register
+def _fail_if_unseen() -> None:
+    """A job whose last checkpoint is missing must not look as if it had succeeded."""
+    if any(saving._failure for saving in _unsettled):
+        _core.fail_at_exit()

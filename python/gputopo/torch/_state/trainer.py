@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: MIT
+"""Has the Trainer of transformers save its checkpoints in the background, and resume from them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from .folders import step_if_whole
+from .load import load_state
+from .ranks import ranks_of
+from .save import start_save
+from .saving import await_saves, raise_unseen_failure
+
+Trainer = TypeVar("Trainer")
+
+# This file is made first, so a folder that has it and no finished save is known to be torn.
+_MARK = "saved-by-gputopo"
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, **values: Any) -> Iterator[None]:
+    old = {name: getattr(owner, name) for name in values}
+    vars(owner).update(values)
+    try:
+        yield
+    finally:
+        vars(owner).update(old)
+
+
+def _is_ours(folder: Any) -> bool:
+    return folder is not None and Path(folder, _MARK).exists()
+
+
+def _is_whole(folder: Path) -> bool:
+    if _is_ours(folder):
+        return step_if_whole(folder) is not None
+    return (folder / "trainer_state.json").exists()
+
+
+def _numbered(run: Any) -> list[Path]:
+    folders = {
+        each.name.removeprefix("checkpoint-"): each for each in Path(run).glob("checkpoint-*")
+    }
+    return [folders[step] for step in sorted(filter(str.isdecimal, folders), key=int)]
+
+
+class _Methods:
+    """These stand in for the Trainer's methods, and leave its small files and its own formats to it."""
+
+    NAMES = (
+        "train",
+        "_save_checkpoint",
+        "_load_from_checkpoint",
+        "_load_optimizer_and_scheduler",
+        "_load_best_model",
+    )
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._own = {name: getattr(trainer, name) for name in self.NAMES}
+
+    def _has_adapters(self) -> bool:
+        """PEFT's own files are small, and leave out the frozen weights."""
+        return hasattr(self._trainer.model, "peft_config") and not self._trainer.is_fsdp_enabled
+
+    def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
+        resume, run = resume_from_checkpoint, self._trainer.args.output_dir
+        await_saves()
+        if resume is True or (resume and _is_ours(resume) and not _is_whole(Path(resume))):
+            run = run if resume is True else Path(resume).parent
+            whole = next(filter(_is_whole, reversed(_numbered(run))), None)
+            if whole is None:
+                raise ValueError(f"no save has been finished in {str(run)!r}; start without one")
+            if resume is not True:
+                warnings.warn(f"{resume} was never finished; resuming from {whole}", stacklevel=2)
+            resume = str(whole)
+        result = self._own["train"](resume, *arguments, **options)
+        await_saves()
+        raise_unseen_failure()
+        return result
+
+    def _describe_model(self, folder: Path) -> None:
+        trainer = self._trainer
+        for each in (getattr(trainer.model, "config", None), trainer.processing_class):
+            if hasattr(each, "save_pretrained"):
+                each.save_pretrained(folder)  # type: ignore[union-attr]
+        torch.save(trainer.args, folder / "training_args.bin")
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        from transformers.trainer_utils import rotate_checkpoints
+
+        trainer, args = self._trainer, self._trainer.args
+        run = trainer._get_output_dir(trial)
+        folder = Path(run, f"checkpoint-{trainer.state.global_step}")
+        state = {} if self._has_adapters() else {"model": trainer.model}
+        if not args.save_only_model:
+            state.update(optimizer=trainer.optimizer, scheduler=trainer.lr_scheduler)
+
+        def write_small_files() -> None:
+            # The save before may still remove folders.
+            await_saves()
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / _MARK).touch()
+            if self._has_adapters():
+                trainer.save_model(str(folder), _internal_call=True)
+            elif args.should_save:
+                self._describe_model(folder)
+            nothing = dict.fromkeys(("save_model", "_save_optimizer_and_scheduler"), _do_nothing)
+            with _replaced(trainer, **nothing), _replaced(args, save_total_limit=None):
+                self._own["_save_checkpoint"](model, trial)
+
+        ranks_of(None, False).agree(write_small_files)
+        rotate = functools.partial(
+            rotate_checkpoints, run, args.save_total_limit, trainer.state.best_model_checkpoint
+        )
+        saving = start_save(state, folder, after_commit=rotate)
+        # The Trainer goes on to remove all but the best checkpoint.
+        if trainer.control.should_training_stop:
+            saving.wait()
+
+    def _load_from_checkpoint(self, folder: str, model: Any = None) -> None:
+        if not _is_ours(folder) or self._has_adapters():
+            self._own["_load_from_checkpoint"](folder, model)
+        else:
+            load_state({"model": self._trainer.model if model is None else model}, folder)
+
+    def _load_optimizer_and_scheduler(self, folder: str | None) -> None:
+        trainer = self._trainer
+        if folder is None or not _is_ours(folder):
+            self._own["_load_optimizer_and_scheduler"](folder)
+        # The Trainer leaves out its random states together with the optimizer.
+        elif any(name.startswith("rng_state") for name in os.listdir(folder)):
+            state = {"model": trainer.model} if trainer.is_fsdp_enabled else {}
+            state.update(optimizer=trainer.optimizer, scheduler=trainer.lr_scheduler)
+            load_state(state, folder)
+
+    def _load_best_model(self) -> None:
+        await_saves()
+        best = self._trainer.state.best_model_checkpoint
+        if not _is_ours(best) or self._has_adapters():
+            self._own["_load_best_model"]()
+        else:
+            self._load_from_checkpoint(best)
+
+
+def _do_nothing(*arguments: Any, **options: Any) -> None:
+    pass
+
+
+def checkpoint_in_background(trainer: Trainer) -> Trainer:
+    """Has a Trainer of transformers use save_state() and load_state(), and returns it."""
+    given: Any = trainer
+    if given.is_deepspeed_enabled:
+        raise ValueError("DeepSpeed keeps the state to itself; use its own checkpoints")
+    if given.args.save_on_each_node:
+        raise ValueError("all ranks must save to one folder; turn save_on_each_node off")
+    if given.args.push_to_hub and given.args.hub_strategy != "end":
+        raise ValueError(
+            'the hub takes only the files of save_pretrained(); set hub_strategy="end"'
+        )
+    methods = _Methods(trainer)
+    vars(trainer).update({name: getattr(methods, name) for name in _Methods.NAMES})
+    return trainer

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+"""The Trainers of transformers and of Lightning save through us, and resume as from their own."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from gputopo.torch import LightningCheckpointIO, checkpoint_in_background, load_state
+
+TOKENS = torch.arange(16 * 8).view(16, 8) % 29
+
+
+def same(actual, expected):
+    torch.testing.assert_close(actual.state_dict(), expected.state_dict(), check_device=False)
+
+
+def trainer_of(folder, seed=0, has_adapters=False, **options):
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0 if has_adapters else seed)
+    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 2, "vocab_size": 32, "n_positions": 8}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
+    if has_adapters:
+        peft = pytest.importorskip("peft")
+        model = peft.get_peft_model(model, peft.LoraConfig(r=2, fan_in_fan_out=True))
+    data = [{"input_ids": row, "labels": row} for row in TOKENS]
+    options = {"max_steps": 6, "save_steps": 2, "learning_rate": 0.05, **options}
+    arguments = transformers.TrainingArguments(
+        str(folder), per_device_train_batch_size=2, dataloader_pin_memory=False, **options
+    )
+    return transformers.Trainer(model, arguments, train_dataset=data, eval_dataset=data)
+
+
+@pytest.mark.parametrize("has_adapters", [False, True])
+def test_transformers_resumes_from_the_newest_whole_checkpoint(tmp_path, has_adapters):
+    plain, folder = trainer_of(tmp_path / "plain", 0, has_adapters), tmp_path / "ours"
+    plain.train()
+    checkpoint_in_background(trainer_of(folder, 0, has_adapters, save_total_limit=2)).train()
+    assert sorted(each.name for each in folder.glob("c*")) == ["checkpoint-4", "checkpoint-6"]
+    assert not (folder / "checkpoint-4" / "optimizer.pt").exists()
+    # This is what a job leaves if it is killed during its last save.
+    shutil.rmtree(last := folder / "checkpoint-6")
+    last.mkdir()
+    for name in ("saved-by-gputopo", "trainer_state.json"):
+        shutil.copy(folder / "checkpoint-4" / name, last)
+    for resume in (True, str(last), str(tmp_path / "plain" / "checkpoint-2")):
+        trainer = checkpoint_in_background(trainer_of(folder, 1, has_adapters, save_strategy="no"))
+        trainer.train(resume_from_checkpoint=resume)
+        same(trainer.model, plain.model)
+
+
+def test_transformers_keeps_and_loads_the_best_model(tmp_path):
+    options = {"load_best_model_at_end": True, "eval_strategy": "steps", "eval_steps": 2}
+    options.update(metric_for_best_model="loss", greater_is_better=True, save_total_limit=1)
+    (plain := trainer_of(tmp_path / "plain", **options)).train()
+    (ours := checkpoint_in_background(trainer_of(tmp_path / "ours", **options))).train()
+    same(ours.model, plain.model)
+    assert [each.name for each in (tmp_path / "ours").glob("c*")] == ["checkpoint-2"]
+    model = trainer_of(tmp_path / "other", 1).model
+    same(load_state({"model": model}, ours.state.best_model_checkpoint)["model"], plain.model)
+
+
+def test_lightning_resumes(tmp_path):
+    lightning = pytest.importorskip("lightning")
+
+    class Model(lightning.LightningModule):
+        def __init__(self, width):
+            super().__init__()
+            self.save_hyperparameters()
+            self.layer = torch.nn.Linear(8, width)
+
+        def training_step(self, batch):
+            return self.layer(batch.float()).sin().sum()
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.Adam(self.parameters(), 0.1)
+            return [optimizer], [torch.optim.lr_scheduler.MultiStepLR(optimizer, [3])]
+
+    def fit(epochs, seed, resume=None, is_ours=True):
+        torch.manual_seed(seed)
+        trainer = lightning.Trainer(
+            max_epochs=epochs,
+            devices=1,
+            logger=False,
+            enable_progress_bar=False,
+            plugins=LightningCheckpointIO() if is_ours else None,
+            callbacks=lightning.pytorch.callbacks.ModelCheckpoint(
+                tmp_path, "{epoch}", save_last=True, enable_version_counter=False
+            ),
+        )
+        trainer.fit(model := Model(3), torch.utils.data.DataLoader(TOKENS, 8), ckpt_path=resume)
+        return model
+
+    expected = fit(4, 0, is_ours=False)
+    shutil.rmtree(tmp_path)
+    fit(1, 0, is_ours=False)
+    fit(2, 1, "last")
+    same(fit(4, 2, "last"), expected)
+    assert sorted(each.name for each in tmp_path.glob("[!.]*")) == ["epoch=3.ckpt", "last.ckpt"]
+    same(LightningCheckpointIO.load_from_checkpoint(Model, tmp_path / "last.ckpt"), expected)
+
+
+def test_lightning_removes_no_checkpoint_for_one_that_has_failed(tmp_path):
+    plugin, limits = LightningCheckpointIO(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    plugin.save_checkpoint({"epoch": 1}, tmp_path / "old")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        plugin.save_checkpoint({"t": torch.ones(1 << 20)}, tmp_path / "new")
+        plugin.remove_checkpoint(os.fspath(tmp_path / "old"))
+        with pytest.raises(OSError, match="File too large"):
+            plugin.teardown()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert plugin.load_checkpoint(tmp_path / "old", weights_only=True) == {"epoch": 1}
