@@ -17,11 +17,13 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
 from harness import CPUS, GIB, MIB, OURS, Bench
 from torch import nn
+from torch.distributed.checkpoint.api import CheckpointException
+from torch.distributed.checkpoint.filesystem import FileSystemWriter
 from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
-from torch.distributed.checkpoint.state_dict_saver import AsyncCheckpointerType
+from torch.distributed.checkpoint.state_dict_loader import load
+from torch.distributed.checkpoint.state_dict_saver import AsyncCheckpointerType, async_save
 
 import gputopo.torch
 import gputopo.torch.dcp
@@ -80,7 +82,7 @@ def by_gputopo(state: Any, path: Path, **options: Any) -> Calls:
 
 
 def by_async_save(writer: Any, state: Any, path: Path, **options: Any) -> Calls:
-    saving: Any = dcp.async_save(state, checkpoint_id=path, storage_writer=writer, **options)
+    saving: Any = async_save(state, checkpoint_id=path, storage_writer=writer, **options)
     upload = getattr(saving, "upload_completion", saving)
     staged = saving.staging_completion.result if upload is not saving else lambda: None
     return staged, lambda: upload.done() and (upload.result(), True)[1]
@@ -91,7 +93,7 @@ def list_savers(bench: Bench) -> dict[str, Callable[[], Saver]]:
     is_gpu = bench.device.type == "cuda"
 
     def stock(**options: Any) -> Any:
-        return dcp.FileSystemWriter(bench.folder, thread_count=min(CPUS, _WRITERS), **options)
+        return FileSystemWriter(bench.folder, thread_count=min(CPUS, _WRITERS), **options)
 
     def tuned(kind: AsyncCheckpointerType) -> Saver:
         is_shared = kind is AsyncCheckpointerType.PROCESS
@@ -162,7 +164,7 @@ def show_saves(bench: Bench, training: Training, savers: dict[str, Any]) -> dict
             save = make()
             for _ in range(1 + min(bench.rounds, 3)):
                 turns.append(time_save(training, save, bench.folder / "state"))
-        except (Exception, dcp.CheckpointException) as error:
+        except (Exception, CheckpointException) as error:
             if OURS in name or "our" in name:
                 raise
             print(f"  {name:44} save {len(turns) + 1} did not run: {error!r:.200}")
@@ -198,10 +200,10 @@ def race_loads(bench: Bench, training: Training) -> None:
         training.nbytes,
         {
             OURS: lambda: gputopo.torch.load_state(state, path),
-            "dcp.load, with our reader": lambda: dcp.load(
+            "dcp.load, with our reader": lambda: load(
                 dict(state), storage_reader=gputopo.torch.dcp.Reader(path)
             ),
-            "dcp.load": lambda: dcp.load(dict(state), checkpoint_id=path),
+            "dcp.load": lambda: load(dict(state), checkpoint_id=path),
         },
         lambda _: training.sums() == expected,
         lambda: torch._foreach_zero_(training.tensors()),
@@ -214,7 +216,9 @@ def state(bench: Bench) -> None:
     training = Training(bench)
     # PyTorch's saving process needs a group, even of one rank.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1")
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    dist.init_process_group(
+        "gloo", store=torch._C._distributed_c10d.HashStore(), rank=0, world_size=1
+    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)

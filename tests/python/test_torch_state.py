@@ -21,14 +21,14 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-import torch.distributed.checkpoint as dcp
-from torch import nn
-from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
-from torch.distributed.checkpoint.state_dict import get_state_dict
+import torch.distributed.checkpoint as dcp  # noqa: E402
+from torch import nn  # noqa: E402
+from torch.distributed.checkpoint.format_utils import dcp_to_torch_save  # noqa: E402
+from torch.distributed.checkpoint.state_dict import get_state_dict  # noqa: E402
 
-from gputopo.torch import latest_state, load_state, save_state
-from gputopo.torch._state.guard import private_tensors
-from gputopo.torch.dcp import Reader, Stager, Writer
+from gputopo.torch import latest_state, load_state, save_state  # noqa: E402
+from gputopo.torch._state.guard import private_tensors  # noqa: E402
+from gputopo.torch.dcp import Reader, Stager, Writer  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 

@@ -12,7 +12,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from gputopo.torch import load_state
+from gputopo.torch import load_state  # noqa: E402
 
 
 def torchrun(ranks, *arguments):

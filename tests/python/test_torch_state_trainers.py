@@ -11,7 +11,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from gputopo.torch import LightningCheckpointIO, checkpoint_in_background, load_state
+from gputopo.torch import LightningCheckpointIO, checkpoint_in_background, load_state  # noqa: E402
 
 TOKENS = torch.arange(16 * 8).view(16, 8) % 29
 

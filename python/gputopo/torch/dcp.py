@@ -12,10 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.filesystem import _StorageInfo
-from torch.distributed.checkpoint.planner import LoadItemType
-from torch.distributed.checkpoint.storage import WriteResult
+from torch.distributed.checkpoint.metadata import Metadata
+from torch.distributed.checkpoint.planner import (
+    LoadItemType,
+    LoadPlan,
+    LoadPlanner,
+    SavePlan,
+    SavePlanner,
+)
+from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
 from .._arguments import PathLike
@@ -70,7 +76,7 @@ def _part_of(item: Any, value: Any) -> Part:
     return parts[0]._replace(shape=shape, offsets=offsets, is_deferred=True)
 
 
-class Writer(_Storage, Stager, dcp.StorageWriter):
+class Writer(_Storage, Stager, StorageWriter):
     """Writes what save_state() would, with checksums and one commit. It is its own stager.
 
     keep is as for save_state().
@@ -92,14 +98,14 @@ class Writer(_Storage, Stager, dcp.StorageWriter):
             raise ValueError("the ranks commit together, which needs use_collectives=True")
         self._is_coordinator = is_coordinator
 
-    def prepare_global_plan(self, plans: list[dcp.SavePlan]) -> list[dcp.SavePlan]:
+    def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
         step, size = choose_step(self.checkpoint_id), len(plans)
         return [
             dataclasses.replace(plan, storage_data=(step, rank, size))
             for rank, plan in enumerate(plans)
         ]
 
-    def write_data(self, plan: dcp.SavePlan, planner: dcp.SavePlanner) -> Future[list[WriteResult]]:
+    def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         step, rank, size = plan.storage_data
         parts = [_part_of(item, planner.resolve_data(item)) for item in plan.items]
         writing = Writing(self.checkpoint_id, step + _uses[step], rank, size, parts, 0, 0)
@@ -120,7 +126,7 @@ class Writer(_Storage, Stager, dcp.StorageWriter):
             ]
         )
 
-    def finish(self, metadata: dcp.Metadata, results: list[list[WriteResult]]) -> None:
+    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         metadata.storage_data = {each.index: each.storage_data for of in results for each in of}
         writing, self._writing = self._writing, None
         try:
@@ -131,7 +137,7 @@ class Writer(_Storage, Stager, dcp.StorageWriter):
         writing.close()
 
 
-class Reader(_Storage, dcp.StorageReader):
+class Reader(_Storage, StorageReader):
     """Reads our checkpoints and PyTorch's own, straight into the tensors."""
 
     _source: Source
@@ -144,10 +150,10 @@ class Reader(_Storage, dcp.StorageReader):
             return pickle.loads(self._source.metadata)
         except Exception as error:
             self._failure = error
-            return dcp.Metadata({})
+            return Metadata({})
 
     def set_up_storage_reader(
-        self, metadata: dcp.Metadata, is_coordinator: bool, *arguments: Any, **options: Any
+        self, metadata: Metadata, is_coordinator: bool, *arguments: Any, **options: Any
     ) -> None:
         if self._failure:
             raise self._failure
@@ -157,10 +163,10 @@ class Reader(_Storage, dcp.StorageReader):
         first = dict(zip(reversed(places), reversed(names)))
         self._names = {name: first[place] for name, place in zip(names, places)}
 
-    def prepare_global_plan(self, plans: list[dcp.LoadPlan]) -> list[dcp.LoadPlan]:
+    def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
         return plans
 
-    def read_data(self, plan: dcp.LoadPlan, planner: dcp.LoadPlanner) -> Future[None]:
+    def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         reads, filled = [], []
         for item in plan.items:
             name = self._names[item.storage_index.fqn]

@@ -39,14 +39,14 @@ def _memory_of(tensor: Any) -> torch.Tensor | None:
     kind = type(tensor)
     if is_plain(tensor):
         return tensor  # type: ignore[no-any-return]
-    if torch.nn.parameter.is_lazy(tensor):  # type: ignore[no-untyped-call]
+    if torch.nn.parameter.is_lazy(tensor):
         return None
     if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
         return None
     if kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
         return tensor.detach().as_subclass(torch.Tensor)  # type: ignore[no-any-return]
     # The weights of float8 training wrap one ordinary tensor.
-    names = tensor.__tensor_flatten__()[0] if hasattr(kind, "__tensor_flatten__") else ()
+    names = tensor.__tensor_flatten__()[0] if hasattr(kind, "__tensor_flatten__") else []
     inner = getattr(tensor, names[0]) if len(names) == 1 else None
     is_same = inner is not None and (inner.shape, inner.dtype) == (tensor.shape, tensor.dtype)
     return _memory_of(inner) if is_same else None

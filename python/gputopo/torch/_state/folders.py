@@ -71,7 +71,7 @@ def _prune(folder: Path, step: int, keep: int) -> None:
 
 
 def publish(folder: Path, step: int, metadata: bytes) -> None:
-    """Makes a step that the library has committed the folder's checkpoint, in place of any other."""
+    """Turns a committed step into the folder's checkpoint, in place of any other."""
     mark = pickle.UNICODE + b"gputopo %d %b\n" % (step, _checksum(step, metadata)) + pickle.POP
     data = np.frombuffer(mark + metadata, np.uint8)
 

@@ -23,7 +23,7 @@ def _count_references(get: Callable[[Any, Any], Any], holder: Any, key: Any) -> 
     return sys.getrefcount(get(holder, key))
 
 
-def _count_users(tensor: torch.Tensor) -> tuple[int, int]:
+def _count_users(tensor: Any) -> tuple[int, int]:
     return tensor._use_count(), torch._C._storage_Use_Count(tensor.untyped_storage()._cdata)
 
 

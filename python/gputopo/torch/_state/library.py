@@ -12,6 +12,7 @@ import torch
 
 from ... import _core
 from ..._arguments import c_path
+from ..._core import Handle
 from ..._device import open_index, process
 from ..._queue import Queue, stream_handle
 from .._fill import SCRATCH_MOST
@@ -32,17 +33,17 @@ def _pack(tensor: torch.Tensor) -> torch.Tensor:
     if _is_packed(tensor):
         return tensor
     try:
-        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=_place_of(tensor))
+        packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=_device_for(tensor))
     except torch.cuda.OutOfMemoryError:
         packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=CPU)
     return packed.copy_(tensor)
 
 
-def _place_of(tensor: torch.Tensor) -> torch.device:
+def _device_for(tensor: torch.Tensor) -> torch.device:
     return tensor.device if tensor.is_cuda else CPU
 
 
-def _describe(name: str, array: Array, offsets: Shape, tensor: torch.Tensor) -> tuple[Any, ...]:
+def _describe(array: Array, name: str, offsets: Shape, tensor: torch.Tensor) -> tuple[Any, ...]:
     storage, address = tensor.untyped_storage(), tensor.data_ptr()
     if tensor.numel() and address + tensor.nbytes > storage.data_ptr() + storage.nbytes():
         raise ValueError(f"{name!r} is larger than its storage, which has been resized")
@@ -50,11 +51,21 @@ def _describe(name: str, array: Array, offsets: Shape, tensor: torch.Tensor) -> 
     return name, array.type, tensor.itemsize, *box, base_of(tensor.get_device()), address
 
 
+def _frame_of(part: Part) -> tuple[bytes, bytes]:
+    return (b"", b"") if part.type == PICKLE else frame(part.tensor.dtype, part.tensor.shape)
+
+
+def _place(part: Part, file: str, start: int) -> Placed:
+    length = sum(map(len, _frame_of(part))) + part.tensor.nbytes
+    box = part.shape, part.offsets, tuple(part.tensor.shape)
+    return Placed(part.keys, part.public_names, part.type, *box, file, start, length)
+
+
 def _gpus_of(tensors: Iterable[torch.Tensor]) -> list[int]:
     return sorted({tensor.get_device() for tensor in tensors} - {-1})
 
 
-def _follow_streams(gpus: list[int]) -> Queue | None:
+def _follow_streams(gpus: list[int]) -> Handle | None:
     """Gives the first GPU's current stream. The library takes one queue, so the others finish."""
     if not gpus:
         return None
@@ -62,7 +73,7 @@ def _follow_streams(gpus: list[int]) -> Queue | None:
     first, *others = map(torch.cuda.current_stream, gpus)
     for stream in others:
         stream.synchronize()
-    return Queue(open_index("cuda", gpus[0]), stream_handle(first), first)
+    return Queue(open_index("cuda", gpus[0]), stream_handle(first), first).handle
 
 
 class Writing:
@@ -87,26 +98,19 @@ class Writing:
         tensors = [_pack(part.tensor) for part in parts]
         boxes, frames = [], []
         for part, tensor in zip(parts, tensors):
-            boxes.append(_describe(part.name, Array(part.type, part.shape), part.offsets, tensor))
-            around = (b"", b"") if part.type == PICKLE else frame(tensor.dtype, boxes[-1][5])
-            frames.append((*around, part.is_deferred and tensor is part.tensor))
+            boxes.append(_describe(Array(part.type, part.shape), part.name, part.offsets, tensor))
+            frames.append((*_frame_of(part), part.is_deferred and tensor is part.tensor))
         self._queue = _follow_streams(gpus := _gpus_of(tensors))
         self._storages = [part.tensor.untyped_storage() for part in parts]
         share, file = _core.share_begin(process.context, c_path(self._folder), step, rank, ranks)
         starts = _core.share_fill(share, boxes, frames)
-        self._placed = [
-            Placed(
-                *(part.keys, part.public_names, part.type, *box[3:6]),
-                *(file, start, len(header) + part.tensor.nbytes + len(trailer)),
-            )
-            for part, box, start, (header, trailer, _) in zip(parts, boxes, starts, frames)
-        ]
+        self._placed = [_place(part, file, start) for part, start in zip(parts, starts)]
         for index in gpus:
             budget = spare_memory(index) if device_budget is None else device_budget
             _core.share_set_budget(share, base_of(index), budget)
         if host_budget is not None:
             _core.share_set_budget(share, None, host_budget)
-        _core.share_start(share, self._queue and self._queue.handle)
+        _core.share_start(share, self._queue)
         self._share: Any = share
         if len(gpus) > 1:
             self.wait_until_copied()
@@ -153,9 +157,9 @@ class OwnSource(Source):
         return data.numpy().tobytes()
 
     def _read_packed(self, reads: list[Read]) -> None:
-        boxes = [_describe(name, self.arrays[name], *box) for name, *box in reads]
+        boxes = [_describe(self.arrays[read.name], *read) for read in reads]
         queue = _follow_streams(_gpus_of(read.tensor for read in reads))
-        _core.record_read(self._record, queue and queue.handle, boxes)
+        _core.record_read(self._record, queue, boxes)
 
     def read(self, reads: Iterable[Read]) -> None:
         packed, copies, room = [], [], SCRATCH_MOST
@@ -164,7 +168,7 @@ class OwnSource(Source):
             name, offsets, tensor = read = waiting.pop()
             dtype = getattr(torch, self.arrays[name].type)
             if not _is_packed(tensor) or tensor.dtype != dtype:
-                scratch = torch.empty(tensor.shape, dtype=dtype, device=_place_of(tensor))
+                scratch = torch.empty(tensor.shape, dtype=dtype, device=_device_for(tensor))
                 copies.append((tensor, scratch))
                 read, room = Read(name, offsets, scratch), room - scratch.nbytes
             packed.append(read)

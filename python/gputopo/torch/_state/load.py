@@ -87,6 +87,9 @@ def load_state(
         return [None] * ranks.size
 
     def take_steps() -> None:
+        for read in plan.reads.values():
+            if not read.tensor.is_inference():
+                torch.autograd.graph.increment_version(read.tensor)
         for step in plan.steps:
             step()
 

@@ -99,7 +99,7 @@ def frame(dtype: torch.dtype, shape: Shape) -> tuple[bytes, bytes]:
     """
     nbytes = math.prod(shape) * dtype.itemsize
     members = {
-        b"a/data.pkl": _tensor(dtype, shape, nbytes),
+        b"a/data.pkl": _tensor(dtype, tuple(shape), nbytes),
         b"a/byteorder": sys.byteorder.encode(),
         b"a/version": b"3\n",
         b"a/data/0": b"",

@@ -67,7 +67,7 @@ def _is_filled_in_place(value: Any) -> bool:
 
 def _is_tensor(value: Any) -> bool:
     """A lazy module's parameter has no shape yet, and takes the one that it is given."""
-    return isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value)  # type: ignore[no-untyped-call]
+    return isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value)
 
 
 def _array_of(value: Any) -> Array:
@@ -220,7 +220,7 @@ class Plan:
             kind = torch.Tensor if _is_tensor(target) else np.ndarray
             if not isinstance(value, kind) or _array_of(value) != _array_of(target):
                 raise self._refuse(name, value, target)
-            fill = torch.Tensor.copy_ if _is_tensor(target) else np.copyto
+            fill: Any = torch.Tensor.copy_ if _is_tensor(target) else np.copyto
             self.steps.append(functools.partial(fill, target, value))
         elif (items := items_of(target)) and (
             _is_filled_in_place(target) or not isinstance(target, SEQUENCES)

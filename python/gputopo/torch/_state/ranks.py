@@ -33,13 +33,14 @@ class Ranks:
     """
 
     def __init__(self, group: Any = None) -> None:
-        self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
+        self.rank: int = 0 if group is None else group.rank()
+        self.size: int = 1 if group is None else group.size()
         self._gloo: Any = None
         if self.size == 1:
             return
         names: list[Any] = [None] * self.size
         dist.all_gather_object(names, secrets.token_hex(8), group)
-        store = dist.PrefixStore(
+        store = torch._C._distributed_c10d.PrefixStore(
             f"gputopo/{names[0]}", dist.distributed_c10d._get_process_group_store(group)
         )
         options = getattr(group._get_backend(group._device_types[0]), "options", None)

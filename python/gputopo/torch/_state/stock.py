@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.distributed.checkpoint import FileSystemReader
+from torch.distributed.checkpoint.filesystem import FileSystemReader
 from torch.distributed.checkpoint.metadata import MetadataIndex
 from torch.distributed.checkpoint.utils import _create_file_view
 
@@ -73,8 +73,9 @@ class StockSource(Source):
             if type(form) is not torch.Tensor or form.is_conj() or form.is_neg():
                 return None
             window.seek(0)
-            start = torch._C.PyTorchFileReader(window).get_record_offset("data/0")
-        return Entry(place.offset + start, 0, name, form.dtype, ()).viewed_as(form)
+            archive: Any = torch._C.PyTorchFileReader(window)
+            start = place.offset + archive.get_record_offset("data/0")
+        return Entry(start, 0, name, form.dtype, ()).viewed_as(form)
 
     def _overlaps(self, read: Read) -> Iterator[tuple[Any, torch.Tensor, tuple[slice, ...]]]:
         """For each chunk that is needed: its place, what it fills, and which part of it does."""

@@ -53,7 +53,7 @@ def _numbered(run: Any) -> list[Path]:
 
 
 class _Methods:
-    """These stand in for the Trainer's methods, and leave its small files and its own formats to it."""
+    """These stand in for the Trainer's methods. It still writes its small files itself."""
 
     NAMES = (
         "train",
