@@ -175,9 +175,8 @@ struct scheduler {
 		size_t bytes;
 	} flights[FLIGHTS_MAX];
 	size_t flight_count;
-	pthread_t thread; /* which starts them */
-	pthread_cond_t fetch_waits;
-	bool has_thread;
+	struct task_queue *starter; /* whose task starts the waiting ones */
+	bool has_task;
 
 	struct distance distance;
 	struct stopwatch copy_time, compute_time;
@@ -322,6 +321,7 @@ struct gputopo_region {
 	struct gputopo_group *group;
 
 	struct gputopo_shape shape; /* as the application sees it */
+	char type[32]; /* the name of its elements' type, for checkpoints; or empty */
 	bool is_tiled; /* that was set; else it is a line of bytes */
 	struct layout layout;
 	pthread_mutex_t pinning_lock; /* tiles share their pages, so those are pinned as one */

@@ -26,7 +26,8 @@
 
 static struct arena *next_arena(const struct pool *pool, const struct arena *before)
 {
-	for (size_t number = before ? before->stashes.number + 1 : 0; number < ARENAS_MAX; number++)
+	for (size_t number = before ? before->free_lists.number + 1 : 0; number < ARENAS_MAX;
+	     number++)
 		if (pool->arenas[number])
 			return pool->arenas[number];
 	return NULL;
@@ -108,15 +109,15 @@ static size_t allocated_bytes(const struct pool *pool)
 	return allocated;
 }
 
-/* The arena that has the oldest idle slab, and when that should go; NULL if none is idle. */
-static struct arena *next_to_retire(const struct pool *pool, size_t keep, bool counts_stashed,
+/* Returns the arena that has the oldest idle slab, or NULL, and gives when that slab should go. */
+static struct arena *next_to_retire(const struct pool *pool, size_t keep, bool counts_free_lists,
 				    uint64_t *due)
 {
 	uint64_t since = UINT64_MAX;
 	struct arena *oldest = NULL;
 
 	arena_foreach (arena, pool) {
-		uint64_t own = arena->idle ? arena_oldest(arena, counts_stashed) : UINT64_MAX;
+		uint64_t own = arena->idle ? arena_oldest(arena, counts_free_lists) : UINT64_MAX;
 
 		oldest = own < since ? arena : oldest;
 		since = own < since ? own : since;
@@ -219,7 +220,7 @@ static size_t slab_size_for(const struct pool *pool, const struct arena *arena, 
 static int get_slab(struct pool *pool, size_t size, unsigned int flags, struct slab **slab)
 {
 	struct gputopo_device *device = pool->group.device;
-	/* Two pages at least can be on two nodes. */
+	/* It takes two pages at least to be on two nodes. */
 	size_t least = pool->node == GPUTOPO_NODE_INTERLEAVED ? 2 * page_size() : 0;
 	int r = slab_new(device, pool->kind, pool->node,
 			 round_up(max_size(size, least), pool->alignment), flags, slab);
@@ -256,7 +257,7 @@ static int grow(struct pool *pool, struct arena *arena, const struct block_reque
 	return add_slab(pool, arena, slab, request, buffer);
 }
 
-/* These three give 1 with a block. */
+/* These three return 1 with a block. */
 static int steal_slab(struct pool *pool, struct arena *own, const struct block_request *request,
 		      struct gputopo_buffer **buffer)
 {
@@ -297,7 +298,7 @@ static int reuse(struct pool *pool, struct arena *own, const struct block_reques
 	int r = arena_take(own, request, true, buffer);
 
 	if (r == 0 && !pool->group.device->backend->knows_when_idle &&
-	    stashes_wait_briefly(&own->stashes, request->queue, FENCE_SECONDS))
+	    free_lists_wait_briefly(&own->free_lists, request->queue, FENCE_SECONDS))
 		r = arena_take(own, request, true, buffer);
 	if (r == 0)
 		r = steal_slab(pool, own, request, buffer);
