@@ -97,7 +97,9 @@ def list_savers(bench: Bench) -> dict[str, Callable[[], Saver]]:
 
     def tuned(kind: AsyncCheckpointerType) -> Saver:
         is_shared = kind is AsyncCheckpointerType.PROCESS
-        stager = DefaultStager(StagingOptions(is_gpu, is_shared, True, is_gpu))
+        stager: Any = DefaultStager(StagingOptions(is_gpu, is_shared, True, is_gpu))
+        # PyTorch 2.11 closes this after each save, which frees its memory and fails the next one.
+        stager._state_dict_stager.close = lambda: None
         return partial(by_async_save, stock(), async_stager=stager, async_checkpointer_type=kind)
 
     savers: dict[str, Callable[[], Saver]] = {

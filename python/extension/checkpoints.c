@@ -93,7 +93,7 @@ static void boxes_clear(struct boxes *boxes)
 	free(boxes->arrays);
 }
 
-/* The capsule keeps the arguments of its call alive, and with them the context and the queue. */
+/* The capsule keeps the arguments of its call alive, and with them the context. */
 static PyObject *capsule_new(void *pointer, const char *name, PyCapsule_Destructor destroy,
 			     PyObject *needs)
 {
@@ -131,12 +131,6 @@ static int to_share(PyObject *capsule, void *share)
 {
 	*(struct share **)share = PyCapsule_GetPointer(capsule, SHARE);
 	return *(struct share **)share != NULL;
-}
-
-static int to_optional_queue(PyObject *object, void *queue)
-{
-	*(struct gputopo_queue **)queue = NULL;
-	return object == Py_None || to_queue(object, queue);
 }
 
 static PyObject *share_begin(PyObject *module, PyObject *args)
@@ -223,7 +217,7 @@ static PyObject *share_start(PyObject *module, PyObject *args)
 	struct gputopo_queue *queue;
 	struct share *share;
 
-	if (!PyArg_ParseTuple(args, "O&O&", to_share, &share, to_optional_queue, &queue))
+	if (!PyArg_ParseTuple(args, "O&O&", to_share, &share, to_queue, &queue))
 		return NULL;
 	return none_or_failure(
 		WITHOUT_GIL(gputopo_checkpoint_start(share->checkpoint, queue, 0, &share->copied)));
@@ -355,8 +349,8 @@ static PyObject *record_read(PyObject *module, PyObject *args)
 	struct gputopo_queue *queue;
 	PyObject *list;
 
-	if (!PyArg_ParseTuple(args, "O&O&O!", to_record, &restore, to_optional_queue, &queue,
-			      &PyList_Type, &list) ||
+	if (!PyArg_ParseTuple(args, "O&O&O!", to_record, &restore, to_queue, &queue, &PyList_Type,
+			      &list) ||
 	    !boxes_parse(list, &boxes))
 		return NULL;
 	return none_or_failure(

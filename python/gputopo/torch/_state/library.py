@@ -65,10 +65,10 @@ def _gpus_of(tensors: Iterable[torch.Tensor]) -> list[int]:
     return sorted({tensor.get_device() for tensor in tensors} - {-1})
 
 
-def _follow_streams(gpus: list[int]) -> Handle | None:
+def _follow_streams(gpus: list[int]) -> Handle:
     """Gives the first GPU's current stream. The library takes one queue, so the others finish."""
     if not gpus:
-        return None
+        return Queue(open_index("cpu", 0)).handle
     _refuse_capture()
     first, *others = map(torch.cuda.current_stream, gpus)
     for stream in others:
@@ -100,8 +100,9 @@ class Writing:
         for part, tensor in zip(parts, tensors):
             boxes.append(_describe(Array(part.type, part.shape), part.name, part.offsets, tensor))
             frames.append((*_frame_of(part), part.is_deferred and tensor is part.tensor))
-        self._queue = _follow_streams(gpus := _gpus_of(tensors))
+        self._queue: Any = _follow_streams(gpus := _gpus_of(tensors))
         self._storages = [part.tensor.untyped_storage() for part in parts]
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
         share, file = _core.share_begin(process.context, c_path(self._folder), step, rank, ranks)
         starts = _core.share_fill(share, boxes, frames)
         self._placed = [_place(part, file, start) for part, start in zip(parts, starts)]
