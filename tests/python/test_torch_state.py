@@ -218,6 +218,8 @@ def test_pytorch_loads_ours(device, tmp_path):
 def test_we_load_pytorchs(device, tmp_path, has_names):
     saved, state = job(device), job(device, 1, steps=0)
     named = dict(zip(("model", "optimizer"), get_state_dict(saved["model"], saved["optimizer"])))
+    # Names count for more than their order.
+    named["optimizer"]["param_groups"][0]["params"].reverse()
     dcp.save({**saved, **named} if has_names else saved, checkpoint_id=tmp_path / "a")
     load_state(state, tmp_path / "a")
     same(values(state), values(saved))

@@ -102,6 +102,8 @@ def load():
 
 
 def refuse():
+    with pytest.raises(ValueError, match="'optimizer' was saved without names"):
+        load_state(job("fsdp1", 1, 0), FOLDER / "ddp")
     with pytest.raises(ValueError, match="'cube' is float32"):
         load_state({"cube": CUBE.double() if RANK == 1 else CUBE.clone()}, FOLDER / "mixed")
     with pytest.raises(TypeError, match="'f' is no tensor"):

@@ -54,37 +54,44 @@ def unwrapped_names(module: nn.Module) -> Callable[[str], str]:
     return unwrap
 
 
-class FlatModels:
-    """The models in a nest that the first FSDP has flattened. Only PyTorch's calls undo that."""
+def _is_fsdp1(module: nn.Module) -> bool:
+    return is_instance(module, "torch.distributed.fsdp", "FullyShardedDataParallel")
+
+
+class Models:
+    """The models in a nest. Only PyTorch's own calls can unflatten those of the first FSDP."""
 
     def __init__(self, state: Any) -> None:
-        self._models = [
-            leaf
-            for leaf in leaves_of(state)
-            if isinstance(leaf, nn.Module)
-            and any(
-                is_instance(each, "torch.distributed.fsdp", "FullyShardedDataParallel")
-                for each in leaf.modules()
-            )
-        ]
+        self._all = [leaf for leaf in leaves_of(state) if isinstance(leaf, nn.Module)]
+        self._flat = [model for model in self._all if any(map(_is_fsdp1, model.modules()))]
 
-    def _model_of(self, value: Any) -> nn.Module | None:
+    def names_of(self, optimizer: Any) -> list[str]:
+        """Names the optimizer's parameters as get_state_dict() does. An unknown one has no text."""
+        names = {}
+        for model in self._all:
+            unwrap = unwrapped_names(model)
+            for name, parameter in model.named_parameters():
+                names[id(parameter)] = unwrap(name).replace("_checkpoint_wrapped_module.", "")
+        groups = optimizer.param_groups
+        return [names.get(id(each), "") for group in groups for each in group["params"]]
+
+    def _flat_model_of(self, value: Any) -> nn.Module | None:
         if not isinstance(value, torch.optim.Optimizer):
-            return next((model for model in self._models if model is value), None)
+            return next((model for model in self._flat if model is value), None)
         parameters = {id(each): each for group in value.param_groups for each in group["params"]}
-        for model in self._models:
+        for model in self._flat:
             if any(id(each) in parameters for each in model.parameters()):
                 return model
         if any(hasattr(each, "_fsdp_flattened") for each in parameters.values()):
             raise ValueError("the state has an optimizer of FSDP, and must have its model too")
         return None
 
-    def has(self, value: Any) -> bool:
-        return self._model_of(value) is not None
+    def is_flat(self, value: Any) -> bool:
+        return self._flat_model_of(value) is not None
 
-    def state_dict(self, value: Any, *, creates_state: bool = False) -> Any:
+    def state_dict(self, value: Any, creates_state: bool = False) -> Any:
         """With creates_state, a fresh optimizer of such a model gets its state."""
-        if (model := self._model_of(value)) is None:
+        if (model := self._flat_model_of(value)) is None:
             return value.state_dict()
         from torch.distributed.checkpoint import state_dict as calls
 
@@ -94,8 +101,8 @@ class FlatModels:
             return value.state_dict()
         return calls.get_optimizer_state_dict(model, value)
 
-    def load_state_dict(self, value: Any, state: Any, strict: bool) -> None:
-        if (model := self._model_of(value)) is None:
+    def load_state_dict(self, value: Any, state: Any, strict: bool = True) -> None:
+        if (model := self._flat_model_of(value)) is None:
             is_lenient = isinstance(value, nn.Module) and not strict
             value.load_state_dict(state, **{"strict": False} if is_lenient else {})
             return

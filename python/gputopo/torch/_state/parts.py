@@ -15,7 +15,7 @@ from ..._arguments import KIB
 from .boxes import Shape, boxes_of, is_dtensor, is_sharded
 from .guard import private_tensors
 from .nest import Keys, branches_of, is_stateful, keys_of, like, name_of
-from .objects import FlatModels, innermost, random_calls, unwrapped_names
+from .objects import Models, innermost, random_calls, unwrapped_names
 from .pickles import PICKLE, type_of
 
 # The containers of the state, with a name in place of each value. PyTorch's own record of them
@@ -77,7 +77,7 @@ class Parts:
         self.parts: list[Part] = []
         self.optimizers: list[Any] = []
         self.has_fresh_optimizer = False
-        self._ranks, self._flat_models = ranks, FlatModels(state)
+        self._ranks, self._models = ranks, Models(state)
         self._names = {OUTLINE}
         self._private: set[int] = set()
         self._failures: list[Exception] = []
@@ -118,7 +118,7 @@ class Parts:
             self.parts.append(Part(*part[:5], keys, names, is_shard, is_agreed, is_deferred))
 
     def _add_module(self, module: torch.nn.Module, keys: Keys) -> Any:
-        state, unwrap, items = self._flat_models.state_dict(module), unwrapped_names(module), []
+        state, unwrap, items = self._models.state_dict(module), unwrapped_names(module), []
         for key, value in state.items():
             bare = unwrap(key)
             alias = name_of((*keys, key)) if bare != key else ""
@@ -130,7 +130,7 @@ class Parts:
         self._private = private_tensors(inner)
         self.optimizers += [inner] if self._private else []
         self.has_fresh_optimizer |= not inner.state
-        outline = self._add(self._flat_models.state_dict(optimizer), keys)
+        outline = self._add(self._models.state_dict(optimizer), keys)
         self._private = set()
         return outline
 

@@ -26,7 +26,7 @@ from .nest import (
     name_of,
     put,
 )
-from .objects import FlatModels, new_state, random_calls, unwrapped_names
+from .objects import Models, new_state, random_calls, unwrapped_names
 from .parts import OUTLINE, own_name
 from .pickles import PICKLE, type_of
 from .source import Array, Read, Source
@@ -90,7 +90,7 @@ class Plan:
         self.missing: list[str] = []
         self.unexpected: list[str] = []
         self._source, self._rank, self._strict = source, rank, strict
-        self._weights_only, self._flat_models = weights_only, FlatModels(state)
+        self._weights_only, self._models = weights_only, Models(state)
         has_outline = OUTLINE in source.arrays
         outline = (
             self._value(OUTLINE) if has_outline else _outline_of(pickle.loads(source.metadata))
@@ -237,7 +237,7 @@ class Plan:
         return target
 
     def _match_module(self, module: torch.nn.Module, node: Node, keys: Keys) -> None:
-        state, unwrap = self._flat_models.state_dict(module), unwrapped_names(module)
+        state, unwrap = self._models.state_dict(module), unwrapped_names(module)
         children = _children(node)
         for key, value in state.items():
             # PyTorch's own save keeps the prefix that DistributedDataParallel adds.
@@ -245,32 +245,48 @@ class Plan:
             found = next((k for k in (bare, key, f"module.{bare}") if k in children), bare)
             state[key] = self._match(value, children.pop(found, None), (*keys, found), True)
         self.unexpected += [name_of((*keys, key)) for key in children]
-        load = self._flat_models.load_state_dict
+        load = self._models.load_state_dict
         self.steps.append(functools.partial(load, module, state, self._strict))
 
-    def _match_optimizer(self, optimizer: Any, node: Node, keys: Keys) -> None:
-        saved = _children(_children(node).get("state"))
-        if saved and self._flat_models.has(optimizer):
-            own = self._flat_models.state_dict(optimizer, creates_state=True)
-            state, load = self._match(own, node, keys, True), self._flat_models.load_state_dict
-            self.steps.append(functools.partial(load, optimizer, state, self._strict))
-            return
-        # The checkpoint knows a parameter by a number or by a name, and lists those in order.
-        lists = [self._build(group["params"]) for group in node["param_groups"]]
-        counts = [len(group["params"]) for group in optimizer.param_groups]
-        if [len(each) for each in lists] != counts:
+    def _saved_labels(self, optimizer: Any, own: Any, node: Node, name: str) -> dict[Any, str]:
+        """Maps the number or the name that state_dict() has for a parameter to the checkpoint's."""
+        theirs = [self._build(group["params"]) for group in node["param_groups"]]
+        ours = [group["params"] for group in own["param_groups"]]
+        if (counts := list(map(len, theirs))) != list(map(len, ours)):
             raise ValueError(
-                f"the groups of {name_of(keys)!r} have {[len(each) for each in lists]} parameters "
-                f"in {str(self._source.path)!r}, but {counts} in the state"
+                f"the groups of {name!r} have {counts} parameters in {str(self._source.path)!r}, "
+                f"but {list(map(len, ours))} in the state"
             )
-        own, wanted = optimizer.state_dict(), {}
-        for labels, group, packed in zip(lists, optimizer.param_groups, own["param_groups"]):
-            for label, parameter, number in zip(labels, group["params"], packed["params"]):
-                wanted[label] = tensors = dict(own["state"].get(number, {}))
-                for key, each in _children(saved.get(str(label))).items():
-                    if not _is_tensor(tensors.get(key)) and (array := self._array(each)):
-                        dtype = getattr(torch, array.type)
-                        tensors[key] = new_state(optimizer, parameter, key, dtype, array.shape)
-        own["state"] = {label: each for label, each in wanted.items() if str(label) in saved}
-        state = self._match(own, node, keys, True)
-        self.steps.append(functools.partial(optimizer.load_state_dict, state))
+        labels = [str(label) for group in theirs for label in group]
+        own_labels = [label for group in ours for label in group]
+        is_flat = self._models.is_flat(optimizer)
+        names = own_labels if is_flat else self._models.names_of(optimizer)
+        if set(names) == set(labels):
+            return dict(zip(own_labels, names))
+        # Only their order tells which is which, and FSDP may change that.
+        if is_flat and [len(group["params"]) for group in optimizer.param_groups] != counts:
+            raise ValueError(f"{name!r} was saved without names; give FSDP use_orig_params=True")
+        return dict(zip(own_labels, labels))
+
+    def _match_optimizer(self, optimizer: Any, node: Node, keys: Keys) -> None:
+        saved = _children(node.get("state"))
+        is_flat = bool(saved) and self._models.is_flat(optimizer)
+        own = self._models.state_dict(optimizer, True) if is_flat else optimizer.state_dict()
+        labels = self._saved_labels(optimizer, own, node, name_of(keys))
+        nodes = {label: saved[other] for label, other in labels.items() if other in saved}
+        own["state"] = {label: dict(own["state"].get(label, {})) for label in nodes}
+        parameters = (each for group in optimizer.param_groups for each in group["params"])
+        for label, parameter in () if is_flat else zip(labels, parameters):
+            for key, each in _children(nodes.get(label)).items():
+                if not _is_tensor(own["state"][label].get(key)) and (array := self._array(each)):
+                    dtype = getattr(torch, array.type)
+                    own["state"][label][key] = new_state(
+                        optimizer, parameter, key, dtype, array.shape
+                    )
+        state = self._match(own, {**node, "state": nodes}, keys, True)
+        for group, own_group in zip(state["param_groups"], own["param_groups"]):
+            group["params"] = own_group["params"]
+        if is_flat:
+            self.steps.append(functools.partial(self._models.load_state_dict, optimizer, state))
+        else:
+            self.steps.append(functools.partial(optimizer.load_state_dict, state))
