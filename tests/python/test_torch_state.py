@@ -172,12 +172,13 @@ def test_any_nest_comes_back(device, tmp_path):
 
 
 def test_an_empty_container_takes_all_that_was_saved(device, tmp_path):
-    state = {**job(device), "empty": {}, "none": None}
+    state = {**job(device), "empty": collections.defaultdict(list), "none": None}
     save_state(state, tmp_path / "a").wait()
     loaded = load_state({}, tmp_path / "a")
     same(loaded["optimizer"]["state"], state["optimizer"].state_dict()["state"])
     assert loaded["scheduler"] == state["scheduler"].state_dict()
     assert (loaded["empty"], loaded["none"]) == ({}, None)
+    assert loaded["empty"]["new"] == []
 
 
 def test_random_states_go_on(device, tmp_path):

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import resource
 import shutil
 
@@ -42,7 +43,8 @@ def test_transformers_resumes_from_the_newest_whole_checkpoint(tmp_path, has_ada
     plain.train()
     checkpoint_in_background(trainer_of(folder, 0, has_adapters, save_total_limit=2)).train()
     assert sorted(each.name for each in folder.glob("c*")) == ["checkpoint-4", "checkpoint-6"]
-    assert not (folder / "checkpoint-4" / "optimizer.pt").exists()
+    with pytest.raises(pickle.UnpicklingError, match="checkpoint_in_background"):
+        trainer_of(folder, 1, has_adapters).train(resume_from_checkpoint=True)
     # This is what a job leaves if it is killed during its last save.
     shutil.rmtree(last := folder / "checkpoint-6")
     last.mkdir()
@@ -63,6 +65,7 @@ def test_transformers_keeps_and_loads_the_best_model(tmp_path):
     assert [each.name for each in (tmp_path / "ours").glob("c*")] == ["checkpoint-2"]
     model = trainer_of(tmp_path / "other", 1).model
     same(load_state({"model": model}, ours.state.best_model_checkpoint)["model"], plain.model)
+    same(type(model).from_pretrained(ours.state.best_model_checkpoint), plain.model)
 
 
 def test_lightning_resumes(tmp_path):
@@ -94,6 +97,9 @@ def test_lightning_resumes(tmp_path):
             ),
         )
         trainer.fit(model := Model(3), torch.utils.data.DataLoader(TOKENS, 8), ckpt_path=resume)
+        trainer.save_checkpoint(tmp_path / "final")
+        same(Model.load_from_checkpoint(tmp_path / "final"), model)
+        (tmp_path / "final").rename(tmp_path / ".final")
         return model
 
     expected = fit(4, 0, is_ours=False)
@@ -102,7 +108,27 @@ def test_lightning_resumes(tmp_path):
     fit(2, 1, "last")
     same(fit(4, 2, "last"), expected)
     assert sorted(each.name for each in tmp_path.glob("[!.]*")) == ["epoch=3.ckpt", "last.ckpt"]
-    same(LightningCheckpointIO.load_from_checkpoint(Model, tmp_path / "last.ckpt"), expected)
+    same(Model.load_from_checkpoint(tmp_path / "last.ckpt"), expected)
+
+
+def test_a_file_for_lightning_is_pytorchs_and_is_checked(device, tmp_path):
+    plugin, path = LightningCheckpointIO(), tmp_path / "a.ckpt"
+    weight = torch.nn.Parameter(torch.ones(1 << 18, device=device))
+    value = {"w": weight, "t": TOKENS.to(device).T, "pair": (TOKENS[1], 2), "none": TOKENS[:0]}
+    plugin.save_checkpoint(value, tmp_path / "deleted")
+    plugin.teardown()
+    (tmp_path / "deleted").unlink()
+    plugin.save_checkpoint(value, path)
+    for loaded in (plugin.load_checkpoint(path), torch.load(path), torch.load(path, mmap=True)):
+        torch.testing.assert_close(loaded, value, check_device=False)
+    assert os.listdir(tmp_path / ".gputopo") == ["a.ckpt"]
+    with path.open("r+b") as file:
+        file.seek(1 << 19)
+        file.write(b"x")
+    with pytest.raises(OSError, match="checksum"):
+        plugin.load_checkpoint(path)
+    torch.save({"edited": 1}, path)
+    assert plugin.load_checkpoint(path) == {"edited": 1}
 
 
 def test_lightning_removes_no_checkpoint_for_one_that_has_failed(tmp_path):

@@ -108,7 +108,7 @@ class Writer(_Storage, Stager, StorageWriter):
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         step, rank, size = plan.storage_data
         parts = [_part_of(item, planner.resolve_data(item)) for item in plan.items]
-        writing = Writing(self.checkpoint_id, step + _uses[step], rank, size, parts, 0, 0)
+        writing = Writing(self.checkpoint_id, step + _uses[step], {rank: parts}, size, 0, 0)
         _uses[step] += 1
         try:
             boxes = writing.wait()

@@ -20,7 +20,7 @@ from .._tensors import CPU, _refuse_capture, await_downloads, base_of, is_plain
 from . import folders
 from .boxes import Shape
 from .parts import Part
-from .pickles import PICKLE, Placed, frame
+from .pickles import Placed, frame
 from .source import Array, Read, Source
 from .spare import spare_memory
 
@@ -29,14 +29,14 @@ def _is_packed(tensor: torch.Tensor) -> bool:
     return is_plain(tensor) and tensor.is_contiguous()
 
 
-def _pack(tensor: torch.Tensor) -> torch.Tensor:
-    if _is_packed(tensor):
-        return tensor
+def _pack(part: Part) -> Part:
+    if _is_packed(tensor := part.tensor):
+        return part
     try:
         packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=_device_for(tensor))
     except torch.cuda.OutOfMemoryError:
         packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=CPU)
-    return packed.copy_(tensor)
+    return part._replace(tensor=packed.copy_(tensor), is_deferred=False)
 
 
 def _device_for(tensor: torch.Tensor) -> torch.device:
@@ -52,7 +52,7 @@ def _describe(array: Array, name: str, offsets: Shape, tensor: torch.Tensor) -> 
 
 
 def _frame_of(part: Part) -> tuple[bytes, bytes]:
-    return (b"", b"") if part.type == PICKLE else frame(part.tensor.dtype, part.tensor.shape)
+    return part.frame or frame(part.tensor.dtype, part.tensor.shape)
 
 
 def _place(part: Part, file: str, start: int) -> Placed:
@@ -77,67 +77,78 @@ def _follow_streams(gpus: list[int]) -> Handle:
 
 
 class Writing:
-    """A rank's share of a save. Only deferred parts must stay unchanged after this is made.
+    """What one process writes of a save. Only deferred parts must stay unchanged after this.
 
-    The budgets are in bytes. None is what is spare on each device, and the library's on the host.
+    The library counts each file as a rank, and files maps their numbers to their parts. The budgets
+    are in bytes. None is what is spare on each device, and the library's default on the host.
     """
 
     def __init__(
         self,
         path: Path,
         step: int,
-        rank: int,
-        ranks: int,
-        parts: list[Part],
+        files: dict[int, list[Part]],
+        all_files: int,
         device_budget: int | None,
         host_budget: int | None,
     ) -> None:
         # The program may change its working directory meanwhile.
         self._folder, self._step = path.absolute(), step
-        await_downloads(part.tensor for part in parts)
-        tensors = [_pack(part.tensor) for part in parts]
-        boxes, frames = [], []
-        for part, tensor in zip(parts, tensors):
-            boxes.append(_describe(Array(part.type, part.shape), part.name, part.offsets, tensor))
-            frames.append((*_frame_of(part), part.is_deferred and tensor is part.tensor))
+        self._shares: list[object] = []
+        self._placed: list[Placed] = []
+        self.files: dict[int, Path] = {}
+        tensors = [part.tensor for parts in files.values() for part in parts]
+        self._storages = [tensor.untyped_storage() for tensor in tensors]
+        await_downloads(tensors)
+        files = {number: list(map(_pack, parts)) for number, parts in files.items()}
         self._queue: Any = _follow_streams(gpus := _gpus_of(tensors))
-        self._storages = [part.tensor.untyped_storage() for part in parts]
+        room = {i: spare_memory(i) if device_budget is None else device_budget for i in gpus}
+        room |= {} if host_budget is None else {-1: host_budget}
         self._folder.parent.mkdir(parents=True, exist_ok=True)
-        share, file = _core.share_begin(process.context, c_path(self._folder), step, rank, ranks)
-        starts = _core.share_fill(share, boxes, frames)
-        self._placed = [_place(part, file, start) for part, start in zip(parts, starts)]
-        for index in gpus:
-            budget = spare_memory(index) if device_budget is None else device_budget
-            _core.share_set_budget(share, base_of(index), budget)
-        if host_budget is not None:
-            _core.share_set_budget(share, None, host_budget)
-        _core.share_start(share, self._queue)
-        self._share: Any = share
+        for number, parts in files.items():
+            self._start(number, all_files, parts, room)
         if len(gpus) > 1:
             self.wait_until_copied()
 
+    def _start(self, number: int, all_files: int, parts: list[Part], room: dict[int, int]) -> None:
+        """Takes the memory that it may use out of the room on each device, and on the host."""
+        boxes = [_describe(Array(p.type, p.shape), p.name, p.offsets, p.tensor) for p in parts]
+        frames = [(*_frame_of(part), part.is_deferred) for part in parts]
+        folder = c_path(self._folder)
+        share, file = _core.share_begin(process.context, folder, self._step, number, all_files)
+        starts = _core.share_fill(share, boxes, frames)
+        for index, nbytes in room.items():
+            _core.share_set_budget(share, base_of(index), nbytes)
+            needed = sum(p.tensor.nbytes for p in parts if index in (-1, p.tensor.get_device()))
+            room[index] = max(nbytes - needed, 0)
+        _core.share_start(share, self._queue)
+        self._shares.append(share)
+        self._placed += [_place(part, file, start) for part, start in zip(parts, starts)]
+        self.files[number] = self._folder / file
+
     def wait_until_copied(self) -> None:
-        if share := self._share:
+        for share in self._shares:
             _core.share_wait_until_copied(share)
 
     def wait(self) -> list[Placed]:
-        """Returns once this share is on the disk."""
+        """Returns once all of it is on the disk."""
         self.wait_until_copied()
         self._storages = []
-        _core.share_wait(self._share)
+        for share in self._shares:
+            _core.share_wait(share)
         return self._placed
 
     def commit(self, metadata: bytes, keep: int | None) -> None:
         """One rank calls this, once all have waited."""
-        _core.share_commit(self._share)
+        _core.share_commit(self._shares[0])
         folders.publish(self._folder, self._step, metadata)
         if keep is not None:
             folders.keep_newest(self._folder, self._step, keep)
 
     def close(self) -> None:
-        """Waits for the share, and frees it."""
+        """Waits for the files, and frees what the library holds for them."""
         self.wait_until_copied()
-        self._share = self._queue = None
+        self._shares, self._queue = [], None
 
     def discard(self) -> None:
         """Only a rank that knows that no commit is under way may call this."""

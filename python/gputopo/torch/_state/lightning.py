@@ -1,36 +1,59 @@
 # SPDX-License-Identifier: MIT
-"""Has Lightning save its checkpoints in the background, and resume from them."""
+"""Has Lightning save its checkpoints in the background, and resume from them.
+
+A .ckpt is a file of torch.save(), as all of Lightning expects. It is also a hard link into one of
+our checkpoints, which lies in a hidden folder beside it and has its checksums.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import io
 import os
 import shutil
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..._arguments import PathLike
+from .files import as_torch_file, link
 from .load import load_state
 from .save import start_save
-from .saving import Saving, await_saves, raise_unseen_failure
+from .saving import Saving, await_saves, is_being_saved, raise_unseen_failure
 
 # Lightning is published under two names, and each has a class of its own.
 _PLUGINS = ("lightning.fabric.plugins", "lightning_fabric.plugins")
+_HIDDEN = ".gputopo"
+# This file has the size of the .ckpt, which torch.save() would overwrite in place.
+_SIZE = "size-of-file"
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _folder_of(path: Path) -> Path | None:
+    """The checkpoint that the file is a part of, unless somebody has written the file anew."""
+    path = path.resolve() if path.is_symlink() and _HIDDEN not in os.readlink(path) else path
+    folder = path.parent / _HIDDEN / path.name
+    with contextlib.suppress(OSError):
+        status = path.stat()
+        if (folder / _SIZE).read_text() == str(status.st_size) and any(
+            os.path.samestat(status, each.stat()) for each in folder.glob("step-*/*")
+        ):
+            return folder
+    return None
+
+
+def _is_between_runs() -> bool:
+    """A plugin is not given its Trainer, but is called by it."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    owners = (f.f_locals.get("self") for f in frames if f.f_code.co_name == "save_checkpoint")
+    trainer = next((each for each in owners if hasattr(type(each), "checkpoint_callback")), None)
+    return trainer is not None and trainer.state.status != "running"
 
 
 class LightningCheckpointIO:
-    """For Trainer(plugins=...) and Fabric(plugins=...). Each checkpoint is a folder."""
+    """For Trainer(plugins=...) and Fabric(plugins=...)."""
 
     def __init__(self) -> None:
         self._latest: Saving | None = None
@@ -46,48 +69,46 @@ class LightningCheckpointIO:
     ) -> None:
         if storage_options is not None or "://" in os.fsdecode(path):
             raise ValueError("the checkpoint must go to a mounted file system, without options")
-        path = Path(os.fsdecode(path))
-        if path.is_file() or path.is_symlink():
-            # A file of Lightning's own gives way only to a checkpoint that is whole.
-            new = path.with_name(f".{path.name}.new")
-            swap = functools.partial(_replace, path, new)
-            self._latest = start_save(checkpoint, new, no_dist=True, after_commit=swap)
-        else:
-            self._latest = start_save(checkpoint, path, no_dist=True)
+        file = Path(os.fsdecode(path)).absolute()
+        folder = file.parent / _HIDDEN / file.name
+
+        def publish(data: Any) -> None:
+            (folder / _SIZE).write_text(str(data.stat().st_size))
+            link(data, file)
+            for each in folder.parent.iterdir():
+                # Somebody has deleted or replaced this one's file.
+                if (each / _SIZE).exists() and not (
+                    is_being_saved(each) or _folder_of(file.parent / each.name)
+                ):
+                    shutil.rmtree(each, ignore_errors=True)
+
+        layout = functools.partial(as_torch_file, checkpoint)
+        self._latest = start_save(checkpoint, folder, no_dist=True, layout=layout, then=publish)
+        # No training is there to overlap, and the next line may well read the file.
+        if _is_between_runs():
+            self._latest.wait()
 
     def load_checkpoint(
         self, path: PathLike, map_location: Any = "cpu", weights_only: bool | None = None
     ) -> Any:
         await_saves()
-        if not os.path.isdir(path):
-            options = {"map_location": map_location, "weights_only": weights_only}
-            return torch.load(os.fsdecode(path), **options)
-        return load_state({}, path, weights_only=bool(weights_only), no_dist=True)
+        file = Path(os.fsdecode(path))
+        if folder := _folder_of(file):
+            return load_state({}, folder, weights_only=weights_only, no_dist=True)
+        return torch.load(file, map_location=map_location, weights_only=weights_only)
 
     def remove_checkpoint(self, path: PathLike) -> None:
         """Lightning removes the old checkpoint as soon as it has started to save the new one."""
-        latest, old = self._latest, Path(os.fsdecode(path)).absolute()
+        latest, file = self._latest, Path(os.fsdecode(path)).absolute()
+        folder = file.parent / _HIDDEN / file.name
 
         def remove() -> None:
             if latest is None or latest.has_succeeded:
-                _remove(old)
+                file.unlink(missing_ok=True)
+                shutil.rmtree(folder, ignore_errors=True)
 
-        Saving(old, remove)
+        Saving(folder, remove)
 
     def teardown(self) -> None:
         await_saves()
         raise_unseen_failure()
-
-    @classmethod
-    def load_from_checkpoint(cls, module: Any, path: PathLike, **options: Any) -> Any:
-        """As module.load_from_checkpoint(path), which takes no folder."""
-        checkpoint = load_state({}, path, no_dist=True)
-        checkpoint.pop("optimizer_states", None)
-        torch.save(checkpoint, file := io.BytesIO())
-        file.seek(0)
-        return module.load_from_checkpoint(file, **options)
-
-
-def _replace(path: Path, new: Path) -> None:
-    path.unlink()
-    new.rename(path)

@@ -45,7 +45,7 @@ def load_state(
     path: PathLike,
     *,
     strict: bool = True,
-    weights_only: bool = False,
+    weights_only: bool | None = False,
     process_group: Any = None,
     no_dist: bool = False,
 ) -> Any:

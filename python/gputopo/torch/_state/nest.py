@@ -22,6 +22,7 @@ SEQUENCES = (list, tuple, collections.deque)
 # on the calling thread, so it is done only up to this size.
 _PICKLED_MOST = 16 * MIB
 _DEPTH_MOST = 100
+_FACTORIES = (dict, float, int, list, set)
 
 
 def name_of(keys: Keys) -> str:
@@ -95,6 +96,8 @@ def like(container: Any, items: Items) -> Any:
     if isinstance(container, SEQUENCES):
         values = [item for _, item in items]
         return tuple(values) if isinstance(container, tuple) else values
+    if isinstance(container, collections.defaultdict) and container.default_factory in _FACTORIES:
+        return collections.defaultdict(container.default_factory, items)
     if type(container) not in (collections.OrderedDict, collections.Counter):
         return dict(items)
     new = type(container)(dict(items))

@@ -46,12 +46,14 @@ class Part(NamedTuple):
     # Whether its placement proves that it is the same on all the ranks that have it.
     is_agreed: bool = False
     is_deferred: bool = False
+    # The bytes before and after it in its file, where those are not what PyTorch needs.
+    frame: tuple[bytes, bytes] | None = None
 
 
 def bytes_part(name: str, data: io.BytesIO) -> Part:
     buffer = bytearray(data.getbuffer())
     tensor = torch.frombuffer(buffer, dtype=torch.uint8) if buffer else torch.empty(0).byte()
-    return Part(name, PICKLE, (len(buffer),), (0,), tensor)
+    return Part(name, PICKLE, (len(buffer),), (0,), tensor, frame=(b"", b""))
 
 
 def tensor_parts(name: str, value: Any) -> list[Part] | None:

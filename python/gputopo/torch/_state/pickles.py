@@ -27,6 +27,9 @@ PICKLE = "pickle"
 _CLASSES = "torch.distributed.checkpoint.metadata"
 _START = pickle.PROTO + b"\x02"
 _ZIP64_VERSION, _ZIP64_MARK = 45, 0xFFFFFFFF
+# The header of a member, with its two extra fields but with no name or padding.
+_LOCAL_HEADER_BYTES = 54
+_ALIGNMENT = 64
 
 
 class Placed(NamedTuple):
@@ -83,49 +86,65 @@ def _size(shape: Shape) -> bytes:
     return _call("torch", "Size", _plain(shape))
 
 
+def contiguous_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
+
+
 def _tensor(dtype: torch.dtype, shape: Shape, nbytes: int) -> bytes:
-    strides = tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
+    strides = contiguous_strides(shape)
     storage = _plain(("storage", torch.UntypedStorage, "0", "cpu", nbytes)) + pickle.BINPERSID
     hooks = _call("collections", "OrderedDict")
     rest = *map(_plain, (0, shape, strides, False)), hooks, _named("torch", type_of(dtype))
     return _START + _call("torch._utils", "_rebuild_tensor_v3", storage, *rest) + pickle.STOP
 
 
-@functools.lru_cache(4096)
-def frame(dtype: torch.dtype, shape: Shape) -> tuple[bytes, bytes]:
-    """The bytes before and after a tensor's elements that make them a file of torch.save().
+def _zip_headers(name: bytes, size: int, offset: int) -> tuple[bytes, bytes]:
+    """A member's own header, which aligns its data, and its entry in the directory."""
+    shared = struct.pack("<H12xIIH", _ZIP64_VERSION, _ZIP64_MARK, _ZIP64_MARK, len(name))
+    padding = -(offset + _LOCAL_HEADER_BYTES + len(name)) % _ALIGNMENT
+    extra = struct.pack("<HHQQ2sH", 1, 16, size, size, b"FB", padding) + bytes(padding)
+    entry = struct.pack("<4sH24sH10xI", b"PK\1\2", _ZIP64_VERSION, shared, 28, _ZIP64_MARK)
+    return (
+        b"PK\3\4" + shared + struct.pack("<H", len(extra)) + name + extra,
+        entry + name + struct.pack("<HHQQQ", 1, 24, size, size, offset),
+    )
+
+
+def _zip_end(count: int, size: int, offset: int) -> bytes:
+    """What follows a directory of so many entries and bytes."""
+    versions, short_count = (_ZIP64_VERSION, _ZIP64_VERSION), min(count, 0xFFFF)
+    return (
+        struct.pack("<4sQHH8x4Q", b"PK\6\6", 44, *versions, count, count, size, offset)
+        + struct.pack("<4s4xQI", b"PK\6\7", offset + size, 1)
+        + struct.pack("<4s4xHHII2x", b"PK\5\6", short_count, short_count, size, _ZIP64_MARK)
+    )
+
+
+def zip_gaps(members: dict[str, bytes], sizes: list[int]) -> list[bytes]:
+    """The bytes before, between and after storages that make them a file of torch.save().
 
     The ZIP archive has no CRCs, as after torch.serialization.set_crc32_options(False).
     """
+    given = {**members, "byteorder": sys.byteorder.encode(), "version": b"3\n"}
+    listed = [(name, len(data)) for name, data in given.items()]
+    listed += [(f"data/{number}", size) for number, size in enumerate(sizes)]
+    gaps, directory, offset = [bytearray()], bytearray(), 0
+    for name, size in listed:
+        header, entry = _zip_headers(f"archive/{name}".encode(), size, offset)
+        directory += entry
+        offset += len(header) + size
+        gaps[-1] += header + given.get(name, b"")
+        gaps += [] if name in given else [bytearray()]
+    gaps[-1] += directory + _zip_end(len(listed), len(directory), offset)
+    return list(map(bytes, gaps))
+
+
+@functools.lru_cache(4096)
+def frame(dtype: torch.dtype, shape: Shape) -> tuple[bytes, bytes]:
+    """The bytes before and after a tensor's elements that make them a file of torch.save()."""
     nbytes = math.prod(shape) * dtype.itemsize
-    members = {
-        b"a/data.pkl": _tensor(dtype, tuple(shape), nbytes),
-        b"a/byteorder": sys.byteorder.encode(),
-        b"a/version": b"3\n",
-        b"a/data/0": b"",
-    }
-    header = directory = b""
-    for name, data in members.items():
-        size = len(data) or nbytes
-        extra = struct.pack("<HHQQ", 1, 16, size, size)
-        shared = struct.pack(
-            "<H12xIIHH", _ZIP64_VERSION, _ZIP64_MARK, _ZIP64_MARK, len(name), len(extra)
-        )
-        directory += struct.pack("<4sH26s10xI", b"PK\1\2", _ZIP64_VERSION, shared, len(header))
-        directory += name + extra
-        header += b"PK\3\4" + shared + name + extra + data
-    start, count = len(header) + nbytes, len(members)
-    versions = _ZIP64_VERSION, _ZIP64_VERSION
-    return header, b"".join(
-        (
-            directory,
-            struct.pack(
-                "<4sQHH8x4Q", b"PK\6\6", 44, *versions, count, count, len(directory), start
-            ),
-            struct.pack("<4s4xQI", b"PK\6\7", start + len(directory), 1),
-            struct.pack("<4s4xHHII2x", b"PK\5\6", count, count, len(directory), _ZIP64_MARK),
-        )
-    )
+    header, trailer = zip_gaps({"data.pkl": _tensor(dtype, tuple(shape), nbytes)}, [nbytes])
+    return header, trailer
 
 
 @functools.cache

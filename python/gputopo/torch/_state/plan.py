@@ -82,7 +82,7 @@ class Plan:
     """
 
     def __init__(
-        self, state: Any, source: Source, rank: int, strict: bool, weights_only: bool
+        self, state: Any, source: Source, rank: int, strict: bool, weights_only: bool | None
     ) -> None:
         self.reads: dict[Any, Read] = {}
         self.steps: list[Callable[[], Any]] = []

@@ -14,10 +14,13 @@ from ..._arguments import PathLike, SizeLike, size
 from .folders import choose_step, find_latest
 from .guard import Guard
 from .library import Writing
-from .parts import Claim, Duty, Parts, choose, divide, make_claims
+from .parts import Claim, Duty, Part, Parts, choose, divide, make_claims
 from .pickles import Placed, make_metadata
 from .ranks import BACKGROUND, Ranks, ranks_of
-from .saving import Saving, await_saves, await_saves_to, raise_unseen_failure
+from .saving import Saving, await_saves, is_being_saved, raise_unseen_failure
+
+# It picks the parts that rank 0 writes to a file in another format, and gives them their frames.
+Layout = Callable[[list[Part]], list[Part]]
 
 
 def check_keep(keep: int | None) -> None:
@@ -37,18 +40,27 @@ def _divide(reports: list[tuple[str, list[Claim]]]) -> list[tuple[int, list[Duty
 
 
 def _start(
-    state: Any, path: Path, ranks: Ranks, device_budget: int | None, host_budget: int | None
+    state: Any,
+    path: Path,
+    ranks: Ranks,
+    device_budget: int | None,
+    host_budget: int | None,
+    layout: Layout | None,
 ) -> tuple[Writing, list[Guard]]:
     found: Any = None
     writing: Any = None
+    laid_out: list[Part] = []
 
     def take_apart() -> tuple[str, list[Claim]]:
         nonlocal found
         # Lightning saves twice in a row. More snapshots than that would only fill memory.
-        await_saves(left=1)
-        await_saves_to(path)
+        await_saves(left=0 if is_being_saved(path) else 1)
         found = Parts(state, ranks.size)
         raise_unseen_failure()
+        if layout:
+            laid_out.extend(layout(found.parts))
+            names = {part.name for part in laid_out}
+            found.parts = [part for part in found.parts if part.name not in names]
         return str(path), make_claims(found.parts) if ranks.size > 1 else []
 
     def start() -> None:
@@ -56,7 +68,9 @@ def _start(
         parts = choose(found.parts, duties, ranks.rank) if ranks.size > 1 else found.parts
         # Before its first step, nothing is known of how much memory training needs.
         budget = 0 if device_budget is None and found.has_fresh_optimizer else device_budget
-        writing = Writing(path, step, ranks.rank, ranks.size, parts, budget, host_budget)
+        files = {ranks.size: laid_out} if laid_out and ranks.rank == 0 else {}
+        files[ranks.rank] = parts
+        writing = Writing(path, step, files, ranks.size + bool(laid_out), budget, host_budget)
 
     step, duties = ranks.agree(take_apart, _divide)
     try:
@@ -77,16 +91,17 @@ def start_save(
     host_budget: int | None = None,
     process_group: Any = None,
     no_dist: bool = False,
-    after_commit: Callable[[], None] = lambda: None,
+    layout: Layout | None = None,
+    then: Callable[[Path | None], None] = lambda file: None,
 ) -> Saving:
-    """Only rank 0 calls after_commit."""
+    """Once the save is whole, rank 0 calls then() with the file of the layout, if there is one."""
     ranks = ranks_of(process_group, no_dist)
     with torch.no_grad():
-        writing, guards = _start(state, path, ranks, device_budget, host_budget)
+        writing, guards = _start(state, path, ranks, device_budget, host_budget, layout)
 
     def commit(reports: list[list[Placed]]) -> list[None]:
         writing.commit(make_metadata([box for boxes in reports for box in boxes]), keep)
-        after_commit()
+        then(writing.files.get(ranks.size))
         return [None] * ranks.size
 
     def finish() -> None:

@@ -76,10 +76,9 @@ def await_saves(left: int = 0) -> None:
         saving._ended.wait()
 
 
-def await_saves_to(path: Path) -> None:
-    for saving in _unsettled[:]:
-        if os.path.realpath(saving.path) == os.path.realpath(path):
-            saving._ended.wait()
+def is_being_saved(path: Path) -> bool:
+    running = [saving.path for saving in _unsettled[:] if not saving._ended.is_set()]
+    return os.path.realpath(path) in map(os.path.realpath, running)
 
 
 def raise_unseen_failure() -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from .files import as_safetensors, link
 from .folders import step_if_whole
 from .load import load_state
 from .ranks import ranks_of
@@ -89,7 +89,12 @@ class _Methods:
 
     def _describe_model(self, folder: Path) -> None:
         trainer = self._trainer
-        for each in (getattr(trainer.model, "config", None), trainer.processing_class):
+        model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
+        config = getattr(model, "config", None)
+        if hasattr(config, "architectures"):
+            config.architectures = [type(model).__name__.removeprefix("FSDP")]  # type: ignore[union-attr]
+        generation = getattr(model, "generation_config", None)
+        for each in (config, generation, trainer.processing_class):
             if hasattr(each, "save_pretrained"):
                 each.save_pretrained(folder)  # type: ignore[union-attr]
         torch.save(trainer.args, folder / "training_args.bin")
@@ -113,15 +118,25 @@ class _Methods:
                 trainer.save_model(str(folder), _internal_call=True)
             elif args.should_save:
                 self._describe_model(folder)
+            # A Trainer without us would resume with a fresh optimizer if these files were missing.
+            # Now it fails, with an error that names our function.
+            if args.should_save and not args.save_only_model:
+                for name in ("optimizer.pt", "scheduler.pt"):
+                    torch.save(checkpoint_in_background, folder / name)
             nothing = dict.fromkeys(("save_model", "_save_optimizer_and_scheduler"), _do_nothing)
             with _replaced(trainer, **nothing), _replaced(args, save_total_limit=None):
                 self._own["_save_checkpoint"](model, trial)
 
         ranks_of(None, False).agree(write_small_files)
-        rotate = functools.partial(
-            rotate_checkpoints, run, args.save_total_limit, trainer.state.best_model_checkpoint
-        )
-        saving = start_save(state, folder, after_commit=rotate)
+        limit, best = args.save_total_limit, trainer.state.best_model_checkpoint
+
+        def publish(weights: Path | None) -> None:
+            if weights:
+                link(weights, folder / "model.safetensors")
+            rotate_checkpoints(run, limit, best)
+
+        layout = None if trainer.is_fsdp_enabled else functools.partial(as_safetensors, "model")
+        saving = start_save(state, folder, layout=layout, then=publish)
         # The Trainer goes on to remove all but the best checkpoint.
         if trainer.control.should_training_stop:
             saving.wait()
@@ -136,8 +151,7 @@ class _Methods:
         trainer = self._trainer
         if folder is None or not _is_ours(folder):
             self._own["_load_optimizer_and_scheduler"](folder)
-        # The Trainer leaves out its random states together with the optimizer.
-        elif any(name.startswith("rng_state") for name in os.listdir(folder)):
+        elif Path(folder, "optimizer.pt").exists():
             state = {"model": trainer.model} if trainer.is_fsdp_enabled else {}
             state.update(optimizer=trainer.optimizer, scheduler=trainer.lr_scheduler)
             load_state(state, folder)
