@@ -7,6 +7,8 @@ import collections
 import copy
 import dataclasses
 import errno
+import importlib
+import os
 import pickletools
 import random
 import re
@@ -293,6 +295,8 @@ def test_what_cannot_be_saved_is_refused_by_name(tmp_path):
             save_state(state, tmp_path / "a")
     with pytest.raises(FileNotFoundError):
         load_state({}, tmp_path / "a")
+    with pytest.raises(ValueError, match="mounted file system"):
+        load_state({}, "s3://bucket/a")
 
 
 @pytest.mark.parametrize("damage", ["flip", "cut"])
@@ -308,15 +312,22 @@ def test_damage_is_refused_by_name(device, tmp_path, damage):
 
 def test_the_last_few_are_kept_and_the_newest_is_found(tmp_path):
     assert latest_state(tmp_path / "run") is None
+    for name in ("best", "step-7"):
+        save_state([name], tmp_path / "run" / name).wait()
+    # A job that is killed just before a save is finished leaves this.
+    (tmp_path / "run" / "step-7" / ".metadata").unlink()
     for step in (8, 9, 10, 11):
         save_state({"step": step}, tmp_path / "run" / f"step-{step}", keep=2)
     (tmp_path / "run" / "step-12").mkdir()
     assert load_state({}, latest_state(tmp_path / "run")) == {"step": 11}
-    assert {each.name for each in (tmp_path / "run").glob("s*")} == {
-        "step-10",
-        "step-11",
-        "step-12",
-    }
+    assert sorted(os.listdir(tmp_path / "run")) == ["best", "step-10", "step-11", "step-12"]
+    with next(tmp_path.glob("run/step-11/*/*.data")).open("r+b") as file:
+        file.write(b"damage")
+    assert latest_state(tmp_path / "run", verify=True).name == "step-10"
+    next(tmp_path.glob("run/step-11/*/*.data")).unlink()
+    os.truncate(tmp_path / "run" / "step-10" / ".metadata", 100)
+    load_state(names := [None], latest_state(tmp_path / "run"))
+    assert names == ["best"]
 
 
 def test_a_full_disk_leaves_the_old_checkpoint_and_is_reported(device, tmp_path):
@@ -371,3 +382,14 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     for _ in range(2):
         exec(first, names := {})
     assert names["state"]["step"] == 100
+
+
+def test_the_benchmark_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "python" / "bench")
+    for name in ("GLOO_SOCKET_IFNAME", "MASTER_ADDR"):
+        monkeypatch.setenv(name, "")
+    module = importlib.import_module("bench_state")
+    module.state(module.Bench(torch.device("cpu"), 0.0001, 1, tmp_path))
+    output = capsys.readouterr().out
+    assert "did not run" not in output
+    assert output.count("\n  gputopo  ") == 3

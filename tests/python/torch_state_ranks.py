@@ -74,6 +74,7 @@ def save():
         train(state, 1)
     dcp.save(job("fsdp2", 0, 2), checkpoint_id=FOLDER / "stock")
     dcp.async_save(job("fsdp2", 0, 2), storage_writer=Writer(FOLDER / "writer")).result()
+    save_state([distribute_tensor(torch.ones(6, 1 << 20), MESH, [Shard(0)])], FOLDER / "large")
     random.seed(RANK)
     own = torch.zeros(100_000)
     own[500] = RANK
@@ -81,7 +82,14 @@ def save():
     save_state({**state, f"only{RANK}": RANK}, FOLDER / "mixed")
 
 
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
 def load():
+    large, before = distribute_tensor(torch.zeros(6, 1 << 20), MESH, [Shard(0)]), bytes_read()
+    assert load_state([large], FOLDER / "large")[0].to_local().all()
+    assert 8 << 20 <= bytes_read() - before < 12 << 20
     for name, wrapper in (
         *((name, "fsdp2") for name in ("fsdp2", "fsdp1", "ddp", "stock", "writer")),
         ("fsdp1", "fsdp1"),

@@ -25,7 +25,7 @@ from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, W
 from torch.futures import Future
 
 from .._arguments import PathLike
-from ._state.folders import choose_step
+from ._state.folders import choose_step, local_path
 from ._state.library import Writing
 from ._state.load import open_source
 from ._state.parts import Part, bytes_part, tensor_parts
@@ -56,7 +56,7 @@ class _Storage:
     def checkpoint_id(self) -> Path:
         if self._path is None:
             raise ValueError("give a path to the writer or reader, or a checkpoint_id to the call")
-        return Path(os.fsdecode(self._path))
+        return local_path(self._path)
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: PathLike) -> bool:

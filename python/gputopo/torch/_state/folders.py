@@ -14,7 +14,6 @@ import os
 import pickle
 import re
 import shutil
-import sys
 import time
 import zlib
 from pathlib import Path
@@ -22,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from ... import _core
-from ..._arguments import c_path
+from ..._arguments import PathLike, c_path
 from ..._core import DURABLE
 from ..._device import process
 from ..._dlpack import address_of
@@ -32,8 +31,16 @@ from .pickles import METADATA
 
 _MARK = re.compile(rb"Vgputopo (\d{1,18}) ([0-9a-f]{8})\n0")
 _NUMBERS = re.compile(r"\d+")
+# A lower step is no time in microseconds, and so is a C program's.
+_STEP_LEAST = 10**15
 
 _last_step = 0
+
+
+def local_path(path: PathLike) -> Path:
+    if not (text := os.fsdecode(path)) or "://" in text:
+        raise ValueError(f"a checkpoint needs a path in a mounted file system, not {text!r}")
+    return Path(text)
 
 
 def _checksum(step: int, metadata: bytes) -> bytes:
@@ -101,6 +108,20 @@ def step_if_whole(folder: Path, reads: bool = False) -> int | None:
     return found[0] if found and _core.checkpoint_is_whole(context, path, found[0], reads) else None
 
 
+def _remove(folder: Path, step: int) -> None:
+    _prune(folder, step, 0)
+    # The program may have put files of its own there.
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _is_abandoned(folder: Path, step: int) -> bool:
+    """Whether a job was killed, before that step, while it wrote or removed the checkpoint."""
+    steps = _steps_in(folder)
+    is_older = bool(steps) and min(steps) > _STEP_LEAST and max(steps) < step
+    return is_older and not (folder / METADATA).exists()
+
+
 def keep_newest(folder: Path, step: int, keep: int) -> None:
     """Removes older checkpoints whose names differ from the folder's only in their numbers."""
     folder = Path(os.path.abspath(folder))
@@ -110,16 +131,11 @@ def keep_newest(folder: Path, step: int, keep: int) -> None:
             continue
         if (own := step_if_whole(each)) is not None:
             older += [(own, each)] if own < step else []
-        elif _steps_in(each) and not (each / METADATA).exists():
-            _prune(each, step, sys.maxsize)
-            with contextlib.suppress(OSError):
-                each.rmdir()
+        elif _is_abandoned(each, step):
+            _remove(each, step)
     for own, each in sorted(older, reverse=True)[keep - 1 :]:
         (each / METADATA).unlink()
-        _prune(each, own, 0)
-        # The program may have put files of its own there.
-        with contextlib.suppress(OSError):
-            each.rmdir()
+        _remove(each, own)
 
 
 def _time_of(folder: Path) -> tuple[int, bool] | None:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 
 from ... import _core
-from ..._arguments import c_path
+from ..._arguments import KIB, c_path
 from ..._core import Handle
 from ..._device import open_index, process
 from ..._queue import Queue, stream_handle
@@ -19,10 +20,13 @@ from .._fill import SCRATCH_MOST
 from .._tensors import CPU, _refuse_capture, await_downloads, base_of, is_plain
 from . import folders
 from .boxes import Shape
-from .parts import Part
-from .pickles import Placed, frame
+from .parts import OWN, Part
+from .pickles import PICKLE, Placed, frame
 from .source import Array, Read, Source
 from .spare import spare_memory
+
+_DIMENSIONS_MOST = 12
+_SMALL = 64 * KIB
 
 
 def _is_packed(tensor: torch.Tensor) -> bool:
@@ -47,6 +51,8 @@ def _describe(array: Array, name: str, offsets: Shape, tensor: torch.Tensor) -> 
     storage, address = tensor.untyped_storage(), tensor.data_ptr()
     if tensor.numel() and address + tensor.nbytes > storage.data_ptr() + storage.nbytes():
         raise ValueError(f"{name!r} is larger than its storage, which has been resized")
+    if len(array.shape) > _DIMENSIONS_MOST or "\0" in name:
+        raise ValueError(f"{name!r} has over {_DIMENSIONS_MOST} dimensions, or a NUL in its name")
     box = array.shape, offsets, tuple(tensor.shape)
     return name, array.type, tensor.itemsize, *box, base_of(tensor.get_device()), address
 
@@ -163,10 +169,27 @@ class OwnSource(Source):
         found = (_core.record_get_array(self._record, index) for index in itertools.count())
         self.arrays = {each[0]: Array(*each[1:]) for each in iter(found.__next__, None)}
 
+    def _read_pickles(self, names: list[str]) -> dict[str, bytes]:
+        reads = [
+            Read(name, (0,), torch.empty(self.arrays[name].shape, dtype=torch.uint8, device=CPU))
+            for name in names
+        ]
+        self._read_packed(reads)
+        return {read.name: read.tensor.numpy().tobytes() for read in reads}
+
+    @functools.cached_property
+    def _small_pickles(self) -> dict[str, bytes]:
+        """These share the blocks that checksums cover, so one request reads each block once."""
+        return self._read_pickles(
+            [
+                name
+                for name, (type, shape) in self.arrays.items()
+                if type == PICKLE and shape[0] < _SMALL and OWN not in name
+            ]
+        )
+
     def read_bytes(self, name: str) -> bytes:
-        data = torch.empty(self.arrays[name].shape, dtype=torch.uint8, device=CPU)
-        self._read_packed([Read(name, (0,), data)])
-        return data.numpy().tobytes()
+        return self._small_pickles.get(name) or self._read_pickles([name])[name]
 
     def _read_packed(self, reads: list[Read]) -> None:
         boxes = [_describe(self.arrays[read.name], *read) for read in reads]
@@ -187,5 +210,6 @@ class OwnSource(Source):
             if room < 0 or not waiting:
                 self._read_packed(packed)
                 for tensor, scratch in copies:
-                    tensor.copy_(scratch)
+                    with torch.inference_mode(tensor.is_inference()):
+                        tensor.detach().copy_(scratch)
                 packed, copies, room = [], [], SCRATCH_MOST

@@ -20,6 +20,7 @@ import torch
 
 from ..._arguments import PathLike
 from .files import as_torch_file, link
+from .folders import local_path
 from .load import load_state
 from .save import start_save
 from .saving import Saving, await_saves, is_being_saved, raise_unseen_failure
@@ -67,9 +68,9 @@ class LightningCheckpointIO:
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: PathLike, storage_options: Any = None
     ) -> None:
-        if storage_options is not None or "://" in os.fsdecode(path):
-            raise ValueError("the checkpoint must go to a mounted file system, without options")
-        file = Path(os.fsdecode(path)).absolute()
+        if storage_options is not None:
+            raise ValueError("this plugin takes no storage_options")
+        file = local_path(path).absolute()
         folder = file.parent / _HIDDEN / file.name
 
         def publish(data: Any) -> None:
@@ -92,22 +93,22 @@ class LightningCheckpointIO:
         self, path: PathLike, map_location: Any = "cpu", weights_only: bool | None = None
     ) -> Any:
         await_saves()
-        file = Path(os.fsdecode(path))
+        file = local_path(path)
         if folder := _folder_of(file):
             return load_state({}, folder, weights_only=weights_only, no_dist=True)
         return torch.load(file, map_location=map_location, weights_only=weights_only)
 
     def remove_checkpoint(self, path: PathLike) -> None:
         """Lightning removes the old checkpoint as soon as it has started to save the new one."""
-        latest, file = self._latest, Path(os.fsdecode(path)).absolute()
+        latest, file = self._latest, local_path(path).absolute()
         folder = file.parent / _HIDDEN / file.name
 
         def remove() -> None:
-            if latest is None or latest.has_succeeded:
+            if latest is None or latest._failure is None:
                 file.unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)
 
-        Saving(folder, remove)
+        Saving(folder, remove, has_snapshot=False)
 
     def teardown(self) -> None:
         await_saves()

@@ -4,15 +4,13 @@
 from __future__ import annotations
 
 import errno
-import os
 import zlib
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..._arguments import PathLike
-from .folders import read_metadata
+from .folders import local_path, read_metadata
 from .library import OwnSource
 from .pickles import METADATA
 from .plan import Plan
@@ -23,7 +21,7 @@ from .source import Source
 
 def open_source(path: PathLike, rank: int | None) -> Source:
     await_saves()
-    folder = Path(os.fsdecode(path))
+    folder = local_path(path)
     if found := read_metadata(folder):
         return OwnSource(folder, *found)
     # The second name is that of a save with use_collectives=False.

@@ -28,7 +28,7 @@ _FACTORIES = (dict, float, int, list, set)
 def name_of(keys: Keys) -> str:
     if len(keys) > _DEPTH_MOST:
         raise ValueError(f"{name_of(keys[:5])!r} contains itself, or is nested too deeply")
-    return ".".join(map(str, keys)) if keys else "state"
+    return ".".join(map(str, keys)) or "state"
 
 
 def keys_of(keys: Keys, container: Any, key: Any) -> Keys:

@@ -14,13 +14,14 @@ import torch
 from ..._arguments import KIB
 from .boxes import Shape, boxes_of, is_dtensor, is_sharded
 from .guard import private_tensors
-from .nest import Keys, branches_of, is_stateful, keys_of, like, name_of
+from .nest import Keys, branches_of, is_stateful, items_of, keys_of, like, name_of
 from .objects import Models, innermost, random_calls, unwrapped_names
 from .pickles import PICKLE, type_of
 
 # The containers of the state, with a name in place of each value. PyTorch's own record of them
 # lacks the types of the keys, and all that is empty.
 OUTLINE = "#outline"
+OWN = "#rank"
 
 _COMPARED_WHOLE = 16 * KIB
 # A prime, so that the columns do not line up with a tensor's own.
@@ -29,7 +30,7 @@ _COLUMNS = 1021
 
 def own_name(name: str, rank: int) -> str:
     """The name of a rank's own value, where that is not the same as the first rank's."""
-    return f"{name}#rank{rank}"
+    return f"{name}{OWN}{rank}"
 
 
 class Part(NamedTuple):
@@ -96,7 +97,7 @@ class Parts:
             return self._add_optimizer(value, keys)
         if is_stateful(value):
             return self._add(value.state_dict(), keys)
-        if (items := branches_of(value)) is not None:
+        if (items := branches_of(value) if keys else items_of(value)) is not None:
             return like(value, [(k, self._add(v, keys_of(keys, value, k))) for k, v in items])
         try:
             self._add_leaf(value, name, keys, alias)

@@ -117,8 +117,8 @@ class Plan:
                 value = _array_of(value)
             if isinstance(value, Array):
                 return f"{value.type} of the shape {value.shape}"
-            length = f" of {len(value)} items" if isinstance(value, SEQUENCES) else ""
-            return f"a {type(value).__name__}{length}"
+            length = f", with {len(value)} items" if isinstance(value, SEQUENCES) else ""
+            return f"of the type {type(value).__name__}{length}"
 
         return ValueError(
             f"{name!r} is {describe(saved)} in {str(self._source.path)!r}, "

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 
 from ..._arguments import PathLike, SizeLike, size
-from .folders import choose_step, find_latest
+from .folders import choose_step, find_latest, local_path
 from .guard import Guard
 from .library import Writing
 from .parts import Claim, Duty, Part, Parts, choose, divide, make_claims
@@ -140,7 +139,7 @@ def save_state(
     check_keep(keep)
     return start_save(
         state,
-        Path(os.fsdecode(path)),
+        local_path(path),
         keep=keep,
         device_budget=None if device_budget is None else size(device_budget, "device_budget"),
         host_budget=None if host_budget is None else size(host_budget, "host_budget"),
@@ -155,4 +154,4 @@ def latest_state(folder: PathLike, *, verify: bool = False) -> Path | None:
     A whole one was finished, and has all its files. With verify, every byte is checked too.
     """
     await_saves()
-    return find_latest(Path(os.fsdecode(folder)), verify)
+    return find_latest(local_path(folder), verify)

@@ -20,8 +20,8 @@ os.register_at_fork(after_in_child=_unsettled.clear)
 class Saving:
     """A save that goes on in the background. The process does not end before it."""
 
-    def __init__(self, path: Path, finish: Callable[[], None]) -> None:
-        self.path = path
+    def __init__(self, path: Path, finish: Callable[[], None], has_snapshot: bool = True) -> None:
+        self.path, self._has_snapshot = path, has_snapshot
         self._failure: BaseException | None = None
         self._ended = threading.Event()
         earlier = _unsettled[:]
@@ -50,10 +50,6 @@ class Saving:
         finally:
             self._ended.set()
 
-    @property
-    def has_succeeded(self) -> bool:
-        return self._ended.is_set() and not self._failure
-
     def done(self) -> bool:
         """Whether wait() would return at once. It raises the failure, if there has been one."""
         if not self._ended.is_set():
@@ -71,8 +67,9 @@ class Saving:
 
 
 def await_saves(left: int = 0) -> None:
-    """Waits until no more than so many saves are running."""
-    for saving in _unsettled[: max(len(_unsettled) - left, 0)]:
+    """Waits until at most so many snapshots are being written. With 0, it waits for all."""
+    waited = [saving for saving in _unsettled[:] if saving._has_snapshot or not left]
+    for saving in waited[: max(len(waited) - left, 0)]:
         saving._ended.wait()
 
 
