@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import numbers
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ import torch
 
 from .._arguments import MIB
 from .._device import process
-from .._transfer import Rows, Segment
+from .._transfer import Gather, Rows
 from ._format import Entry
 from ._shards import Shard
 from ._tensors import CPU, advise_huge_pages, base_of, is_plain, keep_alive, transfer
@@ -25,6 +26,7 @@ SCRATCH_MOST = 128 * MIB
 _PARTS_IN_SCRATCH = 4
 # The library reads rows in planes.
 _LEVELS_MOST = 2
+_LAYOUTS_KEPT = 256
 
 
 def is_basic(index: Any) -> bool:
@@ -33,7 +35,7 @@ def is_basic(index: Any) -> bool:
         each is None
         or each is Ellipsis
         or type(each) is slice
-        or (isinstance(each, numbers.Integral) and type(each) is not bool)
+        or (type(each) is not bool and isinstance(each, numbers.Integral))
         for each in (index if type(index) is tuple else (index,))
     )
 
@@ -41,11 +43,16 @@ def is_basic(index: Any) -> bool:
 def part_of(entry: Entry, index: Any) -> Entry:
     """What the index selects. PyTorch applies it, so its rules and errors hold."""
     if not is_basic(index):
-        raise IndexError(
-            f"the index of {entry.name!r} may have only integers, slices, None and an ellipsis, "
-            f"but is {index!r:.200}"
-        )
+        raise IndexError(f"{index!r:.200} may have only integers, slices, None and an ellipsis")
     return entry.viewed_as(entry.form()[index])
+
+
+def selected(entry: Entry, index: Any) -> Entry:
+    """The same, with the tensor's name in the error, for one of many slices."""
+    try:
+        return part_of(entry, index)
+    except (IndexError, TypeError, ValueError) as error:
+        raise type(error)(f"cannot slice {entry.name!r:.200}: {error}") from None
 
 
 class _Layout(NamedTuple):
@@ -56,8 +63,9 @@ class _Layout(NamedTuple):
     strides: tuple[int, ...]
 
 
+@functools.lru_cache(_LAYOUTS_KEPT)
 def _lay_out(entry: Entry, dimensions_in_row: int = 0) -> _Layout:
-    """Where the gaps are too many kinds for the library, the smallest are read as well."""
+    """Where the gaps are of too many kinds for the library, the smallest are read as well."""
     shape, strides, itemsize = entry.shape, entry.form().stride(), entry.dtype.itemsize
     order = [d for d in range(len(shape)) if shape[d] > 1 and strides[d]]
     packed, width, count = [0] * len(shape), 1, 1
@@ -94,7 +102,7 @@ def _takes_as_it_is(tensor: torch.Tensor, entry: Entry, layout: _Layout) -> bool
 def _halve(tensor: torch.Tensor, entry: Entry) -> Iterator[tuple[torch.Tensor, Entry]]:
     """Cuts the dimension that is the slowest in the file."""
     form = entry.form()
-    slowest = max(range(form.ndim), key=lambda d: form.stride(d) * (form.size(d) > 1))
+    slowest = max(range(form.ndim), key=lambda d: form.stride(d) * (form.shape[d] > 1))
     for to, part in zip(tensor.detach().chunk(2, slowest), form.chunk(2, slowest)):
         yield to, entry.viewed_as(part)
 
@@ -110,7 +118,7 @@ class _Step(NamedTuple):
 def check_shape(tensor: torch.Tensor, shard: Shard, entry: Entry) -> None:
     if tensor.shape != entry.shape:
         raise ValueError(
-            f"{entry.name!r:.200} has the shape {entry.shape} in {str(shard.files.path)!r}, "
+            f"{entry.name!r:.200} has the shape {entry.shape} in {shard.files.path!r}, "
             f"and cannot fill a tensor of {tuple(tensor.shape)}"
         )
 
@@ -119,7 +127,8 @@ def _steps(tensor: torch.Tensor, shard: Shard, entry: Entry) -> Iterator[_Step]:
     check_shape(tensor, shard, entry)
     if not entry.nbytes:
         return
-    layout = _lay_out(entry)
+    # A model has few forms, and each is laid out once.
+    layout = _lay_out(Entry(0, entry.nbytes, "", *entry[3:]))
     needs_scratch = not _takes_as_it_is(tensor, entry, layout)
     # A subclass, such as a quantized weight, may have to see all of its values at once.
     if needs_scratch and layout.nbytes > SCRATCH_MOST // _PARTS_IN_SCRATCH and is_plain(tensor):
@@ -142,17 +151,24 @@ class _Filling:
         while self._next:
             place = self._next.tensor.device
             index = place.index if place.type == "cuda" else -1
-            transfer(self._segments(place, index), [index], progress=self._reporter())
+            # Scratch memory is quick to allocate, so nothing is gained by starting early.
+            transfer(
+                self._segments(place, index),
+                [index],
+                starts_large=self._next.needs_scratch,
+                progress=self._reporter(),
+            )
+            has_copies = bool(self._copies)
             while self._copies:
                 self._copy(*self._copies.pop())
-            if index >= 0:
+            if index >= 0 and has_copies:
                 torch.cuda.current_stream(index).synchronize()
 
     def _reporter(self) -> Callable[[int], None] | None:
         progress, before = self._progress, self._done
         return progress and (lambda done: progress(before + done))
 
-    def _segments(self, place: torch.device, index: int) -> Iterator[Segment]:
+    def _segments(self, place: torch.device, index: int) -> Iterator[Gather]:
         base, room, last = base_of(index), SCRATCH_MOST, None
         while self._next and self._next.tensor.device == place:
             tensor, shard, entry, layout, needs_scratch = self._next
@@ -170,7 +186,7 @@ class _Filling:
             owner = keep_alive(tensor, address, nbytes)
             if index < 0:
                 advise_huge_pages(address, nbytes)
-            yield from _each_row(base, address, file, entry.offset, nbytes, owner, layout.rows)
+            yield base, address, file, entry.offset, nbytes, owner, layout.rows
             self._done += entry.nbytes
             self._next = next(self._steps, None)
 
@@ -178,19 +194,6 @@ class _Filling:
     def _copy(tensor: torch.Tensor, values: torch.Tensor) -> None:
         with torch.inference_mode() if tensor.is_inference() else torch.no_grad():
             tensor.copy_(values)
-
-
-def _each_row(base, address, file, offset, nbytes, owner, rows):
-    width, count, planes, row, plane = rows
-    for n in range(count * planes):
-        yield (
-            base,
-            address + n * width,
-            file,
-            offset + n // count * plane + n % count * row,
-            width,
-            owner,
-        )
 
 
 def fill(reads: Iterable[Read], progress: Callable[[int], None] | None = None) -> None:
