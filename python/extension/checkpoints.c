@@ -22,16 +22,16 @@ struct share {
 	pid_t process;
 };
 
-static int to_dimensions(PyObject *tuple, size_t *sizes, int *dimensions)
+static int to_dimensions(PyObject *tuple, size_t *sizes, struct gputopo_array *array)
 {
 	const Py_ssize_t count = PyTuple_Size(tuple);
 
 	if (count > GPUTOPO_DIMENSIONS_MAX)
-		PyErr_Format(PyExc_ValueError, "a checkpoint's tensors have at most %d dimensions",
-			     GPUTOPO_DIMENSIONS_MAX);
+		PyErr_Format(PyExc_ValueError, "'%s' has more than %d dimensions; reshape it",
+			     array->name, GPUTOPO_DIMENSIONS_MAX);
 	if (count < 0 || count > GPUTOPO_DIMENSIONS_MAX)
 		return 0;
-	*dimensions = (int)count;
+	array->dimensions = (int)count;
 	for (Py_ssize_t i = 0; i < count; i++)
 		if (!to_size(PyTuple_GetItem(tuple, i), &sizes[i]))
 			return 0;
@@ -50,9 +50,9 @@ static bool box_parse(PyObject *tuple, struct gputopo_array *array)
 	if (!PyArg_ParseTuple(tuple, "ssO&OOOOO&", &array->name, &array->type, to_size,
 			      &array->element_size, &extent, &start, &count, &base, to_address,
 			      &address) ||
-	    !to_dimensions(start, array->start, &array->dimensions) ||
-	    !to_dimensions(count, array->count, &array->dimensions) ||
-	    !to_dimensions(extent, array->extent, &array->dimensions))
+	    !to_dimensions(start, array->start, array) ||
+	    !to_dimensions(count, array->count, array) ||
+	    !to_dimensions(extent, array->extent, array))
 		return false;
 	size = array->element_size;
 	for (int i = 0; i < array->dimensions; i++)

@@ -25,7 +25,6 @@ from .pickles import PICKLE, Placed, frame
 from .source import Array, Read, Source
 from .spare import spare_memory
 
-_DIMENSIONS_MOST = 12
 _SMALL = 64 * KIB
 
 
@@ -51,8 +50,6 @@ def _describe(array: Array, name: str, offsets: Shape, tensor: torch.Tensor) -> 
     storage, address = tensor.untyped_storage(), tensor.data_ptr()
     if tensor.numel() and address + tensor.nbytes > storage.data_ptr() + storage.nbytes():
         raise ValueError(f"{name!r} is larger than its storage, which has been resized")
-    if len(array.shape) > _DIMENSIONS_MOST or "\0" in name:
-        raise ValueError(f"{name!r} has over {_DIMENSIONS_MOST} dimensions, or a NUL in its name")
     box = array.shape, offsets, tuple(tensor.shape)
     return name, array.type, tensor.itemsize, *box, base_of(tensor.get_device()), address
 

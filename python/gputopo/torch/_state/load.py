@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ..._arguments import PathLike
+from .._into import _list_some
 from .folders import local_path, read_metadata
 from .library import OwnSource
 from .pickles import METADATA
@@ -31,11 +32,6 @@ def open_source(path: PathLike, rank: int | None) -> Source:
 
             return StockSource(folder, folder / name)
     raise FileNotFoundError(errno.ENOENT, "no save has been finished in this folder", str(folder))
-
-
-def _list(names: list[str]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return ", ".join(map(repr, names[:3])) + more
 
 
 def load_state(
@@ -71,7 +67,7 @@ def load_state(
         nonlocal plan
         plan = Plan(state, source, ranks.rank, strict, weights_only)
         if strict and plan.missing:
-            raise ValueError(f"{str(source.path)!r} lacks {_list(plan.missing)}")
+            raise ValueError(f"{str(source.path)!r} {_list_some('lacks', plan.missing)}")
         return plan.used, plan.unexpected
 
     def check_names(reports: list[tuple[set[str], list[str]]]) -> list[None]:
@@ -79,9 +75,8 @@ def load_state(
         unexpected = {name for _, names in reports for name in names}
         unexpected.difference_update(*(used for used, _ in reports))
         if strict and unexpected:
-            raise ValueError(
-                f"{str(source.path)!r} has {_list(sorted(unexpected))}, which the model lacks"
-            )
+            found = _list_some("has", sorted(unexpected))
+            raise ValueError(f"{str(source.path)!r} {found}, which the model lacks")
         return [None] * ranks.size
 
     def take_steps() -> None:

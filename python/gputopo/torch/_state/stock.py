@@ -18,8 +18,9 @@ from torch.distributed.checkpoint.metadata import MetadataIndex
 from torch.distributed.checkpoint.utils import _create_file_view
 
 from .. import _fill
+from .._files import Files
 from .._format import Entry
-from .._shards import Files, Shard
+from .._shards import Shard
 from .pickles import PICKLE, type_of
 from .source import Array, Read, Source
 
@@ -107,8 +108,8 @@ class StockSource(Source):
                         to.copy_(torch.load(data, map_location="cpu", weights_only=True)[part])
                         continue
                     if place.relative_path not in shards:
-                        with (path := self.path / place.relative_path).open("rb") as file:
-                            shards[place.relative_path] = Shard(Files(path, file), [])
+                        path = (self.path / place.relative_path).absolute()
+                        shards[place.relative_path] = Shard(Files(path, path.stat()), [])
                     yield to, shards[place.relative_path], _fill.part_of(entry, part)
 
     def read(self, reads: Iterable[Read]) -> None:
