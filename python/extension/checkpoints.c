@@ -145,7 +145,9 @@ static PyObject *share_begin(PyObject *module, PyObject *args)
 	if (!PyArg_ParseTuple(args, "O&yLii", to_context, &context, &folder, &step, &rank, &ranks))
 		return NULL;
 	share = calloc(1, sizeof(*share));
-	capsule = share ? capsule_new(share, SHARE, share_destroy, args) : PyErr_NoMemory();
+	if (!share)
+		return PyErr_NoMemory();
+	capsule = capsule_new(share, SHARE, share_destroy, args);
 	if (!capsule) {
 		free(share);
 		return NULL;

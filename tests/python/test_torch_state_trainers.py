@@ -41,6 +41,8 @@ def trainer_of(folder, seed=0, has_adapters=False, **options):
 def test_transformers_resumes_from_the_newest_whole_checkpoint(tmp_path, has_adapters):
     plain, folder = trainer_of(tmp_path / "plain", 0, has_adapters), tmp_path / "ours"
     plain.train()
+    (folder / "checkpoint-9").mkdir(parents=True)
+    (folder / "checkpoint-9" / "saved-by-gputopo").touch()
     checkpoint_in_background(trainer_of(folder, 0, has_adapters, save_total_limit=2)).train()
     assert sorted(each.name for each in folder.glob("c*")) == ["checkpoint-4", "checkpoint-6"]
     with pytest.raises(pickle.UnpicklingError, match="checkpoint_in_background"):

@@ -132,7 +132,8 @@ class Parts:
         inner = innermost(optimizer)
         self._private = private_tensors(inner)
         self.optimizers += [inner] if self._private else []
-        self.has_fresh_optimizer |= not inner.state
+        is_stateless = isinstance(inner, torch.optim.SGD) and not inner.defaults["momentum"]
+        self.has_fresh_optimizer |= not (inner.state or is_stateless)
         outline = self._add(self._models.state_dict(optimizer), keys)
         self._private = set()
         return outline

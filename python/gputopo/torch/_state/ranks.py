@@ -97,10 +97,10 @@ class Ranks:
             return decide([work()])[0]
         failure = None
         try:
-            mine = work()
-        except Exception as error:
-            failure, mine = error, _from_rank(self.rank, error)
-        try:
+            try:
+                mine = work()
+            except Exception as error:
+                failure, mine = error, _from_rank(self.rank, error)
             if self.rank == 0:
                 reply = self._lead(mine, decide, tag)
             else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import shutil
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ import torch
 from .files import as_safetensors, link
 from .folders import step_if_whole
 from .load import load_state
+from .pickles import METADATA
 from .ranks import ranks_of
 from .save import start_save
 from .saving import await_saves, raise_unseen_failure
@@ -90,13 +92,13 @@ class _Methods:
     def _describe_model(self, folder: Path) -> None:
         trainer = self._trainer
         model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
-        config = getattr(model, "config", None)
+        config: Any = getattr(model, "config", None)
         if hasattr(config, "architectures"):
-            config.architectures = [type(model).__name__.removeprefix("FSDP")]  # type: ignore[union-attr]
-        generation = getattr(model, "generation_config", None)
+            config.architectures = [type(model).__name__.removeprefix("FSDP")]
+        generation: Any = getattr(model, "generation_config", None)
         for each in (config, generation, trainer.processing_class):
             if hasattr(each, "save_pretrained"):
-                each.save_pretrained(folder)  # type: ignore[union-attr]
+                each.save_pretrained(folder)
         torch.save(trainer.args, folder / "training_args.bin")
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
@@ -133,7 +135,11 @@ class _Methods:
         def publish(weights: Path | None) -> None:
             if weights:
                 link(weights, folder / "model.safetensors")
-            rotate_checkpoints(run, limit, best)
+            # What a killed job has left must not count as a newer checkpoint.
+            for each in filter(_is_ours, _numbered(run)):
+                if not (each / METADATA).exists():
+                    shutil.rmtree(each)
+            rotate_checkpoints(run, limit, best, use_mtime=True)
 
         layout = None if trainer.is_fsdp_enabled else functools.partial(as_safetensors, "model")
         saving = start_save(state, folder, layout=layout, then=publish)
