@@ -362,6 +362,18 @@ def test_the_exit_waits_for_a_save_and_shows_its_failure(tmp_path):
     same(load_state([], latest_state(tmp_path)), [torch.ones(3)])
 
 
+@pytest.mark.parametrize("budget", [None, 0])
+def test_saving_and_loading_follow_the_current_stream(gpu, tmp_path, budget):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.zeros(1 << 24, device=gpu)
+        torch.cuda._sleep(100_000_000)
+        saving = save_state([tensor.add_(1)], tmp_path / "a", device_budget=budget)
+        tensor.add_(1)
+        saving.wait()
+        torch.cuda._sleep(100_000_000)
+        assert (load_state([tensor.zero_()], tmp_path / "a")[0] == 1).all()
+
+
 def test_a_snapshot_leaves_the_device_memory_that_training_has_needed(gpu, tmp_path):
     state = {"t": torch.ones(1 << 28, device=gpu)}
     torch.cuda.empty_cache()
