@@ -70,11 +70,12 @@ class Training:
         sums = [tensor.view(torch.int32).sum(dtype=torch.int32) for tensor in self.tensors()]
         return [int(each) for each in sums]
 
-    def seconds_of_step(self) -> float:
-        start = time.perf_counter()
+    def time_steps(self) -> list[float]:
+        ends = [time.perf_counter()]
         for _ in range(8):
             self.step()
-        return (time.perf_counter() - start) / 8
+            ends.append(time.perf_counter())
+        return [end - start for start, end in zip(ends, ends[1:])]
 
 
 def by_gputopo(state: Any, path: Path, **options: Any) -> Calls:
@@ -119,7 +120,7 @@ def list_savers(bench: Bench) -> dict[str, Callable[[], Saver]]:
 
 def time_save(training: Training, save: Saver, path: Path) -> tuple[float, float]:
     """The seconds that the loop has lost by the end of the write, and those until that end."""
-    usual, expected = training.seconds_of_step(), training.sums()
+    before, expected = training.time_steps(), training.sums()
     start, steps = time.perf_counter(), 1
     staged, has_ended = save(training.state, path)
     training.step(staged)
@@ -127,6 +128,8 @@ def time_save(training: Training, save: Saver, path: Path) -> tuple[float, float
         training.step()
         steps += 1
     seconds = time.perf_counter() - start
+    # The GPU's clock drifts, and an error in this counts once for every step.
+    usual = statistics.median(before + training.time_steps())
     gputopo.torch.load_state(training.state, path)
     if training.sums() != expected:
         raise ValueError("the checkpoint is not the state at the call")
