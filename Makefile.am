@@ -31,6 +31,7 @@ dist_guides_DATA = \
 	docs/performance.md \
 	docs/models.md \
 	docs/python.md \
+	docs/training-checkpoints.md \
 	docs/records.md \
 	docs/regions.md \
 	docs/sleep.md \

@@ -51,6 +51,6 @@ int to_address(PyObject *number, void *pointer);
 /* Converts a tuple of up to three numbers into an array of three, and leaves the rest alone. */
 int to_sizes(PyObject *tuple, void *sizes);
 
-extern PyMethodDef device_functions[], dlpack_functions[], file_functions[], handle_functions[],
-	hold_functions[], memory_functions[], region_functions[], sleep_functions[],
-	transfer_functions[];
+extern PyMethodDef checkpoint_functions[], device_functions[], dlpack_functions[], file_functions[],
+	handle_functions[], hold_functions[], memory_functions[], region_functions[],
+	sleep_functions[], transfer_functions[];

@@ -24,11 +24,17 @@ static bool add_type(PyObject *module, const char *name, PyObject *type)
 
 static bool fill(PyObject *module)
 {
-	PyMethodDef *const tables[] = { device_functions,   dlpack_functions,
-					file_functions,	    handle_functions,
-					hold_functions,	    memory_functions,
-					region_functions,   sleep_functions,
-					transfer_functions, NULL };
+	PyMethodDef *const tables[] = { checkpoint_functions,
+					device_functions,
+					dlpack_functions,
+					file_functions,
+					handle_functions,
+					hold_functions,
+					memory_functions,
+					region_functions,
+					sleep_functions,
+					transfer_functions,
+					NULL };
 
 	for (size_t i = 0; tables[i]; i++)
 		if (PyModule_AddFunctions(module, tables[i]) < 0)

@@ -9,16 +9,27 @@ from ._open import safe_open
 from ._prefetch import prefetch
 from ._save import save_file
 from ._sleep import SleepGroup
+from ._state.lightning import LightningCheckpointIO
+from ._state.load import load_state
+from ._state.save import latest_state, save_state
+from ._state.saving import Saving
+from ._state.trainer import checkpoint_in_background
 
 __all__ = [
+    "LightningCheckpointIO",
+    "Saving",
     "SleepGroup",
+    "checkpoint_in_background",
     "empty_weights",
     "iter_file",
+    "latest_state",
     "load_file",
     "load_into",
+    "load_state",
     "offload",
     "prefetch",
     "safe_open",
     "save_file",
+    "save_state",
     "to",
 ]
