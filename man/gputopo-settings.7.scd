@@ -131,7 +131,7 @@ The library and the other commands warn of it and ignore it, so that it fails no
 
 	Disks never have the last thread, and one disk never has the last two. So a disk that
 	hangs stops no copy that does not use it. Only with a setting of 1 or 2 does the
-	background work on other disks stall too, until a call waits for that work.
+	background work on other disks stall too, such as their checkpoints.
 
 	The setting does not count a driver's threads, nor those that stand in for them:
 	the host back end has one for each queue, and OpenCL one for each function of

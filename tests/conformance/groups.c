@@ -186,6 +186,26 @@ START_TEST(the_choice_follows_the_use_and_the_budget)
 	ck_assert_uint_eq(sweep(region, 0, CHUNKS, 1), 0);
 }
 
+static void *keep_resident(void *unused)
+{
+	OK(gputopo_group_keep_resident(group, rig.device, 0));
+	return NULL;
+}
+
+START_TEST(a_region_may_be_freed_while_its_group_is_made_resident)
+{
+	for (unsigned int round = 0; round < 24; round++) {
+		struct gputopo_region *region = new_member(8, 1);
+		pthread_t thread;
+
+		ck_assert_int_eq(pthread_create(&thread, NULL, keep_resident, NULL), 0);
+		usleep(round * 50);
+		OK(gputopo_region_free(region));
+		pthread_join(thread, NULL);
+	}
+	ck_assert_uint_eq(group->caches->resident_bytes, 0);
+}
+
 START_TEST(a_fixed_address_outlasts_eviction_or_is_refused)
 {
 	struct gputopo_region *region = new_region(4 * CHUNK, 2, 1);
@@ -218,5 +238,6 @@ Suite *group_suite(void)
 		     a_chunk_is_not_evicted_between_the_views_of_its_parts,
 		     the_window_is_refilled_when_the_device_catches_up,
 		     the_choice_follows_the_use_and_the_budget,
+		     a_region_may_be_freed_while_its_group_is_made_resident,
 		     a_fixed_address_outlasts_eviction_or_is_refused);
 }

@@ -6,6 +6,7 @@
 #include "lib/mover/chunk/model.h"
 #include "tests/conformance/kernel-rig.h"
 #include "tests/support/array-mix.h"
+#include "tests/support/file-faults.h"
 #include "tests/support/matrices.h"
 
 static bool unpacks(void)
@@ -309,6 +310,32 @@ START_TEST(a_device_without_the_kernels_says_so_and_gets_plain_chunks)
 	      -ENOTSUP, "kernel that hashes");
 }
 
+static void *flush(void *region)
+{
+	OK(gputopo_region_flush(region));
+	return NULL;
+}
+
+START_TEST(a_disk_that_hangs_holds_up_no_packing)
+{
+	struct array *on_disk, *in_memory;
+	pthread_t thread;
+
+	rig_start("threads=3");
+	on_disk = new_matrix(IN_FILE, 800, 100, 100, 0);
+	in_memory = new_packed(IN_LIBRARY, 6 * CHUNK, 8 * CHUNK);
+	for (size_t tile = 0; tile < 8; tile++)
+		array_change(on_disk, NULL, tile_of(on_disk, tile), 3);
+	file_faults_hold(CALL_WRITE);
+	ck_assert_int_eq(pthread_create(&thread, NULL, flush, on_disk->region), 0);
+	file_faults_wait_until_held();
+	ck_assert_uint_lt(sweep(in_memory), in_memory->size);
+	file_faults_hold(0);
+	pthread_join(thread, NULL);
+	free_array(in_memory);
+	free_array(on_disk);
+}
+
 #define LOOP_CHUNKS 48
 #define LOOP_VIEW (CHUNK * 5 / 2)
 #define LOOP_VIEWS (LOOP_CHUNKS * CHUNK / LOOP_VIEW)
@@ -370,7 +397,7 @@ Suite *packed_region_suite(void)
 		     data_that_does_not_shrink_goes_as_it_is,
 		     a_chunk_that_keeps_changing_is_seldom_packed, a_request_packs_and_then_fetches,
 		     packed_forms_of_a_file_keep_within_the_host_budget,
-		     a_group_keeps_packed_chunks_resident,
+		     a_group_keeps_packed_chunks_resident, a_disk_that_hangs_holds_up_no_packing,
 		     a_resident_loop_wastes_no_prefetch_on_its_way_up_or_down,
 		     a_retired_host_view_keeps_the_plain_pages,
 		     a_random_mix_of_packed_arrays_matches_plain_ones,

@@ -6,6 +6,7 @@
 #include "lib/mover/file/file.h"
 
 #define PAUSE_SECONDS 200e-6
+#define IO_THREADS 16 /* a disk is fastest with about as many requests */
 
 pthread_mutex_t *manager_lock_with_priority(struct region_manager *manager)
 {
@@ -175,6 +176,14 @@ int replica_precede(const struct replica *replica, struct gputopo_queue *queue,
 	return r < 0 ? r : uses_precede(&replica->uses, queue, box, written);
 }
 
+/* Each disk has its own task queues, so that no task waits behind one whose disk hangs. */
+struct io_queues {
+	uint64_t disk; /* 0 for regions without a file */
+	struct task_queue *all[2][IO_THREADS]; /* for demands, and for prefetches */
+	size_t turns;
+	struct io_queues *next;
+};
+
 struct io_task {
 	struct chunk *chunk;
 	bool is_prefetch;
@@ -198,33 +207,53 @@ static int run(void *data)
 	return !file || task_may_block_on(file->disk) ? run_and_free(data) : TASK_NOT_READY;
 }
 
-/* The first that is idle, so that few threads are started; or else each in turn. */
-static struct task_queue **choose_task_queue(struct region_manager *manager, bool is_prefetch)
+/* Returns NULL if memory has run out. */
+static struct io_queues *io_queues_of(const struct gputopo_region *region)
 {
-	struct task_queue **task_queues = manager->io_task_queues[is_prefetch];
-	const size_t count = min_size(IO_THREADS, manager->environment->disk_threads);
+	const uint64_t disk = region->file ? region->file->disk : 0;
+	struct io_queues **link = &region->manager->io_queues;
 
-	for (size_t i = 0; i < count; i++)
-		if (task_queue_is_empty(task_queues[i]))
-			return &task_queues[i];
+	while (*link && (*link)->disk != disk)
+		link = &(*link)->next;
+	if (!*link && (*link = calloc(1, sizeof(**link))))
+		(*link)->disk = disk;
+	return *link;
+}
+
+/* Gives the first task queue that is idle, so that few threads start; or else each in turn. */
+static int choose_task_queue(const struct gputopo_region *region, bool is_prefetch,
+			     struct task_queue **task_queue)
+{
+	const struct environment *environment = region->manager->environment;
+	const size_t count = min_size(IO_THREADS, environment->disk_threads);
+	struct io_queues *queues = io_queues_of(region);
+	struct task_queue **chosen;
+	size_t index = 0;
+	int r;
+
+	if (!queues)
+		return error_no_memory();
+	while (index < count && !task_queue_is_empty(queues->all[is_prefetch][index]))
+		index++;
 	/* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is at least one thread */
-	return &task_queues[manager->io_tasks_begun++ % count];
+	chosen = &queues->all[is_prefetch][index < count ? index : queues->turns++ % count];
+	r = *chosen ? 0 : task_queue_new(environment->workers, chosen);
+	*task_queue = *chosen;
+	return r;
 }
 
 int io_task_start(struct chunk *chunk, bool is_prefetch,
 		  int (*function)(struct chunk *chunk, bool is_prefetch),
 		  struct gputopo_event **blocking_event)
 {
-	struct task_queue **task_queue = choose_task_queue(chunk->region->manager, is_prefetch);
+	struct task_queue *task_queue = NULL;
 	struct io_task *task = malloc(sizeof(*task));
-	int r = !task ? error_no_memory() :
-		*task_queue ?
-			0 :
-			task_queue_new(chunk->region->manager->environment->workers, task_queue);
+	int r = task ? choose_task_queue(chunk->region, is_prefetch, &task_queue) :
+		       error_no_memory();
 
 	if (r == 0) {
 		*task = (struct io_task){ chunk, is_prefetch, function };
-		r = event_new_task(NULL, 0, *task_queue, run, task, &chunk->busy_until);
+		r = event_new_task(NULL, 0, task_queue, run, task, &chunk->busy_until);
 	}
 	if (r != 0) {
 		free(task);
@@ -236,7 +265,12 @@ int io_task_start(struct chunk *chunk, bool is_prefetch,
 
 void io_tasks_free(struct region_manager *manager)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(manager->io_task_queues); i++)
-		for (size_t j = 0; j < IO_THREADS; j++)
-			task_queue_free(manager->io_task_queues[i][j]);
+	while (manager->io_queues) {
+		AUTO_FREE struct io_queues *queues = manager->io_queues;
+
+		manager->io_queues = queues->next;
+		for (size_t i = 0; i < ARRAY_SIZE(queues->all); i++)
+			for (size_t j = 0; j < IO_THREADS; j++)
+				task_queue_free(queues->all[i][j]);
+	}
 }

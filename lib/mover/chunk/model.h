@@ -20,7 +20,6 @@
 #define CHUNKS_MAX ((size_t)1 << 20) /* of an array or a file, so that its tables stay small */
 #define FLIGHTS_MAX 16
 #define HISTORIES_MAX 64
-#define IO_THREADS 16 /* a disk is fastest with about as many requests */
 
 enum priority { PRIORITY_HIGH, PRIORITY_NORMAL, PRIORITY_LOW, PRIORITIES };
 
@@ -116,8 +115,7 @@ struct region_manager {
 	pthread_cond_t busy_ended;
 	struct list regions, checkpoints;
 	struct list freed_regions; /* those that stay only for their retired views */
-	struct task_queue *io_task_queues[2][IO_THREADS]; /* for demands, and for prefetches */
-	size_t io_tasks_begun;
+	struct io_queues *io_queues;
 	struct gputopo_group own_group; /* of the regions that are in no other */
 	struct list groups;
 	struct list discarded_host_pages; /* which wait for a thread to free them */
@@ -534,7 +532,7 @@ int io_task_start(struct chunk *chunk, bool is_prefetch,
 		  int (*function)(struct chunk *chunk, bool is_prefetch),
 		  struct gputopo_event **blocking_event);
 
-/* Ends those threads. The lock must not be held. */
+/* Finishes those tasks. The lock must not be held. */
 void io_tasks_free(struct region_manager *manager);
 
 static inline bool event_is_io_task(const struct gputopo_event *event)

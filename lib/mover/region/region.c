@@ -144,7 +144,8 @@ int region_open(struct region_manager *manager, struct gputopo_file *file, uint6
 
 static int all_at_rest(struct gputopo_region *region, struct gputopo_event **blocking_event)
 {
-	int r = managed_at_rest(region, blocking_event);
+	/* A call that walks all regions may queue more work on this one. */
+	int r = region->flushes ? -EAGAIN : managed_at_rest(region, blocking_event);
 
 	chunk_foreach (chunk, chunks_all(region)) {
 		replica_foreach (replica, chunk)
@@ -208,8 +209,10 @@ static int empty(struct gputopo_region *region, bool force)
 	if (r < 0 && !force)
 		return r;
 	failure_keep(&failure, r);
+	/* After a failure the driver's work cannot be waited for, but our own threads' must be. */
 	for (struct gputopo_event *event = NULL; is_left_alone(region, &event) < 0;)
 		manager_await(manager, &event);
+	stop_predicting(region);
 	/* The views' queues are gone, and so is any need to wait for those. */
 	list_foreach (entry, &region->views) {
 		struct gputopo_view *view = container_of(entry, struct gputopo_view, entry);
