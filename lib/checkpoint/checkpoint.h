@@ -75,6 +75,8 @@ struct gputopo_checkpoint {
 	size_t size;
 	size_t host_budget, device_budget;
 	struct gputopo_device *budgeted_device;
+	/* A lone region has no call that sets a budget, so it keeps within its group's. */
+	const struct gputopo_group *within;
 
 	struct vector snapshots; /* one for each region */
 	struct scratch scratch;

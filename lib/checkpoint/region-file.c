@@ -219,6 +219,7 @@ int gputopo_region_checkpoint_as(struct gputopo_region *region, const struct gpu
 		return r;
 	made->publish = publish;
 	made->ranks = 1;
+	made->within = region->group;
 	r = begin(made, &array, path);
 	if (r == 0)
 		r = gputopo_checkpoint_start(made, NULL, 0, NULL);

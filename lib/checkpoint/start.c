@@ -3,6 +3,7 @@
 #include "lib/checkpoint/copier.h"
 #include "lib/checkpoint/writer.h"
 #include "lib/mover/chunk/mapping.h"
+#include "lib/mover/chunk/replicas.h"
 #include "lib/mover/region/exit.h"
 #include "lib/mover/region/flush.h"
 #include "lib/mover/transfer/batch.h"
@@ -192,6 +193,14 @@ static int fill_scratch(struct gputopo_checkpoint *checkpoint, struct gputopo_qu
 	return r != 0 ? r : set_aside_regions(checkpoint, &to, &room);
 }
 
+static size_t unused_budget(const struct gputopo_group *group, const struct gputopo_device *device)
+{
+	MANAGER_LOCKED(group->manager);
+	const struct cache *cache = replicas_find_cache(group, device);
+
+	return cache ? cache->budget - min_size(cache->budget, cache->resident_bytes) : 0;
+}
+
 static int use_device(struct gputopo_checkpoint *checkpoint, struct gputopo_queue *queue)
 {
 	struct gputopo_device *device = queue ? queue->device : NULL, *copies_on = NULL;
@@ -208,6 +217,8 @@ static int use_device(struct gputopo_checkpoint *checkpoint, struct gputopo_queu
 		if (!copies_on && place_needs_device(&source->piece.memory))
 			copies_on = source->piece.memory.device;
 	}
+	if (wanted && checkpoint->within)
+		wanted = min_size(wanted, unused_budget(checkpoint->within, device));
 	if (wanted)
 		room = scratch_take(device, wanted,
 				    device == checkpoint->budgeted_device ?
