@@ -23,14 +23,17 @@ dist_guides_DATA = \
 	docs/administration.md \
 	docs/applications.md \
 	docs/architecture.md \
+	docs/checkpoints.md \
 	docs/dgx-a100.svg \
 	docs/health.md \
 	docs/jobs.md \
 	docs/languages.md \
 	docs/performance.md \
+	docs/models.md \
 	docs/python.md \
 	docs/records.md \
 	docs/regions.md \
+	docs/sleep.md \
 	docs/testing.md
 
 include lib/base/Makemodule.am
@@ -52,6 +55,7 @@ include lib/mover/box/Makemodule.am
 include lib/mover/chunk/Makemodule.am
 include lib/mover/region/Makemodule.am
 include lib/context/Makemodule.am
+include lib/checkpoint/Makemodule.am
 include lib/Makemodule.am
 include preload/Makemodule.am
 include tools/Makemodule.am
@@ -68,7 +72,12 @@ include slurm/Makemodule.am
 include tests/map/Makemodule.am
 include tests/health/Makemodule.am
 include tests/records/Makemodule.am
+include tests/checkpoint/Makemodule.am
 include packaging/Makemodule.am
+
+nobase_dist_doc_DATA += examples/hdf5/dataset.c
+include_HEADERS += cxx/gputopo-allocators.hpp cxx/gputopo-checkpoint.hpp cxx/gputopo-kokkos.hpp \
+	cxx/gputopo-rmm.hpp cxx/gputopo-thrust.hpp fortran/gputopo_checkpoint.f90
 
 EXTRA_DIST += backends/cuda/kernels.cu backends/cuda/kernels.ptx tools/bench/kernels.cu tools/bench/kernels.ptx
 tools/bench/vendor-cuda.lo: tools/bench/kernels.ptx

@@ -23,7 +23,7 @@ torch = pytest.importorskip("torch")
 oracle = pytest.importorskip("safetensors.torch")
 
 from gputopo import _transfer  # noqa: E402
-from gputopo.torch import _load, _progress, _save, _shards, load_file, save_file  # noqa: E402
+from gputopo.torch import _format, _load, _progress, _save, _shards, load_file, save_file  # noqa: E402
 
 MIB = 1 << 20
 
@@ -148,8 +148,7 @@ def entry(**fields: Any) -> dict[str, Any]:
 DAMAGED = [
     (b"", "length of a header"),
     (b"\xff" * 64, "length of a header"),
-    (b"version https://git-lfs", "Git LFS"),
-    (b"PK\x03\x04" + b"\x08" * 60, "torch.load"),
+    (b"PK\x03\x04" + b"\x08" * 60, "list of members"),
     (file_of({"a": entry()})[:20], "inside its header"),
     (file_of({"a": entry()}, 7), "cut short"),
     (file_of({"a": entry()}, 9), "after its last tensor"),
@@ -197,6 +196,27 @@ def test_mutated_headers_are_refused_or_load_as_in_safetensors(path: Path) -> No
             assert contents(loaded) == contents(oracle.load_file(path))
             loads += 1
     assert loads > 10
+
+
+def test_the_quick_scan_of_a_header_agrees_with_the_json_parser() -> None:
+    tensors = {
+        "a": torch.ones(2, 3),
+        "aa": torch.ones(2, 3),
+        "é": torch.ones(0),
+        "d": torch.ones(()),
+    }
+    sound, rng = oracle.save(tensors, {"k": '"}'}), random.Random(0)
+    words = [b"", b"0", b"4", b"9" * 30, b" ", b"\n", b"\\", b"]", b"}", b'"', b",", b"\xff", b"a"]
+    end, scans = 8 + int.from_bytes(sound[:8], "little"), 0
+    for _ in range(20_000):
+        header = bytearray(sound[8:end])
+        at = rng.randrange(len(header))
+        header[at : at + rng.choice([0, 1, 1, 2, 999])] = rng.choice(words)
+        data = file_of(bytes(header), 0)
+        if scanned := _format._scan_usual(data, len(data)):
+            assert scanned == _format._parse_any(data, len(data))
+            scans += 1
+    assert scans > 200
 
 
 @pytest.mark.parametrize("most", [None, "1MiB"])

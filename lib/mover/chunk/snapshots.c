@@ -5,42 +5,109 @@
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/chunk-set.h"
 #include "lib/mover/chunk/packed.h"
-#include "sysfs-probe/headroom.h"
 
-void snapshot_start(struct gputopo_region *region, struct snapshot *snapshot)
+int snapshot_start(struct gputopo_region *region, size_t budget, struct snapshot *snapshot)
 {
-	const size_t room = headroom_now().bytes / 2 / region->manager->environment->ranks;
-
-	list_init(&snapshot->full);
-	list_init(&snapshot->spare);
-	snapshot->limit = max_size(room / disk_area_size(region), 1);
-	snapshot->unsaved = region->chunk_count;
+	*snapshot =
+		(struct snapshot){ region, calloc(region->chunk_count, sizeof(*snapshot->chunks)),
+				   .limit = budget / disk_chunk_size(region) };
+	if (!snapshot->chunks)
+		return error_no_memory();
 	region->snapshot = snapshot;
-	chunk_foreach (chunk, chunks_all(region))
+	return 0;
+}
+
+void snapshot_want(struct snapshot *snapshot, const struct box *box)
+{
+	const struct chunks chunks = chunks_touched(snapshot->region, box);
+
+	chunk_foreach (chunk, chunks) {
+		const struct box part = box_common(box, &chunk->box);
+
+		snapshot_state(chunk)->unread += box_size(&part);
+		snapshot->unsaved += !chunk->unsaved;
 		chunk->unsaved = UNSAVED_PRESENT;
+	}
+}
+
+static void note_saved(struct chunk *chunk)
+{
+	chunk->region->snapshot->unsaved -= chunk->unsaved != UNSAVED_NOTHING;
+	chunk->unsaved = UNSAVED_NOTHING;
+}
+
+bool snapshot_stop(struct snapshot *snapshot)
+{
+	if (snapshot->unsaved)
+		chunk_foreach (chunk, chunks_all(snapshot->region))
+			note_saved(chunk);
+	return !snapshot->being_made;
 }
 
 void snapshot_fail(struct gputopo_region *region, int failure)
 {
 	failure_keep(&region->snapshot->failure, failure);
-	region->snapshot->unsaved = 0;
-	chunk_foreach (chunk, chunks_all(region))
-		chunk->unsaved = UNSAVED_NOTHING;
+	snapshot_stop(region->snapshot);
 }
 
-static int copy_new(struct gputopo_region *region, struct snapshot_copy **copy)
+static struct replica *newer_replica(const struct chunk *chunk, const struct gputopo_device *device)
 {
-	AUTO_FREE struct snapshot_copy *made = calloc(1, sizeof(*made));
-	MANAGER_UNLOCKED(region->manager);
-	int r = made ? backing_map(region->manager, disk_area_size(region), &made->pages) :
-		       error_no_memory();
+	struct replica *replica = chunk_replica(chunk, device);
 
-	if (r == 0)
-		*copy = steal(&made);
-	return r;
+	return chunk->unsaved == UNSAVED_PRESENT && chunk->host_is_stale && !chunk->is_busy &&
+			       replica && replica->state == REPLICA_VALID ?
+		       replica :
+		       NULL;
 }
 
-static int fill(struct snapshot_copy *copy, const struct chunk *chunk)
+size_t snapshot_size_on(const struct snapshot *snapshot, const struct gputopo_device *device)
+{
+	size_t size = 0;
+
+	chunk_foreach (chunk, chunks_all(snapshot->region))
+		size += newer_replica(chunk, device) ? chunk->size : 0;
+	return size;
+}
+
+static bool can_follow(const struct replica *replica, const struct gputopo_queue *queue)
+{
+	AUTO_EVENT struct gputopo_event *event = NULL;
+
+	return (!replica->arrival || queue_can_wait(queue, replica->arrival)) &&
+	       uses_can_precede(&replica->uses, queue, &replica->chunk->box, NULL, &event) == 0;
+}
+
+int snapshot_set_aside_on(struct snapshot *snapshot, struct gputopo_queue *queue, struct place *to,
+			  size_t *room)
+{
+	chunk_foreach (chunk, chunks_all(snapshot->region)) {
+		struct replica *replica = newer_replica(chunk, queue->device);
+		struct area copy, own;
+		int r;
+
+		if (!replica || chunk->size > *room || !can_follow(replica, queue))
+			continue;
+		copy = area_packed(*to, &chunk->box);
+		own = replica_area(replica, queue->device);
+		chunk->is_busy = true;
+		r = replica_precede(replica, queue, &chunk->box, NULL);
+		if (r == 0)
+			r = area_copy(queue, &copy, &own, &chunk->box, 0);
+		if (r == 0)
+			r = manager_fence(chunk->region->manager, queue, &replica->uses.reads,
+					  &chunk->box);
+		chunk_end_busy(chunk);
+		if (r < 0)
+			return r;
+		snapshot_state(chunk)->copy = copy;
+		note_saved(chunk);
+		*to = place_after(*to, chunk->size);
+		*room -= chunk->size;
+	}
+	return 0;
+}
+
+int snapshot_read_host(const struct chunk *chunk, const struct area *to, const struct box *part)
 {
 	struct gputopo_region *region = chunk->region;
 	const struct host_page *packed = chunk->packed;
@@ -48,36 +115,38 @@ static int fill(struct snapshot_copy *copy, const struct chunk *chunk)
 	const bool is_paged_out = region_is_paged(region) && !chunk->is_loaded;
 	MANAGER_UNLOCKED(region->manager);
 
-	copy->chunk = chunk;
-	copy->area = disk_area(&region->snapshot->stored, &chunk->box, copy->pages);
-	return is_paged_out ? chunk_read_stored(chunk, packed, &copy->area, &chunk->box) :
-			      area_copy_by_cpu(region->manager->environment, &copy->area, &host,
-					       &chunk->box);
+	return is_paged_out ? chunk_read_stored(chunk, packed, to, part) :
+			      area_copy_by_cpu(region->manager->environment, to, &host, part);
+}
+
+static int map_pages(struct gputopo_region *region, char **pages)
+{
+	MANAGER_UNLOCKED(region->manager);
+
+	return backing_map(region->manager, disk_chunk_size(region), pages);
 }
 
 /* A failure here is the checkpoint's, and not that of whoever waits to write the chunk. */
 static int set_aside(struct chunk *chunk, bool is_prefetch)
 {
 	struct snapshot *snapshot = chunk->region->snapshot;
-	struct list *spare = list_pop(&snapshot->spare);
-	struct snapshot_copy *copy =
-		spare ? container_of(spare, struct snapshot_copy, entry) : NULL;
-	int r = copy ? 0 : copy_new(chunk->region, &copy);
+	struct snapshot_chunk *state = snapshot_state(chunk);
+	int r = 0;
 
-	if (r == 0)
-		r = fill(copy, chunk);
-	if (r == 0 && chunk->unsaved) {
-		list_append(&snapshot->full, &copy->entry);
-		chunk->unsaved = UNSAVED_NOTHING;
-		snapshot->unsaved--;
-		return 0;
+	if (snapshot->spare.count)
+		state->pages = snapshot->spare.items[--snapshot->spare.count];
+	else
+		r = map_pages(chunk->region, &state->pages);
+	if (r == 0) {
+		state->copy = area_packed((struct place){ NULL, state->pages }, &chunk->box);
+		r = snapshot_read_host(chunk, &state->copy, &chunk->box);
 	}
-	if (copy)
-		list_append(&snapshot->spare, &copy->entry);
-	snapshot->count--;
-	if (r == -ENOMEM && snapshot->count)
-		snapshot->limit = snapshot->count;
-	else if (r < 0)
+	snapshot->being_made--;
+	if (r == 0)
+		note_saved(chunk);
+	else if (r == -ENOMEM && !state->pages)
+		snapshot->limit = --snapshot->count;
+	else
 		snapshot_fail(chunk->region, r);
 	return 0;
 }
@@ -94,33 +163,34 @@ int snapshot_set_aside(struct chunk *chunk, struct gputopo_event **blocking_even
 		return r < 0 ? r : -EAGAIN;
 	r = io_task_start(chunk, false, set_aside, blocking_event);
 	snapshot->count += r == -EAGAIN;
+	snapshot->being_made += r == -EAGAIN;
 	return r;
 }
 
-static void free_all(struct list *list, size_t size)
+void snapshot_note_read(struct chunk *chunk, size_t bytes)
 {
-	for (struct list *entry; (entry = list_pop(list));) {
-		AUTO_FREE struct snapshot_copy *copy =
-			container_of(entry, struct snapshot_copy, entry);
+	struct snapshot *snapshot = chunk->region->snapshot;
+	struct snapshot_chunk *state = snapshot_state(chunk);
 
-		pages_unmap(copy->pages, size);
+	state->unread -= bytes;
+	if (state->unread)
+		return;
+	note_saved(chunk);
+	if (state->pages && vector_push(&snapshot->spare, state->pages) == 0) {
+		state->pages = NULL;
+		snapshot->count--;
 	}
 }
 
-void snapshot_stop(struct gputopo_region *region)
+void snapshot_clear(struct snapshot *snapshot)
 {
-	struct snapshot *snapshot = region->snapshot;
+	const size_t size = disk_chunk_size(snapshot->region);
 
-	for (;;) {
-		for (struct list *entry; (entry = list_pop(&snapshot->full)); snapshot->count--)
-			list_append(&snapshot->spare, entry);
-		if (!snapshot->count)
-			break;
-		manager_await(region->manager, &(struct gputopo_event *){ NULL });
-	}
-	{
-		MANAGER_UNLOCKED(region->manager);
-
-		free_all(&snapshot->spare, disk_area_size(region));
-	}
+	for (size_t i = 0; i < snapshot->region->chunk_count; i++)
+		if (snapshot->chunks[i].pages)
+			pages_unmap(snapshot->chunks[i].pages, size);
+	while (snapshot->spare.count)
+		pages_unmap(snapshot->spare.items[--snapshot->spare.count], size);
+	vector_clear(&snapshot->spare, free);
+	free(steal(&snapshot->chunks));
 }
