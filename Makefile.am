@@ -31,9 +31,11 @@ dist_guides_DATA = \
 	docs/performance.md \
 	docs/models.md \
 	docs/python.md \
+	docs/training-checkpoints.md \
 	docs/records.md \
 	docs/regions.md \
 	docs/sleep.md \
+	docs/sleeping-programs.md \
 	docs/testing.md
 
 include lib/base/Makemodule.am
