@@ -30,6 +30,7 @@ dist_guides_DATA = \
 	docs/languages.md \
 	docs/performance.md \
 	docs/models.md \
+	docs/offloading.md \
 	docs/python.md \
 	docs/training-checkpoints.md \
 	docs/records.md \

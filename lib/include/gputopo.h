@@ -1256,7 +1256,8 @@ int gputopo_group_get_budget(struct gputopo_group *group, struct gputopo_device 
  * most half the budget. So the link has work all the while that the device computes. The window
  * holds a few views of typical_view bytes, which may be 0, and grows if a view needs more.
  *
- * The call starts to fetch the kept chunks. The choice then follows their use and the budget.
+ * The call starts to fetch the kept chunks. The choice then follows their use and the budget. If
+ * they are packed, a smaller budget gives all their memory back, and those that stay come again.
  */
 int gputopo_group_keep_resident(struct gputopo_group *group, struct gputopo_device *device,
 				size_t typical_view);

@@ -231,6 +231,29 @@ START_TEST(a_group_keeps_packed_chunks_resident)
 	free_array(&array);
 }
 
+START_TEST(resident_packed_chunks_hold_no_more_of_the_pool_than_their_budget)
+{
+	static struct array array;
+	struct gputopo_pool_stats pool;
+	struct gputopo_group *group;
+
+	array = (struct array){ { .extent = { 24 * CHUNK } }, IN_WRAPPED, .is_packed = true };
+	array_start(&array, rig.context, 2);
+	OK(gputopo_group_new(rig.context, &group));
+	OK(gputopo_region_set_group(array.region, group));
+	for (size_t budget = 14 * CHUNK; budget >= 7 * CHUNK; budget /= 2) {
+		OK(gputopo_group_set_budget(group, rig.device, budget));
+		OK(gputopo_group_keep_resident(group, rig.device, CHUNK));
+		sweep(&array);
+		sweep(&array);
+		OK(gputopo_pool_get_stats(rig.device, GPUTOPO_KIND_DEVICE, GPUTOPO_NODE_NEAR, &pool,
+					  sizeof(pool)));
+		/* The device has also had room to pack a chunk in. */
+		ck_assert_uint_le(pool.bytes_held, budget + 2 * CHUNK);
+	}
+	free_array(&array);
+}
+
 START_TEST(a_retired_host_view_keeps_the_plain_pages)
 {
 	struct array *array = new_packed(IN_LIBRARY, CHUNK, 4 * CHUNK);
@@ -399,6 +422,7 @@ Suite *packed_region_suite(void)
 		     packed_forms_of_a_file_keep_within_the_host_budget,
 		     a_group_keeps_packed_chunks_resident, a_disk_that_hangs_holds_up_no_packing,
 		     a_resident_loop_wastes_no_prefetch_on_its_way_up_or_down,
+		     resident_packed_chunks_hold_no_more_of_the_pool_than_their_budget,
 		     a_retired_host_view_keeps_the_plain_pages,
 		     a_random_mix_of_packed_arrays_matches_plain_ones,
 		     a_buffer_hashes_as_the_cpu_does);

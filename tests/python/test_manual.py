@@ -16,7 +16,9 @@ TOP = Path(__file__).parents[2]
 
 
 def test_blocks_run(run_script: Callable[..., Any], tmp_path: Path, monkeypatch: Any) -> None:
-    pages = "".join((TOP / name).read_text() for name in ("docs/python.md", "README.md"))
+    pages = "".join(
+        (TOP / name).read_text() for name in ("docs/python.md", "docs/offloading.md", "README.md")
+    )
     blocks = re.findall(r"^```python\n(.*?)^```", pages, re.S | re.M)
     assert len(blocks) >= 4
     monkeypatch.chdir(tmp_path)

@@ -70,6 +70,9 @@ struct residency {
 	size_t widening; /* the room that demands have had to take from the chosen chunks */
 	size_t review_after; /* this many uses of all the regions */
 	size_t bytes_to_review;
+	/* The pool grows by this at once, since slabs of its own choice would exceed the budget. */
+	size_t bytes_to_load;
+	bool has_packed;
 	size_t unpacking_room; /* that the choice has left */
 	/* The last view used a part of this chunk, and the next is likely to want the rest of it.
 	 */

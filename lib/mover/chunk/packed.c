@@ -232,7 +232,10 @@ static int pack_on_device(const struct chunk *chunk, struct packing *packing, ui
 	cpu_pack_end(packing);
 	if (*size == NOT_PACKED)
 		return 0;
-	r = pool_take_at_once(engine->pools.on_device, scratch_size(chunk), &scratch);
+	r = pool_take_as_requested(engine->pools.on_device,
+				   (struct block_request){ scratch_size(chunk), .never_waits = true,
+							   .slab_size = scratch_size(chunk) },
+				   &scratch);
 	if (r != 0)
 		return r == -ENOMEM ? pack_on_cpu(chunk, packing) : r;
 	r = internal_stream_take(engine, &queue);

@@ -201,6 +201,8 @@ static void forget(struct replica *replica)
 static int commit(struct replica *replica)
 {
 	struct gputopo_device *device = replica->scheduler->device;
+	struct residency *residency = &replica->entry.cache->residency;
+	struct block_request request = { replica->span.size, .never_waits = true };
 	int r;
 
 	if (replica->is_kept) {
@@ -210,7 +212,10 @@ static int commit(struct replica *replica)
 	if (device->backend->has_handles ||
 	    (!replica->chunk->region->is_tiled && !replica->is_packed && device_has_spaces(device)))
 		return BACKEND(device, span_commit, &replica->span);
-	r = pool_take_at_once(pools_of(device)->on_device, replica->span.size, &replica->buffer);
+	if (residency->is_on)
+		request.slab_size = max_size(residency->bytes_to_load, request.size);
+	r = pool_take_as_requested(pools_of(device)->on_device, request, &replica->buffer);
+	residency->bytes_to_load -= min_size(residency->bytes_to_load, request.size);
 	if (r == 0)
 		replica->span.address = gputopo_buffer_get_pointer(replica->buffer);
 	return r;

@@ -64,6 +64,7 @@ struct block_request {
 	/* The block is for this queue's later work. With NULL it may be used at once. */
 	struct gputopo_queue *queue;
 	bool never_waits; /* for what has been freed, even if the memory then runs out */
+	size_t slab_size; /* if the pool must grow; 0 leaves that to the pool */
 };
 
 /* Returns 1 with a block, or 0 if none fits. With thorough, it first looks for completed frees. */

@@ -307,7 +307,7 @@ static int reuse(struct pool *pool, struct arena *own, const struct block_reques
 	raise_to(&pool->peak_live, allocated_bytes(pool) + request->size);
 	room = pool->peak_live / 10 * HOLDING_TENTHS + HOLDING_SLACK;
 	room -= min_size(room, held);
-	if (room >= request->rounded) {
+	if (room >= request->rounded && !request->slab_size) {
 		*slab_max = room / 4;
 		return 0;
 	}
@@ -343,6 +343,9 @@ __attribute__((noinline)) static int take_slowly(struct pool *pool, struct arena
 		return r;
 	size = is_pooled ? slab_size_for(pool, arena, request->rounded, slab_max) :
 			   request->rounded;
+	if (is_pooled && request->slab_size)
+		size = max_size(request->rounded,
+				min_size(request->slab_size, pool->group.device->traits.largest));
 	/* Growing may wait, so it keeps the pool's maximum however busy the device is. */
 	if (*pool->group.due != UINT64_MAX)
 		shed(pool, pool->group.idle_max, true);
@@ -389,9 +392,10 @@ __attribute__((flatten)) int pool_take(struct pool *pool, struct gputopo_queue *
 	return take(pool, (struct block_request){ size, 0, strict, queue }, buffer);
 }
 
-int pool_take_at_once(struct pool *pool, size_t size, struct gputopo_buffer **buffer)
+int pool_take_as_requested(struct pool *pool, struct block_request request,
+			   struct gputopo_buffer **buffer)
 {
-	return take(pool, (struct block_request){ size, .never_waits = true }, buffer);
+	return take(pool, request, buffer);
 }
 
 int pool_reserve(struct pool *pool, size_t size, bool strict)

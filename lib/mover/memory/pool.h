@@ -30,7 +30,8 @@ int pool_get_arena(struct pool *pool, struct arena **arena);
 /* The block is for the queue's later work. With NULL it may be used at once. */
 int pool_take(struct pool *pool, struct gputopo_queue *queue, size_t size, bool strict,
 	      struct gputopo_buffer **buffer);
-int pool_take_at_once(struct pool *pool, size_t size, struct gputopo_buffer **buffer);
+int pool_take_as_requested(struct pool *pool, struct block_request request,
+			   struct gputopo_buffer **buffer);
 int pool_reserve(struct pool *pool, size_t size, bool strict);
 
 /* Frees the block that starts at the address, and says whether there was one. */

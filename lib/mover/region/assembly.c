@@ -7,6 +7,7 @@
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/packed.h"
 #include "lib/mover/chunk/replicas.h"
+#include "lib/mover/memory/pools.h"
 #include "lib/mover/region/check.h"
 #include "lib/mover/region/fetch.h"
 #include "lib/mover/region/hold.h"
@@ -225,7 +226,15 @@ int view_allocate(struct gputopo_view *view)
 	view->area = area_packed((struct place){ view_device(view) }, &box);
 	if (!view->queue)
 		return allocate_on_host(view, size);
-	r = gputopo_buffer_new(view->queue, size, 0, &view->buffer);
+	/* A slab of the pool's own choice could be many times the budget's room for this. */
+	r = view->is_unpacked ?
+		    pool_take_as_requested(
+			    pools_of(view->queue->device)->on_device,
+			    (struct block_request){ size, .queue = view->queue, .slab_size = size },
+			    &view->buffer) :
+		    -ENOMEM;
+	if (r == -ENOMEM)
+		r = gputopo_buffer_new(view->queue, size, 0, &view->buffer);
 	if (r < 0)
 		return r;
 	view->area.start.memory = gputopo_buffer_get_pointer(view->buffer);

@@ -6,6 +6,7 @@
 #include "lib/mover/chunk/backing.h"
 #include "lib/mover/chunk/host-pages.h"
 #include "lib/mover/chunk/replicas.h"
+#include "lib/mover/memory/pools.h"
 #include "lib/mover/region/checkpoint.h"
 #include "lib/mover/region/resident.h"
 
@@ -103,6 +104,20 @@ bool groups_give_way(struct gputopo_device *device, size_t bytes)
 	return freed || checkpoints_give_way(manager, device);
 }
 
+/* Resident packed chunks share one slab of the pool, which can only be given back whole. */
+static int give_back_slab(struct cache *cache)
+{
+	int r;
+
+	RETRY(cache->manager, r, replicas_shrink(cache, cache->held_bytes, &blocking_event));
+	if (r == 0) {
+		MANAGER_UNLOCKED(cache->manager);
+
+		r = pool_trim(pools_of(cache->scheduler->device)->on_device);
+	}
+	return r;
+}
+
 static int set_device_budget(struct gputopo_group *group, struct gputopo_device *device,
 			     size_t budget)
 {
@@ -123,6 +138,8 @@ static int set_device_budget(struct gputopo_group *group, struct gputopo_device 
 	before = cache->budget;
 	cache->budget = budget;
 	r = budget < cache->held_bytes ? -ENOSPC : 0;
+	if (r == 0 && budget < before && cache->residency.has_packed)
+		r = give_back_slab(cache);
 	if (r == 0 && cache->residency.is_on)
 		r = resident_choose(cache);
 	if (r == 0)

@@ -36,6 +36,7 @@ struct candidate {
 struct ranking {
 	struct candidate *all; /* the best first */
 	size_t count, bytes, plain_bytes, largest;
+	size_t bytes_to_load; /* of the pool, for the chosen packed chunks and the window */
 	bool has_packed;
 };
 
@@ -115,6 +116,7 @@ static bool select_best(const struct cache *cache, struct ranking *ranking)
 	double traffic_now = 0, traffic_then = 0;
 	size_t bytes = 0;
 
+	ranking->bytes_to_load = ranking->has_packed ? window : 0;
 	for (struct candidate *each = ranking->all; each < ranking->all + ranking->count; each++) {
 		const size_t size = replica_size(each->replica);
 
@@ -122,6 +124,8 @@ static bool select_best(const struct cache *cache, struct ranking *ranking)
 		each->is_chosen = range_fits(bytes, window, cache->budget);
 		traffic_now += each->replica->is_chosen ? 0 : each->uses * (double)size;
 		traffic_then += each->is_chosen ? 0 : each->uses * (double)size;
+		if (each->is_chosen && each->replica->is_packed)
+			ranking->bytes_to_load += size;
 	}
 	return traffic_then < WORTH_CHANGING * traffic_now;
 }
@@ -140,6 +144,9 @@ static int choose(struct cache *cache, bool is_review)
 							     form == ranking.all[i].replica);
 	cache->residency.unpacking_room = cache_unpacking_room(cache);
 	cache->residency.bytes_to_review = cache->residency.review_after * ranking.plain_bytes;
+	cache->residency.has_packed = ranking.has_packed;
+	cache->residency.bytes_to_load =
+		cache->resident_bytes ? 0 : min_size(ranking.bytes_to_load, cache->budget);
 	free(ranking.all);
 	return 0;
 }

@@ -4,9 +4,10 @@
 from ._into import load_into
 from ._load import iter_file, load_file
 from ._move import to
-from ._offload import empty_weights, offload
+from ._offload import empty_weights, offload, undo_offload
 from ._open import safe_open
 from ._prefetch import prefetch
+from ._report import OffloadReport, offload_report
 from ._save import save_file
 from ._sleep import SleepGroup
 from ._state.lightning import LightningCheckpointIO
@@ -17,6 +18,7 @@ from ._state.trainer import checkpoint_in_background
 
 __all__ = [
     "LightningCheckpointIO",
+    "OffloadReport",
     "Saving",
     "SleepGroup",
     "checkpoint_in_background",
@@ -27,9 +29,11 @@ __all__ = [
     "load_into",
     "load_state",
     "offload",
+    "offload_report",
     "prefetch",
     "safe_open",
     "save_file",
     "save_state",
     "to",
+    "undo_offload",
 ]
