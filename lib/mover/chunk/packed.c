@@ -198,7 +198,7 @@ static int download(struct gputopo_queue *queue, void *to, uint64_t from, size_t
 	return r < 0 ? r : queue_finish(queue);
 }
 
-static int pack_in_scratch(struct gputopo_queue *queue, char *scratch, const struct chunk *chunk,
+static int pack_in_scratch(struct gputopo_queue *queue, void *scratch, const struct chunk *chunk,
 			   struct packing packing, uint64_t *size)
 {
 	const struct segment upload = { { queue->device, scratch },
