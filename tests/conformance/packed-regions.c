@@ -352,7 +352,9 @@ START_TEST(a_disk_that_hangs_holds_up_no_packing)
 	file_faults_hold(CALL_WRITE);
 	ck_assert_int_eq(pthread_create(&thread, NULL, flush, on_disk->region), 0);
 	file_faults_wait_until_held();
-	ck_assert_uint_lt(sweep(in_memory), in_memory->size);
+	for (size_t at = 0; at < in_memory->size; at += CHUNK)
+		ck_assert(range_matches(in_memory, at, CHUNK));
+	ck_assert_uint_eq(stats_of(in_memory->region).bytes_packed, in_memory->size);
 	file_faults_hold(0);
 	pthread_join(thread, NULL);
 	free_array(in_memory);
