@@ -25,7 +25,6 @@ struct caller {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct route routes[STUBS];
 static char *names[STUBS];
 static size_t route_count;
@@ -33,7 +32,7 @@ static struct caller *callers;
 static pthread_key_t caller_key;
 
 static atomic_bool is_closed, is_closed_for_good, is_exiting, closer_makes_barrier;
-static atomic_uint waiters;
+static atomic_uint waiters, changes;
 static _Atomic(const char *) unknown_call;
 static int (*python_is_finalizing)(void);
 
@@ -46,7 +45,6 @@ IN_EACH_CHILD(forget_threads)
 	if (!route_count)
 		return;
 	pthread_mutex_init(&lock, NULL);
-	pthread_cond_init(&changed, NULL);
 	is_closed_for_good = is_closed;
 	closer_makes_barrier = false;
 	waiters = 0;
@@ -90,12 +88,34 @@ bool gate_process_is_ending(void)
 	return is_exiting || (python_is_finalizing && python_is_finalizing());
 }
 
+/* With the lock held. */
+static void announce_change(void)
+{
+	changes++;
+	futex_wake(&changes, INT_MAX);
+}
+
+/*
+ * A signal handler may call exit() during this long wait. The exit handlers' calls are then the
+ * program's, and must come to the gate. A condition variable would wait for the interrupted thread.
+ */
+static void await_change(void)
+{
+	const unsigned int seen = changes;
+
+	pthread_mutex_unlock(&lock);
+	is_inside = false;
+	futex_wait(&changes, seen);
+	is_inside = true;
+	pthread_mutex_lock(&lock);
+}
+
 void gate_note_exit(void)
 {
 	LOCKED(&lock);
 
 	is_exiting = true;
-	pthread_cond_broadcast(&changed);
+	announce_change();
 }
 
 /* Returns false, with the call's result, if the driver is not to be called. */
@@ -118,7 +138,7 @@ static bool wait_at_gate(const struct route *route, CUresult *result)
 		}
 		waiters++;
 		channel_ring(channel);
-		pthread_cond_wait(&changed, &lock);
+		await_change();
 		waiters--;
 	}
 	self->turns++;
@@ -279,7 +299,7 @@ bool gate_is_quiet(void)
 	if (!capture_is_active())
 		return is_empty && is_closed;
 	/* A call that had passed began it, and it may need the threads that are waiting. */
-	pthread_cond_broadcast(&changed);
+	announce_change();
 	return false;
 }
 
@@ -288,7 +308,7 @@ void gate_open(void)
 	LOCKED(&lock);
 
 	is_closed = false;
-	pthread_cond_broadcast(&changed);
+	announce_change();
 }
 
 bool gate_has_waiters(void)

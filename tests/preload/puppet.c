@@ -4,6 +4,7 @@
  * then prints one line. It frees everything in an exit handler, as CUDA's runtime does.
  */
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 
@@ -255,6 +256,17 @@ static void check_at_exit(const char *unused)
 	atexit(check_now);
 }
 
+/* POSIX forbids this, and many programs do it. */
+static void exit_now(int number)
+{
+	exit(7); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+}
+
+static void exit_on_signal(const char *unused)
+{
+	signal(SIGUSR1, exit_now);
+}
+
 static void free_block(CUdeviceptr address, size_t size, uint64_t seed)
 {
 	MUST(cuMemFree(address));
@@ -312,6 +324,7 @@ int main(void)
 		{ "plugin", call_plugin },
 		{ "future-capture", capture_by_future_call },
 		{ "check-at-exit", check_at_exit },
+		{ "exit-on-signal", exit_on_signal },
 	};
 	char line[PATH_MAX];
 

@@ -200,6 +200,22 @@ check_exit_asleep() {
 	same "what an exit handler has done" "$answer" saved
 }
 
+# The handler runs in the thread whose call is waiting.
+check_exit_on_signal() {
+	local status=0
+	start
+	does check-at-exit
+	does exit-on-signal
+	sleeps
+	order check
+	stays_silent
+	kill -USR1 "$pid"
+	wait "$parent" || status=$?
+	same "the puppet's status, after: $(<"$errors")" $status 7
+	answers
+	same "what an exit handler has done" "$answer" saved
+}
+
 check_ipc() {
 	start
 	does export
@@ -243,7 +259,7 @@ check_release() {
 }
 
 # shellcheck disable=SC2034 # for the scripts that source this
-sleep_checks=(check_{calls_wait,busy_moments,killed_command,sleep_after,host_memory,exit_asleep,ipc,release,loading})
+sleep_checks=(check_{calls_wait,busy_moments,killed_command,sleep_after,host_memory,exit_{asleep,on_signal},ipc,release,loading})
 
 # side_by_side CHECK...: each is a function and its words.
 side_by_side() {
