@@ -67,6 +67,16 @@ check_what_stays() {
 	ends
 }
 
+# A refused command must not turn an idle program's sleep into one that no call ends.
+check_refusal_when_idle() {
+	start --sleep-after 100ms
+	does managed
+	becomes asleep
+	exits 1 "since it has managed memory" ./gpu-topo sleep --release-context "$pid"
+	does check
+	ends
+}
+
 # A launcher has started CUDA and has no GPU, and its child has one.
 check_launcher() {
 	allowed+=(python3 -c 'import ctypes, os, subprocess, sys
@@ -132,6 +142,6 @@ check_mistakes() {
 }
 
 steps=${PRELOAD_STEPS:-16}
-[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,launcher,job,mistakes} \
+[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,refusal_when_idle,launcher,job,mistakes} \
 	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 2 --accelerate"
 side_by_side "$@"

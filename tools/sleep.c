@@ -160,7 +160,7 @@ static bool restore(struct sleeper *sleeper, struct sleeper_reason *why)
 	return true;
 }
 
-/* Lets those go on that were awake before this command. It keeps the error. */
+/* Lets those go on that no earlier command had put to sleep. It keeps the error. */
 static void let_go(const struct vector *sleepers)
 {
 	const double deadline = seconds_now() + SILENCE;
@@ -230,7 +230,8 @@ static int take_locks(const struct vector *sleepers, double deadline)
 					(int)sleeper->pid);
 			usleep((useconds_t)(POLL * 1e6));
 		}
-		sleeper->was_asleep = sleeper->channel->state == SLEEP_ASLEEP;
+		sleeper->was_asleep = sleeper->channel->state == SLEEP_ASLEEP &&
+				      !sleeper->channel->is_by_itself;
 	}
 	return 0;
 }

@@ -74,6 +74,7 @@ struct channel {
 	atomic_uint has_failed; /* at that request */
 	atomic_uint state;
 	atomic_uint has_released_context;
+	atomic_uint is_by_itself; /* nobody has asked for this sleep, so the next call ends it */
 	_Atomic(uint64_t) bytes[STAYS]; /* on the GPUs while it is awake */
 	_Atomic(uint64_t) bytes_asleep, host_bytes, file_bytes;
 	char reason[512]; /* why the request failed, or what it waits for */

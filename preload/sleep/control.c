@@ -36,7 +36,6 @@ static pthread_mutex_t moving_lock = PTHREAD_MUTEX_INITIALIZER;
 /* The rest is the thread's own. */
 static struct control {
 	unsigned int request; /* the one that is being served */
-	bool is_by_itself; /* nobody has asked for this sleep */
 	double woke_at, ending_since, idle_since;
 	uint64_t activity;
 	bool has_told; /* why it cannot sleep or wake by itself */
@@ -81,7 +80,7 @@ static bool is_still_wanted(void)
 		return refuse("it is ending");
 	if (channel->request != control.request)
 		return false;
-	if (control.is_by_itself)
+	if (channel->is_by_itself)
 		return !gate_has_waiters();
 	return status_has_requester() || refuse("the command that asked for it has ended");
 }
@@ -301,13 +300,11 @@ static bool reach(enum goal goal)
 static void serve(void)
 {
 	const enum goal goal = control.request % GOALS;
-	const bool was_by_itself = control.is_by_itself;
 
-	control.is_by_itself = false;
+	if (goal != GOAL_HOLD || channel->state < SLEEP_ASLEEP)
+		channel->is_by_itself = false;
 	*channel->reason = '\0';
 	channel->has_failed = !reach(goal);
-	if (channel->state >= SLEEP_ASLEEP && goal == GOAL_HOLD)
-		control.is_by_itself = was_by_itself;
 	channel->answered = control.request;
 	channel_notify(&channel->answered);
 }
@@ -322,7 +319,7 @@ static bool is_wanted_awake(void)
 		return false;
 	if (!control.ending_since && gate_process_is_ending())
 		control.ending_since = seconds_now();
-	return control.is_by_itself ||
+	return channel->is_by_itself ||
 	       (control.ending_since &&
 		seconds_now() >
 			control.ending_since + (gate_has_waiters() ? EXIT_PATIENCE : LINGER));
@@ -337,7 +334,7 @@ static void sleep_if_idle(void)
 	control.activity = activity;
 	if (seconds_now() < control.idle_since + process.sleep_after)
 		return;
-	control.is_by_itself = true;
+	channel->is_by_itself = true;
 	if (fall_asleep())
 		control.has_told = false;
 	else if (gate_activity() == activity && !control.has_helper && is_still_wanted())
@@ -367,7 +364,7 @@ static double take_turn(void)
 			channel_notify(&channel->answered);
 			return 0;
 		}
-		if (control.is_by_itself || control.ending_since)
+		if (channel->is_by_itself || control.ending_since)
 			tell("waits to wake");
 		/* Two that wake together, and both fail, do not try again together. */
 		return RETRY * (1 + (double)(getpid() % 64) / 64);
