@@ -77,6 +77,16 @@ check_refusal_when_idle() {
 	ends
 }
 
+check_stopped() {
+	start
+	sleeps
+	kill -STOP "$pid"
+	exits 1 "may be stopped; waiting" ./gpu-topo wake --timeout 3 "$pid"
+	kill -CONT "$pid"
+	does check
+	ends
+}
+
 # A launcher has started CUDA and has no GPU, and its child has one.
 check_launcher() {
 	allowed+=(python3 -c 'import ctypes, os, subprocess, sys
@@ -142,6 +152,6 @@ check_mistakes() {
 }
 
 steps=${PRELOAD_STEPS:-16}
-[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,refusal_when_idle,launcher,job,mistakes} \
+[ $# != 0 ] || set -- "${sleep_checks[@]}" check_{device_memory,what_stays,refusal_when_idle,stopped,launcher,job,mistakes} \
 	"agrees_asleep 1 $steps 1" "agrees_asleep 2 $((steps / 4)) 2 --accelerate"
 side_by_side "$@"

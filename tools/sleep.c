@@ -17,7 +17,7 @@
 #define SLEEP_TIMEOUT 60
 #define FIRST_PATIENCE 0.5
 #define POLL 0.05
-#define SILENCE 2 /* before a sleep says what it waits for */
+#define SILENCE 2 /* before a command says what it waits for */
 
 #define NEEDS_FLAG "was started with gpu-topo run --allow-sleep and has started CUDA"
 
@@ -110,10 +110,10 @@ static int await(struct sleeper *sleeper, double deadline)
 		if (!sleeper_is_there(sleeper))
 			return error_set(-ESRCH, "process %d has ended", (int)sleeper->pid);
 		if (left <= 0)
-			return error_set(-ETIMEDOUT, "process %d cannot %s yet: %s",
-					 (int)sleeper->pid, verb,
-					 *channel->reason ? sleeper_reason(sleeper).text :
-							    "it has not answered");
+			return error_set(
+				-ETIMEDOUT, "process %d cannot %s yet: %s", (int)sleeper->pid, verb,
+				*channel->reason ? sleeper_reason(sleeper).text :
+						   "it has not answered, and may be stopped");
 		channel_wait(&channel->answered, answered, fmin(left, POLL));
 	}
 }
@@ -230,8 +230,8 @@ static int take_locks(const struct vector *sleepers, double deadline)
 					(int)sleeper->pid);
 			usleep((useconds_t)(POLL * 1e6));
 		}
-		sleeper->was_asleep = sleeper->channel->state == SLEEP_ASLEEP &&
-				      !sleeper->channel->is_by_itself;
+		sleeper->was_asleep =
+			sleeper->channel->state == SLEEP_ASLEEP && !sleeper->channel->is_by_itself;
 	}
 	return 0;
 }
@@ -356,11 +356,13 @@ int command_sleep(const struct options *options)
 static int await_wake(struct sleeper *sleeper, double deadline)
 {
 	const struct channel *channel = sleeper->channel;
+	const double start = seconds_now();
 	struct sleeper_reason why;
 	bool has_told = false;
 
 	for (;;) {
 		int r = await(sleeper, fmin(seconds_now() + POLL, deadline));
+		bool has_failed;
 
 		if (r != -ETIMEDOUT)
 			return r;
@@ -372,9 +374,11 @@ static int await_wake(struct sleeper *sleeper, double deadline)
 		}
 		if (seconds_now() >= deadline)
 			return r;
-		/* A wait for its turn is short, and not worth a word. */
-		if (channel->answered == sleeper->request && channel->has_failed &&
-		    !strstr(error_message(), TURN_IS_TAKEN))
+		has_failed = channel->answered == sleeper->request && channel->has_failed;
+		/* A turn and an answer come soon, unless a process has been stopped. */
+		if (seconds_now() > start + SILENCE ?
+			    has_failed || channel->state == SLEEP_ASLEEP :
+			    has_failed && !strstr(error_message(), TURN_IS_TAKEN))
 			tell_wait(&has_told);
 	}
 }
