@@ -949,7 +949,7 @@ The visibility variable
 	the others steer it.
 
 *GPUTOPO_ALLOW_SLEEP*, *GPUTOPO_SLEEP_AFTER*, *GPUTOPO_SLEEP_MEMORY*, *GPUTOPO_SLEEP_FOLDER*
-	The options of those names, for the same library. The time is in milliseconds, and the size in bytes.
+	The options of those names, for the same library. They take the same units.
 
 *GPUTOPO_RECORD*
 	Tells that library where to count the task's transfers for its record.

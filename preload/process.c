@@ -9,6 +9,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/fork.h"
+#include "lib/base/units.h"
 #include "preload/record.h"
 #include "preload/variables.h"
 
@@ -39,14 +40,25 @@ static char *absolute_copy(const char *path)
 	return asprintf(&joined, "%s/%s", folder, path) < 0 ? NULL : joined;
 }
 
+static void ignore(const char *variable, const char *wanted)
+{
+	dprintf(STDERR_FILENO, "gpu-topo: %s is ignored; set it to %s\n", variable, wanted);
+}
+
 static void read_sleep_variables(void)
 {
 	const char *after = secure_getenv(SLEEP_AFTER_VARIABLE);
 	const char *memory = secure_getenv(SLEEP_MEMORY_VARIABLE);
 	const char *folder = secure_getenv(SLEEP_FOLDER_VARIABLE);
 
-	process.sleep_after = after ? (double)strtoll(after, NULL, 10) / 1000 : 0;
-	process.sleep_memory = memory && *memory ? strtoull(memory, NULL, 10) : SIZE_MAX;
+	process.sleep_after = after ? (double)text_parse_milliseconds(after) / 1000 : 0;
+	if (after && *after && process.sleep_after <= 0)
+		ignore(SLEEP_AFTER_VARIABLE, "a time such as 90s or 10m");
+	if (!memory || !text_parse_size(memory, &process.sleep_memory)) {
+		process.sleep_memory = SIZE_MAX;
+		if (memory && *memory)
+			ignore(SLEEP_MEMORY_VARIABLE, "a size such as 20G");
+	}
 	process.sleep_folder = folder && *folder ? absolute_copy(folder) : NULL;
 }
 

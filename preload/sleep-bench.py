@@ -129,7 +129,8 @@ def checkpoint(worker: Worker) -> None:
 
 def main() -> None:
     llama, plain_llama = Worker(ALLOWED, "llama"), Worker([], "llama")
-    without, allowed = ([Worker(way, "small") for _ in range(PROCESSES)] for way in ([], ALLOWED))
+    without = [Worker([], "small") for _ in range(PROCESSES)]
+    allowed = [Worker(ALLOWED, "small") for _ in range(PROCESSES)]
     for worker in llama, plain_llama, llama:
         worker.run("check")
     for case in "tiny-kernels", "training-step":

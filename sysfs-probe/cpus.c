@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/topology/builder.h"
 #include "lib/map/topology/processor.h"
 #include "sysfs-probe/probe.h"

@@ -4,6 +4,7 @@
 
 #include "lib/base/printable.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/topology/classify.h"
 #include "sysfs-probe/probe.h"
 #include "sysfs-probe/sysfs.h"

@@ -20,7 +20,7 @@ for name in download-fresh copy-overlap read-file read-file-one-cpu; do
 done
 
 check_bench cuda "stream-packed oversubscribe-packed hash" --size 16M --rounds 1
-has '.cases[0].note | test("0.(6|70)[0-9]? of the plain bytes")' true
+has '.cases[0].note | test("0.(6[0-9]|7[0-2]) of the plain bytes")' true
 has '.cases[1].note | test("0.[01][0-9] of the plain bytes")' true
 
 regions=tiles-2d

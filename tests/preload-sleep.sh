@@ -133,9 +133,8 @@ check_mistakes() {
 		exits 125 "--sleep-after takes a time such as" ./gpu-topo run --sleep-after "$time" true
 	done
 	# A sanitized library can go only into sanitized programs.
-	for time in 90 1.5M "90000 ms" 0.025h; do
-		is_sanitized || prints "$time" 90000 ./gpu-topo run --sleep-after "$time" printenv GPUTOPO_SLEEP_AFTER
-	done
+	is_sanitized || prints "the time" 1.5M ./gpu-topo run --sleep-after 1.5M printenv GPUTOPO_SLEEP_AFTER
+	is_sanitized || exits 0 "GPUTOPO_SLEEP_MEMORY is ignored" env GPUTOPO_SLEEP_MEMORY=lots ./gpu-topo run --allow-sleep true
 	exits 125 "cannot save to the folder" ./gpu-topo run --sleep-folder "$scratch/none" true
 	start
 	if [ $EUID = 0 ] && setpriv --reuid=65534 ./gpu-topo --version >/dev/null 2>&1; then

@@ -8,13 +8,13 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "preload/variables.h"
 #include "tools/installed.h"
 #include "tools/record/start.h"
 
 #define LIST_VARIABLE "LD_PRELOAD"
 #define SEPARATORS ": "
-#define DIGITS "0123456789"
 
 static int set(const char *name, const char *value)
 {
@@ -107,24 +107,6 @@ int accelerate_prepare(const struct settings *settings, const struct log *log,
 	return 0;
 }
 
-/* Reads "90", "1.5s", "500ms", "10m", "10 min", "2h" or "1d". Returns 0 for anything else. */
-static int64_t parse_milliseconds(const char *text)
-{
-	static const struct {
-		const char *name;
-		int64_t milliseconds;
-	} units[] = { { "ms", 1 },	{ "", 1000 },	  { "s", 1000 },    { "m", 60000 },
-		      { "min", 60000 }, { "h", 3600000 }, { "d", 86400000 } };
-	const size_t whole = strspn(text, DIGITS);
-	const size_t length =
-		whole + (text[whole] == '.' ? 1 + strspn(text + whole + 1, DIGITS) : 0);
-
-	for (size_t i = 0; whole && whole < 8 && i < ARRAY_SIZE(units); i++)
-		if (strcasecmp(text + length + strspn(text + length, " "), units[i].name) == 0)
-			return text_parse_thousandths(text) * units[i].milliseconds / 1000;
-	return 0;
-}
-
 static int set_number(const char *name, size_t number)
 {
 	char text[32];
@@ -135,13 +117,11 @@ static int set_number(const char *name, size_t number)
 
 static int set_sleep_after(const char *text)
 {
-	const int64_t milliseconds = parse_milliseconds(text);
-
-	if (milliseconds <= 0)
+	if (text_parse_milliseconds(text) <= 0)
 		return error_set(USAGE_ERROR,
 				 "--sleep-after takes a time such as 90s, 10m or 2h, not \"%.64s\"",
 				 text);
-	return set_number(SLEEP_AFTER_VARIABLE, (size_t)milliseconds);
+	return set(SLEEP_AFTER_VARIABLE, text);
 }
 
 static int set_sleep_folder(const char *name)

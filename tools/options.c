@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/cluster/launcher.h"
 
 #define SHORT_OPTIONS "-:Ji:o:d:n:vhV"

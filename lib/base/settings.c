@@ -7,6 +7,7 @@
 #include "lib/base/cpuset.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #define PRESETS 4
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -77,44 +78,6 @@ const char *text_find_value(const char *text, const char *key)
 bool text_parse_count(const char *text, size_t *count)
 {
 	return !text[strspn(text, "0123456789")] && text_parse_size(text, count);
-}
-
-bool text_parse_size(const char *text, size_t *size)
-{
-	static const char *const units[][3] = {
-		{ "", "b", "bytes" }, { "k", "kb", "kib" }, { "m", "mb", "mib" },
-		{ "g", "gb", "gib" }, { "t", "tb", "tib" },
-	};
-	unsigned long long number;
-	char *unit;
-
-	if (*text < '0' || *text > '9')
-		return false;
-	errno = 0;
-	number = strtoull(text, &unit, 10);
-	if (errno)
-		return false;
-	unit += strspn(unit, WHITE_SPACE);
-	for (size_t power = 0; power < ARRAY_SIZE(units); power++)
-		for (size_t i = 0; i < ARRAY_SIZE(units[0]); i++)
-			if (strcasecmp(unit, units[power][i]) == 0)
-				return !__builtin_mul_overflow(number, 1ULL << (10 * power), size);
-	return false;
-}
-
-int64_t text_parse_thousandths(const char *text)
-{
-	size_t digits = strspn(text, "0123456789");
-	int64_t number;
-
-	if (digits == 0 || digits > 9)
-		return -1;
-	number = strtoll(text, NULL, 10) * 1000;
-	text += digits;
-	if (*text++ == '.')
-		for (int64_t place = 100; place && *text >= '0' && *text <= '9'; place /= 10)
-			number += place * (*text++ - '0');
-	return number;
 }
 
 struct size_text size_text(size_t bytes)

@@ -28,12 +28,6 @@ const char *text_find_value(const char *text, const char *key);
 /* Reads decimal digits, and nothing else. */
 bool text_parse_count(const char *text, size_t *count);
 
-/* Reads "4096", "2G", "2GiB" or "2 g", in powers of 1024. */
-bool text_parse_size(const char *text, size_t *size);
-
-/* Reads "2.5", "16.0 GT/s" or "8" in thousandths, whatever the locale; -1 if it is no number. */
-int64_t text_parse_thousandths(const char *text);
-
 struct size_text {
 	char text[16];
 };

@@ -224,12 +224,19 @@ static bool hold(void)
 /* Whoever has asked for the context to be restored has the turn. */
 static bool take_memory_back(void)
 {
+	static double waits_since;
 	TURN(turn);
 
 	channel->state = SLEEP_WAKING;
 	if (channel->has_released_context)
 		return checkpoint_restore() && saving_restore();
-	return turn_take(channel, &turn) ? saving_restore() : refuse(TURN_IS_TAKEN);
+	if (waits_since == 0)
+		waits_since = seconds_now();
+	/* Any user can hold that lock, and a wake that runs out of memory loses nothing. */
+	if (!turn_take(channel, &turn) && seconds_now() < waits_since + TURN_PATIENCE)
+		return refuse(TURN_IS_TAKEN);
+	waits_since = 0;
+	return saving_restore();
 }
 
 static bool wake_locked(void)

@@ -85,18 +85,25 @@ static int export_block(const union ticket *ticket)
 	return file;
 }
 
+/* Anyone can connect to an abstract socket, or take the name of one whose process has ended. */
+static bool is_trusted(int connection)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+	       (peer.uid == geteuid() || peer.uid == 0);
+}
+
 static void answer(int client)
 {
 	const struct timeval patience = { .tv_sec = 5 };
-	socklen_t size = sizeof(struct ucred);
 	AUTO_CLOSE int file = -1;
 	struct parcel parcel;
 	struct cmsghdr *rights = CMSG_FIRSTHDR(parcel_init(&parcel));
 	union ticket ticket;
-	struct ucred peer;
 
-	if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
-	    (peer.uid != geteuid() && peer.uid != 0) ||
+	if (!is_trusted(client) ||
 	    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
 	    recv(client, &ticket, sizeof(ticket), 0) != sizeof(ticket) ||
 	    (file = export_block(&ticket)) < 0)
@@ -174,6 +181,7 @@ static int fetch(const union ticket *ticket)
 
 	if (TEMP_FAILURE_RETRY(
 		    connect(server, (const struct sockaddr *)&address, sizeof(address))) ||
+	    (geteuid() != 0 && !is_trusted(server)) ||
 	    TEMP_FAILURE_RETRY(send(server, ticket, sizeof(*ticket), MSG_NOSIGNAL)) < 0 ||
 	    TEMP_FAILURE_RETRY(recvmsg(server, header, MSG_CMSG_CLOEXEC)) <= 0 ||
 	    !CMSG_FIRSTHDR(header))

@@ -13,6 +13,8 @@
 #include "lib/base/util.h"
 #include "preload/sleep/channel.h"
 
+/* A process that still has its context wakes out of turn after this many seconds. */
+#define TURN_PATIENCE 30
 #define TURN_IS_TAKEN "another process is waking on its GPU"
 
 /* Closing would not be enough if a child had been forked meanwhile. */

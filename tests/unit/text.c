@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #include "lib/base/cpuset.h"
 #include "lib/map/topology/pci-address.h"
@@ -17,6 +18,17 @@ START_TEST(sizes_are_read_as_people_type_them)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		ck_assert_msg(!text_parse_size(bad[i], &size), "%s", bad[i]);
 	ck_assert(!text_parse_count("2k", &size));
+}
+
+START_TEST(times_are_read_as_people_type_them)
+{
+	static const char *const good[] = { "90", "1.5M", "90000 ms", "0.025h", "1.5 min" };
+	static const char *const bad[] = { "", "-1", "10x", "1e3", "99999999999d" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		ck_assert_msg(text_parse_milliseconds(good[i]) == 90000, "%s", good[i]);
+		ck_assert_msg(text_parse_milliseconds(bad[i]) == 0, "%s", bad[i]);
+	}
 }
 
 START_TEST(sizes_are_written_in_binary_units)
@@ -86,7 +98,8 @@ START_TEST(pci_addresses_take_wide_domains_and_either_case)
 Suite *text_suite(void)
 {
 	return SUITE("text", NULL, sizes_are_read_as_people_type_them,
-		     sizes_are_written_in_binary_units, an_error_message_is_one_printable_line,
-		     cpu_lists_survive_a_round_trip, cpu_masks_and_lists_are_in_the_kernels_form,
+		     times_are_read_as_people_type_them, sizes_are_written_in_binary_units,
+		     an_error_message_is_one_printable_line, cpu_lists_survive_a_round_trip,
+		     cpu_masks_and_lists_are_in_the_kernels_form,
 		     pci_addresses_take_wide_domains_and_either_case);
 }

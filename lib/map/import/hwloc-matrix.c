@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/import/hwloc.h"
 #include "lib/map/topology/bridges.h"
 #include "lib/map/topology/classify.h"

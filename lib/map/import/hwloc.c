@@ -4,6 +4,7 @@
 
 #include "lib/base/pages.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/topology/bridges.h"
 #include "lib/map/topology/locality.h"
 #include "lib/map/topology/processor.h"

@@ -2,6 +2,7 @@
 #include "lib/map/topology/bridges.h"
 
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/map/topology/classify.h"
 
 #define PCI_VENDOR_AMD_CPU 0x1022

@@ -26,7 +26,8 @@ _HARMLESS = re.compile(
 def address_of(tensor: torch.Tensor) -> int:
     """0 for a tensor with no memory of its own, such as a sparse one or a wrapper of others."""
     with contextlib.suppress(RuntimeError), torch._C.DisableTorchFunction():
-        return tensor.data_ptr()
+        # A subclass's own method may fail, or do work.
+        return int(_C.TensorBase.data_ptr(tensor))
     return 0
 
 
