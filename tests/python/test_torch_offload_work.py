@@ -446,3 +446,14 @@ def test_function_transforms_work(device: str) -> None:
     with torch.no_grad():
         assert torch.equal(torch.vmap(small)(x), torch.vmap(whole)(x))
         assert torch.equal(small(x), whole(x))
+
+
+@pytest.mark.parametrize("host_share", [0.25, 2])
+def test_model_is_saved_over_its_pickle(device: str, tmp_path: Path, host_share: float) -> None:
+    whole, small, path = layers(), layers(), tmp_path / "model.pt"
+    torch.save(whole.state_dict(), path)
+    nbytes = size_of(whole)
+    offload(small, nbytes // 2, device, checkpoint=path, host_budget=int(nbytes * host_share))
+    torch.save(small.state_dict(), path)
+    assert_equal(small.state_dict(), whole.state_dict())
+    assert_equal(torch.load(path), whole.state_dict())

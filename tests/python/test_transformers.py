@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -124,6 +125,28 @@ def test_pickles_load(tmp_path, compare, is_zip):
     torch.save(tensors, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=is_zip)
     model = compare(tmp_path)
     assert model.lm_head.weight is model.model.embed_tokens.weight
+
+
+@pytest.mark.parametrize("way", [OFFLOADED, SHORT_OF_HOST])
+def test_an_offloaded_model_is_saved_over_its_pickle(tmp_path, device, way):
+    expected, path = save_model(tmp_path).state_dict(), tmp_path / "pytorch_model.bin"
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(expected, path)
+    model = from_pretrained(CausalLM, tmp_path, **way)
+    torch.save(model.state_dict(), path)
+    for state in model.state_dict(), torch.load(path):
+        assert all(torch.equal(state[name].cpu(), each) for name, each in expected.items())
+
+
+def test_shards_may_outnumber_the_descriptors(tmp_path, compare):
+    save_model(tmp_path, shard=1, num_hidden_layers=8)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    compare(tmp_path, OFFLOADED)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 48, limits[1]))
+    try:
+        compare(tmp_path, RESIDENT, OFFLOADED, SHORT_OF_HOST)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_tie_that_the_files_break_is_broken(tmp_path, compare):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import nn
 
-from .._arguments import GIB, MIB, SizeLike, size, size_text
+from .._arguments import GIB, MIB, PathLike, SizeLike, size, size_text
 from .._core import PACKED
 from .._device import DeviceLike, limits, process
 from ._guard import guard
@@ -21,7 +21,7 @@ from ._items import Item, Stored, check_item, list_items
 from ._matching import match
 from ._move import to
 from ._pager import Home, Pager, chunk_for
-from ._paging import is_placed, page, place
+from ._paging import is_placed, leave_unfit_files, page, place
 from ._shards import Checkpoint, open_shards
 from ._tensors import CPU, aligned, await_downloads, torch_device
 from ._undo import Undo
@@ -44,6 +44,7 @@ class _Request(NamedTuple):
     device: torch.device
     host_budget: int | None
     flags: int
+    folder: PathLike | None = None
 
 
 def models_of(given: Any) -> list[nn.Module]:
@@ -168,6 +169,8 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     pager.set_budgets(budget, budget - taken, host_budget)
     undo.remember(items)
     await_downloads(leaf.tensor for leaf in leaves if not isinstance(leaf.tensor, Weight))
+    if any(leaf.stored for leaf in paged):
+        leave_unfit_files(paged, host_budget or default_host_budget(), request.folder)
     page(pager, paged, undo)
     place([leaf for leaf in leaves if leaf in stays], device, undo)
     for item in items:
@@ -200,8 +203,8 @@ def offload_stored(
     device: torch.device,
     *,
     stored: dict[int, Stored],
-    host_budget: int | None = None,
-    packed: bool = True,
+    host_budget: int,
+    folder: PathLike | None,
 ) -> None:
     """As offload(), for a loader that knows where each tensor is in its files, by its id()."""
 
@@ -211,7 +214,7 @@ def offload_stored(
             item.stored = stored.get(id(item.tensor))
         return items
 
-    _offload_or_undo(_Request(models, budget, device, host_budget, PACKED * packed), find_items)
+    _offload_or_undo(_Request(models, budget, device, host_budget, PACKED, folder), find_items)
 
 
 def offload(
@@ -238,7 +241,8 @@ def offload(
     if checkpoint is not None and len(models) != 1:
         raise ValueError("a checkpoint is of one model; offload each from its own, and then all")
     homes = homes_of(leaves_of(list_items(*models)))
-    if host_budget is not None and checkpoint is None and not any(h.stored for h in homes):
+    has_files = checkpoint is not None or any(h.stored or h.pager.host_budget for h in homes)
+    if host_budget is not None and not has_files:
         raise ValueError("a host_budget needs a checkpoint, from which the rest can be read")
     if device is None and homes:
         device = homes.pop().pager.torch_device

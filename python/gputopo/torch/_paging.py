@@ -3,18 +3,21 @@
 
 from __future__ import annotations
 
+import os
+import resource
 from functools import partial
 
 import torch
 from torch import nn
 
-from .._arguments import GIB
+from .._arguments import GIB, PathLike
 from .._device import process
 from ._form import Form
 from ._items import Item, Stored
 from ._load import read_shards
 from ._move import copy_all
 from ._pager import Home, Pager
+from ._scratch import Scratch
 from ._shards import Shard
 from ._tensors import ALIGNMENT, CPU, aligned
 from ._undo import Undo
@@ -22,6 +25,8 @@ from ._weight import Weight
 
 # The model's own memory is freed a region at a time.
 _REGION_MOST = GIB
+# A file that streams takes two descriptors, and the program is left with that many.
+_SPARE_DESCRIPTORS = 32
 
 
 def _page_from_host(pager: Pager, items: list[Item], undo: Undo) -> None:
@@ -57,10 +62,11 @@ def _page_from_file(
             runs.append([])
             start = stored[1].offset
         runs[-1].append((stored, item))
+    file = shard.files[process.context]
     for run in runs:
         start = run[0][0][1].offset
         end = max(entry.offset + entry.nbytes for (_, entry), _ in run)
-        region = pager.open(shard.files[process.context], start, end - start, flags)
+        region = pager.open(file, start, end - start, flags)
         for stored, item in run:
             home = Home(pager, region, stored[1].offset - start, item.nbytes, stored)
             item.put(item.kind.over(home, Form.of(item.form())))
@@ -104,6 +110,30 @@ def _where_stored(item: Item) -> Stored | None:
     stored: Stored = weight._home.stored
     is_whole = (stored[1].shape, stored[1].dtype) == (weight.shape, weight.dtype)
     return stored if is_whole and weight.is_contiguous() else None
+
+
+def _cannot_stream(items: list[Item]) -> list[Item]:
+    """torch.save() empties a file before it reads the weights, and only so many can be open."""
+    shards = _by_shard(items)
+    closed = [own for shard, own in shards if not shard.files.pickle and not shard.files]
+    unfit = [own for shard, own in shards if shard.files.pickle]
+    if closed:
+        free = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - len(os.listdir("/proc/self/fd"))
+        unfit += closed[max(free - _SPARE_DESCRIPTORS, 0) // 2 :]
+    return [item for own in unfit for _, item in own]
+
+
+def leave_unfit_files(items: list[Item], host_budget: int, folder: PathLike | None) -> None:
+    """Weights that cannot stream from their files go to host memory, or else to a scratch file."""
+    leaving = _cannot_stream(items)
+    if leaving and sum(item.nbytes for item in items) > host_budget:
+        scratch = Scratch(folder)
+        for item in leaving:
+            item.stored = scratch.write(*_fetch_staying([item], CPU))
+    elif leaving:
+        for item, value in zip(leaving, _fetch_staying(leaving, CPU)):
+            item.stored, item.parts = None, {}
+            item.put(value)
 
 
 def page(pager: Pager, items: list[Item], undo: Undo) -> None:

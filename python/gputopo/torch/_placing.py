@@ -91,7 +91,12 @@ class Placement:
             del items
             budget = "auto" if self._budget is None else self._budget
             offload_stored(
-                models, budget, self.device, stored=stored, host_budget=self._host_budget
+                models,
+                budget,
+                self.device,
+                stored=stored,
+                host_budget=self._host_budget,
+                folder=self._folder,
             )
             return
         _read_lazy(items, self.device)

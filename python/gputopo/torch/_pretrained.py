@@ -24,7 +24,7 @@ from ._kinds import FormatError
 from ._lazy import Lazy, assignable_to_data
 from ._offload import models_of
 from ._placing import Placement, read_in_place
-from ._shards import Shard, open_shards
+from ._shards import Shard, may_keep_open, open_shards
 from ._tensors import CPU, torch_device
 
 _log = logging.getLogger("gputopo")
@@ -73,7 +73,10 @@ class Load(contextlib.ExitStack):
     def tensors(self, path: Any) -> dict[str, Lazy]:
         """Returns a file's tensors. Each file is opened once, so all looks see the same save."""
         if (path := os.fspath(path)) not in self._shards:
-            (self._shards[path],) = open_shards(path, process.context, strided=True)
+            (shard,) = open_shards(path, process.context, strided=True)
+            if not may_keep_open(len(self._shards)):
+                shard.files.clear()
+            self._shards[path] = shard
         shard = self._shards[path]
         return {entry.name: Lazy.of((shard, entry)) for entry in shard.entries}
 

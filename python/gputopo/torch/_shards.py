@@ -178,15 +178,19 @@ def _read_shard(path: Path, file: BinaryIO) -> Shard:
     return Shard(files, files.pickle.entries)
 
 
+def may_keep_open(kept: int) -> bool:
+    """Whether a checkpoint that keeps so many files open may keep another."""
+    return kept * _DESCRIPTORS_FOR_EACH_KEPT < resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
 def _open_all(found: dict[Path, set[str] | None], contexts: tuple[Handle, ...]) -> list[Shard]:
     """Each header is read from the open file, so a file that is replaced meanwhile stays whole."""
     shards: list[Shard] = []
     homes: dict[str, Path] = {}
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     for path, names in found.items():
         with open_to_read(path) as file:
             files, entries = _read_shard(path, file)
-            if len(shards) * max(len(contexts), 1) * _DESCRIPTORS_FOR_EACH_KEPT < limit:
+            if may_keep_open(len(shards) * max(len(contexts), 1)):
                 files.keep_open(file, contexts)
         files.listed = names
         if names is not None and not (files.pickle and files.pickle.obstacle):
