@@ -6,6 +6,7 @@ from __future__ import annotations
 import copy
 import gc
 import weakref
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -309,7 +310,7 @@ def test_model_gets_another_budget(device: str, tmp_path: Path, is_in_file: bool
     weight = small[0].weight
     for share in (0.7, 0.05, 2, 0.3):
         offload(small, int(share * nbytes))
-        assert (small[0].weight is weight) == (share == 0.7)
+        assert small[0].weight is weight
         with torch.no_grad():
             assert torch.equal(small(x), whole(x))
         report = offload_report(small)
@@ -457,3 +458,30 @@ def test_model_is_saved_over_its_pickle(device: str, tmp_path: Path, host_share:
     torch.save(small.state_dict(), path)
     assert_equal(small.state_dict(), whole.state_dict())
     assert_equal(torch.load(path), whole.state_dict())
+
+
+def test_training_goes_on_wherever_the_weights_go(device: str) -> None:
+    whole, small, nbytes = layers().to(device), layers().to(device), size_of(layers())
+    x, calls = torch.randn(2, WIDE, device=device), []
+    optimizers = [torch.optim.SGD(each.parameters(), 0.1, 0.9) for each in (whole, small)]
+    for model in whole, small:
+        handle = model[-1].weight.register_hook(lambda gradient: gradient * 3)
+    small[-1].weight.register_post_accumulate_grad_hook(lambda each: calls.append(id(each)))
+    changes = [
+        *(partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.05, 2, 0.5)),
+        lambda: small.cpu().to(device),
+        partial(undo_offload, small, device),
+    ]
+    for change in changes:
+        # The gradients add up, and the last graph is still alive.
+        losses = [model(x).square().sum() for model in (whole, small)]
+        torch.autograd.backward(losses)
+        change()
+        for optimizer in optimizers:
+            optimizer.step()
+        assert_equal(small.state_dict(), whole.state_dict())
+    assert calls == [id(small[-1].weight)] * len(changes)
+    handle.remove()
+    assert not small[-1].weight._backward_hooks
+    weight = offload(small, nbytes // 2, device)[-1].weight
+    assert small.to("meta")[-1].weight is weight

@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._weight import Weight, attributes_of
+from ._identity import become, successor
+from ._weight import Weight
 
 
 def _weights_of(module: nn.Module) -> dict[str, Any]:
@@ -21,21 +22,14 @@ def _weights_of(module: nn.Module) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _convert(weight: Weight, fn: Callable[[Any], Any]) -> Any:
+def _convert(weight: torch.Tensor, fn: Callable[[Any], Any]) -> None:
     """A weight stays offloaded in another dtype, and is an ordinary one on another device."""
-    moved = vars(weight).get("_moved_to")
-    if moved is not None and moved() is not None:
-        return moved()
     new, gradient = fn(weight), None if weight.grad is None else fn(weight.grad)
     if new.device != weight.device:
-        new = nn.Parameter(new, weight.requires_grad)
-        vars(new).update(attributes_of(weight))
-        # So a weight that is tied to this one gets the same.
-        weight._moved_to = weakref.ref(new)  # type: ignore[attr-defined]
+        become(weight, successor(weight, new))
     elif new is not weight:
-        weight.data, new = new, weight
-    new.grad = gradient
-    return new
+        weight.data = new
+    weight.grad = gradient
 
 
 class _Guard:
@@ -53,8 +47,8 @@ class _Guard:
             type(module)._apply(module, fn, *args, **kwargs)
         finally:
             module._parameters.update(weights)
-        for name, weight in weights.items():
-            module._parameters[name] = _convert(weight, fn)
+        for weight in weights.values():
+            _convert(weight, fn)
         guard(module, False)
         return module
 

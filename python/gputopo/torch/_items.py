@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import nn
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils.weak import TensorWeakRef
 
 from ._format import Entry
+from ._identity import become, successor
 from ._shards import Shard
 from ._tensors import is_plain
-from ._weight import QuickWeight, Weight, attributes_of
+from ._weight import QuickWeight, Weight
 
 Stored = tuple[Shard, Entry]
 
@@ -54,8 +56,10 @@ class Item:
 
     def put(self, new: torch.Tensor) -> None:
         if isinstance(self.tensor, nn.Parameter):
-            new = nn.Parameter(new, self.tensor.requires_grad)
-            vars(new).update({**attributes_of(self.tensor), **vars(new)})
+            new = successor(self.tensor, new)
+        self.install(new)
+
+    def install(self, new: torch.Tensor) -> None:
         for module, name in self.places:
             setattr(module, name, new)
         self.tensor = new
@@ -68,6 +72,22 @@ class Item:
         if any(getattr(old, name) is not tensor for name, tensor in inner.items()):
             rest = old.__tensor_flatten__()[1]  # type: ignore[attr-defined]
             self.put(type(old).__tensor_unflatten__(inner, rest, old.shape, old.stride()))  # type: ignore[attr-defined]
+
+
+class Identities:
+    """The parameters that the items have now. It keeps none of them alive."""
+
+    def __init__(self, items: list[Item]) -> None:
+        # Of items that were untied, one gets the parameter.
+        owners = {id(i.tensor): i for i in reversed(items) if isinstance(i.tensor, nn.Parameter)}
+        self._originals = [(item, TensorWeakRef(item.tensor)) for item in owners.values()]
+
+    def restore(self) -> None:
+        """Each that is still held takes over from what has replaced it in the model."""
+        for item, reference in self._originals:
+            if (original := reference()) is not None and original is not item.tensor:
+                become(original, item.tensor)
+                item.install(original)
 
 
 def _find_parts(item: Item) -> None:

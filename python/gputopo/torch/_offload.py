@@ -17,7 +17,7 @@ from .._arguments import GIB, MIB, PathLike, SizeLike, size, size_text
 from .._core import PACKED
 from .._device import DeviceLike, limits, process
 from ._guard import guard
-from ._items import Item, Stored, check_item, list_items
+from ._items import Identities, Item, Stored, check_item, list_items
 from ._matching import match
 from ._move import to
 from ._pager import Home, Pager, chunk_for
@@ -146,7 +146,9 @@ def _read_budget(request: _Request, leaves: list[Item], pagers: set[Pager]) -> i
     return auto_budget(request.device, taken)
 
 
-def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib.ExitStack) -> None:
+def _offload(
+    request: _Request, items: list[Item], undo: Undo, stack: contextlib.ExitStack
+) -> Identities:
     device, leaves = request.device, leaves_of(items)
     for leaf in leaves:
         check_item(leaf)
@@ -168,6 +170,7 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     stack.callback(pager.set_budgets, pager.budget, pager.room, pager.host_budget)
     pager.set_budgets(budget, budget - taken, host_budget)
     undo.remember(items)
+    identities = Identities(items)
     await_downloads(leaf.tensor for leaf in leaves if not isinstance(leaf.tensor, Weight))
     if any(leaf.stored for leaf in paged):
         leave_unfit_files(paged, host_budget or default_host_budget(), request.folder)
@@ -183,18 +186,22 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     for model in request.models:
         guard(model)
     stack.pop_all()
+    return identities
 
 
 def _offload_or_undo(request: _Request, find_items: Callable[[], list[Item]]) -> None:
     undo = Undo(request.models)
     try:
         with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
-            _offload(request, find_items(), undo, stack)
+            identities = _offload(request, find_items(), undo, stack)
     except BaseException as error:
         # The frames of the traceback would keep the regions and the device's memory alive.
         traceback.clear_frames(error.__traceback__)
         undo.run()
         raise
+    # Until here the old parameters were as they had been, so that a failure could put them back.
+    del undo
+    identities.restore()
 
 
 def offload_stored(
@@ -269,7 +276,8 @@ def undo_offload(model: Models, device: DeviceLike = "cpu") -> Models:
     items = list_items(*models)
     for pager in {home.pager for home in homes_of(leaves_of(items))}:
         pager.vacate()
-    with torch.inference_mode(False), torch.no_grad():
+    with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
+        stack.callback(Identities(items).restore)
         for item in items:
             for leaf in item.leaves():
                 if isinstance(leaf.tensor, Weight):

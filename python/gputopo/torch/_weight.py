@@ -46,7 +46,7 @@ _DIRECT = {
     nn.functional.linear,
     torch.Tensor.matmul,
 }
-_OWN_ATTRIBUTES = {"_copy_for_ctypes", "_form", "_home", "_is_param", "_moved_to", "_token"}
+_OWN_ATTRIBUTES = {"_copy_for_ctypes", "_form", "_home", "_is_param", "_token"}
 _BAGS = {_aten.embedding_bag.default, _aten.embedding_bag.padding_idx}
 
 
