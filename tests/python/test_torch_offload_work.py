@@ -485,3 +485,19 @@ def test_training_goes_on_wherever_the_weights_go(device: str) -> None:
     assert not small[-1].weight._backward_hooks
     weight = offload(small, nbytes // 2, device)[-1].weight
     assert small.to("meta")[-1].weight is weight
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_ordinary_tensor_or_array_shares_a_weight(device: str, mode: Any) -> None:
+    whole, small = both(layers(), device)
+    with mode():
+        for tensor in whole[1].weight, torch.ones(3, device=device):
+            before = tensor.clone()
+            with pytest.raises(RuntimeError, match="clone"):
+                tensor.data = small[0].weight.data
+            assert torch.equal(tensor, before)
+        small[1].weight.data = small[0].weight.data
+        assert torch.equal(small[1].weight, whole[0].weight)
+    array = small[0].weight.detach().numpy(force=True)
+    assert array.tolist() == whole[0].weight.tolist()
+    assert array.flags.writeable == (device != "cpu")

@@ -48,6 +48,7 @@ _DIRECT = {
 }
 _OWN_ATTRIBUTES = {"_copy_for_ctypes", "_form", "_home", "_is_param", "_token"}
 _BAGS = {_aten.embedding_bag.default, _aten.embedding_bag.padding_idx}
+_NOT_SHARED = "no ordinary tensor can share an offloaded weight's memory; use its clone()"
 
 
 class Weight(torch.Tensor):
@@ -84,6 +85,7 @@ class Weight(torch.Tensor):
 
     @classmethod
     def over(cls, home: Home, form: Form) -> Weight:
+        _refuse_as_data()
         return cls(home.new_token(), form, home.pager.torch_device, form.dtype)  # type: ignore[no-any-return]
 
     def _like(self, form: Form, dtype: torch.dtype) -> Weight:
@@ -181,7 +183,10 @@ class Weight(torch.Tensor):
         return self.copy_to(CPU).tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
-        return self.copy_to(self.device).numpy(force=force)
+        """It is a copy, so it is read-only where a write would have changed an ordinary tensor."""
+        array = self.copy_to(CPU if force else self.device).numpy(force=force)
+        array.flags.writeable = not self.is_cpu
+        return array
 
 
 class QuickWeight(Weight):
@@ -198,6 +203,25 @@ class QuickWeight(Weight):
             ):
                 return _call_directly(func, args)
             return func(*args, **(kwargs or {}))
+
+
+@functools.cache
+def _refuse_as_data() -> Any:
+    """tensor.data = weight would leave the tensor without memory. The result must stay alive.
+
+    PyTorch tells neither class of that assignment, but first asks this operator. Only calls with
+    a subclass that dispatches in Python have the key, so ordinary tensors never come here.
+    """
+    operator = _aten._has_compatible_shallow_copy_type.default
+
+    def is_compatible(tensor: torch.Tensor, value: torch.Tensor) -> Any:
+        if isinstance(value, Weight) and not isinstance(tensor, Weight):
+            raise RuntimeError(_NOT_SHARED)
+        return operator.decompose(tensor, value)
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl(operator, is_compatible, "PythonTLSSnapshot")
+    return library
 
 
 def attributes_of(tensor: torch.Tensor) -> dict[str, Any]:
@@ -342,7 +366,7 @@ def _dispatch(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if any(map(_is_traced, leaves)):
         return _trace(func, args, kwargs)
     if func.overloadpacket is _aten.set_:
-        raise RuntimeError("no tensor can share an offloaded weight's memory; use its clone()")
+        raise RuntimeError(_NOT_SHARED)
     if func._schema.is_mutable and (written := _written(func, args, kwargs)):
         return _write(func, args, kwargs, written)
     if first is not None and func is _aten._to_copy.default and kwargs.get("device") == CPU:
