@@ -468,7 +468,7 @@ def test_training_goes_on_wherever_the_weights_go(device: str) -> None:
         handle = model[-1].weight.register_hook(lambda gradient: gradient * 3)
     small[-1].weight.register_post_accumulate_grad_hook(lambda each: calls.append(id(each)))
     changes = [
-        *(partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.05, 2, 0.5)),
+        *(partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.1, 2, 0.5)),
         lambda: small.cpu().to(device),
         partial(undo_offload, small, device),
     ]
@@ -501,3 +501,22 @@ def test_no_ordinary_tensor_or_array_shares_a_weight(device: str, mode: Any) -> 
     array = small[0].weight.detach().numpy(force=True)
     assert array.tolist() == whole[0].weight.tolist()
     assert array.flags.writeable == (device != "cpu")
+
+
+def test_tensors_over_the_same_memory_stay_tied(device: str) -> None:
+    whole, small, nbytes = layers().to(device), layers().to(device), size_of(layers())
+    for model in whole, small:
+        model[1].weight.data = model[0].weight.data
+        model[2].weight.data = model[3].weight.data.T
+        model[0].bias.data = model[4].weight.data[3]
+    changes = [partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.1, 2, 0.5)]
+    for change in (*changes, partial(undo_offload, small, device)):
+        change()
+        for model in whole, small:
+            for layer in model[0], model[2], model[4]:
+                layer.weight.data.mul_(2)
+        assert_equal(small.state_dict(), whole.state_dict())
+    rows = torch.ones(WIDE + 1, WIDE, device=device)
+    small[6].weight.data, small[7].weight.data = rows[:-1], rows[1:]
+    with pytest.raises(ValueError, match=r"6\.weight and 7\.weight share memory"):
+        offload(small, nbytes // 2, device)

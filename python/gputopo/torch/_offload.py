@@ -24,6 +24,7 @@ from ._pager import Home, Pager, chunk_for
 from ._paging import is_placed, leave_unfit_files, page, place
 from ._shards import Checkpoint, open_shards
 from ._tensors import CPU, aligned, await_downloads, torch_device
+from ._ties import Ties
 from ._undo import Undo
 from ._weight import Weight
 
@@ -152,7 +153,13 @@ def _offload(
     device, leaves = request.device, leaves_of(items)
     for leaf in leaves:
         check_item(leaf)
-    homes = homes_of(leaves)
+    homes, ties = homes_of(leaves), Ties(leaves)
+    for first, second in ties.overlaps:
+        raise ValueError(
+            f"{first.names[0]} and {second.names[0]} share memory, but neither is a part of the "
+            "other in its dtype, so offload() would untie them; give one of them a clone()"
+        )
+    leaves = [leaf for leaf in leaves if leaf not in ties.views]
     pagers = {home.pager for home in homes}
     budget = _read_budget(request, leaves, pagers)
     host_budget = request.host_budget
@@ -176,6 +183,7 @@ def _offload(
         leave_unfit_files(paged, host_budget or default_host_budget(), request.folder)
     page(pager, paged, undo)
     place([leaf for leaf in leaves if leaf in stays], device, undo)
+    ties.restore()
     for item in items:
         item.assemble()
     if paged:
@@ -278,9 +286,11 @@ def undo_offload(model: Models, device: DeviceLike = "cpu") -> Models:
         pager.vacate()
     with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
         stack.callback(Identities(items).restore)
+        ties = Ties([leaf for leaf in leaves_of(items) if isinstance(leaf.tensor, Weight)])
+        stack.callback(ties.restore)
         for item in items:
             for leaf in item.leaves():
-                if isinstance(leaf.tensor, Weight):
+                if isinstance(leaf.tensor, Weight) and (leaf is not item or leaf not in ties.views):
                     leaf.put(leaf.tensor.copy_to(target))
                 elif leaf is not item:
                     leaf.put(leaf.tensor.to(target))
