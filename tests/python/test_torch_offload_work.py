@@ -26,7 +26,7 @@ from test_torch_offload import (  # noqa: E402
 )
 from torch import nn  # noqa: E402
 
-from gputopo.torch import offload  # noqa: E402
+from gputopo.torch import offload, to  # noqa: E402
 from gputopo.torch._offload import undo_offload  # noqa: E402
 from gputopo.torch._report import offload_report  # noqa: E402
 from gputopo.torch._weight import Weight  # noqa: E402
@@ -520,3 +520,28 @@ def test_tensors_over_the_same_memory_stay_tied(device: str) -> None:
     small[6].weight.data, small[7].weight.data = rows[:-1], rows[1:]
     with pytest.raises(ValueError, match=r"6\.weight and 7\.weight share memory"):
         offload(small, nbytes // 2, device)
+
+
+def test_shallow_copy_of_a_layer_is_converted(device: str) -> None:
+    whole, small = both(layers(), device)
+    first, second = copy.copy(small[0]), copy.copy(small[1])
+    assert first.half() is first
+    del small
+    twin = copy.deepcopy(second)
+    assert second.half() is second
+    nn.Sequential(twin).half()
+    for layer, expected in (first, whole[0]), (second, whole[1]), (twin, whole[1]):
+        assert_equal(layer.state_dict(), expected.half().state_dict())
+    assert isinstance(second.weight, Weight)
+
+
+def test_module_with_its_own_to_moves_under_any_default_device(device: str) -> None:
+    class Own(nn.Linear):
+        def to(self, *args: Any) -> Any:
+            return super().to(*args)
+
+    model = Own(2, 2)
+    expected = copy.deepcopy(model.state_dict())
+    with torch.device("meta"):
+        assert to(model, device) is model
+    assert_equal(model.state_dict(), expected)

@@ -196,6 +196,18 @@ def test_a_quantizer_gets_real_weights(llama, device):
             assert torch.equal(model(ids).logits, expected(ids).logits)
 
 
+def test_a_quantized_model_is_saved_as_the_resident_one(llama, tmp_path):
+    torchao = pytest.importorskip("torchao.quantization")
+    config = transformers.TorchAoConfig(torchao.Int8WeightOnlyConfig(version=2))
+    expected = CausalLM.from_pretrained(llama, quantization_config=config)
+    expected.save_pretrained(tmp_path / "theirs")
+    model = from_pretrained(CausalLM, llama, quantization_config=config, budget=UNIT * 3 // 4)
+    model.save_pretrained(tmp_path / "ours")
+    ours, theirs = (load_file(tmp_path / each / "model.safetensors") for each in ("ours", "theirs"))
+    assert is_offloaded(model) and list(ours) == list(theirs)
+    assert all(torch.equal(ours[name], each) for name, each in theirs.items())
+
+
 def test_weights_that_a_quantizer_expands_leave_memory_as_they_come(tmp_path, compare, monkeypatch):
     save_model(tmp_path, "gpt_oss", torch.bfloat16, tie_word_embeddings=True, **MIXTURES["gpt_oss"])
 

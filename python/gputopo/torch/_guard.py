@@ -1,20 +1,27 @@
 # SPDX-License-Identifier: MIT
-"""Module.to() and its kin, for a module that has offloaded weights.
+"""Stands in for those methods of a model that would go wrong over offloaded weights.
 
-PyTorch would put whatever the conversion gives in a weight's place, and so fill the device.
+Module.to() and its kin would put whatever the conversion gives in a weight's place, and so fill
+the device. A quantizer of transformers or diffusers refuses to save a weight, or clones them all.
 """
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from ._identity import become, successor
+from ._items import Item, find_parts
+from ._tensors import CPU
 from ._weight import Weight
+
+_FOR_SAVING = "get_state_dict_and_metadata"
 
 
 def _weights_of(module: nn.Module) -> dict[str, Any]:
@@ -35,12 +42,19 @@ def _convert(weight: torch.Tensor, fn: Callable[[Any], Any]) -> None:
 class _Guard:
     """Stands for _apply() of one module. It makes no cycle, in which device memory would linger."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self._module = weakref.ref(module)
+    def __init__(self, module: nn.Module | None = None) -> None:
+        self._module = (lambda: None) if module is None else weakref.ref(module)
+
+    def _owner(self, variables: dict[str, Any]) -> nn.Module:
+        """A shallow copy of a module has the same guard, so the caller's variables tell which."""
+        # PyTorch calls it as module._apply() for a child, and else as self._apply().
+        for each in variables.get("module"), variables.get("self"), self._module():
+            if isinstance(each, nn.Module) and vars(each).get("_apply") is self:
+                return each
+        raise RuntimeError("this copy of an offloaded module has outlived it; convert it by to()")
 
     def __call__(self, fn: Callable[[Any], Any], *args: Any, **kwargs: Any) -> Any:
-        module = self._module()
-        assert module is not None
+        module = self._owner(sys._getframe(1).f_locals)
         weights = _weights_of(module)
         try:
             module._parameters.update(dict.fromkeys(weights))
@@ -53,16 +67,52 @@ class _Guard:
         return module
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Guard:
-        return _Guard(memo[id(self._module())])
+        return _Guard(memo.get(id(self._module())))
 
     def __reduce__(self) -> Any:
         """A pickled model has ordinary weights, and gets its own method back."""
-        return getattr, (self._module(), "_apply")
+        module = self._module()
+        return (_Guard, ()) if module is None else (getattr, (module, "_apply"))
+
+
+def _bring_to_host(state: dict[str, Any]) -> None:
+    """Tied weights get the same copy."""
+    copies: dict[Any, torch.Tensor] = {}
+    for name, tensor in state.items():
+        item = Item(tensor, [name])
+        find_parts(item)
+        leaves = list(item.leaves())
+        for leaf in leaves if any(isinstance(each.tensor, Weight) for each in leaves) else ():
+            if isinstance(weight := leaf.tensor, Weight):
+                if (key := (weight._home, weight._form)) not in copies:
+                    copies[key] = weight.copy_to(CPU)
+                leaf.put(copies[key])
+            else:
+                leaf.put(leaf.tensor.cpu())
+        item.assemble()
+        state[name] = item.tensor
+
+
+def _state_for_saving(quantizer: Any, given: Any, *args: Any, **kwargs: Any) -> Any:
+    """transformers gives it the model, and diffusers the model's state."""
+    method = partial(getattr(type(quantizer), _FOR_SAVING), quantizer)
+    if not isinstance(given, nn.Module):
+        _bring_to_host(given)
+        return method(given, *args, **kwargs)
+    with given._register_state_dict_hook(lambda _, state, *__: _bring_to_host(state)):
+        return method(given, *args, **kwargs)
+
+
+def _guard_quantizer(module: nn.Module) -> None:
+    quantizer = vars(module).get("hf_quantizer")
+    if hasattr(quantizer, _FOR_SAVING):
+        vars(quantizer)[_FOR_SAVING] = partial(_state_for_saving, quantizer)
 
 
 def guard(model: nn.Module, recurses: bool = True) -> None:
     """Guards just those modules that now have offloaded weights."""
     for module in model.modules() if recurses else (model,):
+        _guard_quantizer(module)
         if _weights_of(module):
             vars(module)["_apply"] = _Guard(module)
         elif isinstance(vars(module).get("_apply"), _Guard):

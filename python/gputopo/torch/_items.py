@@ -90,13 +90,13 @@ class Identities:
                 item.install(original)
 
 
-def _find_parts(item: Item) -> None:
+def find_parts(item: Item) -> None:
     if is_traceable_wrapper_subclass(item.tensor) and not isinstance(item.tensor, Weight):
         for name in item.tensor.__tensor_flatten__()[0]:
             names = [f"{item.names[0]}.{name}"]
             part = Item(getattr(item.tensor, name), names, [], item.must_stay, item.is_table)
             item.parts[name] = part
-            _find_parts(part)
+            find_parts(part)
 
 
 def list_items(*models: nn.Module) -> list[Item]:
@@ -118,7 +118,7 @@ def list_items(*models: nn.Module) -> list[Item]:
             if id(tensor) in fused:
                 item.kind = Weight
     for item in items.values():
-        _find_parts(item)
+        find_parts(item)
     return list(items.values())
 
 

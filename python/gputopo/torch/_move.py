@@ -244,7 +244,9 @@ def _only_moves(function: Callable[[Tensor], Tensor], device: torch.device) -> b
     """Whether it is the function that Module.to(device) gives to _apply()."""
     if getattr(function, "__qualname__", "") != "Module.to.<locals>.convert":
         return False
-    samples = [torch.empty(0, 2, 2, 2, dtype=dtype) for dtype in (torch.half, torch.float)]
+    samples = [
+        torch.empty(0, 2, 2, 2, dtype=dtype, device=CPU) for dtype in (torch.half, torch.float)
+    ]
     return all(
         (new.device, new.dtype, new.stride()) == (device, old.dtype, old.stride())
         for old, new in zip(samples, map(function, samples))
