@@ -463,7 +463,7 @@ def test_model_is_saved_over_its_pickle(device: str, tmp_path: Path, host_share:
 def test_training_goes_on_wherever_the_weights_go(device: str) -> None:
     whole, small, nbytes = layers().to(device), layers().to(device), size_of(layers())
     x, calls = torch.randn(2, WIDE, device=device), []
-    optimizers = [torch.optim.SGD(each.parameters(), 0.1, 0.9) for each in (whole, small)]
+    optimizers = [torch.optim.SGD(each.parameters(), 1e-4, 0.9) for each in (whole, small)]
     for model in whole, small:
         handle = model[-1].weight.register_hook(lambda gradient: gradient * 3)
     small[-1].weight.register_post_accumulate_grad_hook(lambda each: calls.append(id(each)))

@@ -75,14 +75,18 @@ class _Guard:
         return (_Guard, ()) if module is None else (getattr, (module, "_apply"))
 
 
+def _if_offloaded(name: str, tensor: torch.Tensor) -> Item | None:
+    """Returns an item for it, if it or any of its parts is offloaded."""
+    item = Item(tensor, [name])
+    find_parts(item)
+    return item if any(isinstance(leaf.tensor, Weight) for leaf in item.leaves()) else None
+
+
 def _bring_to_host(state: dict[str, Any]) -> None:
     """Tied weights get the same copy."""
     copies: dict[Any, torch.Tensor] = {}
-    for name, tensor in state.items():
-        item = Item(tensor, [name])
-        find_parts(item)
-        leaves = list(item.leaves())
-        for leaf in leaves if any(isinstance(each.tensor, Weight) for each in leaves) else ():
+    for item in filter(None, [_if_offloaded(*each) for each in state.items()]):
+        for leaf in item.leaves():
             if isinstance(weight := leaf.tensor, Weight):
                 if (key := (weight._home, weight._form)) not in copies:
                     copies[key] = weight.copy_to(CPU)
@@ -90,7 +94,7 @@ def _bring_to_host(state: dict[str, Any]) -> None:
             else:
                 leaf.put(leaf.tensor.cpu())
         item.assemble()
-        state[name] = item.tensor
+        state[item.names[0]] = item.tensor
 
 
 def _state_for_saving(quantizer: Any, given: Any, *args: Any, **kwargs: Any) -> Any:
@@ -105,8 +109,12 @@ def _state_for_saving(quantizer: Any, given: Any, *args: Any, **kwargs: Any) -> 
 
 def _guard_quantizer(module: nn.Module) -> None:
     quantizer = vars(module).get("hf_quantizer")
-    if hasattr(quantizer, _FOR_SAVING):
+    if not hasattr(quantizer, _FOR_SAVING):
+        return
+    if any(_if_offloaded(*each) for each in module.named_parameters()):
         vars(quantizer)[_FOR_SAVING] = partial(_state_for_saving, quantizer)
+    else:
+        vars(quantizer).pop(_FOR_SAVING, None)
 
 
 def guard(model: nn.Module, recurses: bool = True) -> None:

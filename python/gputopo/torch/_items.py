@@ -82,12 +82,15 @@ class Identities:
         owners = {id(i.tensor): i for i in reversed(items) if isinstance(i.tensor, nn.Parameter)}
         self._originals = [(item, TensorWeakRef(item.tensor)) for item in owners.values()]
 
-    def restore(self) -> None:
-        """Each that is still held takes over from what has replaced it in the model."""
+    def restore(self) -> int:
+        """Each that is still held takes over from what has replaced it. Returns how many did."""
+        count = 0
         for item, reference in self._originals:
             if (original := reference()) is not None and original is not item.tensor:
                 become(original, item.tensor)
                 item.install(original)
+                count += 1
+        return count
 
 
 def find_parts(item: Item) -> None:

@@ -209,7 +209,9 @@ def _offload_or_undo(request: _Request, find_items: Callable[[], list[Item]]) ->
         raise
     # Until here the old parameters were as they had been, so that a failure could put them back.
     del undo
-    identities.restore()
+    if identities.restore():
+        # Whoever held the old parameters has kept their memory until now.
+        torch.cuda.empty_cache()
 
 
 def offload_stored(
