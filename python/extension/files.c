@@ -64,6 +64,21 @@ static PyObject *file_close(PyObject *module, PyObject *args)
 	return none_or_failure(file ? WITHOUT_GIL(gputopo_file_close(file)) : 0);
 }
 
+static PyObject *file_bytes_read(PyObject *module, PyObject *args)
+{
+	struct gputopo_file_stats stats;
+	struct gputopo_file *file;
+	int r;
+
+	if (!PyArg_ParseTuple(args, "O&", to_file, &file))
+		return NULL;
+	r = gputopo_file_get_stats(file, &stats, sizeof(stats));
+	if (r < 0)
+		return raise_failure(r);
+	return PyLong_FromUnsignedLongLong(stats.read_cached + stats.read_in_place +
+					   stats.read_direct);
+}
+
 static PyObject *commit_begin(PyObject *module, PyObject *args)
 {
 	struct gputopo_commit *commit = NULL;
@@ -120,9 +135,15 @@ static PyObject *commit_free(PyObject *module, PyObject *args)
 }
 
 PyMethodDef file_functions[] = {
-	FUNCTION(commit_add),	 FUNCTION(commit_begin),
-	FUNCTION(commit_finish), FUNCTION(commit_free),
-	FUNCTION(commit_remove), FUNCTION(file_close),
-	FUNCTION(file_open),	 FUNCTION(file_wrap),
-	FUNCTION(scan_header),	 { NULL },
+	FUNCTION(commit_add),
+	FUNCTION(commit_begin),
+	FUNCTION(commit_finish),
+	FUNCTION(commit_free),
+	FUNCTION(commit_remove),
+	FUNCTION(file_bytes_read),
+	FUNCTION(file_close),
+	FUNCTION(file_open),
+	FUNCTION(file_wrap),
+	FUNCTION(scan_header),
+	{ NULL },
 };

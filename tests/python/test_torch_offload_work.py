@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import copy
 import gc
+import os
+import shutil
 import weakref
 from functools import partial
 from pathlib import Path
@@ -26,7 +28,7 @@ from test_torch_offload import (  # noqa: E402
 )
 from torch import nn  # noqa: E402
 
-from gputopo.torch import offload, to  # noqa: E402
+from gputopo.torch import offload, save_file, to  # noqa: E402
 from gputopo.torch._offload import undo_offload  # noqa: E402
 from gputopo.torch._report import offload_report  # noqa: E402
 from gputopo.torch._weight import Weight  # noqa: E402
@@ -545,3 +547,30 @@ def test_module_with_its_own_to_moves_under_any_default_device(device: str) -> N
     with torch.device("meta"):
         assert to(model, device) is model
     assert_equal(model.state_dict(), expected)
+
+
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_file_that_changes_gives_no_wrong_result(
+    device: str, tmp_path: Path, is_in_place: bool
+) -> None:
+    whole, small = (nn.Sequential(*layers(), nn.Embedding(32 * WIDE, WIDE)) for _ in range(2))
+    path, other, nbytes = tmp_path / "a.safetensors", tmp_path / "b.safetensors", size_of(whole)
+    save_file(whole.state_dict(), path)
+    save_file({name: each + 1 for name, each in whole.state_dict().items()}, other)
+    # The change gets another time, however coarse the clock is.
+    os.utime(path, (0, 0))
+    offload(small, nbytes // 3, device, checkpoint=path, host_budget=nbytes // 4)
+    x, ids = torch.randn(2, WIDE, device=device), torch.arange(32 * WIDE, device=device)
+    assert torch.equal(small[:-1](x), whole.to(device)[:-1](x))
+    (shutil.copyfile if is_in_place else os.replace)(other, path)
+    for use in (
+        lambda model: model[:-1](x),
+        lambda model: model[-1](ids),
+        lambda model: model[-1](ids[:1]),
+        lambda model: copy.deepcopy(model[3]).weight,
+    ):
+        if is_in_place:
+            with pytest.raises(OSError, match="changed in place"):
+                use(small)
+        else:
+            assert torch.equal(use(small), use(whole))

@@ -85,6 +85,32 @@ class Files(dict[Handle, Handle]):
         return file if self.descriptor is None else self.setdefault(context, file)
 
 
+class Watch:
+    """Finds out that a file which is read over and over was changed in place, as by cp."""
+
+    def __init__(self, files: Files, file: Handle) -> None:
+        self.file, self._path, self._status, self._read = file, files.path, files.status, 0
+
+    def check(self) -> None:
+        """Call it before bytes of the file are relied on. It looks only if more have been read."""
+        read = _core.file_bytes_read(self.file)
+        if read == self._read:
+            return
+        try:
+            now = os.stat(self._path)
+        except OSError:
+            now = self._status
+        # A file that was removed or replaced is still open, and is as it was.
+        if os.path.samestat(now, self._status) and identity(now) != identity(self._status):
+            raise OSError(
+                errno.ESTALE,
+                "it was changed in place while a model streamed from it; load the model again, "
+                "and replace such a file by renaming another over it",
+                self._path,
+            )
+        self._read = read
+
+
 def open_to_read(path: PathLike) -> BinaryIO:
     # A FIFO would block the open.
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))

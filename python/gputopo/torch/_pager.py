@@ -23,6 +23,7 @@ from .._core import DISCARD, READ, WRITE, Handle, Hold, Range
 from .._device import Device, open_device, process
 from .._dlpack import address_of
 from .._queue import LEGACY_STREAM, Queue
+from ._files import Watch
 from ._form import Form, tensor_at
 from ._format import Entry
 from ._tensors import CPU, advise_huge_pages, aligned
@@ -55,10 +56,17 @@ class Home:
     """The bytes of one weight in a region. The weight and all views of it refer to this."""
 
     def __init__(
-        self, pager: Pager, region: Handle, offset: int, nbytes: int, stored: Any = None
+        self,
+        pager: Pager,
+        region: Handle,
+        offset: int,
+        nbytes: int,
+        stored: Any = None,
+        watch: Watch | None = None,
     ) -> None:
         self.pager, self.region, self.offset, self.nbytes = pager, region, offset, nbytes
         self.stored = stored  # its shard and entry, while the region is in a file
+        self.watch = watch  # of that file
         self._ranges: dict[tuple[Form, bool], Range] = {}
         # These pages take no memory. Their address tells programs which weights are tied.
         self._zeros = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE, mmap.PROT_READ), "u1")
@@ -99,6 +107,12 @@ class Home:
     def read_into(self, address: int, start: int, length: int) -> None:
         """Into host memory, which leaves the device's chunks as they are."""
         _core.region_copy(self.region, (self.offset + start, length), address, False)
+        self.check()
+
+    def check(self) -> None:
+        """Call it after a use of the bytes, and before the result is given out."""
+        if self.watch:
+            self.watch.check()
 
     def read(self, start: int, length: int, device: torch.device) -> torch.Tensor:
         """Returns a copy of those bytes, on the CPU or the pager's device."""
@@ -109,6 +123,7 @@ class Home:
         elif length:
             for piece in self._pieces(start, length):
                 self.pager.call(piece.within(copy, start).copy_, (self.range(piece),))
+            self.check()
         return copy
 
     def write(self, start: int, data: torch.Tensor) -> None:
@@ -116,7 +131,7 @@ class Home:
         if self.stored:
             (moved,) = self.pager.store([self.read(0, self.nbytes, CPU)])
             self.region, self.offset, self.stored = moved.region, moved.offset, None
-            self._ranges = {}
+            self._ranges, self.watch = {}, None
         for piece in self._pieces(start, data.nbytes) if data.nbytes else ():
             # If the view discarded its bytes, a Ctrl-C before the copy would lose them.
             target = self._new_range(piece, False, READ | WRITE)

@@ -12,6 +12,7 @@ from torch import nn
 
 from .._arguments import GIB, PathLike
 from .._device import process
+from ._files import Watch
 from ._form import Form
 from ._items import Item, Stored
 from ._load import read_shards
@@ -62,13 +63,13 @@ def _page_from_file(
             runs.append([])
             start = stored[1].offset
         runs[-1].append((stored, item))
-    file = shard.files[process.context]
+    watch = Watch(shard.files, shard.files[process.context])
     for run in runs:
         start = run[0][0][1].offset
         end = max(entry.offset + entry.nbytes for (_, entry), _ in run)
-        region = pager.open(file, start, end - start, flags)
+        region = pager.open(watch.file, start, end - start, flags)
         for stored, item in run:
-            home = Home(pager, region, stored[1].offset - start, item.nbytes, stored)
+            home = Home(pager, region, stored[1].offset - start, item.nbytes, stored, watch)
             item.put(item.kind.over(home, Form.of(item.form())))
 
 

@@ -91,4 +91,5 @@ def pick_rows(func: Any, home: Home, form: Form, args: tuple[Any, ...]) -> Any:
         raise IndexError(f"an index is out of range for a weight of {count} rows")
     out = torch.empty(*ids.shape, *form.shape[1:], dtype=form.dtype, device=home.pager.torch_device)
     take(home, form, rows % count, out.view(-1, *form.shape[1:]))
+    home.check()
     return _fill_bags(func, out, ids, list(args[2:])) if func in _BAGS else out

@@ -278,7 +278,7 @@ def _copy(weight: Weight, device: torch.device) -> torch.Tensor:
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...], has_flags: bool = False) -> Any:
     """Calls it with the values of the weights. With has_flags, those have their requires_grad."""
-    pager, given = None, list(args)
+    pager, given, watches = None, list(args), []
     for place, weight in enumerate(args):
         if isinstance(weight, Weight):
             home, form = weight._home, weight._form
@@ -287,9 +287,14 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], has_flags: bool =
                 given[place] = _copy(weight, weight.device)
             else:
                 given[place] = home.range(form, has_flags and weight.requires_grad)
+                if home.watch:
+                    watches.append(home.watch)
     assert pager
     try:
-        return pager.call(function, tuple(given))
+        result = pager.call(function, tuple(given))
+        for watch in watches:
+            watch.check()
+        return result
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
