@@ -559,7 +559,7 @@ def test_file_that_changes_gives_no_wrong_result(
     save_file({name: each + 1 for name, each in whole.state_dict().items()}, other)
     # The change gets another time, however coarse the clock is.
     os.utime(path, (0, 0))
-    offload(small, nbytes // 3, device, checkpoint=path, host_budget=nbytes // 4)
+    offload(small, nbytes // 8, device, checkpoint=path, host_budget=nbytes // 8)
     x, ids = torch.randn(2, WIDE, device=device), torch.arange(32 * WIDE, device=device)
     assert torch.equal(small[:-1](x), whole.to(device)[:-1](x))
     (shutil.copyfile if is_in_place else os.replace)(other, path)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Keeps tensors tied that are separate objects over the same memory, as setting .data leaves them."""
+"""Keeps tensors tied that are separate objects over the same memory, as after a.data = b.data."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Ties:
         bases: dict[Any, tuple[int, int, Item]] = {}
         for memory, start, end, leaf in sorted(spans, key=lambda span: (span[1], -span[2])):
             first, last, base = bases.get(memory, (0, 0, leaf))
-            # Tensors with gaps, such as the columns of one matrix, may interleave and share nothing.
+            # Tensors with gaps, such as a matrix's columns, may interleave and share nothing.
             if start >= last or not _is_dense(base.tensor):
                 bases[memory] = start, end, leaf
             elif end <= last and leaf.tensor.dtype == base.tensor.dtype:
