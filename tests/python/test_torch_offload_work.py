@@ -5,7 +5,10 @@ from __future__ import annotations
 
 import copy
 import gc
+import os
+import shutil
 import weakref
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ from test_torch_offload import (  # noqa: E402
 )
 from torch import nn  # noqa: E402
 
-from gputopo.torch import offload  # noqa: E402
+from gputopo.torch import offload, save_file, to  # noqa: E402
 from gputopo.torch._offload import undo_offload  # noqa: E402
 from gputopo.torch._report import offload_report  # noqa: E402
 from gputopo.torch._weight import Weight  # noqa: E402
@@ -309,7 +312,7 @@ def test_model_gets_another_budget(device: str, tmp_path: Path, is_in_file: bool
     weight = small[0].weight
     for share in (0.7, 0.05, 2, 0.3):
         offload(small, int(share * nbytes))
-        assert (small[0].weight is weight) == (share == 0.7)
+        assert small[0].weight is weight
         with torch.no_grad():
             assert torch.equal(small(x), whole(x))
         report = offload_report(small)
@@ -446,3 +449,128 @@ def test_function_transforms_work(device: str) -> None:
     with torch.no_grad():
         assert torch.equal(torch.vmap(small)(x), torch.vmap(whole)(x))
         assert torch.equal(small(x), whole(x))
+
+
+@pytest.mark.parametrize("host_share", [0.25, 2])
+def test_model_is_saved_over_its_pickle(device: str, tmp_path: Path, host_share: float) -> None:
+    whole, small, path = layers(), layers(), tmp_path / "model.pt"
+    torch.save(whole.state_dict(), path)
+    nbytes = size_of(whole)
+    offload(small, nbytes // 2, device, checkpoint=path, host_budget=int(nbytes * host_share))
+    torch.save(small.state_dict(), path)
+    assert_equal(small.state_dict(), whole.state_dict())
+    assert_equal(torch.load(path), whole.state_dict())
+
+
+def test_training_goes_on_wherever_the_weights_go(device: str) -> None:
+    whole, small, nbytes = layers().to(device), layers().to(device), size_of(layers())
+    x, calls = torch.randn(2, WIDE, device=device), []
+    optimizers = [torch.optim.SGD(each.parameters(), 1e-4, 0.9) for each in (whole, small)]
+    for model in whole, small:
+        handle = model[-1].weight.register_hook(lambda gradient: gradient * 3)
+    small[-1].weight.register_post_accumulate_grad_hook(lambda each: calls.append(id(each)))
+    changes = [
+        *(partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.1, 2, 0.5)),
+        lambda: small.cpu().to(device),
+        partial(undo_offload, small, device),
+    ]
+    for change in changes:
+        # The gradients add up, and the last graph is still alive.
+        losses = [model(x).square().sum() for model in (whole, small)]
+        torch.autograd.backward(losses)
+        change()
+        for optimizer in optimizers:
+            optimizer.step()
+        assert_equal(small.state_dict(), whole.state_dict())
+    assert calls == [id(small[-1].weight)] * len(changes)
+    handle.remove()
+    assert not small[-1].weight._backward_hooks
+    weight = offload(small, nbytes // 2, device)[-1].weight
+    assert small.to("meta")[-1].weight is weight
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_ordinary_tensor_or_array_shares_a_weight(device: str, mode: Any) -> None:
+    whole, small = both(layers(), device)
+    with mode():
+        for tensor in whole[1].weight, torch.ones(3, device=device):
+            before = tensor.clone()
+            with pytest.raises(RuntimeError, match="clone"):
+                tensor.data = small[0].weight.data
+            assert torch.equal(tensor, before)
+        small[1].weight.data = small[0].weight.data
+        assert torch.equal(small[1].weight, whole[0].weight)
+    array = small[0].weight.detach().numpy(force=True)
+    assert array.tolist() == whole[0].weight.tolist()
+    assert array.flags.writeable == (device != "cpu")
+
+
+def test_tensors_over_the_same_memory_stay_tied(device: str) -> None:
+    whole, small, nbytes = layers().to(device), layers().to(device), size_of(layers())
+    for model in whole, small:
+        model[1].weight.data = model[0].weight.data
+        model[2].weight.data = model[3].weight.data.T
+        model[0].bias.data = model[4].weight.data[3]
+    changes = [partial(offload, small, int(nbytes * share), device) for share in (0.5, 0.1, 2, 0.5)]
+    for change in (*changes, partial(undo_offload, small, device)):
+        change()
+        for model in whole, small:
+            for layer in model[0], model[2], model[4]:
+                layer.weight.data.mul_(2)
+        assert_equal(small.state_dict(), whole.state_dict())
+    rows = torch.ones(WIDE + 1, WIDE, device=device)
+    small[6].weight.data, small[7].weight.data = rows[:-1], rows[1:]
+    with pytest.raises(ValueError, match=r"6\.weight and 7\.weight share memory"):
+        offload(small, nbytes // 2, device)
+
+
+def test_shallow_copy_of_a_layer_is_converted(device: str) -> None:
+    whole, small = both(layers(), device)
+    first, second = copy.copy(small[0]), copy.copy(small[1])
+    assert first.half() is first
+    del small
+    twin = copy.deepcopy(second)
+    assert second.half() is second
+    nn.Sequential(twin).half()
+    for layer, expected in (first, whole[0]), (second, whole[1]), (twin, whole[1]):
+        assert_equal(layer.state_dict(), expected.half().state_dict())
+    assert isinstance(second.weight, Weight)
+
+
+def test_module_with_its_own_to_moves_under_any_default_device(device: str) -> None:
+    class Own(nn.Linear):
+        def to(self, *args: Any) -> Any:
+            return super().to(*args)
+
+    model = Own(2, 2)
+    expected = copy.deepcopy(model.state_dict())
+    with torch.device("meta"):
+        assert to(model, device) is model
+    assert_equal(model.state_dict(), expected)
+
+
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_file_that_changes_gives_no_wrong_result(
+    device: str, tmp_path: Path, is_in_place: bool
+) -> None:
+    whole, small = (nn.Sequential(*layers(), nn.Embedding(32 * WIDE, WIDE)) for _ in range(2))
+    path, other, nbytes = tmp_path / "a.safetensors", tmp_path / "b.safetensors", size_of(whole)
+    save_file(whole.state_dict(), path)
+    save_file({name: each + 1 for name, each in whole.state_dict().items()}, other)
+    # The change gets another time, however coarse the clock is.
+    os.utime(path, (0, 0))
+    offload(small, nbytes // 8, device, checkpoint=path, host_budget=nbytes // 8)
+    x, ids = torch.randn(2, WIDE, device=device), torch.arange(32 * WIDE, device=device)
+    assert torch.equal(small[:-1](x), whole.to(device)[:-1](x))
+    (shutil.copyfile if is_in_place else os.replace)(other, path)
+    for use in (
+        lambda model: model[:-1](x),
+        lambda model: model[-1](ids),
+        lambda model: model[-1](ids[:1]),
+        lambda model: copy.deepcopy(model[3]).weight,
+    ):
+        if is_in_place:
+            with pytest.raises(OSError, match="changed in place"):
+                use(small)
+        else:
+            assert torch.equal(use(small), use(whole))

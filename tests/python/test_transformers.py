@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -126,6 +127,28 @@ def test_pickles_load(tmp_path, compare, is_zip):
     assert model.lm_head.weight is model.model.embed_tokens.weight
 
 
+@pytest.mark.parametrize("way", [OFFLOADED, SHORT_OF_HOST])
+def test_an_offloaded_model_is_saved_over_its_pickle(tmp_path, device, way):
+    expected, path = save_model(tmp_path).state_dict(), tmp_path / "pytorch_model.bin"
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(expected, path)
+    model = from_pretrained(CausalLM, tmp_path, **way)
+    torch.save(model.state_dict(), path)
+    for state in model.state_dict(), torch.load(path):
+        assert all(torch.equal(state[name].cpu(), each) for name, each in expected.items())
+
+
+def test_shards_may_outnumber_the_descriptors(tmp_path, compare):
+    save_model(tmp_path, shard=1, num_hidden_layers=8)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    compare(tmp_path, OFFLOADED)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 48, limits[1]))
+    try:
+        compare(tmp_path, RESIDENT, OFFLOADED, SHORT_OF_HOST)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 def test_a_tie_that_the_files_break_is_broken(tmp_path, compare):
     save_model(tmp_path)
     model = compare(tmp_path, tie_word_embeddings=True)
@@ -171,6 +194,18 @@ def test_a_quantizer_gets_real_weights(llama, device):
         model = from_pretrained(CausalLM, llama, quantization_config=config, **way)
         with torch.no_grad():
             assert torch.equal(model(ids).logits, expected(ids).logits)
+
+
+def test_a_quantized_model_is_saved_as_the_resident_one(llama, tmp_path):
+    torchao = pytest.importorskip("torchao.quantization")
+    config = transformers.TorchAoConfig(torchao.Int8WeightOnlyConfig(version=2))
+    expected = CausalLM.from_pretrained(llama, quantization_config=config)
+    expected.save_pretrained(tmp_path / "theirs")
+    model = from_pretrained(CausalLM, llama, quantization_config=config, budget=UNIT * 3 // 4)
+    model.save_pretrained(tmp_path / "ours")
+    ours, theirs = (load_file(tmp_path / each / "model.safetensors") for each in ("ours", "theirs"))
+    assert is_offloaded(model) and list(ours) == list(theirs)
+    assert all(torch.equal(ours[name], each) for name, each in theirs.items())
 
 
 def test_weights_that_a_quantizer_expands_leave_memory_as_they_come(tmp_path, compare, monkeypatch):

@@ -13,17 +13,18 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import nn
 
-from .._arguments import GIB, MIB, SizeLike, size, size_text
+from .._arguments import GIB, MIB, PathLike, SizeLike, size, size_text
 from .._core import PACKED
 from .._device import DeviceLike, limits, process
 from ._guard import guard
-from ._items import Item, Stored, check_item, list_items
+from ._items import Identities, Item, Stored, check_item, list_items
 from ._matching import match
 from ._move import to
 from ._pager import Home, Pager, chunk_for
-from ._paging import is_placed, page, place
+from ._paging import is_placed, leave_unfit_files, page, place
 from ._shards import Checkpoint, open_shards
 from ._tensors import CPU, aligned, await_downloads, torch_device
+from ._ties import Ties
 from ._undo import Undo
 from ._weight import Weight
 
@@ -44,6 +45,7 @@ class _Request(NamedTuple):
     device: torch.device
     host_budget: int | None
     flags: int
+    folder: PathLike | None = None
 
 
 def models_of(given: Any) -> list[nn.Module]:
@@ -145,11 +147,19 @@ def _read_budget(request: _Request, leaves: list[Item], pagers: set[Pager]) -> i
     return auto_budget(request.device, taken)
 
 
-def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib.ExitStack) -> None:
+def _offload(
+    request: _Request, items: list[Item], undo: Undo, stack: contextlib.ExitStack
+) -> Identities:
     device, leaves = request.device, leaves_of(items)
     for leaf in leaves:
         check_item(leaf)
-    homes = homes_of(leaves)
+    homes, ties = homes_of(leaves), Ties(leaves)
+    for first, second in ties.overlaps:
+        raise ValueError(
+            f"{first.names[0]} and {second.names[0]} share memory, but neither is a part of the "
+            "other in its dtype, so offload() would untie them; give one of them a clone()"
+        )
+    leaves = [leaf for leaf in leaves if leaf not in ties.views]
     pagers = {home.pager for home in homes}
     budget = _read_budget(request, leaves, pagers)
     host_budget = request.host_budget
@@ -167,9 +177,13 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     stack.callback(pager.set_budgets, pager.budget, pager.room, pager.host_budget)
     pager.set_budgets(budget, budget - taken, host_budget)
     undo.remember(items)
+    identities = Identities(items)
     await_downloads(leaf.tensor for leaf in leaves if not isinstance(leaf.tensor, Weight))
+    if any(leaf.stored for leaf in paged):
+        leave_unfit_files(paged, host_budget or default_host_budget(), request.folder)
     page(pager, paged, undo)
     place([leaf for leaf in leaves if leaf in stays], device, undo)
+    ties.restore()
     for item in items:
         item.assemble()
     if paged:
@@ -180,18 +194,24 @@ def _offload(request: _Request, items: list[Item], undo: Undo, stack: contextlib
     for model in request.models:
         guard(model)
     stack.pop_all()
+    return identities
 
 
 def _offload_or_undo(request: _Request, find_items: Callable[[], list[Item]]) -> None:
     undo = Undo(request.models)
     try:
         with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
-            _offload(request, find_items(), undo, stack)
+            identities = _offload(request, find_items(), undo, stack)
     except BaseException as error:
         # The frames of the traceback would keep the regions and the device's memory alive.
         traceback.clear_frames(error.__traceback__)
         undo.run()
         raise
+    # Until here the old parameters were as they had been, so that a failure could put them back.
+    del undo
+    if identities.restore():
+        # Whoever held the old parameters has kept their memory until now.
+        torch.cuda.empty_cache()
 
 
 def offload_stored(
@@ -200,8 +220,8 @@ def offload_stored(
     device: torch.device,
     *,
     stored: dict[int, Stored],
-    host_budget: int | None = None,
-    packed: bool = True,
+    host_budget: int,
+    folder: PathLike | None,
 ) -> None:
     """As offload(), for a loader that knows where each tensor is in its files, by its id()."""
 
@@ -211,7 +231,7 @@ def offload_stored(
             item.stored = stored.get(id(item.tensor))
         return items
 
-    _offload_or_undo(_Request(models, budget, device, host_budget, PACKED * packed), find_items)
+    _offload_or_undo(_Request(models, budget, device, host_budget, PACKED, folder), find_items)
 
 
 def offload(
@@ -238,7 +258,8 @@ def offload(
     if checkpoint is not None and len(models) != 1:
         raise ValueError("a checkpoint is of one model; offload each from its own, and then all")
     homes = homes_of(leaves_of(list_items(*models)))
-    if host_budget is not None and checkpoint is None and not any(h.stored for h in homes):
+    has_files = checkpoint is not None or any(h.stored or h.pager.host_budget for h in homes)
+    if host_budget is not None and not has_files:
         raise ValueError("a host_budget needs a checkpoint, from which the rest can be read")
     if device is None and homes:
         device = homes.pop().pager.torch_device
@@ -265,10 +286,13 @@ def undo_offload(model: Models, device: DeviceLike = "cpu") -> Models:
     items = list_items(*models)
     for pager in {home.pager for home in homes_of(leaves_of(items))}:
         pager.vacate()
-    with torch.inference_mode(False), torch.no_grad():
+    with contextlib.ExitStack() as stack, torch.inference_mode(False), torch.no_grad():
+        stack.callback(Identities(items).restore)
+        ties = Ties([leaf for leaf in leaves_of(items) if isinstance(leaf.tensor, Weight)])
+        stack.callback(ties.restore)
         for item in items:
             for leaf in item.leaves():
-                if isinstance(leaf.tensor, Weight):
+                if isinstance(leaf.tensor, Weight) and (leaf is not item or leaf not in ties.views):
                     leaf.put(leaf.tensor.copy_to(target))
                 elif leaf is not item:
                     leaf.put(leaf.tensor.to(target))
