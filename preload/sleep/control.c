@@ -324,10 +324,10 @@ static bool is_wanted_awake(void)
 	 */
 	if (!gate_has_waiters() && !channel->has_released_context)
 		return false;
-	if (!control.ending_since && gate_process_is_ending())
+	if (control.ending_since == 0 && gate_process_is_ending())
 		control.ending_since = seconds_now();
 	return channel->is_by_itself ||
-	       (control.ending_since &&
+	       (control.ending_since > 0 &&
 		seconds_now() >
 			control.ending_since + (gate_has_waiters() ? EXIT_PATIENCE : LINGER));
 }
@@ -371,12 +371,12 @@ static double take_turn(void)
 			channel_notify(&channel->answered);
 			return 0;
 		}
-		if (channel->is_by_itself || control.ending_since)
+		if (channel->is_by_itself || control.ending_since > 0)
 			tell("waits to wake");
 		/* Two that wake together, and both fail, do not try again together. */
 		return RETRY * (1 + (double)(getpid() % 64) / 64);
 	}
-	if (control.woke_at && seconds_now() >= control.woke_at + LINGER) {
+	if (control.woke_at > 0 && seconds_now() >= control.woke_at + LINGER) {
 		LOCKED(&moving_lock);
 
 		if (!gate_process_is_ending())
@@ -384,7 +384,7 @@ static double take_turn(void)
 		control.woke_at = 0;
 	}
 	if (process.sleep_after <= 0)
-		return control.woke_at ? LINGER : FOR_EVER;
+		return control.woke_at > 0 ? LINGER : FOR_EVER;
 	sleep_if_idle();
 	return process.sleep_after < 8 * LINGER ? process.sleep_after / 8 : LINGER;
 }

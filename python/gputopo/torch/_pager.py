@@ -44,11 +44,16 @@ def chunk_for(budget: int, most: int) -> int:
     return _core.region_set_chunk_size(_core.region_new(process.context, 1), chunk)
 
 
-def _trim(device: Device, context: Handle) -> None:
-    """Packed chunks come from the library's pool, which would keep their memory from PyTorch."""
+def _may_free(device: Device, context: Handle) -> bool:
     if process.made is not context:
-        return
-    if device.backend != "cuda" or not torch.cuda.is_current_stream_capturing():
+        return False
+    return device.backend != "cuda" or not torch.cuda.is_current_stream_capturing()
+
+
+def _give_back(device: Device, context: Handle, group: Handle, least: int) -> None:
+    """Evicts the group's chunks, and has the library's pool give their memory back to PyTorch."""
+    if _may_free(device, context):
+        _core.group_set_budget(group, device._handle, least)
         device.trim()
 
 
@@ -155,7 +160,9 @@ class Pager:
         # One operation runs at a time, since each may need all of the budget.
         self._lock = threading.RLock()
         self._calls_until_start = 0
-        weakref.finalize(self, _trim, self.device, self._context).atexit = False
+        weakref.finalize(
+            self, _give_back, self.device, self._context, self._group, chunk
+        ).atexit = False
 
     def set_budgets(self, budget: int, room: int, host_budget: int | None) -> None:
         with self._lock:
@@ -166,10 +173,9 @@ class Pager:
 
     def vacate(self) -> None:
         """Gives up the device's memory, until the weights are used again."""
-        room = self.room
-        self.set_budgets(self.budget, 0, self.host_budget)
-        self.set_budgets(self.budget, room, self.host_budget)
-        _trim(self.device, self._context)
+        with self._lock:
+            _give_back(self.device, self._context, self._group, self.chunk)
+            self.set_budgets(self.budget, self.room, self.host_budget)
 
     def regions(self) -> list[Handle]:
         return list({home.region for home in self.homes})
