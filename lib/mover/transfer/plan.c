@@ -25,7 +25,7 @@
 #define PIECE_MOST MIB
 #define PIECES_FOR_EACH_THREAD 2
 #define UPLOAD_PIECES_FOR_EACH_THREAD 16 /* the link idles until the first is filled */
-#define COLD_PIECE_MOST (4 * MIB)
+#define REGION_DISK_PIECE_MOST (4 * MIB)
 #define ROUTE_PIECE_LEAST (256 * KIB) /* a smaller one takes less time than its commands */
 #define ROUTE_PIECES 8
 
@@ -80,11 +80,12 @@ static bool lacks_threads_to_win(const struct copy_facts *facts)
 
 static size_t region_piece_size(const struct copy_facts *facts)
 {
-	const size_t row = min_size(facts->size / facts->segments, COLD_PIECE_MOST);
+	const size_t row = min_size(facts->size / facts->segments, REGION_DISK_PIECE_MOST);
 
 	if (!uses_disk(facts))
 		return REGION_COPY_PIECE;
-	return min_size(COLD_PIECE_MOST, round_up(row * REGION_ROWS_IN_PIECE, REGION_DIRECT_FROM));
+	return min_size(REGION_DISK_PIECE_MOST,
+			round_up(row * REGION_ROWS_IN_PIECE, REGION_DIRECT_FROM));
 }
 
 bool copy_plan_needs_cpus(const struct copy_facts *facts)
@@ -116,7 +117,8 @@ static size_t choose_block_size(const struct copy_facts *facts, size_t threads)
 	const bool has_long_segments = facts->size / facts->segments >= PIECE_MOST;
 	const bool feeds_link = goes(facts, END_HOST, END_DEVICE) ||
 				(goes(facts, END_FILE, END_DEVICE) && facts->cache == CACHE_WARM);
-	const size_t most = has_long_segments && is_cold_read(facts) ? COLD_PIECE_MOST : PIECE_MOST;
+	const size_t most =
+		has_long_segments && is_cold_read(facts) ? facts->buffer_size : PIECE_MOST;
 	const size_t each = has_long_segments && feeds_link ? UPLOAD_PIECES_FOR_EACH_THREAD :
 							      PIECES_FOR_EACH_THREAD;
 	size_t block_size = PIECE_LEAST;
