@@ -438,14 +438,21 @@ def test_device_memory_stays_within_the_budget(gpu: str) -> None:
         assert 400 * MIB < before - torch.cuda.mem_get_info()[0] < 560 * MIB
         offload(model, "256MiB")(x)
         assert before - torch.cuda.mem_get_info()[0] < 300 * MIB
+    del model
+    gc.collect()
+    assert before - torch.cuda.mem_get_info()[0] < 32 * MIB
+
+
+def test_capture_in_a_cuda_graph_is_refused(gpu: str) -> None:
+    model, x = offload(layers(), "32MiB", gpu), torch.randn(2, WIDE, device=gpu)
+    with torch.no_grad():
+        before = model(x)
         with (
             pytest.raises(RuntimeError, match="CUDA graph"),
             torch.cuda.graph(torch.cuda.CUDAGraph()),
         ):
             model(x + 1)
-    del model
-    gc.collect()
-    assert before - torch.cuda.mem_get_info()[0] < 32 * MIB
+        assert torch.equal(model(x), before)
 
 
 def test_checkpoint_with_a_norm_that_the_model_lacks_is_refused(

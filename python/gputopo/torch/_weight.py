@@ -185,7 +185,8 @@ class Weight(torch.Tensor):
     def numpy(self, *, force: bool = False) -> Any:
         """It is a copy, so it is read-only where a write would have changed an ordinary tensor."""
         array = self.copy_to(CPU if force else self.device).numpy(force=force)
-        array.flags.writeable = not self.is_cpu
+        if self.is_cpu:
+            array.flags.writeable = False
         return array
 
 
