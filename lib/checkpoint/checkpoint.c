@@ -46,7 +46,7 @@ static void free_entry(struct checkpoint_entry *entry)
 
 static void set_listed(struct gputopo_checkpoint *checkpoint, bool is_listed)
 {
-	MANAGER_LOCKED(checkpoint->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
 
 	if (is_listed)
 		list_append(&checkpoint->manager->checkpoints, &checkpoint->entry.entry);

@@ -61,7 +61,7 @@ static struct kept_windows *kept_of(struct region_manager *manager)
 
 size_t windows_kept_size(struct region_manager *manager)
 {
-	MANAGER_LOCKED(manager);
+	MANAGER_LOCKED_WITH_PRIORITY(manager);
 	const struct kept_windows *kept = kept_of(manager);
 
 	return kept ? kept->size : 0;
@@ -70,7 +70,7 @@ size_t windows_kept_size(struct region_manager *manager)
 /* Leaves in the list what is to be freed. */
 static void keep(struct region_manager *manager, struct list *windows, size_t most)
 {
-	MANAGER_LOCKED(manager);
+	MANAGER_LOCKED_WITH_PRIORITY(manager);
 	struct kept_windows *kept = kept_of(manager);
 
 	list_foreach (link, windows) {
@@ -105,7 +105,7 @@ int gputopo_checkpoint_trim(struct gputopo *context)
 
 static struct window *take_kept(struct region_manager *manager, const struct gputopo_device *device)
 {
-	MANAGER_LOCKED(manager);
+	MANAGER_LOCKED_WITH_PRIORITY(manager);
 	struct kept_windows *kept = kept_of(manager);
 
 	if (!kept)
@@ -200,7 +200,7 @@ size_t scratch_default_size(struct gputopo_device *device)
 
 static bool has_spaces(struct gputopo_device *device)
 {
-	MANAGER_LOCKED(scheduler_of(device)->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(scheduler_of(device)->manager);
 
 	return device_has_spaces(device);
 }

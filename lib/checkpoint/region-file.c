@@ -261,7 +261,7 @@ static int check_source(struct gputopo_region *region, const char *path)
 
 static int check_unused(struct gputopo_region *region)
 {
-	MANAGER_LOCKED(region->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(region->manager);
 
 	return list_empty(&region->views) ?
 		       0 :

@@ -95,7 +95,7 @@ static int start_snapshots(struct gputopo_checkpoint *checkpoint, const struct v
 			   size_t budget)
 {
 	const struct mirror file = { .range = { 0, checkpoint->size } };
-	MANAGER_LOCKED(checkpoint->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
 	const struct piece_source *source;
 	int r = 0;
 
@@ -134,7 +134,7 @@ static int share_host_budget(struct gputopo_checkpoint *checkpoint)
 static size_t size_of_regions_on(struct gputopo_checkpoint *checkpoint,
 				 struct gputopo_device **device)
 {
-	MANAGER_LOCKED(checkpoint->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
 	const struct snapshot *snapshot;
 
 	device_foreach (each, checkpoint->manager->environment) {
@@ -154,7 +154,7 @@ static size_t size_of_regions_on(struct gputopo_checkpoint *checkpoint,
 
 static int set_aside_regions(struct gputopo_checkpoint *checkpoint, struct place *to, size_t *room)
 {
-	MANAGER_LOCKED(checkpoint->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
 	int r = 0;
 
 	for (size_t i = 0; i < checkpoint->snapshots.count && r == 0; i++)
@@ -195,7 +195,7 @@ static int fill_scratch(struct gputopo_checkpoint *checkpoint, struct gputopo_qu
 
 static size_t unused_budget(const struct gputopo_group *group, const struct gputopo_device *device)
 {
-	MANAGER_LOCKED(group->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(group->manager);
 	const struct cache *cache = replicas_find_cache(group, device);
 
 	return cache ? cache->budget - min_size(cache->budget, cache->resident_bytes) : 0;
@@ -286,7 +286,7 @@ static int add_tasks(struct gputopo_checkpoint *checkpoint, struct gputopo_queue
 
 static void mark_running(struct gputopo_checkpoint *checkpoint)
 {
-	MANAGER_LOCKED(checkpoint->manager);
+	MANAGER_LOCKED_WITH_PRIORITY(checkpoint->manager);
 
 	checkpoint->has_started = true;
 	checkpoint->entry.is_running = true;

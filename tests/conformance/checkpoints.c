@@ -440,12 +440,39 @@ START_TEST(a_new_call_gives_way_to_work_that_waits_for_the_lock)
 	}
 }
 
+static void *give_back_windows(void *context)
+{
+	OK(gputopo_checkpoint_trim(context));
+	return NULL;
+}
+
+/* A checkpoint gives them back before it is published, so a loop of acquires would delay that. */
+START_TEST(pinned_windows_are_given_back_with_priority)
+{
+	struct region_manager *manager;
+	struct gputopo_region *region;
+	bool had_priority = false;
+	pthread_t thread;
+
+	rig_set_up();
+	OK(gputopo_region_new(rig.context, MIB, 0, &region));
+	manager = region->manager;
+	manager_lock(manager);
+	ck_assert_int_eq(pthread_create(&thread, NULL, give_back_windows, rig.context), 0);
+	for (int i = 0; i < 10000 && !(had_priority = manager->is_gate_closed); i++)
+		usleep(1000);
+	manager_unlock(manager);
+	pthread_join(thread, NULL);
+	ck_assert(had_priority);
+}
+
 Suite *checkpoint_suite(void)
 {
 	return SUITE("checkpoint", set_up, a_checkpoint_has_the_region_as_it_was_and_writers_go_on,
 		     a_checkpoint_has_the_work_that_was_queued_and_does_not_wait_for_it,
 		     without_memory_to_set_more_aside_writers_wait_for_the_disk,
 		     a_new_call_gives_way_to_work_that_waits_for_the_lock,
+		     pinned_windows_are_given_back_with_priority,
 		     killed_at_any_call_the_last_checkpoint_is_whole,
 		     a_failure_leaves_the_last_checkpoint_and_the_region,
 		     what_is_in_the_way_of_a_checkpoint_or_a_restore_is_named,
