@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Checkpoints, which go to $TMPDIR. FULL_FOLDER names a folder with 4 MiB of room. */
 #include <fcntl.h>
+#include <gputopo-checkpoint.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
