@@ -46,11 +46,18 @@ bool copier_has_phase(const struct gputopo_checkpoint *checkpoint, enum phase ph
 	return false;
 }
 
-/* Returns 0 once the event has completed, and drops it then, as it does one that has failed. */
-static int await(struct gputopo_event **event)
+/*
+ * Returns 0 once the event has completed, and drops it then. A poll that fails is the checkpoint's
+ * failure, but the work may still use its memory. So only an event that keeps failing is dropped.
+ */
+static int await(struct gputopo_checkpoint *checkpoint, struct gputopo_event **event)
 {
-	const int r = event_poll(*event);
+	int r = -1;
 
+	for (int tries = 0; r < 0 && tries < WAIT_TRIES; tries++) {
+		r = event_poll(*event);
+		checkpoint_fail(checkpoint, r);
+	}
 	if (r == 0)
 		return TASK_NOT_READY;
 	event_drop(event);
@@ -211,11 +218,11 @@ static int copy_some(struct gputopo_checkpoint *checkpoint)
 	if ((copier->phase == PHASE_DISK && !checkpoint->has_room) ||
 	    (disk && !task_may_block_on(disk)))
 		return TASK_NOT_READY;
-	r = await(&copier->queued);
+	r = await(checkpoint, &copier->queued);
 	if (r == 0)
-		r = await(&copier->set_aside);
+		r = await(checkpoint, &copier->set_aside);
 	if (r == 0)
-		r = await(&copier->blocking_event);
+		r = await(checkpoint, &copier->blocking_event);
 	if (r == 0 && !copier->window && (r = take_window(checkpoint)) == 0)
 		r = begin_slice(checkpoint);
 	if (r == 0 && copier->boxes.count)
@@ -233,9 +240,9 @@ int copier_run_phase(void *data)
 	if (r > 0)
 		return r;
 	checkpoint_fail(checkpoint, r);
-	r = await(&copier->last);
-	if (r == 0 && copier->window && copier->stream)
-		r = queue_finish(copier->stream);
+	r = await(checkpoint, &copier->last);
+	if (r == 0 && copier->window && copier->stream && (r = queue_finish(copier->stream)) < 0)
+		r = queue_abandon(copier->stream, r);
 	if (r > 0)
 		return r;
 	checkpoint_fail(checkpoint, r);
@@ -262,8 +269,8 @@ int copier_end(void *data)
 	struct snapshot *snapshot;
 
 	if (!stop_snapshots(checkpoint) ||
-	    (checkpoint->scratch.device && await(&copier->queued) > 0) ||
-	    await(&copier->set_aside) > 0)
+	    (checkpoint->scratch.device && await(checkpoint, &copier->queued) > 0) ||
+	    await(checkpoint, &copier->set_aside) > 0)
 		return TASK_NOT_READY;
 	event_drop(&copier->queued);
 	event_drop(&copier->blocking_event);

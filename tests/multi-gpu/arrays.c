@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Arrays over several GPUs, and with a driver and a disk that fail. */
+#include <stdio.h>
+
 #include "tests/multi-gpu/suites.h"
 #include "tests/support/array-mix.h"
 #include "tests/support/file-faults.h"
@@ -107,6 +109,32 @@ START_TEST(a_gpu_that_is_held_up_keeps_no_other_from_fetching_ahead)
 	OK(gputopo_queue_finish(queues[0]));
 }
 
+START_TEST(a_checkpoint_whose_poll_fails_keeps_its_memory_until_its_copies_end)
+{
+	struct array *array = new_matrix(IN_LIBRARY, SIDE, SIDE, SIDE, 0);
+	struct gputopo_checkpoint *checkpoint;
+	char folder[] = "/tmp/gputopo-XXXXXX", path[sizeof(folder) + sizeof("/saved")];
+	atomic_bool go = false;
+	int while_held;
+
+	ck_assert_ptr_nonnull(mkdtemp(folder));
+	snprintf(path, sizeof(path), "%s/saved", folder);
+	OK(try_box(array, rig.queue, tile_of(array, 0), READ_WRITE));
+	hold_until(rig.queue, &go);
+	OK(try_box(array, rig.queue, tile_of(array, 0), READ_WRITE));
+	OK(gputopo_region_checkpoint(array->region, path, 0, &checkpoint));
+	fake_cuda_fail("cuEventQuery", 1);
+	while (fake_cuda_failure_is_pending())
+		usleep(1000);
+	usleep(50000);
+	while_held = gputopo_checkpoint_poll(checkpoint);
+	go = true;
+	ck_assert_int_eq(while_held, 0);
+	ck_assert_int_lt(gputopo_checkpoint_free(checkpoint), 0);
+	OK(gputopo_queue_finish(rig.queue));
+	ck_assert_int_eq(rmdir(folder), 0);
+}
+
 START_TEST(managed_memory_takes_no_shape_and_no_box)
 {
 	const struct gputopo_box box = { .count = { 8 } };
@@ -156,6 +184,7 @@ Suite *array_suite(void)
 		     in_a_stencil_over_four_gpus_only_halos_move_and_none_through_the_hosts_copy,
 		     gpus_write_parts_of_one_tile_at_once, a_box_is_put_back_on_a_gpu_that_is_full,
 		     a_gpu_that_is_held_up_keeps_no_other_from_fetching_ahead,
+		     a_checkpoint_whose_poll_fails_keeps_its_memory_until_its_copies_end,
 		     managed_memory_takes_no_shape_and_no_box,
 		     a_random_mix_with_faults_matches_plain_arrays);
 }
