@@ -11,13 +11,10 @@ from torch import nn
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils.weak import TensorWeakRef
 
-from ._format import Entry
 from ._identity import become, successor
-from ._shards import Shard
+from ._shards import Stored
 from ._tensors import is_plain
 from ._weight import QuickWeight, Weight
-
-Stored = tuple[Shard, Entry]
 
 _FUSED = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
 

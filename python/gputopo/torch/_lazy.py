@@ -19,7 +19,7 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from ._fill import Read, fill
-from ._items import Stored
+from ._shards import Stored
 from ._tensors import CPU
 
 _aten = torch.ops.aten

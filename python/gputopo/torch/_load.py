@@ -20,10 +20,9 @@ from ._kinds import FormatError
 from ._move import to
 from ._pickle import Pickle, explain_failure
 from ._progress import progress_line
-from ._shards import Checkpoint, Shard, find_shards, naming, open_shards
+from ._shards import Checkpoint, Shard, Stored, find_shards, naming, open_shards
 from ._tensors import CPU, advise_huge_pages, base_of, index_of_device, torch_device, transfer
 
-Stored = tuple[Shard, Entry]
 Slices = Mapping[str, Any]
 
 # For a file of up to this size, one read takes less time than opening it in the library.

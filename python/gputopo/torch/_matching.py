@@ -13,9 +13,9 @@ from torch import nn
 
 from .._arguments import MIB
 from ._format import Entry
-from ._items import Item, Stored
+from ._items import Item
 from ._load import read_shards
-from ._shards import Shard
+from ._shards import Shard, Stored
 
 _COMPARED_AT_ONCE = 32 * MIB
 # Older releases of transformers saved these constants, which models now compute.

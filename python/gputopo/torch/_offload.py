@@ -17,12 +17,12 @@ from .._arguments import GIB, MIB, PathLike, SizeLike, size, size_text
 from .._core import PACKED
 from .._device import DeviceLike, limits, process
 from ._guard import guard
-from ._items import Identities, Item, Stored, check_item, list_items
+from ._items import Identities, Item, check_item, list_items
 from ._matching import match
 from ._move import to
 from ._pager import Home, Pager, chunk_for
 from ._paging import is_placed, leave_unfit_files, page, place
-from ._shards import Checkpoint, open_shards
+from ._shards import Checkpoint, Stored, open_shards
 from ._tensors import CPU, aligned, await_downloads, torch_device
 from ._ties import Ties
 from ._undo import Undo

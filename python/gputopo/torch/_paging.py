@@ -14,12 +14,12 @@ from .._arguments import GIB, PathLike
 from .._device import process
 from ._files import Watch
 from ._form import Form
-from ._items import Item, Stored
+from ._items import Item
 from ._load import read_shards
 from ._move import copy_all
 from ._pager import Home, Pager
 from ._scratch import Scratch
-from ._shards import Shard
+from ._shards import Shard, Stored
 from ._tensors import ALIGNMENT, CPU, aligned
 from ._undo import Undo
 from ._weight import Weight

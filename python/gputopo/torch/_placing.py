@@ -9,11 +9,12 @@ import torch
 from torch import nn
 
 from .._arguments import KIB, PathLike, SizeLike, size
-from ._items import Item, Stored
+from ._items import Item
 from ._lazy import Lazy, read, uncached
 from ._move import to
 from ._offload import auto_budget, default_host_budget, offload_stored
 from ._scratch import Scratch
+from ._shards import Stored
 from ._tensors import CPU, is_plain
 
 # Smaller weights stay in memory, since together they are a tiny part of a model.

@@ -13,8 +13,7 @@ from .._arguments import PathLike, size_text
 from .._device import process
 from ._files import Files
 from ._format import Entry
-from ._items import Stored
-from ._shards import Shard
+from ._shards import Shard, Stored
 from ._tensors import aligned, transfer
 
 

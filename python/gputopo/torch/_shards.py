@@ -43,6 +43,10 @@ class Shard(NamedTuple):
     entries: list[Entry]
 
 
+# Where a tensor is in a checkpoint.
+Stored = tuple[Shard, Entry]
+
+
 @contextlib.contextmanager
 def naming(path: PathLike, kind: str) -> Iterator[None]:
     """Adds the file's name to what is found wrong with it."""
