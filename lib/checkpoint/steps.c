@@ -114,15 +114,23 @@ static int make_folders(struct gputopo_checkpoint *checkpoint, const char *folde
 	return r != 0 ? r : make_folder(path.text);
 }
 
+/* Begins the commit of the step's record, and gives that record's path. */
+static int lock_step(const struct gputopo_checkpoint *checkpoint, struct path *path,
+		     struct gputopo_commit **commit)
+{
+	const int r = path_in_step(checkpoint, checkpoint->step, RECORD_NAME, path);
+
+	return r != 0 ? r :
+			commit_begin(checkpoint->manager->environment, path->text, GPUTOPO_DURABLE,
+				     commit);
+}
+
 static int claim_step(struct gputopo_checkpoint *checkpoint)
 {
 	AUTO_RECORD struct record old = { { 0 } };
 	struct path path;
-	int r = path_in_step(checkpoint, checkpoint->step, RECORD_NAME, &path);
+	const int r = lock_step(checkpoint, &path, &checkpoint->commit);
 
-	if (r == 0)
-		r = commit_begin(checkpoint->manager->environment, path.text, GPUTOPO_DURABLE,
-				 &checkpoint->commit);
 	if (r != 0 || record_load(path.text, &old) < 0)
 		return r;
 	return record_check_author(&old, checkpoint->entry.path);
@@ -225,11 +233,8 @@ static int commit_step(const struct gputopo_checkpoint *checkpoint)
 	AUTO_RECORD struct record old = { { 0 } };
 	struct gputopo_commit *commit = NULL;
 	struct path path;
-	int r = path_in_step(checkpoint, checkpoint->step, RECORD_NAME, &path);
+	int r = lock_step(checkpoint, &path, &commit);
 
-	if (r == 0)
-		r = commit_begin(checkpoint->manager->environment, path.text, GPUTOPO_DURABLE,
-				 &commit);
 	if (r == 0 && (record_load(path.text, &old) < 0 ||
 		       !record_has_file(&old, checkpoint->recorded->name)))
 		r = join_shares(checkpoint, commit);
