@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from harness import CPUS, GIB, MIB, OURS, Bench
+from harness import CPUS, GIB, MIB, OURS, Bench, Work, are_equal
 from torch import nn
 from torch.distributed.checkpoint.api import CheckpointException
 from torch.distributed.checkpoint.filesystem import FileSystemWriter
@@ -34,7 +34,9 @@ Calls = tuple[Callable[[], Any], Callable[[], bool]]
 Saver = Callable[[Any, Path], Calls]
 
 NO_SPARE = f"{OURS}, with no spare device memory"
-_PIECE, _WRITERS = 16 * MIB, 8
+_WRITERS = 8
+# A plain loop of O_DIRECT is tried with this many threads, and writes of this size.
+_DIRECT_SHAPES = (4, 4 * MIB), (16, MIB), (8, 16 * MIB)
 
 
 class Training:
@@ -137,32 +139,8 @@ def time_save(training: Training, save: Saver, path: Path) -> tuple[float, float
     return seconds - steps * usual, seconds
 
 
-def time_direct_write(path: Path, nbytes: int) -> float:
-    """Plain O_DIRECT from several threads, and then a sync."""
-    start, piece = time.perf_counter(), mmap.mmap(-1, _PIECE)
-    piece.write(os.urandom(MIB) * (_PIECE // MIB))
-    offsets = range(0, nbytes, _PIECE)
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
-    try:
-        os.posix_fallocate(file, 0, len(offsets) * _PIECE)
-        with ThreadPoolExecutor(_WRITERS) as pool:
-            list(pool.map(partial(os.pwrite, file, piece), offsets))
-        os.fsync(file)
-        return (time.perf_counter() - start) * nbytes / (len(offsets) * _PIECE)
-    finally:
-        os.close(file)
-        path.unlink()
-
-
-def show_rate(name: str, seconds: float, nbytes: int, disk: float) -> None:
-    rate = nbytes / seconds / 1e9
-    print(f"  {name:44}{seconds * 1e3:8.1f} ms {rate:6.2f} GB/s {disk / seconds:6.2f}", flush=True)
-
-
-def show_saves(bench: Bench, training: Training, savers: dict[str, Any]) -> dict[str, float]:
-    """Returns the seconds until each has made a checkpoint durable."""
+def show_saves(bench: Bench, training: Training, savers: dict[str, Any]) -> None:
     print(f"time lost to the first save, and to later ones, {training.nbytes / GIB:.2f} GiB")
-    durable = {}
     for name, make in savers.items():
         turns: list[tuple[float, float]] = []
         try:
@@ -175,27 +153,64 @@ def show_saves(bench: Bench, training: Training, savers: dict[str, Any]) -> dict
             print(f"  {name:44} save {len(turns) + 1} did not run: {error!r:.200}")
         if turns:
             later = f"{statistics.median(t[0] for t in turns[1:]) * 1e3:8.1f}" if turns[1:] else "-"
-            print(f"  {name:44}{turns[0][0] * 1e3:8.1f} ms {later:>8} ms", flush=True)
-            durable[name] = statistics.median(seconds for _, seconds in turns)
-    return durable
+            ended = f"written in {statistics.median(t[1] for t in turns):.1f} s"
+            print(f"  {name:44}{turns[0][0] * 1e3:8.1f} ms {later:>8} ms  {ended}", flush=True)
 
 
-def show_durable(bench: Bench, training: Training, durable: dict[str, float]) -> None:
-    path, nbytes = bench.folder / "file", training.nbytes
+def write_directly(path: Path, nbytes: int, threads: int, piece: memoryview) -> None:
+    """Plain O_DIRECT from several threads, and then a sync."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+    end = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    try:
+        os.posix_fallocate(file, 0, end)
+        with ThreadPoolExecutor(threads) as pool:
+            offsets = range(0, end, len(piece))
+            list(pool.map(lambda at: os.pwrite(file, piece[: end - at], at), offsets))
+        os.fsync(file)
+    finally:
+        os.close(file)
+
+
+def race_writes(bench: Bench, training: Training) -> None:
+    folder, nbytes, expected = bench.folder / "written", training.nbytes, training.sums()
     tensors = {str(number): tensor for number, tensor in enumerate(training.tensors())}
-    save = partial(gputopo.torch.save_file, tensors, path, progress=False)
-    durable["save_file"] = bench.turn(save, lambda _: path.stat().st_size > nbytes, lambda: None)
-    path.unlink()
-    disk = time_direct_write(path, nbytes)
-    print("until it is durable; the last column is the rate over the disk's")
-    for name, seconds in {"the disk, by O_DIRECT": disk, **durable}.items():
-        show_rate(name, seconds, nbytes, disk)
+    memory = mmap.mmap(-1, max(size for _, size in _DIRECT_SHAPES), mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    memory.write(os.urandom(len(memory)))
+
+    def empty_folder() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        os.sync()
+
+    def is_right(_: None) -> bool:
+        if (folder / "plain").exists():
+            return (folder / "plain").stat().st_size >= nbytes
+        if (folder / "file").exists():
+            return are_equal(tensors, gputopo.torch.load_file(folder / "file", bench.device))
+        torch._foreach_zero_(training.tensors())
+        gputopo.torch.load_state(training.state, folder / "state")
+        return training.sums() == expected
+
+    works: dict[str, Work] = {
+        OURS: lambda: gputopo.torch.save_state(training.state, folder / "state").wait(),
+        f"{OURS}, save_file": lambda: gputopo.torch.save_file(
+            tensors, folder / "file", progress=False
+        ),
+    }
+    for threads, size in _DIRECT_SHAPES:
+        works[f"O_DIRECT, {threads} threads of {size // MIB} MiB"] = partial(
+            write_directly, folder / "plain", nbytes, threads, memoryview(memory)[:size]
+        )
+    rounds = min(bench.rounds, 3)
+    bench.race("write a state durably", nbytes, works, is_right, empty_folder, 0, rounds)
+    shutil.rmtree(folder)
 
 
 def race_loads(bench: Bench, training: Training) -> None:
     path, state, expected = bench.folder / "state", training.state, training.sums()
     gputopo.torch.save_state(state, path).wait()
-    piece = bytearray(_PIECE)
+    piece = bytearray(16 * MIB)
     for each in filter(Path.is_file, path.rglob("*")):
         with each.open("rb", 0) as file:
             while file.readinto(piece):
@@ -227,7 +242,8 @@ def state(bench: Bench) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
-            show_durable(bench, training, show_saves(bench, training, list_savers(bench)))
+            show_saves(bench, training, list_savers(bench))
+            race_writes(bench, training)
             race_loads(bench, training)
     finally:
         dist.destroy_process_group()
