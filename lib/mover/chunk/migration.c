@@ -181,20 +181,25 @@ static void conclude(const struct migration *migration, struct outcome *outcome)
 	COUNT(replica, bytes_saved_uploading, chunk->size - size);
 }
 
-/* This is called without the lock, and returns with it held. */
-static int run_unlocked(const struct migration *migration)
+static int move_unlocked(const struct migration *migration, struct outcome *outcome)
+{
+	MANAGER_UNLOCKED(migration->replica->scheduler->manager);
+
+	return move(migration, outcome);
+}
+
+/* The chunk is busy, so no other thread changes it while this lets go of the lock. */
+static int run_busy(const struct migration *migration)
 {
 	struct chunk *chunk = migration->replica->chunk;
-	struct region_manager *manager = chunk->region->manager;
 	struct outcome outcome = { NULL };
-	int r = move(migration, &outcome);
+	int r = move_unlocked(migration, &outcome);
 
-	pthread_mutex_lock(&manager->lock);
 	if (outcome.done && reserve_fences(migration) < 0) {
-		pthread_mutex_unlock(&manager->lock);
+		MANAGER_UNLOCKED(chunk->region->manager);
+
 		r = queue_abandon(queue_of(migration), -ENOMEM);
 		event_drop(&outcome.done);
-		pthread_mutex_lock(&manager->lock);
 	}
 	conclude(migration, &outcome);
 	chunk_end_busy(chunk);
@@ -205,14 +210,14 @@ static int run_task(void *data)
 {
 	AUTO_FREE struct migration *migration = data;
 	struct region_manager *manager = migration->replica->scheduler->manager;
-	int r = run_unlocked(migration);
+	MANAGER_LOCKED_WITH_PRIORITY(manager);
+	int r = run_busy(migration);
 
 	if (r < 0 && migration->kind == MIGRATE_PREFETCH) {
 		replica_write_off(migration->replica);
 		manager_log_failed_prefetch(manager, r);
 		r = 0;
 	}
-	pthread_mutex_unlock(&manager->lock);
 	return r;
 }
 
@@ -246,8 +251,7 @@ int migration_start(const struct migration *migration)
 		return start_task(migration);
 	if (r > 0) {
 		chunk->is_busy = true;
-		pthread_mutex_unlock(&chunk->region->manager->lock);
-		return run_unlocked(migration);
+		return run_busy(migration);
 	}
 	if (r == 0)
 		r = reserve_fences(migration);

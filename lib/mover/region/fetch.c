@@ -252,9 +252,9 @@ void fetch_start_waiting(struct scheduler *scheduler)
 
 void fetch_stop_tasks(struct region_manager *manager)
 {
-	pthread_mutex_lock(&manager->lock);
+	manager_lock_with_priority(manager);
 	manager->is_stopping = true;
-	pthread_mutex_unlock(&manager->lock);
+	manager_unlock(manager);
 	device_foreach (device, manager->environment) {
 		task_queue_free(scheduler_of(device)->retrier);
 		task_queue_free(scheduler_of(device)->starter);
