@@ -12,25 +12,28 @@ cc app.c $(pkg-config --cflags --libs gputopo)
 
 # DESCRIPTION
 
-A *context* holds the machine's topology, and owns all that is made from it. A
-*device* is an accelerator whose driver has been started. A *queue* runs work in
-order, on a stream of the library's or of the application's.
+libgputopo maps a node's GPUs, NICs and NUMA nodes, binds each rank next to its GPU,
+and moves data between files, host memory and GPUs.
 
-Each of these pages is a section of _gputopo.h_, and opens by the name of any of its
-functions too.
+A *context* holds the machine's topology, and owns the objects that are made from it.
+A *device* is an accelerator whose driver has been started. A *queue* runs work in
+order, on the library's stream or on one of yours.
+
+The pages below are the sections of the library's headers. *man*(1) also finds each
+page by the name of any of its functions.
 
 *gputopo-conventions*(3)
-	Names, errors, ownership, threads and versions. Read it first.
+	Names, errors, ownership, threads and versions. Read this page first.
 
 *gputopo-context*(3)
 	Making a context, with settings and a hook for its log.
 
 *gputopo-topology*(3), *gputopo-descriptor*(3), *gputopo-path*(3)
 	The accelerators, NICs, PCI tree and NUMA nodes, what is known of each accelerator, and
-	the way between two places. Loading them starts no driver.
+	the path between two of them. Loading a topology starts no driver.
 
 *gputopo-monitor*(3)
-	A descriptor to poll for devices that come and go.
+	A file descriptor to poll for devices that are added or removed.
 
 *gputopo-binding*(3)
 	Binding a rank to its GPU, cores and NUMA node.
@@ -39,40 +42,44 @@ functions too.
 	Devices, queues and events, over CUDA, OpenCL or the CPU.
 
 *gputopo-memory*(3), *gputopo-pool*(3)
-	Pinned memory on a device's node, and device memory, from pools whose frees are in
-	queue order; how much can be had; and what any pointer is.
+	Allocating pinned host memory and device memory from stream-ordered pools, asking
+	how much is available, and finding out what memory a pointer refers to.
 
 *gputopo-copy*(3)
-	Copies between any two places by the best route that works, and many small ones as one.
+	Copies between host memory and any devices, by the best route that works, and
+	batches of small copies.
 
 *gputopo-file*(3)
-	Reading a file into buffers or host memory, and writing one.
+	Reading a file into buffers or host memory, and writing a file from them.
 
 *gputopo-commit*(3)
-	Replacing one file or many as a whole.
+	Replacing one or several files atomically.
 
 *gputopo-region*(3), *gputopo-prefetch*(3)
-	A *region* may be larger than the device: acquire a *view* of a range, queue a kernel
-	on it, and release it, while the next range is already on its way.
+	A *region* holds data that may be larger than the device. You acquire a *view* of a
+	range, queue a kernel and release the view, while the library prefetches the next range.
 
 *gputopo-array*(3)
-	Giving a region a shape and tiles, and acquiring or copying a *box* of it.
+	Making a region a tiled array, and acquiring or copying a *box*, which is a
+	rectangular part of the array.
 
 *gputopo-storage*(3)
 	Regions in files that are larger than host memory, and checkpoints.
 
 *gputopo-checkpoint*(3)
 	In _gputopo-checkpoint.h_: saving the arrays of many ranks together, and restoring
-	them on any number.
+	them on any number of ranks.
 
 *gputopo-sleep*(3)
-	Device memory that is given back for a while, and returns at the same addresses.
+	Saving and freeing device memory, and restoring it later at the same addresses.
 
-_gputopo-device.h_ is for kernels in CUDA, OpenCL C or C, and needs no library.
+_gputopo-device.h_ is for kernels in CUDA, OpenCL C or C, and needs no library. Its functions
 *gputopo_prefetch_l1*(_address_) and *gputopo_prefetch_l2*(_address_) start to load a cache
 line, and do not wait for it.
 
 # EXAMPLE
+
+This program lists the machine's accelerators.
 
 ```
 #include <gputopo.h>
