@@ -241,8 +241,8 @@ int copier_run_phase(void *data)
 		return r;
 	checkpoint_fail(checkpoint, r);
 	r = await(checkpoint, &copier->last);
-	if (r == 0 && copier->window && copier->stream && (r = queue_finish(copier->stream)) < 0)
-		r = queue_abandon(copier->stream, r);
+	if (r == 0 && copier->window && copier->stream)
+		r = queue_conclude(copier->stream, 0);
 	if (r > 0)
 		return r;
 	checkpoint_fail(checkpoint, r);

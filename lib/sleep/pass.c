@@ -80,7 +80,7 @@ int pass_copy(struct pass *pass, const struct copy *copy, bool is_pinned)
 	r = copy->direction == UPLOAD ?
 		    gputopo_upload(queue, buffer, 0, copy->host, copy->size, 0, NULL) :
 		    gputopo_download(queue, copy->host, buffer, 0, copy->size, 0, NULL);
-	r = r < 0 ? queue_abandon(queue, r) : queue_finish(queue);
+	r = queue_conclude(queue, r);
 	gputopo_buffer_free(buffer, NULL);
 	return r;
 }
@@ -120,11 +120,8 @@ int pass_finish(struct pass *pass, int result)
 	struct failure failure = { 0 };
 
 	failure_keep(&failure, result);
-	for (size_t i = 0; i < ARRAY_SIZE(queues); i++) {
-		const int r = queue_finish(queues[i]);
-
-		failure_keep(&failure, r < 0 ? queue_abandon(queues[i], r) : 0);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
+		failure_keep(&failure, queue_conclude(queues[i], 0));
 	for (size_t i = 0; i < SLOTS_MAX; i++) {
 		event_drop(&pass->copied[i]);
 		event_drop(&pass->computed[i]);

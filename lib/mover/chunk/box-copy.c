@@ -136,11 +136,9 @@ static int move(const struct side *side, struct gputopo_queue *queue)
 
 static int move_and_wait(const struct side *side, struct gputopo_queue *queue)
 {
-	int r = move(side, queue);
+	const int r = move(side, queue);
 
-	if (r == 0 && device_of(side))
-		r = queue_finish(queue);
-	return r < 0 && device_of(side) ? queue_abandon(queue, r) : r;
+	return device_of(side) ? queue_conclude(queue, r) : r;
 }
 
 static int move_through_file(struct side side)

@@ -34,10 +34,7 @@ static int run_on_proxy(const struct deferred *deferred)
 	if (r != 0)
 		return r;
 	queue->proxy->last_plan = queue->last_plan;
-	r = deferred->work.run(queue->proxy, deferred->data);
-	if (r >= 0)
-		r = queue_finish(queue->proxy);
-	return r < 0 ? queue_abandon(queue->proxy, r) : 0;
+	return queue_conclude(queue->proxy, deferred->work.run(queue->proxy, deferred->data));
 }
 
 static int run_and_free(void *data)

@@ -295,6 +295,13 @@ int queue_abandon(struct gputopo_queue *queue, int failure)
 	return failure_raise(&kept);
 }
 
+int queue_conclude(struct gputopo_queue *queue, int result)
+{
+	const int r = result < 0 ? result : queue_finish(queue);
+
+	return r < 0 ? queue_abandon(queue, r) : 0;
+}
+
 int gputopo_queue_new(struct gputopo_device *device, unsigned int flags,
 		      struct gputopo_queue **queue)
 {

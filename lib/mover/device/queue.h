@@ -136,6 +136,9 @@ int queue_release_l2(struct gputopo_queue *queue);
 /* Waits for the queue after a failure, and keeps that failure's code and message. */
 int queue_abandon(struct gputopo_queue *queue, int failure);
 
+/* Takes the result of queuing some work, and waits in any case. Returns the first failure, or 0. */
+int queue_conclude(struct gputopo_queue *queue, int result);
+
 /*
  * Returns whether the application's queues are known to be idle. Another thread's default stream
  * cannot be asked.
