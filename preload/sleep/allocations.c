@@ -244,12 +244,8 @@ CUresult allocations_wait(void)
 
 static CUresult wait_in(CUcontext context)
 {
-	CUresult result;
-
-	TRY(driver->cuCtxPushCurrent(context));
-	result = allocations_wait();
-	driver->cuCtxPopCurrent(&context);
-	return result;
+	TRY_IN_CONTEXT(context);
+	return allocations_wait();
 }
 
 /* Lists the contexts that may be using the block; none if it is not one of ours. */
@@ -344,12 +340,8 @@ void allocations_drop(CUcontext context)
 
 static CUresult device_of(CUcontext context, CUdevice *device)
 {
-	CUresult result;
-
-	TRY(driver->cuCtxPushCurrent(context));
-	result = find_current(&context, device);
-	driver->cuCtxPopCurrent(&context);
-	return result;
+	TRY_IN_CONTEXT(context);
+	return find_current(&context, device);
 }
 
 /* Peer access does not reach mapped memory, each mapping of which needs a grant. */

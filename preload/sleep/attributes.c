@@ -66,16 +66,12 @@ CUresult attribute_get_many(unsigned int count, CUpointer_attribute *names, void
 static CUresult synchronize_memory_operations(CUcontext context)
 {
 	unsigned int flags;
-	CUresult result;
 
 	if (!cuda.cuCtxSetFlags || !cuda.cuCtxGetFlags)
 		return CUDA_ERROR_NOT_SUPPORTED;
-	TRY(driver->cuCtxPushCurrent(context));
-	result = cuda.cuCtxGetFlags(&flags);
-	if (result == CUDA_SUCCESS)
-		result = cuda.cuCtxSetFlags(flags | CONTEXT_SYNC_MEMOPS);
-	driver->cuCtxPopCurrent(&context);
-	return result;
+	TRY_IN_CONTEXT(context);
+	TRY(cuda.cuCtxGetFlags(&flags));
+	return cuda.cuCtxSetFlags(flags | CONTEXT_SYNC_MEMOPS);
 }
 
 /*

@@ -99,14 +99,10 @@ CUresult context_destroy_pool(CUmemoryPool pool)
 
 static CUresult visit(CUcontext context, CUresult (*function)(void *data), void *data)
 {
-	CUresult result;
-
 	if (!context)
 		return CUDA_SUCCESS;
-	TRY(driver->cuCtxPushCurrent(context));
-	result = function(data);
-	driver->cuCtxPopCurrent(&context);
-	return result;
+	TRY_IN_CONTEXT(context);
+	return function(data);
 }
 
 static CUresult visit_all(CUresult (*function)(void *data), void *data)

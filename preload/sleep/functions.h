@@ -50,6 +50,19 @@ const char *describe(CUresult result);
 /* 0 for an attribute that the driver does not know. */
 int attribute_of(CUdevice device, CUdevice_attribute attribute);
 
+static inline void pop_context(const CUresult *pushed)
+{
+	CUcontext left;
+
+	if (*pushed == CUDA_SUCCESS)
+		driver->cuCtxPopCurrent(&left);
+}
+
+/* Makes the context current to the end of the block, or returns the driver's failure. */
+#define TRY_IN_CONTEXT(context)                                                         \
+	CLEANUP(pop_context) const CUresult pushed = driver->cuCtxPushCurrent(context); \
+	TRY(pushed)
+
 #define TRY(call)                          \
 	do {                               \
 		CUresult tried = (call);   \

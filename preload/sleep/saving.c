@@ -222,6 +222,12 @@ static bool has_room(void)
 	return true;
 }
 
+static CUresult create_in(CUcontext primary, struct backing *backing)
+{
+	TRY_IN_CONTEXT(primary);
+	return backing_create(backing);
+}
+
 /* The driver may want a context of the device to be current. */
 static CUresult create(struct backing *backing)
 {
@@ -229,11 +235,7 @@ static CUresult create(struct backing *backing)
 	CUresult result;
 
 	TRY(driver->cuDevicePrimaryCtxRetain(&primary, home_of(backing)));
-	result = driver->cuCtxPushCurrent(primary);
-	if (result == CUDA_SUCCESS) {
-		result = backing_create(backing);
-		driver->cuCtxPopCurrent(&primary);
-	}
+	result = create_in(primary, backing);
 	driver->cuDevicePrimaryCtxRelease(home_of(backing));
 	return result;
 }
