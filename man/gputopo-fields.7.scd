@@ -6,86 +6,90 @@ gputopo-fields - what libgputopo knows of an accelerator
 
 # DESCRIPTION
 
-These are the keys in JSON. In C each is *GPUTOPO\_FIELD\_* and the key in capitals, without
-"\_bytes". A field comes from the first of sysfs and KFD, NVML, DRM, CUDA and OpenCL that has
-it, and a driver is started only then. A recording has what its source had.
+*gpu-topo info* prints these fields for each accelerator. This page names them by their JSON keys.
+In C, a field's name is *GPUTOPO\_FIELD\_* and the key in capitals, without "\_bytes".
+
+A field comes from the first source that has it, in this order: sysfs and AMD's KFD, NVML, DRM, CUDA,
+OpenCL. A driver is started only when it is needed. A recorded machine has only the fields in its file.
 
 # IDENTITY
 
 *name*, *vendor*, *uuid*
-	A GPU's UUID is in the form that its vendor's visibility variable takes.
+	A GPU's UUID has the form that CUDA_VISIBLE_DEVICES, or its vendor's equivalent, takes.
 
 *driver*, *driver_version*
-	The kernel's driver. For the CPU, the version is its OpenCL driver's.
+	The kernel driver and its version. For the CPU, the version is that of its OpenCL driver.
 
 *architecture*, *compute_capability*
-	Such as "Hopper", "gfx942" or "x86_64"; and for NVIDIA, "9.0".
+	The architecture, such as "Hopper", "gfx942" or "x86_64"; and NVIDIA's compute capability, such
+	as "9.0".
 
 *ptx_version*, *opencl_c_version*
-	The newest PTX that the driver compiles, and the OpenCL C that the device reports.
+	The newest PTX version that the driver compiles, and the device's OpenCL C version.
 
 # INDICES
 
 *nvml_index*
-	As in nvidia-smi. A MIG instance has its card's.
+	The index in nvidia-smi. A MIG instance has its card's index.
 
 *cuda_index*, *hip_index*
-	In this process, after its visibility variables; null if they hide it.
+	The index in this process, after variables such as CUDA_VISIBLE_DEVICES; null if they hide the GPU.
 
 *rocm_index*
-	In KFD's order, which ROCR_VISIBLE_DEVICES counts in. From hwloc XML it is
-	rocm-smi's.
+	The index in KFD's order, which ROCR_VISIBLE_DEVICES uses. Read from hwloc XML, it is
+	rocm-smi's index.
 
 *opencl_platform*, *opencl_index*
-	As in clinfo -l. If two platforms offer a card, the first.
+	The indices in clinfo -l. If two platforms offer a card, the first is given.
 
 *mig_gpu_instance*, *mig_compute_instance*
-	As in nvidia-smi mig.
+	The ids in nvidia-smi mig.
 
 # MEMORY
 
 *memory_bytes*, *memory_available_bytes*
-	The total, as nvidia-smi has it, and what is free now. For the CPU the second obeys
-	the cgroup, and neither counts a GPU's NUMA node. Intel's cards are asked through DRM.
+	The total memory, as in nvidia-smi, and the memory that is free now. For the CPU, the free
+	memory obeys the cgroup's limit, and neither field counts a NUMA node that is a GPU's own memory.
+	For Intel's cards, the values come from DRM.
 
 *local_memory_bytes*, *l2_cache_bytes*
-	Shared or local memory for one block, and the L2 cache. For the CPU, one core's.
+	The shared or local memory of one block, and the L2 cache. For the CPU, both are for one core.
 
 *max_allocation_bytes*
 	OpenCL's largest buffer. CUDA has no such limit.
 
 *working_set_bytes*
-	A recommendation: 90% of the memory, or half where it is unified.
+	The most memory that a program is advised to use: 90% of the total, or half with unified memory.
 
 *unified_memory*
-	Whether it shares the host's memory.
+	Whether the device shares the host's memory.
 
 *bar_bytes*
-	The window through which the CPU and peers reach its memory.
+	The size of the PCIe window (BAR) through which the CPU and peers reach the device's memory.
 
 # COMPUTE
 
 *compute_units*, *clock_mhz*
-	Multiprocessors, compute units or CPUs, and their highest clock.
+	The number of multiprocessors, compute units or CPUs, and their highest clock rate.
 
 *threads_per_block*, *work_item_dimensions*, *work_items_x*, *work_items_y*, *work_items_z*
 	The limits of a block or work-group.
 
 *warp_width*
-	1 for the CPU.
+	The number of threads in a warp; 1 for the CPU.
 
 *float64*, *int64*
-	Whether kernels have these types.
+	Whether kernels can use these types.
 
 *extensions*, *features*
-	Words with spaces between them: OpenCL's extensions, and flags such as "ecc". The
-	CPU's features are those in _/proc/cpuinfo_.
+	Space-separated lists of OpenCL extensions, and of flags such as "ecc". The
+	CPU's features are the flags in _/proc/cpuinfo_.
 
 # ACCESS
 
 *usable*, *unusable_reason*
-	Whether this process may use it, and if not why: no driver, a device file that is
-	absent or forbidden, or the visibility variables of CUDA, ROCm and Level Zero.
+	Whether this process may use the device, and if not, why. The driver may be missing, a device file may
+	be absent or forbidden, or a visibility variable of CUDA, ROCm or Level Zero may hide the device.
 
 # SEE ALSO
 

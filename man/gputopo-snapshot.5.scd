@@ -6,85 +6,94 @@ gputopo-snapshot - a machine as JSON
 
 # DESCRIPTION
 
-*gpu-topo --json* writes a snapshot, and *gpu-topo --input* reads it back exactly. What is
-unknown is *null*. A CPU list is a string in the kernel's form, "0-3,8". Later releases may
-add keys, which a reader ignores.
+A snapshot describes a machine's GPUs, NICs, PCIe tree and NUMA nodes. *gpu-topo --json* writes a snapshot,
+and *gpu-topo --input* reads it back exactly. An unknown value is *null*. A CPU list is a string in the
+kernel's form, such as "0-3,8". Later releases may add keys, which a reader should ignore.
 
-The paths, each accelerator's *cpus*, *nics* and *link*, and the bridges' roles follow from
-the rest, and are worked out again on reading.
+When gpu-topo reads a snapshot, it recomputes these keys from the others: *paths*, each accelerator's *cpus*,
+*nics* and *link*, and each bridge's *role*.
 
 # KEYS
 
 *format*
-	1.
+	Always 1.
 
 *host*, *time*
 	The node's name up to its first dot, and when the snapshot was taken, in UTC, such as
-	"2026-03-01T12:00:00Z". Both are null if it was made from another kind of recording, and
-	absent before release 0.2. *gpu-topo diff* and *doctor --expect* compare neither.
+	"2026-03-01T12:00:00Z". Both are null in a snapshot that was converted from another format, and
+	absent in snapshots from before release 0.2. *gpu-topo diff* and *doctor --expect* ignore both.
 
 *numa_nodes*
-	In order of *id*: *cpus*, *memory_bytes*, *package*, and *distances* to each node in
-	this array's order. *gpu_memory* is true if the node is known to be a GPU's own memory.
+	The NUMA nodes in order of *id*, each with *cpus*, *memory_bytes*, *package*, and *distances* to each
+	node in this array's order. *gpu_memory* is true if the node is known to be a GPU's own memory.
 
 *accelerators*
-	*id*; *type*, "gpu" or "cpu"; *pci*; *partition*, which counts from 0 on each card and
-	is null for a whole one; *numa_node*; the nearest *cpus* and *nics*; the slot's
+	Each has *id*; *type*, "gpu" or "cpu"; *pci*; *partition*, which counts from 0 on each card and
+	is null for a whole card; *numa_node*; the nearest *cpus* and *nics*; the slot's
 	*link*; *device_files*; each field of *gputopo-fields*(7); and *capabilities*, an
 	object of further strings.
 
 *nics*
-	*id*, *name*, *pci* and *numa_node*; an RDMA NIC's *firmware* and *board_id*; whether it does *rdma*; and the number of its
-	*port*, whether that is *up*, and its *bytes_per_second*. *link_layer* is "infiniband" or
-	"ethernet". *nvswitch_management* is true if its VPD says that it leads only to NVSwitches.
-	*awaits_subnet_manager* is true if the port has a link, but has not been made active.
-	*master* names the bond or bridge that the interface belongs to, and *standby* is true for a
-	bond's backup leg. *physical_function* is the address of an SR-IOV virtual function's parent.
+	Each has *id*, *name*, *pci*, *numa_node* and these keys:
+
+	- *rdma* says whether the NIC supports RDMA. An RDMA NIC also has *firmware* and *board_id*.
+	- *port*, *up* and *bytes_per_second* are the port's number, state and rate.
+	- *link_layer* is "infiniband" or "ethernet".
+	- *nvswitch_management* is true if the NIC's Vital Product Data says that it leads only to NVSwitches.
+	- *awaits_subnet_manager* is true if the port has a link, but has not been made active.
+	- *master* names the bond or bridge that the interface belongs to.
+	- *standby* is true for a bond's backup interface.
+	- *physical_function* is the address of an SR-IOV virtual function's parent.
 
 *paths*
-	Each pair of GPUs, and each GPU with each NIC, once: *a* and *b*; *label*, which is
-	NV#, XGMI or else the same as *pcie*; *hops*; *bytes_per_second*; *acs*, "clear" or
-	"redirect"; *peer*, "direct", "redirected" or "blocked"; the *port* that redirects or
-	could not be read; and the *reason* why it is not direct. See *gpu-topo*(1).
-	With over 20000 pairs it is null; *gpu-topo matrix --json* gives them from the snapshot.
+	One entry for each pair of GPUs, and for each GPU with each NIC; see *PATHS* in *gpu-topo*(1). With
+	over 20000 pairs the key is null, and *gpu-topo matrix --json* computes the paths from the snapshot. A
+	path has:
+
+	- *a* and *b*, its ends;
+	- *pcie*, the label of the PCIe path, and *label*, which is NV#, XGMI or else the same as *pcie*;
+	- *hops* and *bytes_per_second*;
+	- *acs*, "clear" or "redirect", and the *port* that redirects or could not be read;
+	- *peer*, "direct", "redirected" or "blocked", and the *reason* if peer access is not direct.
 
 *pci*
-	The accelerators, the NICs and the bridges above them: *address*, *parent*, *root*,
-	*model*, *driver*, *numa_node*, *link* and *iommu*, the type of its group. *class*,
+	The accelerators, the NICs and the bridges above them. Each has *address*, *parent*, *root*,
+	*model*, *driver*, *numa_node*, *link*, and *iommu*, the type of its IOMMU group. *class*,
 	*vendor_id*, *device_id* and *acs_control* are four hexadecimal digits.
 
 	*role* is "device", "root-port", "upstream-port", "downstream-port", "on-card", or
-	"switch" for all the ports of one together. *tree_hidden* is true if it may be below
-	bridges that the source did not show.
+	"switch" for an entry that stands for a whole switch. *tree_hidden* is true if the device may be below
+	bridges that the source (the machine, or the file that was read) did not show.
 
 	*peer_links* each have a *type* ("nvlink", "nvswitch", "nvlink-cpu", "xgmi", "c2c",
-	"peer-allowed" or "peer-refused"), the address that it goes *to*, a *count*,
-	*bytes_per_second*, and for a refusal a *reason*.
+	"peer-allowed" or "peer-refused"), the address that the link goes *to*, a *count*,
+	*bytes_per_second*, and for "peer-refused" a *reason*.
 
 *cores*
-	*cpus*, *package*, *numa_node*, and *l3*, the first CPU of those that share its L3 cache.
+	Each core has *cpus*, *package*, *numa_node*, and *l3*, the first CPU that shares the core's L3 cache.
 
 *virtual*
-	Whether it is known to be a virtual machine.
+	Whether the machine is known to be virtual.
 
 *host_bridge_peers*
 	How far Linux lets peer traffic go through the host bridges: "within-root" or
 	"anywhere".
 
 *drivers_known*
-	Whether the source names drivers, so that a function whose *driver* is null has none.
+	Whether the source names drivers. If it does, a null *driver* means that the device has no driver.
 
 *nvlinks_known*
-	Whether the source describes NVLink, so that a GPU which lists no NVLink has none.
+	Whether the source describes NVLink. If it does, a GPU that lists no NVLink has none.
 
 *peer_memory*
-	How NICs can reach an NVIDIA GPU's memory: through a "module" such as nvidia-peermem, by
-	the "dma-buf" of NVIDIA's open modules, or "none".
+	How NICs can reach an NVIDIA GPU's memory: through a "module" such as nvidia-peermem, through
+	the "dma-buf" support of NVIDIA's open kernel modules, or "none".
 
 *huge_pages*
 	The mode of transparent huge pages: "never", "madvise" or "always".
 
-A *link* has *gts* and *width* now, *max_gts* and *max_width*, and *bytes_per_second*.
+A *link* has its present speed in GT/s (*gts*) and *width*, their maxima *max_gts* and *max_width*, and
+*bytes_per_second*.
 
 # SEE ALSO
 
