@@ -5,4 +5,4 @@
 
 use_fake_driver
 LD_LIBRARY_PATH=$PWD/tests/fake-nvml/.libs:$LD_LIBRARY_PATH tests/multi-gpu/multi-gpu
-[ -e tests/fake-nvml/.libs/libnvidia-ml.so.1 ] || skip "this build has no NVML, so only part ran"
+has_nvml || skip "this build has no NVML, so only part ran"

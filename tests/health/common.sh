@@ -42,7 +42,7 @@ restore() {
 # use_fake_nvml BUS...
 use_fake_nvml() {
 	local bus
-	[ -e tests/fake-nvml/.libs/libnvidia-ml.so.1 ] || skip "this build has no NVML"
+	has_nvml || skip "this build has no NVML"
 	export FAKE_NVML=$scratch/nvml LD_LIBRARY_PATH=$PWD/tests/fake-nvml/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 	for bus; do mkdir -p "$FAKE_NVML/$bus"; done
 }

@@ -60,7 +60,7 @@ promtool check metrics <"$file"
 for input in "$srcdir"/{examples/machines/dgx-a100.xml,tests/fixtures/{snapshot-1.json,grace-tray.xml}}; do
 	./gpu-topo export prometheus -i "$input" | promtool check metrics
 done
-if [ -e tests/fake-nvml/.libs/libnvidia-ml.so.1 ]; then
+if has_nvml; then
 	(
 		rm -r "$tree"
 		use_two_gpus

@@ -255,3 +255,8 @@ ranks_have() {
 is_sanitized() {
 	grep -qE '__[at]san_init' gpu-topo
 }
+
+# A folder that was configured anew may still have the fake library, so the command is asked.
+has_nvml() {
+	[[ $(./gpu-topo --version) == *", NVML"* ]]
+}
