@@ -13,7 +13,7 @@ module gputopo_checkpoint
   public :: gputopo_checkpoint_set_budget, gputopo_checkpoint_start, gputopo_checkpoint_commit
   public :: gputopo_checkpoint_prune, gputopo_checkpoint_find, gputopo_checkpoint_trim
   public :: gputopo_restore_open, gputopo_restore_read, gputopo_restore_free
-  public :: gputopo_region_set_type
+  public :: gputopo_checkpoint_get_spare_memory, gputopo_region_set_type
 
   integer, parameter :: DIMENSIONS_MAX = 12
 
@@ -38,6 +38,13 @@ module gputopo_checkpoint
       import
       type(c_ptr), value :: checkpoint, device
       integer(c_size_t), value :: bytes
+    end function
+
+    integer(c_int) function gputopo_checkpoint_get_spare_memory(device, needed, bytes) bind(c)
+      import
+      type(c_ptr), value :: device
+      integer(c_size_t), value :: needed
+      integer(c_size_t), intent(out) :: bytes
     end function
 
     integer(c_int) function gputopo_checkpoint_start(checkpoint, queue, flags, event) bind(c)

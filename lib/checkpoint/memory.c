@@ -191,11 +191,22 @@ int window_compute_checksums(const struct environment *environment, const struct
 			   &(struct summing){ window, block_size, is_wanted, checksums });
 }
 
+int gputopo_checkpoint_get_spare_memory(struct gputopo_device *device, size_t needed, size_t *bytes)
+{
+	int r = bytes ? device_check(device) : error_null_argument();
+
+	if (r == 0)
+		r = device_free_memory(device, bytes);
+	if (r == 0)
+		*bytes = (*bytes - min_size(*bytes, needed)) / 2 / device_sharers(device);
+	return r;
+}
+
 size_t scratch_default_size(struct gputopo_device *device)
 {
-	size_t room;
+	size_t bytes;
 
-	return device_free_memory(device, &room) == 0 ? room / 2 / device_sharers(device) : 0;
+	return gputopo_checkpoint_get_spare_memory(device, 0, &bytes) == 0 ? bytes : 0;
 }
 
 static bool has_spaces(struct gputopo_device *device)

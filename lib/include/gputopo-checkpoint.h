@@ -84,6 +84,13 @@ int gputopo_checkpoint_set_budget(struct gputopo_checkpoint *checkpoint,
 				  struct gputopo_device *device, size_t bytes);
 
 /*
+ * Gives the default budget on a device, for a program that will soon need so many more bytes of it:
+ * this rank's share of half of what would then be free.
+ */
+int gputopo_checkpoint_get_spare_memory(struct gputopo_device *device, size_t needed,
+					size_t *bytes);
+
+/*
  * Takes the snapshot, and starts to write it. Buffers are saved as the queue's work so far leaves
  * them, host memory as it is now, and regions with all that released views and copies have written.
  * The queue may be NULL if no box is in a buffer.

@@ -492,6 +492,14 @@ int gputopo_device_get_free_memory(struct gputopo_device *device, size_t *bytes)
  */
 int gputopo_device_finish(struct gputopo_device *device);
 
+enum gputopo_capability {
+	GPUTOPO_CAN_FINISH, /* gputopo_device_finish() works */
+	GPUTOPO_CAN_CAPTURE, /* a program may capture its streams into graphs */
+};
+
+/* Returns 1 if the device's back end has the capability, and 0 if not or if that is unknown. */
+int gputopo_device_can(const struct gputopo_device *device, enum gputopo_capability capability);
+
 /*
  * gputopo-binding(3): a rank's GPUs, cores, NUMA node and NICs
  *

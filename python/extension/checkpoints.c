@@ -260,6 +260,18 @@ static PyObject *share_commit(PyObject *module, PyObject *args)
 	return none_or_failure(WITHOUT_GIL(gputopo_checkpoint_commit(share->checkpoint)));
 }
 
+static PyObject *checkpoint_get_spare_memory(PyObject *module, PyObject *args)
+{
+	struct gputopo_device *device;
+	size_t needed, bytes;
+	int r;
+
+	if (!PyArg_ParseTuple(args, "O&O&", to_device, &device, to_size, &needed))
+		return NULL;
+	r = WITHOUT_GIL(gputopo_checkpoint_get_spare_memory(device, needed, &bytes));
+	return r < 0 ? raise_failure(r) : PyLong_FromSize_t(bytes);
+}
+
 static PyObject *checkpoint_prune(PyObject *module, PyObject *args)
 {
 	struct gputopo *context;
@@ -371,6 +383,7 @@ static PyObject *fail_at_exit(PyObject *module, PyObject *args)
 }
 
 PyMethodDef checkpoint_functions[] = {
+	FUNCTION(checkpoint_get_spare_memory),
 	FUNCTION(checkpoint_is_whole),
 	FUNCTION(checkpoint_prune),
 	FUNCTION(fail_at_exit),

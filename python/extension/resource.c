@@ -7,27 +7,19 @@
 #include <unistd.h>
 
 static unsigned int forks;
-static bool has_used_cuda;
+static bool may_capture;
 static struct resource *waiting;
 
 static void note_fork(void)
 {
 	forks++;
-	has_used_cuda = false;
+	may_capture = false;
 	waiting = NULL;
 }
 
 void resources_init(void)
 {
 	pthread_atfork(NULL, NULL, note_fork);
-}
-
-static bool is_on_cuda(const struct resource *resource)
-{
-	const char *backend =
-		resource->device ? gputopo_device_get_backend(resource->device) : NULL;
-
-	return backend && strcmp(backend, "cuda") == 0;
 }
 
 struct resource *resource_new(struct resource made, PyObject *needs)
@@ -42,7 +34,8 @@ struct resource *resource_new(struct resource made, PyObject *needs)
 	resource->forks = forks;
 	resource->needs = needs;
 	Py_XINCREF(needs);
-	has_used_cuda |= made.kind == RESOURCE_DEVICE && is_on_cuda(resource);
+	may_capture |= made.kind == RESOURCE_DEVICE &&
+		       gputopo_device_can(made.device, GPUTOPO_CAN_CAPTURE);
 	return resource;
 }
 
@@ -53,7 +46,7 @@ bool resource_is_inherited(const struct resource *resource)
 
 void resource_lend(struct resource *resource)
 {
-	resource->is_lent = is_on_cuda(resource);
+	resource->is_lent = gputopo_device_can(resource->device, GPUTOPO_CAN_FINISH);
 }
 
 int resource_wait_for_borrowers(const struct resource *resource)
@@ -131,7 +124,7 @@ bool thread_is_capturing(void)
 	AUTO_OBJECT PyObject *stream = NULL;
 
 	/* The question would start CUDA, after which a process cannot fork. */
-	if (!has_used_cuda)
+	if (!may_capture)
 		return false;
 	if (is_yes(ask("torch._C", "_cuda_isCurrentStreamCapturing")))
 		return true;

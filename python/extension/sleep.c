@@ -47,7 +47,7 @@ static void release(struct slot *slot, void *pointer, int index)
 	struct gputopo_device *device;
 	int r = gputopo_device_open_index(slot->context, slot->backend, index, &device);
 
-	if (r == 0 && strcmp(slot->backend, "cuda") == 0)
+	if (r == 0 && gputopo_device_can(device, GPUTOPO_CAN_FINISH))
 		r = gputopo_device_finish(device);
 	if (r == 0 && gputopo_sleep_group_release(slot->group, pointer) == 0)
 		slot->allocations--;

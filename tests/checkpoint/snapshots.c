@@ -88,9 +88,13 @@ static void allocate_or_free_the_disk(unsigned int thread, void *size)
 START_TEST(the_snapshot_makes_way_for_a_buffer)
 {
 	struct gputopo_checkpoint *checkpoint = begin_with(0, 0, 1, line_on_device(16 * MIB, 1), 0);
-	size_t size;
+	size_t size, spare;
 
 	OK(gputopo_device_get_free_memory(rig.device, &size));
+	OK(gputopo_checkpoint_get_spare_memory(rig.device, 2 * MIB, &spare));
+	ck_assert_uint_eq(spare, size / 2 - MIB);
+	OK(gputopo_checkpoint_get_spare_memory(rig.device, SIZE_MAX, &spare));
+	ck_assert_uint_eq(spare, 0);
 	size -= 4 * MIB;
 	file_faults_hold(CALL_GROW);
 	OK(gputopo_checkpoint_start(checkpoint, rig.queue, 0, NULL));

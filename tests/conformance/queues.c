@@ -184,6 +184,17 @@ START_TEST(a_back_end_has_the_operations_of_its_capabilities)
 	CHECK(has_managed_memory, managed_advise);
 }
 
+START_TEST(a_device_does_what_it_says_that_it_can)
+{
+	const bool can_finish = gputopo_device_can(rig.device, GPUTOPO_CAN_FINISH);
+
+	ck_assert_int_eq(gputopo_device_finish(rig.device), can_finish ? 0 : -ENOTSUP);
+	ck_assert_int_eq(gputopo_device_can(rig.device, GPUTOPO_CAN_CAPTURE),
+			 !!rig.device->backend->stream_capturing);
+	ck_assert_int_eq(gputopo_device_can(NULL, GPUTOPO_CAN_FINISH), 0);
+	ck_assert_int_eq(gputopo_device_can(rig.device, GPUTOPO_CAN_CAPTURE + 1), 0);
+}
+
 Suite *queue_suite(void)
 {
 	return SUITE("queue", rig_set_up, opening_a_device_twice_gives_the_same_one,
@@ -192,5 +203,6 @@ Suite *queue_suite(void)
 		     freeing_the_context_waits_for_its_queues,
 		     a_queue_waits_for_another_queues_event, a_queue_waits_for_an_event_of_the_cpu,
 		     handles_fail_in_a_forked_child, null_is_refused_or_harmless,
-		     a_back_end_has_the_operations_of_its_capabilities);
+		     a_back_end_has_the_operations_of_its_capabilities,
+		     a_device_does_what_it_says_that_it_can);
 }

@@ -189,3 +189,16 @@ const struct gputopo_accel *gputopo_device_get_accel(const struct gputopo_device
 {
 	return device ? device->accel : NULL;
 }
+
+int gputopo_device_can(const struct gputopo_device *device, enum gputopo_capability capability)
+{
+	if (!device)
+		return 0;
+	switch (capability) {
+	case GPUTOPO_CAN_FINISH:
+		return device->backend->finishes_all;
+	case GPUTOPO_CAN_CAPTURE:
+		return device->backend->captures;
+	}
+	return 0;
+}

@@ -26,7 +26,7 @@ from .._queue import LEGACY_STREAM, Queue
 from ._files import Watch
 from ._form import Form, tensor_at
 from ._format import Entry
-from ._tensors import CPU, advise_huge_pages, aligned
+from ._tensors import CPU, advise_huge_pages, aligned, is_capturing
 
 # Each chunk costs the calling thread some calls of the driver, so they are large.
 _CHUNK_LEAST, _CHUNK_MOST = 64 * KIB, 64 * MIB
@@ -44,15 +44,9 @@ def chunk_for(budget: int, most: int) -> int:
     return _core.region_set_chunk_size(_core.region_new(process.context, 1), chunk)
 
 
-def _may_free(device: Device, context: Handle) -> bool:
-    if process.made is not context:
-        return False
-    return device.backend != "cuda" or not torch.cuda.is_current_stream_capturing()
-
-
 def _give_back(device: Device, context: Handle, group: Handle, least: int) -> None:
     """Evicts the group's chunks, and has the library's pool give their memory back to PyTorch."""
-    if _may_free(device, context):
+    if process.made is context and not is_capturing():
         _core.group_set_budget(group, device._handle, least)
         device.trim()
 

@@ -16,6 +16,7 @@ from .._arguments import PathLike, SizeLike, c_path, size, size_text
 from .._device import process
 from . import _sleep_pools
 from ._sleep_guard import Guard, address_of
+from ._tensors import is_capturing
 
 _NO_LIMIT = 1 << 62
 
@@ -92,7 +93,7 @@ class SleepGroup:
         return SleepStats(*_core.sleep_group_get_stats(self._slot)[1:])
 
     def __enter__(self) -> SleepGroup:
-        if _sleep_pools.is_capturing():
+        if is_capturing():
             raise RuntimeError("begin the group's with block first, and the capture inside it")
         with self._lock:
             if self.is_asleep:
@@ -134,7 +135,7 @@ class SleepGroup:
 
 
 def _change(to_sleep: SleepGroup | None, to_wake: SleepGroup | None, discard: bool) -> None:
-    if _sleep_pools.is_capturing():
+    if is_capturing():
         raise RuntimeError("a group cannot sleep or wake while a CUDA graph is being captured")
     groups = sorted(filter(None, (to_sleep, to_wake)), key=id)
     out, into = (group._slot if group else -1 for group in (to_sleep, to_wake))

@@ -14,13 +14,10 @@ from typing import Any
 import torch
 
 from ._sleep_guard import swap_tensors
+from ._tensors import is_capturing
 
 _C: Any = torch._C
 PoolId = tuple[int, int]
-
-
-def is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def _immortal(value: Any) -> Any:

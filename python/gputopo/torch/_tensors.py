@@ -100,6 +100,10 @@ def await_downloads(tensors: Iterable[torch.Tensor]) -> None:
             torch.cuda.synchronize(index)
 
 
+def is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def _refuse_capture() -> None:
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError("this copy cannot be captured into a CUDA graph; make it before that")

@@ -3,17 +3,14 @@
 
 from __future__ import annotations
 
-import os
-
 import torch
+
+from ... import _core
+from ..._device import open_index
 
 
 def spare_memory(index: int) -> int:
-    """Half of what would stay free at the highest use that PyTorch has seen.
-
-    The other half is for training that needs more than ever, as with a longer sequence.
-    """
+    """PyTorch is taken to need again what it has given back since its highest use."""
     reserved = torch.cuda.memory_stats_as_nested_dict(index).get("reserved_bytes", {}).get("all")
     returned = reserved["peak"] - reserved["current"] if reserved else 0
-    ranks = -(-int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // torch.cuda.device_count())
-    return max(int(torch.cuda.mem_get_info(index)[0] - returned), 0) // 2 // max(ranks, 1)
+    return _core.checkpoint_get_spare_memory(open_index("cuda", index)._handle, returned)
