@@ -77,7 +77,8 @@ def save():
     save_state([distribute_tensor(torch.ones(6, 1 << 20), MESH, [Shard(0)])], FOLDER / "large")
     random.seed(RANK)
     own = torch.zeros(100_000)
-    own[500] = RANK
+    # The places have the same column in the table that the ranks sum up to compare their tensors.
+    own[1021 * RANK] = 1
     state = {"cube": cube(Shard(1)), "same": torch.ones(1 << 18), "own": own, "random": random}
     save_state({**state, f"only{RANK}": RANK}, FOLDER / "mixed")
 
@@ -105,7 +106,7 @@ def load():
         load_state(state, FOLDER / "mixed")
         assert torch.equal(state["cube"].full_tensor(), CUBE)
         # Two ranks have saved.
-        assert state["own"][500] == RANK % 2
+        assert state["own"].nonzero().item() == 1021 * (RANK % 2)
         assert (random.random(), state["only1"]) == (random.Random(RANK % 2).random(), 1)
 
 

@@ -139,17 +139,22 @@ class Parts:
         return outline
 
 
-def _summarize(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """A few bytes on the tensor's device, on which every element has an effect."""
+def _summarize(tensor: torch.Tensor) -> torch.Tensor:
+    """A few bytes on the tensor's device, which are the sums of its words in rows and in columns.
+
+    Either kind alone would be the same for two masks that have their ones in different places.
+    """
     data = tensor.detach().resolve_conj().resolve_neg().contiguous()
     data = data.as_strided((data.numel(),), (1,)).view(torch.uint8)
     if len(data) <= _COMPARED_WHOLE:
-        return [data]
-    word = torch.uint8 if int(data.storage_offset()) % 4 else torch.int32
-    row = _COLUMNS * word.itemsize
-    end = (len(data) // row - 1) * row
-    sums = data[:end].view(word).view(-1, _COLUMNS).sum(0, dtype=word)
-    return [sums.view(torch.uint8), data[end:]]
+        return data
+    word = torch.int32
+    data = data.clone() if int(data.storage_offset()) % word.itemsize else data
+    end = len(data) - len(data) % (_COLUMNS * word.itemsize)
+    table = data[:end].view(word).view(-1, _COLUMNS)
+    sums = [table.sum(dimension, dtype=word).view(torch.uint8) for dimension in (0, 1)]
+    # A view of the rest would keep the whole copy of a tensor that is not contiguous.
+    return torch.cat([*sums, data[end:]])
 
 
 def _fingerprints(parts: list[Part]) -> list[int]:
@@ -157,12 +162,13 @@ def _fingerprints(parts: list[Part]) -> list[int]:
     prints = [0] * len(parts)
     pieces: dict[torch.device, list[tuple[int, torch.Tensor]]] = {}
     for number, part in enumerate(parts):
-        for piece in () if part.is_agreed else _summarize(part.tensor):
+        if not part.is_agreed:
+            piece = _summarize(part.tensor)
             pieces.setdefault(piece.device, []).append((number, piece))
     for each in pieces.values():
         data, start = torch.cat([piece for _, piece in each]).cpu().numpy().data, 0
         for number, piece in each:
-            prints[number] = zlib.crc32(data[start : (start := start + len(piece))], prints[number])
+            prints[number] = zlib.crc32(data[start : (start := start + len(piece))])
     return prints
 
 
