@@ -29,6 +29,7 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save  # noqa:
 from torch.distributed.checkpoint.state_dict import get_state_dict  # noqa: E402
 
 from gputopo.torch import latest_state, load_state, save_state  # noqa: E402
+from gputopo.torch._state import folders  # noqa: E402
 from gputopo.torch._state.guard import private_tensors  # noqa: E402
 from gputopo.torch.dcp import Reader, Stager, Writer  # noqa: E402
 
@@ -328,6 +329,16 @@ def test_the_last_few_are_kept_and_the_newest_is_found(tmp_path):
     os.truncate(tmp_path / "run" / "step-10" / ".metadata", 100)
     load_state(names := [None], latest_state(tmp_path / "run"))
     assert names == ["best"]
+
+
+def test_a_save_is_newer_than_what_the_job_resumed_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "_last_step", 3 * 10**15)
+    save_state([1], tmp_path / "step-1").wait()
+    # This is a new process on a node whose clock is behind.
+    folders._last_step = 0
+    load_state([], latest_state(tmp_path))
+    save_state([2], tmp_path / "step-2")
+    assert latest_state(tmp_path).name == "step-2"
 
 
 def test_a_full_disk_leaves_the_old_checkpoint_and_is_reported(device, tmp_path):

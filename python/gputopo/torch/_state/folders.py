@@ -49,6 +49,7 @@ def _checksum(step: int, metadata: bytes) -> bytes:
 
 def read_metadata(folder: Path) -> tuple[int, bytes] | None:
     """The step and PyTorch's pickle, or None if the folder has no finished save of ours."""
+    global _last_step
     try:
         data = (folder / METADATA).read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -58,6 +59,8 @@ def read_metadata(folder: Path) -> tuple[int, bytes] | None:
     step, metadata = int(mark[1]), data[mark.end() :]
     if mark[2] != _checksum(step, metadata):
         raise OSError(errno.EBADMSG, "its checksum is wrong", str(folder / METADATA))
+    # The node that saved this may have had a clock that is ahead of ours.
+    _last_step = max(_last_step, step)
     return step, metadata
 
 
@@ -67,7 +70,7 @@ def _steps_in(folder: Path) -> list[int]:
 
 
 def choose_step(folder: Path) -> int:
-    """It is higher than any in the folder, even if the clock has been set back."""
+    """It is higher than any that was read or is in the folder, even if the clock has been set back."""
     global _last_step
     _last_step = max(time.time_ns() // 1000, _last_step + 1, *(n + 1 for n in _steps_in(folder)))
     return _last_step
