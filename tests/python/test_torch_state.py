@@ -97,6 +97,21 @@ def test_training_goes_on_as_if_it_had_not_stopped(device, tmp_path, kind, steps
     assert addresses == [each.data_ptr() for each in second["model"].parameters()]
 
 
+@pytest.mark.parametrize("kind", [torch.optim.NAdam, torch.optim.ASGD])
+def test_an_optimizers_state_keeps_its_own_types(device, tmp_path, kind):
+    def fresh():
+        return kind([torch.ones(shape, device=device).bfloat16() for shape in ((), (2,))])
+
+    saved, optimizer = fresh(), fresh()
+    for parameter in saved.param_groups[0]["params"]:
+        parameter.grad = torch.ones_like(parameter)
+    saved.step()
+    save_state([saved], tmp_path / "a")
+    for _ in range(2):
+        load_state([optimizer], tmp_path / "a")
+        same(optimizer.state_dict()["state"], saved.state_dict()["state"])
+
+
 @pytest.mark.parametrize("budgets", [{}, {"device_budget": 0}, {"host_budget": "4MiB"}])
 @pytest.mark.parametrize("way", ["step", "state", "alias", "view"])
 def test_the_checkpoint_is_the_state_at_the_call(device, tmp_path, way, budgets):

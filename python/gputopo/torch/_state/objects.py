@@ -122,11 +122,26 @@ def innermost(optimizer: Any) -> Any:
     return optimizer
 
 
+def load_optimizer(optimizer: Any, state: Any) -> None:
+    """Undoes the conversion of the state to each parameter's type, which loses its precision."""
+    labels = [label for group in state["param_groups"] for label in group["params"]]
+    given = [dict(state["state"].get(label, {})) for label in labels]
+    optimizer.load_state_dict(state)
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    for parameter, values in zip(parameters, given):
+        loaded = innermost(optimizer).state.get(parameter, {})
+        for key, value in values.items():
+            now = loaded.get(key)
+            is_alike = isinstance(value, torch.Tensor) and type(now) is type(value)
+            if is_alike and now.shape == value.shape and value.dtype != now.dtype == parameter.dtype:
+                loaded[key] = value.to(now.device)
+
+
 def new_state(
     optimizer: Any, parameter: Any, key: str, dtype: torch.dtype, shape: tuple[int, ...]
 ) -> torch.Tensor:
     """A tensor for what an optimizer would keep for the parameter, had it taken a step."""
-    if key == "step" or (not shape and parameter.ndim):
+    if key == "step" or (not shape and (parameter.ndim or dtype != parameter.dtype)):
         return torch.empty(shape, dtype=dtype, device="cpu")
     # A factored state, as Adafactor's, has the extent 1 in some of the parameter's dimensions.
     is_factor = len(shape) == parameter.ndim and all(

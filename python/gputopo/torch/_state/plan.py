@@ -26,7 +26,7 @@ from .nest import (
     name_of,
     put,
 )
-from .objects import Models, new_state, random_calls, unwrapped_names
+from .objects import Models, load_optimizer, new_state, random_calls, unwrapped_names
 from .parts import OUTLINE, own_name
 from .pickles import PICKLE, type_of
 from .source import Array, Read, Source
@@ -289,4 +289,4 @@ class Plan:
         if is_flat:
             self.steps.append(functools.partial(self._models.load_state_dict, optimizer, state))
         else:
-            self.steps.append(functools.partial(optimizer.load_state_dict, state))
+            self.steps.append(functools.partial(load_optimizer, optimizer, state))
