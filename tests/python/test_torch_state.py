@@ -16,6 +16,7 @@ import resource
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,14 @@ Pair = collections.namedtuple("Pair", "left right")
 class Holder:
     content: object
     step: int
+
+
+class Object(types.SimpleNamespace):
+    def state_dict(self):
+        return dict(vars(self))
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
 
 
 def same(actual, expected):
@@ -197,6 +206,52 @@ def test_an_empty_container_takes_all_that_was_saved(device, tmp_path):
     assert loaded["scheduler"] == state["scheduler"].state_dict()
     assert (loaded["empty"], loaded["none"]) == ({}, None)
     assert loaded["empty"]["new"] == []
+
+
+def test_an_object_gets_what_was_saved_however_it_starts(device, tmp_path):
+    ones, model = torch.ones(2, device=device), nn.Linear(2, 1, bias=False, device=device)
+    saved = Object(grown=ones.repeat(3), a=ones * 2, b=ones * 3, mean=ones[None] * 4, wide=ones)
+    saved.pair, saved.order = (ones * 5, 1), collections.OrderedDict(z=1, y=2)
+    save_state([saved, model], tmp_path / "a").wait()
+    weight, zeros = model.weight.clone(), ones * 0
+    fresh = Object(grown=zeros[:0], a=zeros, b=zeros, mean=model.weight.data)
+    fresh.wide, fresh.pair = zeros.sum().expand(2), (ones * 0, 0)
+    fresh.order = collections.OrderedDict(y=0, z=0)
+    load_state([fresh, model], tmp_path / "a")
+    torch.testing.assert_close([vars(fresh), model.weight], [vars(saved), weight], rtol=0, atol=0)
+    assert list(fresh.order) == ["z", "y"]
+
+
+def test_containers_keep_their_classes_and_items(device, tmp_path):
+    # A view of so large a tensor is not pickled with its tuple.
+    view = torch.ones(5 << 20, device=device)[:2]
+    replay = collections.deque([Pair(view, 5)], maxlen=5)
+    saved = {"object": Object(replay=replay, options=collections.UserDict(a=1)), "list": [view]}
+    saved.update(seen=collections.Counter("ab"), fixed=types.MappingProxyType({"a": 1.5}))
+    save_state(saved, tmp_path / "a").wait()
+    state = {"object": Object(), "list": {}, "seen": collections.Counter("aa")}
+    load_state(state := {**state, "fixed": types.MappingProxyType({"a": 0})}, tmp_path / "a")
+    loaded = state["object"]
+    same([loaded.replay[0].left, loaded.replay.maxlen, state["list"]], [view, 5, [view]])
+    assert type(loaded.options) is collections.UserDict
+    assert (loaded.options, state["seen"], state["fixed"]["a"]) == ({"a": 1}, saved["seen"], 1.5)
+
+
+def test_a_module_may_resize_its_own_buffers(device, tmp_path):
+    saved, fresh = (torch.ao.quantization.PerChannelMinMaxObserver().to(device) for _ in range(2))
+    saved(torch.randn(3, 2, device=device))
+    save_state([saved], tmp_path / "a")
+    same(load_state([fresh], tmp_path / "a")[0].state_dict(), saved.state_dict())
+
+
+def test_one_tensor_cannot_take_two_values(device, tmp_path):
+    model = nn.Linear(2, 2, device=device)
+    state = {"model": model, "best": model.state_dict()}
+    save_state(state, tmp_path / "same")
+    save_state({**state, "best": nn.Linear(2, 2).state_dict()}, tmp_path / "other")
+    load_state(state, tmp_path / "same")
+    with pytest.raises(ValueError, match=r"'best\.bias' and 'model\.bias' differ"):
+        load_state(state, tmp_path / "other")
 
 
 def test_random_states_go_on(device, tmp_path):

@@ -106,6 +106,11 @@ def like(container: Any, items: Items) -> Any:
     return new
 
 
+def is_same_kind(container: Any, other: Any) -> bool:
+    """Whether both have items under numbers, or both under keys."""
+    return isinstance(container, SEQUENCES) == isinstance(other, SEQUENCES)
+
+
 def put(container: Any, items: Items) -> None:
     """Gives a container that can be changed these items, and no others."""
     if isinstance(container, (list, collections.deque)):
@@ -120,3 +125,12 @@ def put(container: Any, items: Items) -> None:
     else:
         for key, item in items:
             object.__setattr__(container, key, item)
+
+
+def refilled(container: Any, items: Items) -> Any:
+    """A new container like one that cannot be changed, and None for any other."""
+    if isinstance(container, tuple):
+        return getattr(container, "_make", tuple)(item for _, item in items)
+    if isinstance(container, Mapping) and not hasattr(container, "__setitem__"):
+        return type(container)(dict(items))  # type: ignore[call-arg]
+    return None

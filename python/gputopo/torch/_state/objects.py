@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from .boxes import is_dtensor, is_instance
-from .nest import leaves_of
+from .nest import is_stateful, leaves_of
 
 # The calls that get and set a random state, of Python, of NumPy and PyTorch, and of torch.cuda.
 _RANDOM_CALLS = (
@@ -23,6 +23,9 @@ _RANDOM_CALLS = (
     ("get_rng_state", "set_rng_state"),
 )
 _GENERATORS = (random.Random, np.random.RandomState, torch.Generator, types.ModuleType)
+_PLAIN_LOADERS = [
+    kind._load_from_state_dict for kind in (nn.Module, nn.BatchNorm1d, nn.InstanceNorm1d)
+]
 
 
 def random_calls(value: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
@@ -34,6 +37,24 @@ def random_calls(value: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] |
         if hasattr(value, setter):
             return getattr(value, getter), getattr(value, setter)
     return None
+
+
+def is_filled_in_place(value: Any) -> bool:
+    return any(
+        isinstance(leaf, (torch.Tensor, np.ndarray)) or is_stateful(leaf) or random_calls(leaf)
+        for leaf in leaves_of(value)
+    )
+
+
+def resizable_keys(module: nn.Module) -> set[str]:
+    """The keys of state_dict() for which a module may take any shape, as an observer does."""
+    keys = set()
+    for name, each in module.named_modules(remove_duplicate=False):
+        loader = type(each)._load_from_state_dict
+        is_plain = loader in _PLAIN_LOADERS and not each._load_state_dict_pre_hooks
+        names = ["_extra_state", *(() if is_plain else each._buffers)]
+        keys |= {f"{name}.{key}" if name else key for key in names}
+    return keys
 
 
 def unwrapped_names(module: nn.Module) -> Callable[[str], str]:
@@ -64,6 +85,9 @@ class Models:
     def __init__(self, state: Any) -> None:
         self._all = [leaf for leaf in leaves_of(state) if isinstance(leaf, nn.Module)]
         self._flat = [model for model in self._all if any(map(_is_fsdp1, model.modules()))]
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [each for model in self._all for each in (*model.parameters(), *model.buffers())]
 
     def names_of(self, optimizer: Any) -> list[str]:
         """Names the optimizer's parameters as get_state_dict() does. An unknown one has no text."""
@@ -133,7 +157,11 @@ def load_optimizer(optimizer: Any, state: Any) -> None:
         for key, value in values.items():
             now = loaded.get(key)
             is_alike = isinstance(value, torch.Tensor) and type(now) is type(value)
-            if is_alike and now.shape == value.shape and value.dtype != now.dtype == parameter.dtype:
+            if (
+                is_alike
+                and now.shape == value.shape
+                and value.dtype != now.dtype == parameter.dtype
+            ):
                 loaded[key] = value.to(now.device)
 
 

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import io
 import types
 import zlib
@@ -14,14 +16,16 @@ import torch
 from ..._arguments import KIB
 from .boxes import Shape, boxes_of, is_dtensor, is_sharded
 from .guard import private_tensors
-from .nest import Keys, branches_of, is_stateful, items_of, keys_of, like, name_of
-from .objects import Models, innermost, random_calls, unwrapped_names
+from .nest import Items, Keys, branches_of, is_stateful, items_of, keys_of, like, name_of
+from .objects import Models, innermost, is_filled_in_place, random_calls, unwrapped_names
 from .pickles import PICKLE, type_of
 
 # The containers of the state, with a name in place of each value. PyTorch's own record of them
-# lacks the types of the keys, and all that is empty.
+# lacks the types of the keys, and all that is empty. Those that have shells are listed beside it.
 OUTLINE = "#outline"
 OWN = "#rank"
+# This ends the name of a container without its tensors, where the outline lacks its class.
+_SHELL = "#shell"
 
 _COMPARED_WHOLE = 16 * KIB
 # A prime, so that the columns do not line up with a tensor's own.
@@ -84,7 +88,8 @@ class Parts:
         self._names = {OUTLINE}
         self._private: set[int] = set()
         self._failures: list[Exception] = []
-        self.parts.append(_pickled(OUTLINE, self._add(state, ())))
+        self._shells: list[tuple[Any, str]] = []
+        self.parts.append(_pickled(OUTLINE, (self._add(state, ()), self._shells)))
         if self._failures:
             raise self._failures[0]
 
@@ -98,13 +103,25 @@ class Parts:
         if is_stateful(value):
             return self._add(value.state_dict(), keys)
         if (items := branches_of(value) if keys else items_of(value)) is not None:
-            return like(value, [(k, self._add(v, keys_of(keys, value, k))) for k, v in items])
+            outline = like(value, [(k, self._add(v, keys_of(keys, value, k))) for k, v in items])
+            if keys and type(outline) is not type(value):
+                self._add_shell(value, items, outline, name + _SHELL)
+            return outline
         try:
             self._add_leaf(value, name, keys, alias)
         except (TypeError, ValueError) as error:
             # A later state_dict() may be a collective call, in which the other ranks would wait.
             self._failures.append(error)
         return name
+
+    def _add_shell(self, container: Any, items: Items, outline: Any, name: str) -> None:
+        left_out = {id(item): None for _, item in items if is_filled_in_place(item)}
+        # A container that cannot be pickled comes back as a plain one with the same items.
+        with contextlib.suppress(Exception):
+            if name not in self._names:
+                self.parts.append(_pickled(name, copy.deepcopy(container, left_out)))
+                self._names.add(name)
+                self._shells.append((outline, name))
 
     def _add_leaf(self, value: Any, name: str, keys: Keys, alias: str) -> None:
         if name in self._names:
