@@ -3,16 +3,21 @@
 
 from __future__ import annotations
 
+import collections
+import functools
+import importlib
 import os
 import pickle
 import resource
 import shutil
+import time
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from gputopo.torch import LightningCheckpointIO, checkpoint_in_background, load_state  # noqa: E402
+from gputopo.torch._state import library  # noqa: E402
 
 TOKENS = torch.arange(16 * 8).view(16, 8) % 29
 
@@ -68,6 +73,41 @@ def test_transformers_keeps_and_loads_the_best_model(tmp_path):
     model = trainer_of(tmp_path / "other", 1).model
     same(load_state({"model": model}, ours.state.best_model_checkpoint)["model"], plain.model)
     same(type(model).from_pretrained(ours.state.best_model_checkpoint), plain.model)
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    wait = library.Writing.wait
+    monkeypatch.setattr(library.Writing, "wait", lambda self: time.sleep(0.1) or wait(self))
+
+
+def test_lightning_finds_the_files_that_it_expects(tmp_path, slow_disk):
+    lightning = pytest.importorskip("lightning")
+    seen = []
+
+    class Strategy(lightning.pytorch.strategies.SingleDeviceStrategy):
+        def barrier(self, *arguments, **options):
+            seen.append(sorted(each.stem for each in folder.glob("*.ckpt") if each.exists()))
+
+    # Two callbacks want the same name.
+    for folder, last in ((tmp_path / "a", None), (tmp_path / "b", "link")):
+        saver = functools.partial(lightning.pytorch.callbacks.ModelCheckpoint, folder, "x")
+        model = importlib.import_module("lightning.pytorch.demos.boring_classes").BoringModel()
+        model.on_train_end = lambda: seen.clear() or ended.append((folder / "last.ckpt").exists())  # noqa: B023
+        ended = []
+        lightning.Trainer(
+            max_steps=1,
+            limit_val_batches=0,
+            logger=False,
+            enable_progress_bar=False,
+            strategy=Strategy(),
+            accelerator="cpu",
+            plugins=LightningCheckpointIO(),
+            callbacks=[saver(every_n_train_steps=1), saver(save_last=last)],
+        ).fit(model)
+        # The other ranks leave fit() through this barrier.
+        assert seen[-1][-2:] == ["x", "x-v1"]
+        assert ended == [bool(last)]
 
 
 def test_lightning_resumes(tmp_path):
@@ -129,6 +169,10 @@ def test_a_file_for_lightning_is_pytorchs_and_is_checked(device, tmp_path):
         file.write(b"x")
     with pytest.raises(OSError, match="checksum"):
         plugin.load_checkpoint(path)
+    odd = collections.UserDict({"a.b": 1, "a": {"b": torch.nn.Linear(1, 1)}})
+    plugin.save_checkpoint({"odd": odd}, path)
+    loaded = plugin.load_checkpoint(path, weights_only=False)["odd"]
+    assert (type(loaded), type(loaded["a"]["b"])) == (collections.UserDict, torch.nn.Linear)
     torch.save({"edited": 1}, path)
     assert plugin.load_checkpoint(path) == {"edited": 1}
 

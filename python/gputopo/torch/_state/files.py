@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import collections
 import io
 import os
 import pickle
@@ -13,9 +12,8 @@ from typing import Any
 import torch
 
 from .._format import CODES, make_header
-from .._tensors import is_plain
 from .parts import Part, tensor_parts
-from .pickles import PICKLE, contiguous_strides, zip_gaps
+from .pickles import PICKLE, zip_gaps
 
 
 def _framed(parts: list[Part], gaps: list[bytes]) -> list[Part]:
@@ -39,45 +37,50 @@ def as_safetensors(key: str, parts: list[Part]) -> list[Part]:
     return _framed(parts, [make_header(tensors, {"format": "pt"}), *[b""] * len(parts)])
 
 
-def _memory_of(tensor: torch.Tensor) -> tuple[Any, ...]:
-    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+class TorchFile(pickle.Pickler):
+    """Pickles a value as torch.save() does, and lists its storages as tensors of bytes."""
 
-
-class _Storage(tuple[Any, ...]):
-    """What torch.load() is told of a storage."""
-
-
-class _Pickler(pickle.Pickler):
-    """Pickles as torch.save() does. It copies only the tensors that are not among the parts."""
-
-    def __init__(self, file: io.BytesIO, parts: list[Part]) -> None:
-        super().__init__(file, torch.serialization.DEFAULT_PROTOCOL)
-        self._keys = {_memory_of(part.tensor): str(number) for number, part in enumerate(parts)}
-        self.members: dict[str, bytes] = {}
+    def __init__(self, value: Any) -> None:
+        super().__init__(text := io.BytesIO(), torch.serialization.DEFAULT_PROTOCOL)
+        self.storages: list[torch.Tensor] = []
+        self._numbers: dict[int, int] = {}
+        self.dump(value)
+        self._text = text.getvalue()
 
     def persistent_id(self, value: Any) -> Any:
-        return tuple(value) if type(value) is _Storage else None
+        if isinstance(value, torch.TypedStorage):
+            kind: Any = getattr(torch, value._pickle_storage_type())
+            storage, length = value._untyped_storage, value._size()
+        elif isinstance(value, torch.UntypedStorage):
+            kind, storage, length = torch.UntypedStorage, value, value.nbytes()
+        else:
+            return None
+        number = self._numbers.setdefault(storage._cdata, len(self.storages))
+        if number == len(self.storages):
+            empty = torch.empty(0, dtype=torch.uint8, device=storage.device)
+            self.storages.append(empty.set_(storage))
+        return "storage", kind, str(number), torch.serialization.location_tag(storage), length
 
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not torch.Tensor or not is_plain(value):
-            return NotImplemented
-        if (key := self._keys.get(_memory_of(value))) is None:
-            key = f"copy{len(self.members)}"
-            data = value.detach().cpu().contiguous().as_strided((value.numel(),), (1,))
-            self.members[f"data/{key}"] = data.view(torch.uint8).numpy().tobytes()
-        storage = _Storage(("storage", torch.UntypedStorage, key, "cpu", value.nbytes))
-        layout = 0, tuple(value.shape), contiguous_strides(value.shape)
-        rest: Any = value.requires_grad, collections.OrderedDict(), value.dtype
-        return torch._utils._rebuild_tensor_v3, (storage, *layout, *rest)
+    def lay_out(self, parts: list[Part]) -> list[Part]:
+        """Takes the parts of the storages, for a file that torch.load() reads as the value."""
+        parts = [part for part in parts if part.type != PICKLE]
+        return _framed(parts, zip_gaps({"data.pkl": self._text}, [p.tensor.nbytes for p in parts]))
 
 
-def as_torch_file(value: Any, parts: list[Part]) -> list[Part]:
-    """Takes the tensors of a value, for a file that torch.load() reads as that value."""
-    parts = [part for part in parts if part.type != PICKLE and not part.is_shard]
-    pickler = _Pickler(text := io.BytesIO(), parts)
-    pickler.dump(value)
-    sizes = [part.tensor.nbytes for part in parts]
-    return _framed(parts, zip_gaps({"data.pkl": text.getvalue(), **pickler.members}, sizes))
+def reads_at_once(listener: Any, hook: str) -> bool:
+    """Whether a trainer's callback or logger may read a checkpoint as soon as it is told of it."""
+    code = getattr(getattr(listener, hook, None), "__code__", None)
+    # The hook of a base class does nothing, and those of the experiment trackers have a switch.
+    switch = getattr(listener, "_log_model", getattr(listener, "_log_artifacts", True))
+    return bool((code is None or code.co_names) and getattr(switch, "is_enabled", switch))
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def link(file: Path, path: Path) -> None:
@@ -88,8 +91,4 @@ def link(file: Path, path: Path) -> None:
     except OSError:
         new.symlink_to(os.path.relpath(file, path.parent))
     new.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(path.parent)

@@ -8,6 +8,7 @@ our checkpoints, which lies in a hidden folder beside it and has its checksums.
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import os
 import shutil
@@ -19,9 +20,8 @@ from typing import Any
 import torch
 
 from ..._arguments import PathLike
-from .files import as_torch_file, link
-from .folders import local_path
-from .load import load_state
+from .files import TorchFile, link, reads_at_once
+from .folders import local_path, step_if_whole
 from .save import start_save
 from .saving import Saving, await_saves, is_being_saved, raise_unseen_failure
 
@@ -32,10 +32,14 @@ _HIDDEN = ".gputopo"
 _SIZE = "size-of-file"
 
 
+def _hidden_folder(file: Path) -> Path:
+    return file.parent / _HIDDEN / file.name
+
+
 def _folder_of(path: Path) -> Path | None:
     """The checkpoint that the file is a part of, unless somebody has written the file anew."""
     path = path.resolve() if path.is_symlink() and _HIDDEN not in os.readlink(path) else path
-    folder = path.parent / _HIDDEN / path.name
+    folder = _hidden_folder(path)
     with contextlib.suppress(OSError):
         status = path.stat()
         if (folder / _SIZE).read_text() == str(status.st_size) and any(
@@ -45,12 +49,28 @@ def _folder_of(path: Path) -> Path | None:
     return None
 
 
-def _is_between_runs() -> bool:
-    """A plugin is not given its Trainer, but is called by it."""
+def _caller(method: str, attribute: str) -> Any:
+    """A plugin is not given its Trainer, Fabric or strategy, but is called by their methods."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
-    owners = (f.f_locals.get("self") for f in frames if f.f_code.co_name == "save_checkpoint")
-    trainer = next((each for each in owners if hasattr(type(each), "checkpoint_callback")), None)
-    return trainer is not None and trainer.state.status != "running"
+    owners = (f.f_locals.get("self") for f in frames if f.f_code.co_name == method)
+    return next((each for each in owners if hasattr(type(each), attribute)), None)
+
+
+def _file_exists(callback: Any, path: PathLike, trainer: Any) -> Any:
+    """ModelCheckpoint asks this to find a free name, and one that is being saved is not free."""
+    if is_being_saved(_hidden_folder(Path(path))):
+        await_saves()
+    return type(callback).file_exists(callback, path, trainer)
+
+
+def _needs_file_at_once(trainer: Any) -> bool:
+    # Between runs no training is there to overlap, and the next line may well read the file.
+    # A link to the last checkpoint would lead nowhere if the job were killed during the write.
+    return (
+        trainer.state.status != "running"
+        or any(getattr(each, "save_last", None) == "link" for each in trainer.checkpoint_callbacks)
+        or any(reads_at_once(each, "after_save_checkpoint") for each in trainer.loggers)
+    )
 
 
 class LightningCheckpointIO:
@@ -71,7 +91,7 @@ class LightningCheckpointIO:
         if storage_options is not None:
             raise ValueError("this plugin takes no storage_options")
         file = local_path(path).absolute()
-        folder = file.parent / _HIDDEN / file.name
+        folder = _hidden_folder(file)
 
         def publish(data: Any) -> None:
             (folder / _SIZE).write_text(str(data.stat().st_size))
@@ -83,25 +103,34 @@ class LightningCheckpointIO:
                 ):
                     shutil.rmtree(each, ignore_errors=True)
 
-        layout = functools.partial(as_torch_file, checkpoint)
-        self._latest = start_save(checkpoint, folder, no_dist=True, layout=layout, then=publish)
-        # No training is there to overlap, and the next line may well read the file.
-        if _is_between_runs():
+        pickled = TorchFile(checkpoint)
+        self._latest = start_save(
+            pickled.storages, folder, no_dist=True, layout=pickled.lay_out, then=publish
+        )
+        if (trainer := _caller("save_checkpoint", "checkpoint_callback")) is None:
+            return
+        for each in trainer.checkpoint_callbacks:
+            if hasattr(type(each), "file_exists"):
+                each.file_exists = functools.partial(_file_exists, each)
+        if _needs_file_at_once(trainer):
             self._latest.wait()
 
     def load_checkpoint(
         self, path: PathLike, map_location: Any = "cpu", weights_only: bool | None = None
     ) -> Any:
         await_saves()
+        # Only the first rank knows of the save.
+        if fabric := _caller("load", "barrier"):
+            fabric.barrier()
         file = local_path(path)
-        if folder := _folder_of(file):
-            return load_state({}, folder, weights_only=weights_only, no_dist=True)
+        if (folder := _folder_of(file)) and step_if_whole(folder, reads=True) is None:
+            raise OSError(errno.EBADMSG, "it does not match its checksums", str(file))
         return torch.load(file, map_location=map_location, weights_only=weights_only)
 
     def remove_checkpoint(self, path: PathLike) -> None:
         """Lightning removes the old checkpoint as soon as it has started to save the new one."""
         latest, file = self._latest, local_path(path).absolute()
-        folder = file.parent / _HIDDEN / file.name
+        folder = _hidden_folder(file)
 
         def remove() -> None:
             if latest is None or latest._failure is None:
@@ -112,4 +141,7 @@ class LightningCheckpointIO:
 
     def teardown(self) -> None:
         await_saves()
+        # Any rank may go on to read the files. After an error the others may never come here.
+        if sys.exc_info()[0] is None and (strategy := _caller("teardown", "barrier")):
+            strategy.barrier()
         raise_unseen_failure()

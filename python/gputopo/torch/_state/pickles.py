@@ -86,12 +86,8 @@ def _size(shape: Shape) -> bytes:
     return _call("torch", "Size", _plain(shape))
 
 
-def contiguous_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
-
-
 def _tensor(dtype: torch.dtype, shape: Shape, nbytes: int) -> bytes:
-    strides = contiguous_strides(shape)
+    strides = tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
     storage = _plain(("storage", torch.UntypedStorage, "0", "cpu", nbytes)) + pickle.BINPERSID
     hooks = _call("collections", "OrderedDict")
     rest = *map(_plain, (0, shape, strides, False)), hooks, _named("torch", type_of(dtype))
