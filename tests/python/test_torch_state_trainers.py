@@ -63,6 +63,36 @@ def test_transformers_resumes_from_the_newest_whole_checkpoint(tmp_path, has_ada
         same(trainer.model, plain.model)
 
 
+def test_transformers_callbacks_and_subclasses_get_their_files(tmp_path, slow_disk):
+    trainer, seen = trainer_of(tmp_path, max_steps=3), []
+
+    class Uploader(pytest.importorskip("transformers").TrainerCallback):
+        def on_save(self, *arguments, **options):
+            seen.append((tmp_path / "checkpoint-2" / ".metadata").exists())
+
+    class Custom(type(trainer)):
+        def _save(self, folder, state_dict=None):
+            super()._save(folder, state_dict)
+            torch.save(1, f"{folder}/head")
+
+    trainer.__class__ = Custom
+    trainer.add_callback(Uploader)
+    checkpoint_in_background(trainer).train()
+    assert seen == [True, True]
+    assert (tmp_path / "checkpoint-2" / "head").exists()
+
+
+def test_transformers_respects_what_others_did_to_its_folders(tmp_path):
+    checkpoint_in_background(trainer_of(tmp_path, max_steps=2, save_steps=1)).train()
+    assert '"dtype": "float32"' in (tmp_path / "checkpoint-1" / "config.json").read_text()
+    (tmp_path / "checkpoint-1" / ".metadata").unlink()
+    (plain := trainer_of(tmp_path, 1, max_steps=4)).train()
+    ours = checkpoint_in_background(trainer_of(tmp_path, 2, max_steps=4))
+    ours.train(str(tmp_path / "checkpoint-2"))
+    same(ours.model, plain.model)
+    assert (tmp_path / "checkpoint-1" / "model.safetensors").exists()
+
+
 def test_transformers_keeps_and_loads_the_best_model(tmp_path):
     options = {"load_best_model_at_end": True, "eval_strategy": "steps", "eval_steps": 2}
     options.update(metric_for_best_model="loss", greater_is_better=True, save_total_limit=1)

@@ -91,14 +91,16 @@ def start_save(
     process_group: Any = None,
     no_dist: bool = False,
     layout: Layout | None = None,
+    first: Callable[[], None] = lambda: None,
     then: Callable[[Path | None], None] = lambda file: None,
 ) -> Saving:
-    """Once the save is whole, rank 0 calls then() with the file of the layout, if there is one."""
+    """Rank 0 calls first() before the commit, and after it then() with the layout's file, if any."""
     ranks = ranks_of(process_group, no_dist)
     with torch.no_grad():
         writing, guards = _start(state, path, ranks, device_budget, host_budget, layout)
 
     def commit(reports: list[list[Placed]]) -> list[None]:
+        first()
         writing.commit(make_metadata([box for boxes in reports for box in boxes]), keep)
         then(writing.files.get(ranks.size))
         return [None] * ranks.size

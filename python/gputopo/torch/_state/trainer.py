@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from .files import as_safetensors, link
+from .files import as_safetensors, link, reads_at_once, sync
 from .folders import step_if_whole
 from .load import load_state
 from .pickles import METADATA
@@ -38,7 +38,18 @@ def _replaced(owner: Any, **values: Any) -> Iterator[None]:
 
 
 def _is_ours(folder: Any) -> bool:
-    return folder is not None and Path(folder, _MARK).exists()
+    if folder is None or not Path(folder, _MARK).exists():
+        return False
+    # A Trainer without us may have saved to the folder since, and has then left our files there.
+    with contextlib.suppress(FileNotFoundError), Path(folder, "optimizer.pt").open("rb") as file:
+        return checkpoint_in_background.__name__.encode() in file.read(4096)
+    return True
+
+
+def _is_torn(folder: Path) -> bool:
+    """A copy that lacks only the hidden file, as after cp folder/*, still has all its data."""
+    is_committed = (folder / METADATA).exists() or any(folder.glob("step-*/record"))
+    return _is_ours(folder) and not is_committed
 
 
 def _is_whole(folder: Path) -> bool:
@@ -69,9 +80,12 @@ class _Methods:
         self._trainer = trainer
         self._own = {name: getattr(trainer, name) for name in self.NAMES}
 
-    def _has_adapters(self) -> bool:
-        """PEFT's own files are small, and leave out the frozen weights."""
-        return hasattr(self._trainer.model, "peft_config") and not self._trainer.is_fsdp_enabled
+    def _saves_own_model(self) -> bool:
+        """PEFT's files leave out the frozen weights, and a subclass may write any files at all."""
+        trainer = self._trainer
+        methods = type(trainer).save_model, type(trainer)._save
+        is_custom = any(not each.__module__.startswith("transformers.") for each in methods)
+        return (is_custom or hasattr(trainer.model, "peft_config")) and not trainer.is_fsdp_enabled
 
     def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
         resume, run = resume_from_checkpoint, self._trainer.args.output_dir
@@ -95,8 +109,16 @@ class _Methods:
         config: Any = getattr(model, "config", None)
         if hasattr(config, "architectures"):
             config.architectures = [type(model).__name__.removeprefix("FSDP")]
+            config.dtype = str(getattr(model, "dtype", "")).removeprefix("torch.") or None
+        if getattr(model, "_auto_class", None):
+            from transformers.dynamic_module_utils import custom_object_save
+
+            custom_object_save(model, folder, config)
+        processor = trainer.processing_class
+        if processor is None:
+            processor = getattr(trainer.data_collator, "tokenizer", None)
         generation: Any = getattr(model, "generation_config", None)
-        for each in (config, generation, trainer.processing_class):
+        for each in (config, generation, processor):
             if hasattr(each, "save_pretrained"):
                 each.save_pretrained(folder)
         torch.save(trainer.args, folder / "training_args.bin")
@@ -107,7 +129,7 @@ class _Methods:
         trainer, args = self._trainer, self._trainer.args
         run = trainer._get_output_dir(trial)
         folder = Path(run, f"checkpoint-{trainer.state.global_step}")
-        state = {} if self._has_adapters() else {"model": trainer.model}
+        state = {} if self._saves_own_model() else {"model": trainer.model}
         if not args.save_only_model:
             state.update(optimizer=trainer.optimizer, scheduler=trainer.lr_scheduler)
 
@@ -116,7 +138,7 @@ class _Methods:
             await_saves()
             folder.mkdir(parents=True, exist_ok=True)
             (folder / _MARK).touch()
-            if self._has_adapters():
+            if self._saves_own_model():
                 trainer.save_model(str(folder), _internal_call=True)
             elif args.should_save:
                 self._describe_model(folder)
@@ -132,23 +154,27 @@ class _Methods:
         ranks_of(None, False).agree(write_small_files)
         limit, best = args.save_total_limit, trainer.state.best_model_checkpoint
 
+        def sync_small_files() -> None:
+            for each in (*folder.rglob("*"), folder):
+                sync(each)
+
         def publish(weights: Path | None) -> None:
             if weights:
                 link(weights, folder / "model.safetensors")
             # What a killed job has left must not count as a newer checkpoint.
-            for each in filter(_is_ours, _numbered(run)):
-                if not (each / METADATA).exists():
-                    shutil.rmtree(each)
+            for each in filter(_is_torn, _numbered(run)):
+                shutil.rmtree(each)
             rotate_checkpoints(run, limit, best, use_mtime=True)
 
         layout = None if trainer.is_fsdp_enabled else functools.partial(as_safetensors, "model")
-        saving = start_save(state, folder, layout=layout, then=publish)
-        # The Trainer goes on to remove all but the best checkpoint.
-        if trainer.control.should_training_stop:
+        saving = start_save(state, folder, layout=layout, first=sync_small_files, then=publish)
+        # At its end the Trainer goes on to remove all but the best checkpoint.
+        is_read = any(reads_at_once(each, "on_save") for each in trainer.callback_handler.callbacks)
+        if is_read or trainer.control.should_training_stop:
             saving.wait()
 
     def _load_from_checkpoint(self, folder: str, model: Any = None) -> None:
-        if not _is_ours(folder) or self._has_adapters():
+        if not _is_ours(folder) or self._saves_own_model():
             self._own["_load_from_checkpoint"](folder, model)
         else:
             load_state({"model": self._trainer.model if model is None else model}, folder)
@@ -165,7 +191,7 @@ class _Methods:
     def _load_best_model(self) -> None:
         await_saves()
         best = self._trainer.state.best_model_checkpoint
-        if not _is_ours(best) or self._has_adapters():
+        if not _is_ours(best) or self._saves_own_model():
             self._own["_load_best_model"]()
         else:
             self._load_from_checkpoint(best)
