@@ -70,7 +70,7 @@ def _steps_in(folder: Path) -> list[int]:
 
 
 def choose_step(folder: Path) -> int:
-    """It is higher than any that was read or is in the folder, even if the clock has been set back."""
+    """It is higher than any that was read or is in the folder, whatever the clock says."""
     global _last_step
     _last_step = max(time.time_ns() // 1000, _last_step + 1, *(n + 1 for n in _steps_in(folder)))
     return _last_step

@@ -94,7 +94,7 @@ def start_save(
     first: Callable[[], None] = lambda: None,
     then: Callable[[Path | None], None] = lambda file: None,
 ) -> Saving:
-    """Rank 0 calls first() before the commit, and after it then() with the layout's file, if any."""
+    """Rank 0 calls first() before the commit, and after it then() with the layout's file."""
     ranks = ranks_of(process_group, no_dist)
     with torch.no_grad():
         writing, guards = _start(state, path, ranks, device_budget, host_budget, layout)

@@ -156,7 +156,9 @@ class _Methods:
 
         def sync_small_files() -> None:
             for each in (*folder.rglob("*"), folder):
-                sync(each)
+                # The Trainer may remove a marker of its own meanwhile.
+                with contextlib.suppress(FileNotFoundError):
+                    sync(each)
 
         def publish(weights: Path | None) -> None:
             if weights:
