@@ -431,6 +431,15 @@ def test_a_full_disk_leaves_the_old_checkpoint_and_is_reported(device, tmp_path)
     save_state(large, tmp_path / "b").wait()
 
 
+def test_an_interrupted_save_holds_up_no_later_one(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("threading.Thread.start", lambda _: signal.default_int_handler(0, None))
+        save_state([1], tmp_path / "a")
+    saving = save_state([2], tmp_path / "b")
+    assert saving._ended.wait(30)
+    assert latest_state(tmp_path).name == "b"
+
+
 def test_the_exit_waits_for_a_save_and_shows_its_failure(tmp_path):
     script = """if True:
         import resource, sys, torch, gputopo.torch

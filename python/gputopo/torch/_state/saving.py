@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import logging
 import os
 import threading
@@ -24,22 +25,28 @@ class Saving:
         self.path, self._has_snapshot = path, has_snapshot
         self._failure: BaseException | None = None
         self._ended = threading.Event()
-        earlier = _unsettled[:]
-        _unsettled.append(self)
+        is_listed = threading.Event()
         # A thread would otherwise be a daemon if the calling one is.
         thread = threading.Thread(
-            target=self._run, args=(earlier, finish), name="gputopo-save", daemon=False
+            target=self._run, args=(is_listed, finish), name="gputopo-save", daemon=False
         )
         try:
             thread.start()
         except RuntimeError:
             # Python starts no thread once it has begun to exit, where a handler may still save.
-            self._run(earlier, finish)
+            if thread.ident is not None:
+                raise
+            self._run(is_listed, finish)
+        is_listed.wait()
         if not threading.main_thread().is_alive():
             self.wait()
 
-    def _run(self, earlier: list[Saving], finish: Callable[[], None]) -> None:
+    def _run(self, is_listed: threading.Event, finish: Callable[[], None]) -> None:
+        # If the caller listed the save, Ctrl-C could leave one there that no thread ever ends.
+        _unsettled.append(self)
+        earlier = list(itertools.takewhile(lambda each: each is not self, _unsettled[:]))
         try:
+            is_listed.set()
             while earlier:
                 earlier.pop()._ended.wait()
             finish()
