@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import importlib
 import os
 import pickle
 import resource
@@ -111,33 +110,33 @@ def slow_disk(monkeypatch):
     monkeypatch.setattr(library.Writing, "wait", lambda self: time.sleep(0.1) or wait(self))
 
 
-def test_lightning_finds_the_files_that_it_expects(tmp_path, slow_disk):
-    lightning = pytest.importorskip("lightning")
-    seen = []
+@pytest.mark.parametrize("last", [None, "link"])
+def test_lightning_finds_the_files_that_it_expects(tmp_path, slow_disk, last):
+    lightning, seen = pytest.importorskip("lightning"), []
+    from lightning.pytorch.demos.boring_classes import BoringModel
 
     class Strategy(lightning.pytorch.strategies.SingleDeviceStrategy):
         def barrier(self, *arguments, **options):
-            seen.append(sorted(each.stem for each in folder.glob("*.ckpt") if each.exists()))
+            seen.append({each.name for each in tmp_path.glob("x*")})
+
+    class Model(BoringModel):
+        def on_train_end(self):
+            assert (tmp_path / "last.ckpt").exists() == bool(last)
 
     # Two callbacks want the same name.
-    for folder, last in ((tmp_path / "a", None), (tmp_path / "b", "link")):
-        saver = functools.partial(lightning.pytorch.callbacks.ModelCheckpoint, folder, "x")
-        model = importlib.import_module("lightning.pytorch.demos.boring_classes").BoringModel()
-        model.on_train_end = lambda: seen.clear() or ended.append((folder / "last.ckpt").exists())  # noqa: B023
-        ended = []
-        lightning.Trainer(
-            max_steps=1,
-            limit_val_batches=0,
-            logger=False,
-            enable_progress_bar=False,
-            strategy=Strategy(),
-            accelerator="cpu",
-            plugins=LightningCheckpointIO(),
-            callbacks=[saver(every_n_train_steps=1), saver(save_last=last)],
-        ).fit(model)
-        # The other ranks leave fit() through this barrier.
-        assert seen[-1][-2:] == ["x", "x-v1"]
-        assert ended == [bool(last)]
+    saver = functools.partial(lightning.pytorch.callbacks.ModelCheckpoint, tmp_path, "x")
+    lightning.Trainer(
+        max_steps=1,
+        limit_val_batches=0,
+        logger=False,
+        enable_progress_bar=False,
+        strategy=Strategy(),
+        accelerator="cpu",
+        plugins=LightningCheckpointIO(),
+        callbacks=[saver(every_n_train_steps=1), saver(save_last=last)],
+    ).fit(Model())
+    # The other ranks leave fit() through this barrier.
+    assert seen[-1] == {"x.ckpt", "x-v1.ckpt"}
 
 
 def test_lightning_resumes(tmp_path):
