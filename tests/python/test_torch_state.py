@@ -16,6 +16,7 @@ import resource
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save  # noqa:
 from torch.distributed.checkpoint.state_dict import get_state_dict  # noqa: E402
 
 from gputopo.torch import latest_state, load_state, save_state  # noqa: E402
+from gputopo.torch._state import folders  # noqa: E402
 from gputopo.torch._state.guard import private_tensors  # noqa: E402
 from gputopo.torch.dcp import Reader, Stager, Writer  # noqa: E402
 
@@ -41,6 +43,14 @@ Pair = collections.namedtuple("Pair", "left right")
 class Holder:
     content: object
     step: int
+
+
+class Object(types.SimpleNamespace):
+    def state_dict(self):
+        return dict(vars(self))
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
 
 
 def same(actual, expected):
@@ -94,6 +104,21 @@ def test_training_goes_on_as_if_it_had_not_stopped(device, tmp_path, kind, steps
     same(values(second), values(first))
     assert second["scheduler"].state_dict() == first["scheduler"].state_dict()
     assert addresses == [each.data_ptr() for each in second["model"].parameters()]
+
+
+@pytest.mark.parametrize("kind", [torch.optim.NAdam, torch.optim.ASGD])
+def test_an_optimizers_state_keeps_its_own_types(device, tmp_path, kind):
+    def fresh():
+        return kind([torch.ones(shape, device=device).bfloat16() for shape in ((), (2,))])
+
+    saved, optimizer = fresh(), fresh()
+    for parameter in saved.param_groups[0]["params"]:
+        parameter.grad = torch.ones_like(parameter)
+    saved.step()
+    save_state([saved], tmp_path / "a")
+    for _ in range(2):
+        load_state([optimizer], tmp_path / "a")
+        same(optimizer.state_dict()["state"], saved.state_dict()["state"])
 
 
 @pytest.mark.parametrize("budgets", [{}, {"device_budget": 0}, {"host_budget": "4MiB"}])
@@ -181,6 +206,52 @@ def test_an_empty_container_takes_all_that_was_saved(device, tmp_path):
     assert loaded["scheduler"] == state["scheduler"].state_dict()
     assert (loaded["empty"], loaded["none"]) == ({}, None)
     assert loaded["empty"]["new"] == []
+
+
+def test_an_object_gets_what_was_saved_however_it_starts(device, tmp_path):
+    ones, model = torch.ones(2, device=device), nn.Linear(2, 1, bias=False, device=device)
+    saved = Object(grown=ones.repeat(3), a=ones * 2, b=ones * 3, mean=ones[None] * 4, wide=ones)
+    saved.pair, saved.order = (ones * 5, 1), collections.OrderedDict(z=1, y=2)
+    save_state([saved, model], tmp_path / "a").wait()
+    weight, zeros = model.weight.clone(), ones * 0
+    fresh = Object(grown=zeros[:0], a=zeros, b=zeros, mean=model.weight.data)
+    fresh.wide, fresh.pair = zeros.sum().expand(2), (ones * 0, 0)
+    fresh.order = collections.OrderedDict(y=0, z=0)
+    load_state([fresh, model], tmp_path / "a")
+    torch.testing.assert_close([vars(fresh), model.weight], [vars(saved), weight], rtol=0, atol=0)
+    assert list(fresh.order) == ["z", "y"]
+
+
+def test_containers_keep_their_classes_and_items(device, tmp_path):
+    # A view of so large a tensor is not pickled with its tuple.
+    view = torch.ones(5 << 20, device=device)[:2]
+    replay = collections.deque([Pair(view, 5)], maxlen=5)
+    saved = {"object": Object(replay=replay, options=collections.UserDict(a=1)), "list": [view]}
+    saved.update(seen=collections.Counter("ab"), fixed=types.MappingProxyType({"a": 1.5}))
+    save_state(saved, tmp_path / "a").wait()
+    state = {"object": Object(), "list": {}, "seen": collections.Counter("aa")}
+    load_state(state := {**state, "fixed": types.MappingProxyType({"a": 0})}, tmp_path / "a")
+    loaded = state["object"]
+    same([loaded.replay[0].left, loaded.replay.maxlen, state["list"]], [view, 5, [view]])
+    assert type(loaded.options) is collections.UserDict
+    assert (loaded.options, state["seen"], state["fixed"]["a"]) == ({"a": 1}, saved["seen"], 1.5)
+
+
+def test_a_module_may_resize_its_own_buffers(device, tmp_path):
+    saved, fresh = (torch.ao.quantization.PerChannelMinMaxObserver().to(device) for _ in range(2))
+    saved(torch.randn(3, 2, device=device))
+    save_state([saved], tmp_path / "a")
+    same(load_state([fresh], tmp_path / "a")[0].state_dict(), saved.state_dict())
+
+
+def test_one_tensor_cannot_take_two_values(device, tmp_path):
+    model = nn.Linear(2, 2, device=device)
+    state = {"model": model, "best": model.state_dict()}
+    save_state(state, tmp_path / "same")
+    save_state({**state, "best": nn.Linear(2, 2).state_dict()}, tmp_path / "other")
+    load_state(state, tmp_path / "same")
+    with pytest.raises(ValueError, match=r"'best\.bias' and 'model\.bias' differ"):
+        load_state(state, tmp_path / "other")
 
 
 def test_random_states_go_on(device, tmp_path):
@@ -330,6 +401,16 @@ def test_the_last_few_are_kept_and_the_newest_is_found(tmp_path):
     assert names == ["best"]
 
 
+def test_a_save_is_newer_than_what_the_job_resumed_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "_last_step", 3 * 10**15)
+    save_state([1], tmp_path / "step-1").wait()
+    # This is a new process on a node whose clock is behind.
+    folders._last_step = 0
+    load_state([], latest_state(tmp_path))
+    save_state([2], tmp_path / "step-2")
+    assert latest_state(tmp_path).name == "step-2"
+
+
 def test_a_full_disk_leaves_the_old_checkpoint_and_is_reported(device, tmp_path):
     save_state({"t": torch.ones(3)}, tmp_path / "a").wait()
     files, large = set(tmp_path.rglob("*")), {"t": torch.ones(1 << 20, device=device)}
@@ -348,6 +429,15 @@ def test_a_full_disk_leaves_the_old_checkpoint_and_is_reported(device, tmp_path)
     with pytest.raises(OSError, match="/a"):
         save_state(large, tmp_path / "b")
     save_state(large, tmp_path / "b").wait()
+
+
+def test_an_interrupted_save_holds_up_no_later_one(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("threading.Thread.start", lambda _: signal.default_int_handler(0, None))
+        save_state([1], tmp_path / "a")
+    saving = save_state([2], tmp_path / "b")
+    assert saving._ended.wait(30)
+    assert latest_state(tmp_path).name == "b"
 
 
 def test_the_exit_waits_for_a_save_and_shows_its_failure(tmp_path):

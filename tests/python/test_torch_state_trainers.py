@@ -3,16 +3,20 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import os
 import pickle
 import resource
 import shutil
+import time
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from gputopo.torch import LightningCheckpointIO, checkpoint_in_background, load_state  # noqa: E402
+from gputopo.torch._state import library  # noqa: E402
 
 TOKENS = torch.arange(16 * 8).view(16, 8) % 29
 
@@ -58,6 +62,36 @@ def test_transformers_resumes_from_the_newest_whole_checkpoint(tmp_path, has_ada
         same(trainer.model, plain.model)
 
 
+def test_transformers_callbacks_and_subclasses_get_their_files(tmp_path, slow_disk):
+    trainer, seen = trainer_of(tmp_path, max_steps=3), []
+
+    class Uploader(pytest.importorskip("transformers").TrainerCallback):
+        def on_save(self, *arguments, **options):
+            seen.append((tmp_path / "checkpoint-2" / ".metadata").exists())
+
+    class Custom(type(trainer)):
+        def _save(self, folder, state_dict=None):
+            super()._save(folder, state_dict)
+            torch.save(1, f"{folder}/head")
+
+    trainer.__class__ = Custom
+    trainer.add_callback(Uploader)
+    checkpoint_in_background(trainer).train()
+    assert seen == [True, True]
+    assert (tmp_path / "checkpoint-2" / "head").exists()
+
+
+def test_transformers_respects_what_others_did_to_its_folders(tmp_path):
+    checkpoint_in_background(trainer_of(tmp_path, max_steps=2, save_steps=1)).train()
+    assert '"dtype": "float32"' in (tmp_path / "checkpoint-1" / "config.json").read_text()
+    (tmp_path / "checkpoint-1" / ".metadata").unlink()
+    (plain := trainer_of(tmp_path, 1, max_steps=4)).train()
+    ours = checkpoint_in_background(trainer_of(tmp_path, 2, max_steps=4))
+    ours.train(str(tmp_path / "checkpoint-2"))
+    same(ours.model, plain.model)
+    assert (tmp_path / "checkpoint-1" / "model.safetensors").exists()
+
+
 def test_transformers_keeps_and_loads_the_best_model(tmp_path):
     options = {"load_best_model_at_end": True, "eval_strategy": "steps", "eval_steps": 2}
     options.update(metric_for_best_model="loss", greater_is_better=True, save_total_limit=1)
@@ -68,6 +102,41 @@ def test_transformers_keeps_and_loads_the_best_model(tmp_path):
     model = trainer_of(tmp_path / "other", 1).model
     same(load_state({"model": model}, ours.state.best_model_checkpoint)["model"], plain.model)
     same(type(model).from_pretrained(ours.state.best_model_checkpoint), plain.model)
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    wait = library.Writing.wait
+    monkeypatch.setattr(library.Writing, "wait", lambda self: time.sleep(0.1) or wait(self))
+
+
+@pytest.mark.parametrize("last", [None, "link"])
+def test_lightning_finds_the_files_that_it_expects(tmp_path, slow_disk, last):
+    lightning, seen = pytest.importorskip("lightning"), []
+    from lightning.pytorch.demos.boring_classes import BoringModel
+
+    class Strategy(lightning.pytorch.strategies.SingleDeviceStrategy):
+        def barrier(self, *arguments, **options):
+            seen.append({each.name for each in tmp_path.glob("x*")})
+
+    class Model(BoringModel):
+        def on_train_end(self):
+            assert (tmp_path / "last.ckpt").exists() == bool(last)
+
+    # Two callbacks want the same name.
+    saver = functools.partial(lightning.pytorch.callbacks.ModelCheckpoint, tmp_path, "x")
+    lightning.Trainer(
+        max_steps=1,
+        limit_val_batches=0,
+        logger=False,
+        enable_progress_bar=False,
+        strategy=Strategy(),
+        accelerator="cpu",
+        plugins=LightningCheckpointIO(),
+        callbacks=[saver(every_n_train_steps=1), saver(save_last=last)],
+    ).fit(Model())
+    # The other ranks leave fit() through this barrier.
+    assert seen[-1] == {"x.ckpt", "x-v1.ckpt"}
 
 
 def test_lightning_resumes(tmp_path):
@@ -129,6 +198,10 @@ def test_a_file_for_lightning_is_pytorchs_and_is_checked(device, tmp_path):
         file.write(b"x")
     with pytest.raises(OSError, match="checksum"):
         plugin.load_checkpoint(path)
+    odd = collections.UserDict({"a.b": 1, "a": {"b": torch.nn.Linear(1, 1)}})
+    plugin.save_checkpoint({"odd": odd}, path)
+    loaded = plugin.load_checkpoint(path, weights_only=False)["odd"]
+    assert (type(loaded), type(loaded["a"]["b"])) == (collections.UserDict, torch.nn.Linear)
     torch.save({"edited": 1}, path)
     assert plugin.load_checkpoint(path) == {"edited": 1}
 
