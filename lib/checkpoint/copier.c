@@ -9,6 +9,11 @@
 /* This many windows keep the writers busy, where nobody else waits for the copy. */
 #define WINDOWS_FOR_DISK (2 * WRITERS)
 
+/* Windows are pinned side by side, so that the kernel clears some while the driver locks another.
+ */
+#define WINDOWS_AT_ONCE 16
+#define PINNING_THREADS 8
+
 struct region_box {
 	struct gputopo_region *region;
 	struct box box;
@@ -81,26 +86,60 @@ static void hand_over(struct gputopo_checkpoint *checkpoint, struct list *list)
 		list_append(list, &window->entry);
 }
 
+static int add_windows(struct job *job, void *data)
+{
+	struct gputopo_checkpoint *checkpoint = data;
+	struct copier *copier = &checkpoint->copier;
+	struct window *window;
+	int r = 0;
+
+	for (size_t i; r == 0 && job_next(job, &i);) {
+		r = window_take(checkpoint->manager, copier->stream ? copier->stream->device : NULL,
+				min_size(checkpoint->size, WINDOW_SIZE), &window);
+		if (r == 0) {
+			LOCKED(&checkpoint->lock);
+
+			list_append(&checkpoint->empty, &window->entry);
+			copier->windows++;
+		}
+	}
+	return r;
+}
+
+static size_t count_windows_to_add(const struct gputopo_checkpoint *checkpoint)
+{
+	const struct copier *copier = &checkpoint->copier;
+	const size_t most = copier->phase == PHASE_DISK ?
+				    min_size(copier->windows_most, WINDOWS_FOR_DISK) :
+				    copier->windows_most;
+	size_t slices = 0;
+
+	for (size_t i = copier->next_slice;
+	     i < count_slices(checkpoint) && slices < WINDOWS_AT_ONCE; i++)
+		slices += copier->slices[i].phase == copier->phase;
+	return min_size(slices, most - min_size(most, copier->windows));
+}
+
 static int take_window(struct gputopo_checkpoint *checkpoint)
 {
+	const struct environment *environment = checkpoint->manager->environment;
 	struct copier *copier = &checkpoint->copier;
+	size_t count;
 	int r;
 
 	copier->window = pop_empty(checkpoint);
 	if (copier->window)
 		return 0;
-	if (copier->windows >= copier->windows_most ||
-	    (copier->phase == PHASE_DISK && copier->windows >= WINDOWS_FOR_DISK))
+	count = count_windows_to_add(checkpoint);
+	if (!count)
 		return TASK_NOT_READY;
-	r = window_take(checkpoint->manager, copier->stream ? copier->stream->device : NULL,
-			min_size(checkpoint->size, WINDOW_SIZE), &copier->window);
-	copier->windows += r == 0;
+	r = workers_run(environment->workers, NULL, count, copier->stream ? PINNING_THREADS : 0,
+			add_windows, checkpoint);
 	if (r != -ENOMEM || !copier->windows)
-		return r;
-	log_info(&checkpoint->manager->environment->log,
-		 "a checkpoint's copy waits for the disk: %s", error_message());
+		return r < 0 ? r : TASK_HAS_MORE;
+	log_info(&environment->log, "a checkpoint's copy waits for the disk: %s", error_message());
 	copier->windows_most = copier->windows;
-	return TASK_NOT_READY;
+	return TASK_HAS_MORE;
 }
 
 static int note_box(struct gputopo_region *region, const struct box *box, const struct area *area,
