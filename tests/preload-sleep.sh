@@ -81,8 +81,14 @@ check_stopped() {
 	start
 	sleeps
 	kill -STOP "$pid"
-	exits 1 "may be stopped; waiting" ./gpu-topo wake --timeout 3 "$pid"
+	exits 1 "may be stopped" ./gpu-topo wake --timeout 1 "$pid"
+	wakes 2>"$scratch/stopped" &
+	until grep -qs "may be stopped; waiting" "$scratch/stopped"; do
+		kill -0 $!
+		sleep 0.05
+	done
 	kill -CONT "$pid"
+	wait $!
 	does check
 	ends
 }
