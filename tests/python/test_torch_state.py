@@ -401,6 +401,12 @@ def test_the_last_few_are_kept_and_the_newest_is_found(tmp_path):
     assert names == ["best"]
 
 
+def test_keep_spares_another_runs_checkpoints(tmp_path):
+    for name in ("seed1-step5.ckpt", "seed2-step5.ckpt", "seed2-step10.ckpt"):
+        save_state([name], tmp_path / name, keep=1).wait()
+    assert sorted(os.listdir(tmp_path)) == ["seed1-step5.ckpt", "seed2-step10.ckpt"]
+
+
 def test_a_save_is_newer_than_what_the_job_resumed_from(tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "_last_step", 3 * 10**15)
     save_state([1], tmp_path / "step-1").wait()

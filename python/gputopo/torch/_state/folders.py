@@ -30,7 +30,8 @@ from .._tensors import transfer
 from .pickles import METADATA
 
 _MARK = re.compile(rb"Vgputopo (\d{1,18}) ([0-9a-f]{8})\n0")
-_NUMBERS = re.compile(r"\d+")
+# An earlier number may tell one run from another, as in "seed1-step20".
+_LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 # A lower step is no time in microseconds, and so is a C program's.
 _STEP_LEAST = 10**15
 
@@ -126,11 +127,11 @@ def _is_abandoned(folder: Path, step: int) -> bool:
 
 
 def keep_newest(folder: Path, step: int, keep: int) -> None:
-    """Removes older checkpoints whose names differ from the folder's only in their numbers."""
+    """Removes older checkpoints whose names differ from the folder's only in the last number."""
     folder = Path(os.path.abspath(folder))
-    pattern, older = _NUMBERS.sub("0", folder.name), []
+    pattern, older = _LAST_NUMBER.sub("0", folder.name), []
     for each in folder.parent.iterdir():
-        if each == folder or each.is_symlink() or _NUMBERS.sub("0", each.name) != pattern:
+        if each == folder or each.is_symlink() or _LAST_NUMBER.sub("0", each.name) != pattern:
             continue
         if (own := step_if_whole(each)) is not None:
             older += [(own, each)] if own < step else []

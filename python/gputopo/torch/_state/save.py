@@ -134,9 +134,9 @@ def save_state(
     """Saves the state as it is now to a folder, in the background. The program may go on at once.
 
     All ranks of the group call it, unless no_dist is set. With keep, only so many stay of the
-    checkpoints beside it whose names differ only in their numbers. The budgets replace the limits
-    on the snapshot's memory. If an earlier save has failed and nobody has been told, this raises
-    that failure and saves nothing.
+    checkpoints beside it whose names differ only in the last number. The budgets replace the
+    limits on the snapshot's memory. If an earlier save has failed and nobody has been told, this
+    raises that failure and saves nothing.
     """
     check_keep(keep)
     return start_save(
