@@ -247,12 +247,28 @@ int record_sort(struct record *record)
 	return 0;
 }
 
-static int compare_starts(const void *a, const void *b)
+/* Returns the dimension in which the fewest boxes lie side by side. */
+static int find_most_cut(const struct recorded_array *array)
 {
+	double filled[DIMENSIONS_MAX] = { 0 };
+	const struct recorded_box *box;
+	int best = 0;
+
+	for (int i = 0; i < array->dimensions; i++) {
+		vector_foreach (box, &array->boxes)
+			filled[i] += (double)box->count[i] / (double)array->extent[i];
+		best = filled[i] < filled[best] ? i : best;
+	}
+	return best;
+}
+
+static int compare_starts(const void *a, const void *b, void *dimension)
+{
+	const int i = *(int *)dimension;
 	const struct recorded_box *x = *(struct recorded_box *const *)a;
 	const struct recorded_box *y = *(struct recorded_box *const *)b;
 
-	return (*x->start > *y->start) - (*x->start < *y->start);
+	return (x->start[i] > y->start[i]) - (x->start[i] < y->start[i]);
 }
 
 static bool overlap(const struct recorded_box *a, const struct recorded_box *b, int dimensions)
@@ -277,11 +293,15 @@ static int check_cover(struct recorded_array *array)
 {
 	const struct recorded_box *box, *later;
 	size_t missing = product(array->extent, array->dimensions);
+	int cut = find_most_cut(array);
 
-	vector_sort(&array->boxes, compare_starts);
+	if (array->boxes.count)
+		qsort_r(array->boxes.items, array->boxes.count, sizeof(void *), compare_starts,
+			&cut);
 	vector_foreach (box, &array->boxes) {
-		for (size_t i = box_index + 1; (later = vector_at(&array->boxes, i)) &&
-					       *later->start <= *box->start + *box->count;
+		for (size_t i = box_index + 1;
+		     (later = vector_at(&array->boxes, i)) &&
+		     later->start[cut] <= box->start[cut] + box->count[cut];
 		     i++)
 			if (overlap(box, later, array->dimensions))
 				return error_set(

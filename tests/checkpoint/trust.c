@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "lib/checkpoint/record-text.h"
@@ -169,6 +170,34 @@ START_TEST(the_last_few_are_kept_and_other_files_stay)
 	OK(save(4, 3));
 	ck_assert(count_files(FOLDER "/step-[12]/*") == 1 && strstr(found, "notes"));
 	ck_assert(count_files(FOLDER "/step-4/*") == 4 && line_matches(3, SIZE, 3));
+}
+
+/* Comparing each box with each other would take fifty times as long. */
+START_TEST(many_boxes_commit_whichever_dimension_is_cut)
+{
+	clock_t times[3] = { clock() };
+
+	for (int cut = 0; cut < 2; cut++) {
+		struct gputopo_array box = { "columns",
+					     NULL,
+					     1,
+					     2,
+					     GPUTOPO_ORDER_C,
+					     { 1, 1 },
+					     .count = { 1, 1 },
+					     .memory = gputopo_place_at(bytes) };
+		struct gputopo_checkpoint *checkpoint;
+		int64_t r = gputopo_checkpoint_begin(rig.context, FOLDER, cut, 0, 1, &checkpoint);
+
+		box.extent[cut] = 50000;
+		for (; r >= 0 && box.start[cut] < box.extent[cut]; box.start[cut]++)
+			r = gputopo_checkpoint_add(checkpoint, &box, 0);
+		OK((int)r);
+		OK(gputopo_checkpoint_start(checkpoint, NULL, 0, NULL));
+		OK(gputopo_checkpoint_free(checkpoint));
+		times[cut + 1] = clock();
+	}
+	ck_assert_int_lt(times[2] - times[1], 10 * (times[1] - times[0]));
 }
 
 START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
@@ -376,15 +405,16 @@ START_TEST(a_region_and_its_record_stay_together_whenever_the_saver_is_killed)
 
 Suite *trust_suite(void)
 {
-	return SUITE("trust", set_up, another_name_type_or_shape_is_refused_and_nothing_changes,
-		     ranks_that_disagree_commit_nothing,
-		     the_newest_whole_checkpoint_is_found_and_damage_is_named,
-		     the_last_few_are_kept_and_other_files_stay,
-		     no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
-		     killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
-		     a_failure_in_the_background_is_told_once,
-		     an_exit_finishes_a_running_checkpoint,
-		     a_stored_checkpoint_of_the_first_format_restores,
-		     a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
-		     a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
+	return SUITE(
+		"trust", set_up, another_name_type_or_shape_is_refused_and_nothing_changes,
+		ranks_that_disagree_commit_nothing,
+		the_newest_whole_checkpoint_is_found_and_damage_is_named,
+		the_last_few_are_kept_and_other_files_stay,
+		many_boxes_commit_whichever_dimension_is_cut,
+		no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
+		killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
+		a_failure_in_the_background_is_told_once, an_exit_finishes_a_running_checkpoint,
+		a_stored_checkpoint_of_the_first_format_restores,
+		a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
+		a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
 }
