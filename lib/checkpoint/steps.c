@@ -10,6 +10,7 @@
 
 #include "lib/checkpoint/checkpoint.h"
 #include "lib/checkpoint/folder.h"
+#include "lib/checkpoint/reader.h"
 #include "lib/checkpoint/record-text.h"
 #include "lib/context/context.h"
 #include "lib/mover/file/file-system.h"
@@ -210,6 +211,18 @@ static int add_share(const struct gputopo_checkpoint *checkpoint, int rank, stru
 	return r != 0 ? r : record_take(all, &share);
 }
 
+/* A share's record may outlast its data, as after a sweep that was killed, or a site's purge. */
+static int check_files(const struct gputopo_checkpoint *checkpoint, const struct record *all)
+{
+	struct path path;
+	const int r = path_in_step(checkpoint, checkpoint->step, "", &path);
+
+	return r != 0 ? r :
+			reader_check(&(struct gputopo_restore){ checkpoint->manager, path.text,
+								false, *all },
+				     false);
+}
+
 static int join_shares(const struct gputopo_checkpoint *checkpoint, struct gputopo_commit *commit)
 {
 	AUTO_RECORD struct record all = { { 0 } };
@@ -223,6 +236,8 @@ static int join_shares(const struct gputopo_checkpoint *checkpoint, struct gputo
 		r = record_sort(&all);
 	if (r == 0)
 		r = record_check_cover(&all);
+	if (r == 0)
+		r = check_files(checkpoint, &all);
 	return r != 0 ? error_set(r, "%.300s is not committed: %s", checkpoint->entry.path,
 				  error_message()) :
 			commit_record(checkpoint, &all, commit);

@@ -136,6 +136,21 @@ START_TEST(ranks_that_disagree_commit_nothing)
 	ck_assert(find(GPUTOPO_READ) == 1 && count_files(FOLDER "/*") == 1);
 }
 
+START_TEST(a_share_that_has_lost_its_data_replaces_no_checkpoint)
+{
+	struct gputopo_checkpoint *checkpoint;
+
+	OK(save(1, 1));
+	for (int rank = 1; rank >= 0; rank--) {
+		checkpoint = begin_with(1, rank, 2, share_of(rank, 2), 0);
+		OK(gputopo_checkpoint_start(checkpoint, NULL, 0, NULL));
+		OK(gputopo_checkpoint_wait(checkpoint));
+	}
+	ck_assert(count_files(FOLDER "/step-1/rank-1-*.data") && unlink(found) == 0);
+	FAILS(gputopo_checkpoint_commit(checkpoint), -EBADMSG, "rank-1-");
+	ck_assert(line_matches(1, SIZE, 1));
+}
+
 START_TEST(the_newest_whole_checkpoint_is_found_and_damage_is_named)
 {
 	FAILS(find(0), -ENOENT, FOLDER);
@@ -408,6 +423,7 @@ Suite *trust_suite(void)
 	return SUITE(
 		"trust", set_up, another_name_type_or_shape_is_refused_and_nothing_changes,
 		ranks_that_disagree_commit_nothing,
+		a_share_that_has_lost_its_data_replaces_no_checkpoint,
 		the_newest_whole_checkpoint_is_found_and_damage_is_named,
 		the_last_few_are_kept_and_other_files_stay,
 		many_boxes_commit_whichever_dimension_is_cut,
