@@ -30,8 +30,8 @@ static int path_of_share(const struct gputopo_checkpoint *checkpoint, int rank, 
 	return path_in_step(checkpoint, checkpoint->step, name, path);
 }
 
-/* Sweeps this step, and with sweeps_earlier those before it that were never committed. */
-static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlier)
+/* Sweeps the earlier steps that were never committed, and with sweeps_own this one. */
+static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_own)
 {
 	AUTO_FREE int64_t *steps = NULL;
 	size_t count;
@@ -40,9 +40,10 @@ static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlie
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct path path;
 
-		if (steps[i] != checkpoint->step &&
-		    (!sweeps_earlier || steps[i] > checkpoint->step ||
-		     path_in_step(checkpoint, steps[i], RECORD_NAME, &path) < 0 ||
+		if (steps[i] > checkpoint->step || (steps[i] == checkpoint->step && !sweeps_own))
+			continue;
+		if (steps[i] < checkpoint->step &&
+		    (path_in_step(checkpoint, steps[i], RECORD_NAME, &path) < 0 ||
 		     access(path.text, F_OK) == 0))
 			continue;
 		r = path_in_step(checkpoint, steps[i], "", &path);
@@ -52,13 +53,16 @@ static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlie
 	return r;
 }
 
-/* Returns the result. What stays behind only takes room, so that is no failure. */
+/*
+ * Returns the result. What stays behind only takes room, so that is no failure. It sweeps after a
+ * failure too, since what a killed job has left may be just what fills the disk.
+ */
 static int tidy_up(const struct gputopo_checkpoint *checkpoint, int result)
 {
 	struct failure failure = { 0 };
 
 	failure_keep(&failure, result);
-	if (sweep(checkpoint, result == 0) < 0)
+	if (sweep(checkpoint, true) < 0)
 		log_warning(&checkpoint->manager->environment->log,
 			    "files that no checkpoint needs are left: %s", error_message());
 	return failure_raise(&failure);
@@ -155,6 +159,9 @@ static int begin(struct gputopo_checkpoint *checkpoint, const char *folder, int 
 {
 	int r = make_folders(checkpoint, folder);
 
+	/* A lone rank that finds the disk full never gets to its commit, which tries this again. */
+	if (r == 0 && checkpoint->ranks == 1)
+		sweep(checkpoint, false);
 	if (r == 0)
 		r = checkpoint->ranks == 1 ? claim_step(checkpoint) : claim_share(checkpoint, rank);
 	if (r != 0)

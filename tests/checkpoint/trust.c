@@ -300,6 +300,22 @@ START_TEST(killed_or_failing_at_any_call_the_last_checkpoint_is_whole)
 	}
 }
 
+/* Otherwise a disk with room for just one more checkpoint would never take another. */
+START_TEST(a_save_that_finds_the_disk_full_clears_what_a_killed_job_has_left)
+{
+	OK(save(0, 2));
+	for (int ranks = 1; ranks <= 2; ranks++) {
+		struct gputopo_checkpoint *left = begin_with(1, 1, 2, share_of(1, 2), 0);
+
+		OK(gputopo_checkpoint_start(left, NULL, 0, NULL));
+		OK(gputopo_checkpoint_free(left));
+		file_faults_fail(CALL_WRITE, ENOSPC);
+		FAILS(save(2, ranks), -ENOSPC, "step-2");
+		file_faults_fail(CALL_WRITE, 0);
+		ck_assert(count_files(FOLDER "/step-1") == 0 && line_matches(0, SIZE, 0));
+	}
+}
+
 START_TEST(a_failure_in_the_background_is_told_once)
 {
 	struct gputopo_checkpoint *checkpoint = begin_with(1, 0, 1, share_of(0, 1), 0);
@@ -429,6 +445,7 @@ Suite *trust_suite(void)
 		many_boxes_commit_whichever_dimension_is_cut,
 		no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
 		killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
+		a_save_that_finds_the_disk_full_clears_what_a_killed_job_has_left,
 		a_failure_in_the_background_is_told_once, an_exit_finishes_a_running_checkpoint,
 		a_stored_checkpoint_of_the_first_format_restores,
 		a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
