@@ -3,16 +3,20 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "lib/base/text.h"
 #include "lib/checkpoint/record-text.h"
 #include "lib/mover/file/file-system.h"
 
 #define HIDDEN_SUFFIX ".gputopo"
+/* A program may keep files of its own in a step's folder, so only just these names are ours. */
+#define SHARE_FORM "rank-#-of-#.record"
+#define DATA_FORM "rank-#-*.data"
+#define RANDOM_DIGITS 16
 
 int path_format(struct path *path, const char *format, ...)
 {
@@ -83,6 +87,19 @@ int folder_list_steps(const char *folder, int64_t **steps, size_t *count)
 	return 0;
 }
 
+/* In the form, "#" stands for a number, and "*" for the random part of a data file's name. */
+static bool has_form(const char *name, const char *form)
+{
+	for (size_t length; *form; form++, name += length) {
+		length = *form == '#' ? strspn(name, "0123456789") :
+			 *form == '*' ? strspn(name, "0123456789abcdef") :
+					*form == *name;
+		if (!length || (*form == '*' && length != RANDOM_DIGITS))
+			return false;
+	}
+	return !*name;
+}
+
 /* Beginning a commit clears what a killed one left. A disk that is too full for that is no bar. */
 static bool is_being_written(const struct environment *environment, const char *step_folder,
 			     const char *name, size_t length, struct gputopo_commit **commit)
@@ -100,7 +117,7 @@ static bool has_live_share(const struct environment *environment, const char *st
 		const char *name = listing->entries[i]->d_name;
 		struct gputopo_commit *commit = NULL;
 
-		if (fnmatch(".rank-*.record" HIDDEN_SUFFIX, name, 0) == 0 &&
+		if (has_form(name, "." SHARE_FORM HIDDEN_SUFFIX) &&
 		    is_being_written(environment, step_folder, name + 1,
 				     strlen(name + 1) - strlen(HIDDEN_SUFFIX), &commit))
 			return true;
@@ -125,13 +142,31 @@ static int drop_record(int folder, const char *step_folder)
 	return r == 0 && file_system_sync_folder(folder) < 0 ? path_fail(step_folder, "write") : r;
 }
 
+static int load_record(const char *step_folder, struct record *record)
+{
+	struct path path;
+	const int r = path_format(&path, "%s/" RECORD_NAME, step_folder);
+
+	return r != 0 ? r : record_load(path.text, record);
+}
+
+/* A record that is damaged is told from a program's own file by the data files beside it. */
+static bool holds_checkpoint(const char *step_folder, const struct listing *listing)
+{
+	AUTO_RECORD struct record record = { { 0 } };
+
+	for (size_t i = 0; i < listing->count; i++)
+		if (has_form(listing->entries[i]->d_name, DATA_FORM))
+			return true;
+	return load_record(step_folder, &record) == 0;
+}
+
 static int remove_unnamed(const struct environment *environment, const char *step_folder,
 			  bool drops)
 {
 	AUTO_CLOSE int folder = open(step_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(listing_clear) struct listing listing = { NULL };
 	AUTO_RECORD struct record record = { { 0 } };
-	struct path path;
 	int r;
 
 	if (folder < 0)
@@ -140,19 +175,34 @@ static int remove_unnamed(const struct environment *environment, const char *ste
 	if (r != 0 || has_live_share(environment, step_folder, &listing))
 		return r;
 	if (drops)
-		r = drop_record(folder, step_folder);
-	else if ((r = path_format(&path, "%s/" RECORD_NAME, step_folder)) == 0 &&
-		 (r = record_load(path.text, &record)) == -ENOENT)
+		r = holds_checkpoint(step_folder, &listing) ? drop_record(folder, step_folder) : 0;
+	else if ((r = load_record(step_folder, &record)) == -ENOENT)
 		r = 0;
 	for (size_t i = 0; i < listing.count && r == 0; i++) {
 		const char *name = listing.entries[i]->d_name;
 
-		if (fnmatch("rank-[0-9]*-of-*.record", name, 0) == 0 ||
-		    (fnmatch("rank-[0-9]*-*.data", name, 0) == 0 &&
-		     !record_has_file(&record, name)))
+		if (has_form(name, SHARE_FORM) ||
+		    (has_form(name, DATA_FORM) && !record_has_file(&record, name)))
 			r = remove_file(folder, step_folder, name);
 	}
 	return r;
+}
+
+bool path_is_link(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+static int drop_link(const char *step_folder)
+{
+	AUTO_RECORD struct record record = { { 0 } };
+
+	return load_record(step_folder, &record) == 0 && unlink(step_folder) < 0 &&
+			       errno != ENOENT ?
+		       path_fail(step_folder, "remove") :
+		       0;
 }
 
 int step_sweep(const struct environment *environment, const char *step_folder, bool drops)
@@ -160,6 +210,8 @@ int step_sweep(const struct environment *environment, const char *step_folder, b
 	struct gputopo_commit *lock = NULL;
 	int r;
 
+	if (path_is_link(step_folder))
+		return drops ? drop_link(step_folder) : 0;
 	if (is_being_written(environment, step_folder, RECORD_NAME, strlen(RECORD_NAME), &lock))
 		return 0;
 	r = remove_unnamed(environment, step_folder, drops);

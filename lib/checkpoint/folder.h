@@ -22,11 +22,14 @@ struct path {
 /* Fails with -ENAMETOOLONG if it does not fit. */
 PRINTF(2, 3) int path_format(struct path *path, const char *format, ...);
 
+bool path_is_link(const char *path);
+
 /* Gives the steps that have a folder, highest first. The caller frees them. */
 int folder_list_steps(const char *folder, int64_t **steps, size_t *count);
 
 /*
  * Removes from a step's folder all of our files that its record does not name, or with drops the
  * checkpoint too, and then the folder if it is empty. It leaves a step that is being written.
+ * A step that is a link is another run's, so only the link is dropped.
  */
 int step_sweep(const struct environment *environment, const char *step_folder, bool drops);

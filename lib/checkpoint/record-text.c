@@ -238,35 +238,46 @@ static int take_end(struct parser *parser)
 	return r == 0 && checksum != stated ? error_set(-EBADMSG, "its own checksum is wrong") : r;
 }
 
-int record_parse(char *text, struct record *record)
+static int take_lines(struct parser *parser)
 {
-	struct parser parser = { text, text + strlen(text), record };
-	size_t version;
+	struct record *record = parser->record;
 	int r = 0;
 
-	if (!take_keyword(&parser, MAGIC) || !take_numbers(&parser, &version, 1))
-		return refuse("its first line");
-	if (version != VERSION_WRITTEN)
-		return error_set(-ENOTSUP, "it is of format %zu; read it with a later release",
-				 version);
-	if (!take_keyword(&parser, "author") || !take_numbers(&parser, &record->author.number, 1) ||
-	    !take_numbers(&parser, &record->author.ranks, 1))
+	if (!take_keyword(parser, "author") || !take_numbers(parser, &record->author.number, 1) ||
+	    !take_numbers(parser, &record->author.ranks, 1))
 		return refuse("its author");
 	while (r == 0) {
-		const char *keyword = take_word(&parser);
+		const char *keyword = take_word(parser);
 
 		if (strcasecmp(keyword, "end") == 0)
-			return take_end(&parser);
+			return take_end(parser);
 		if (strcasecmp(keyword, "file") == 0)
-			r = take_file(&parser);
+			r = take_file(parser);
 		else if (strcasecmp(keyword, "array") == 0)
-			r = take_array(&parser);
+			r = take_array(parser);
 		else if (strcasecmp(keyword, "box") == 0)
-			r = take_box(&parser);
+			r = take_box(parser);
 		else
 			r = *keyword ? refuse("a line") : error_set(-EBADMSG, "it is cut short");
 	}
 	return r;
+}
+
+/* The checksum covers the version, so a record that passes as ours has had its version changed. */
+int record_parse(char *text, struct record *record)
+{
+	struct parser parser = { text, text + strlen(text), record };
+	size_t version;
+	int r;
+
+	if (!take_keyword(&parser, MAGIC) || !take_numbers(&parser, &version, 1))
+		return refuse("its first line");
+	r = take_lines(&parser);
+	if (version == VERSION_WRITTEN || r == -ENOMEM)
+		return r;
+	return r == 0 ? error_set(-EBADMSG, "its version is wrong") :
+			error_set(-ENOTSUP, "it is of format %zu; read it with a later release",
+				  version);
 }
 
 int record_load(const char *path, struct record *record)
@@ -290,6 +301,19 @@ int record_load(const char *path, struct record *record)
 	return r < 0 ? error_set(r, "the record %.400s %s: %s", path,
 				 r == -EBADMSG ? "is damaged" : "cannot be read", error_message()) :
 		       0;
+}
+
+/* A record names the files beside it, so where a link points it would spoil another checkpoint. */
+int record_begin_commit(const struct environment *environment, const char *path,
+			struct gputopo_commit **commit)
+{
+	const int r = commit_begin(environment, path, GPUTOPO_DURABLE, commit);
+
+	if (r == 0) {
+		(*commit)->follows_link = false;
+		staging_release(&(*commit)->linked);
+	}
+	return r;
 }
 
 int record_commit(const struct record *record, struct gputopo_commit *commit)

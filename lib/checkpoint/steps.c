@@ -116,6 +116,11 @@ static int make_folders(struct gputopo_checkpoint *checkpoint, const char *folde
 		return path_fail(folder, "use");
 	if (r == 0)
 		r = path_in_step(checkpoint, checkpoint->step, "", &path);
+	if (r == 0 && path_is_link(path.text))
+		return error_set(
+			-EEXIST,
+			"%.400s is a link, and a save would replace the checkpoint that it points at; remove the link, or save another step",
+			path.text);
 	return r != 0 ? r : make_folder(path.text);
 }
 
@@ -126,8 +131,7 @@ static int lock_step(const struct gputopo_checkpoint *checkpoint, struct path *p
 	const int r = path_in_step(checkpoint, checkpoint->step, RECORD_NAME, path);
 
 	return r != 0 ? r :
-			commit_begin(checkpoint->manager->environment, path->text, GPUTOPO_DURABLE,
-				     commit);
+			record_begin_commit(checkpoint->manager->environment, path->text, commit);
 }
 
 static int claim_step(struct gputopo_checkpoint *checkpoint)
@@ -151,8 +155,8 @@ static int claim_share(struct gputopo_checkpoint *checkpoint, int rank)
 		return r;
 	if (unlink(path.text) < 0 && errno != ENOENT)
 		return path_fail(path.text, "remove");
-	return commit_begin(checkpoint->manager->environment, path.text, GPUTOPO_DURABLE,
-			    &checkpoint->commit);
+	return record_begin_commit(checkpoint->manager->environment, path.text,
+				   &checkpoint->commit);
 }
 
 static int begin(struct gputopo_checkpoint *checkpoint, const char *folder, int rank)

@@ -187,6 +187,81 @@ START_TEST(the_last_few_are_kept_and_other_files_stay)
 	ck_assert(count_files(FOLDER "/step-4/*") == 4 && line_matches(3, SIZE, 3));
 }
 
+static void make_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "w");
+
+	ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+START_TEST(files_that_only_look_like_ours_stay)
+{
+	static const char *const paths[] = { FOLDER "/step-1/rank-0-probes.data",
+					     FOLDER "/step-1/record",
+					     FOLDER "/step-2/rank-1-of-mine.record",
+					     FOLDER "/step-2/rank-0-0123456789abcdef.old.data",
+					     FOLDER "/step-3/rank-0-1.data" };
+
+	OK(save(2, 2));
+	ck_assert(mkdir(FOLDER "/step-1", 0700) == 0 && mkdir(FOLDER "/step-3", 0700) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		make_file(paths[i], "the program's own");
+	zero_bytes(FOLDER "/step-2/record", 0);
+	OK(save(4, 2));
+	OK(gputopo_checkpoint_prune(rig.context, FOLDER, 4, 1));
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		ck_assert_msg(access(paths[i], F_OK) == 0, "%s is gone", paths[i]);
+	ck_assert_uint_eq(count_files(FOLDER "/step-[123]/*"), ARRAY_SIZE(paths));
+}
+
+/* A new run starts from a link to another's step, or from links to its files. */
+START_TEST(a_checkpoint_that_was_linked_to_outlives_the_run)
+{
+	for (int way = 0; way < 4; way++) {
+		const bool links_files = way & 1, saves_again = way & 2;
+		char name[NAME_MAX], target[PATH_MAX];
+
+		enter_new_folder();
+		OK(save(1, 1));
+		ck_assert(rename(FOLDER, "other") == 0 && mkdir(FOLDER, 0700) == 0);
+		ck_assert_uint_eq(count_files("other/step-1/*.data"), 1);
+		if (links_files) {
+			snprintf(name, sizeof(name), FOLDER "%.100s", strchr(found, '/'));
+			ck_assert(mkdir(FOLDER "/step-1", 0700) == 0 && realpath(found, target));
+			ck_assert_int_eq(symlink(target, name), 0);
+			ck_assert_int_eq(
+				symlink("../../other/step-1/record", FOLDER "/step-1/record"), 0);
+		} else {
+			ck_assert_int_eq(symlink("../other/step-1", FOLDER "/step-1"), 0);
+		}
+		ck_assert(line_matches(1, SIZE, 1));
+		if (saves_again && links_files)
+			OK(save(1, 2));
+		else if (saves_again)
+			FAILS(save(1, 2), -EEXIST, "step-1 is a link");
+		ck_assert(line_matches(1, SIZE, 1));
+		OK(save(2, 2));
+		OK(gputopo_checkpoint_prune(rig.context, FOLDER, 2, 1));
+		ck_assert_uint_eq(count_files(FOLDER "/*"), 1);
+		ck_assert(gputopo_checkpoint_find(rig.context, "other", 9, GPUTOPO_READ) == 1);
+		ck_assert(access(target, F_OK) == 0 || !links_files);
+	}
+}
+
+START_TEST(a_damaged_version_is_told_from_a_later_one)
+{
+	AUTO_CLOSE int fd = -1;
+
+	OK(save(1, 1));
+	OK(save(2, 1));
+	fd = open(FOLDER "/step-2/record", O_WRONLY);
+	ck_assert_int_eq(pwrite(fd, "3", 1, strlen("gputopo-checkpoint ")), 1);
+	ck_assert_int_eq(find(0), 1);
+	expect_warnings(1, "its version is wrong");
+	make_file(FOLDER "/step-2/record", "gputopo-checkpoint 3\nwhat comes later\n");
+	FAILS(find(0), -ENOTSUP, "a later release");
+}
+
 /* Comparing each box with each other would take fifty times as long. */
 START_TEST(many_boxes_commit_whichever_dimension_is_cut)
 {
@@ -441,7 +516,9 @@ Suite *trust_suite(void)
 		ranks_that_disagree_commit_nothing,
 		a_share_that_has_lost_its_data_replaces_no_checkpoint,
 		the_newest_whole_checkpoint_is_found_and_damage_is_named,
-		the_last_few_are_kept_and_other_files_stay,
+		the_last_few_are_kept_and_other_files_stay, files_that_only_look_like_ours_stay,
+		a_checkpoint_that_was_linked_to_outlives_the_run,
+		a_damaged_version_is_told_from_a_later_one,
 		many_boxes_commit_whichever_dimension_is_cut,
 		no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
 		killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
