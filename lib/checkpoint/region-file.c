@@ -18,6 +18,7 @@
 #define ARRAY_NAME "region"
 #define RECORD_SUFFIX ".record"
 #define NEW_SUFFIX RECORD_SUFFIX ".new"
+#define RESTORE_TRIES 10
 
 struct record_paths {
 	struct path record, new_record;
@@ -26,7 +27,7 @@ struct record_paths {
 /* A name that leaves no room for the suffix is cut short, and ends in its checksum. */
 static int find_record_paths(const char *file, struct record_paths *paths)
 {
-	const char *name = strrchr(file, '/') + 1;
+	const char *slash = strrchr(file, '/'), *name = slash ? slash + 1 : file;
 	uint64_t aligned[NAME_MAX / sizeof(uint64_t) + 1] = { 0 };
 	const size_t length = strnlen(name, NAME_MAX);
 	const int r =
@@ -131,8 +132,8 @@ static int promote(struct gputopo_checkpoint *checkpoint, const struct record *r
 static int lock_record(struct gputopo_checkpoint *checkpoint, const struct record_paths *paths)
 {
 	commit_free(steal(&checkpoint->record_commit));
-	return commit_begin(checkpoint->manager->environment, paths->record.text, GPUTOPO_DURABLE,
-			    &checkpoint->record_commit);
+	return record_begin_commit(checkpoint->manager->environment, paths->record.text,
+				   &checkpoint->record_commit);
 }
 
 /* A saver that was killed may have left the only record of the data as the new one. */
@@ -157,7 +158,7 @@ static int publish(struct gputopo_checkpoint *checkpoint)
 	if (r == 0)
 		r = complete_last(checkpoint, &paths);
 	if (r == 0)
-		r = commit_begin(environment, paths.new_record.text, GPUTOPO_DURABLE, &commit);
+		r = record_begin_commit(environment, paths.new_record.text, &commit);
 	if (r == 0)
 		r = record_commit(&checkpoint->record, commit);
 	commit_free(commit);
@@ -318,6 +319,10 @@ static int restore_region(struct gputopo_restore *restore, struct gputopo_array 
 	struct record_paths paths;
 	int r = find_record_paths(restore->path, &paths);
 
+	/* A hub's cache links to both files, and keeps them under names that are unrelated. */
+	if (r == 0 && access(paths.record.text, F_OK) < 0 &&
+	    access(paths.new_record.text, F_OK) < 0 && path_is_link(path))
+		r = find_record_paths(path, &paths);
 	if (r == 0 && (r = load_new_record(restore, &paths)) == 0 &&
 	    (r = record_load(paths.record.text, &restore->record)) == -ENOENT)
 		r = make_up_record(&restore->record, &array, array.region->size);
@@ -331,10 +336,40 @@ static int restore_region(struct gputopo_restore *restore, struct gputopo_array 
 	return r;
 }
 
+static int restore_once(const struct gputopo_array *array, const char *path)
+{
+	struct gputopo_restore restore = { array->region->manager, realpath(path, NULL), true };
+	const int r =
+		restore.path ? restore_region(&restore, *array, path) : path_fail(path, "read");
+
+	record_clear(&restore.record);
+	free(restore.path);
+	return r;
+}
+
+static bool is_unchanged(const struct stat *a, const struct stat *b)
+{
+	return a->st_ino == b->st_ino && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+	       a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+/* A save that ends meanwhile pairs the old record with the new data, which is no damage. */
+static int restore_steadily(const struct gputopo_array *array, const char *path)
+{
+	for (int tries = 1;; tries++) {
+		struct stat before, after;
+		const int r = stat(path, &before) < 0 ? path_fail(path, "read") :
+							restore_once(array, path);
+
+		if ((r != -EBADMSG && r != -EINVAL) || tries == RESTORE_TRIES ||
+		    stat(path, &after) < 0 || is_unchanged(&before, &after))
+			return r;
+	}
+}
+
 int gputopo_region_restore_as(struct gputopo_region *region, const struct gputopo_array *as,
 			      const char *path)
 {
-	struct gputopo_restore restore = { .is_file = true };
 	struct gputopo_array array;
 	int r = path ? describe(region, as, &array) : error_null_argument();
 
@@ -344,14 +379,7 @@ int gputopo_region_restore_as(struct gputopo_region *region, const struct gputop
 		r = check_source(region, path);
 	if (r == 0)
 		r = check_unused(region);
-	if (r != 0)
-		return r;
-	restore.manager = region->manager;
-	restore.path = realpath(path, NULL);
-	r = restore.path ? restore_region(&restore, array, path) : path_fail(path, "read");
-	record_clear(&restore.record);
-	free(restore.path);
-	return r;
+	return r != 0 ? r : restore_steadily(&array, path);
 }
 
 int gputopo_region_restore(struct gputopo_region *region, const char *path)

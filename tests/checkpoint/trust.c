@@ -479,6 +479,47 @@ START_TEST(a_region_refuses_another_shape_type_or_content_unless_the_file_has_no
 	ck_assert(host_matches(region, 0, SIZE - 8, 1) && !host_matches(region, 0, SIZE, 1));
 }
 
+/* A hub's cache, git-annex and DVC turn each file into a link to one of another name. */
+START_TEST(a_record_is_found_beside_a_link)
+{
+	struct gputopo_region *region = new_matrix_of("float64", 8, 100);
+
+	OK(save_region(region, 1));
+	ck_assert(mkdir("blobs", 0700) == 0 && rename("saved", "blobs/a") == 0 &&
+		  rename("saved.record", "blobs/b") == 0 && symlink("blobs/a", "saved") == 0 &&
+		  symlink("blobs/b", "saved.record") == 0);
+	OK(gputopo_region_restore(region, "saved"));
+	zero_bytes("blobs/a", 0);
+	FAILS(gputopo_region_restore(region, "saved"), -EBADMSG, "saved.record");
+}
+
+static void *restore_saved(void *region)
+{
+	return (void *)(intptr_t)gputopo_region_restore(region, "saved");
+}
+
+START_TEST(a_restore_beside_a_save_gets_one_whole_checkpoint)
+{
+	struct gputopo_region *region = new_matrix_of("", 8, 100);
+	pthread_t thread;
+	void *result;
+
+	OK(save_region(region, 2));
+	ck_assert(rename("saved", "next") == 0 && rename("saved.record", "next.record") == 0);
+	OK(save_region(region, 1));
+	ck_assert_int_eq(rename("next.record", "saved.record.new"), 0);
+
+	/* The saver replaces the data while the reader holds the old data against the new record.
+	 */
+	file_faults_hold(CALL_READ);
+	ck_assert_int_eq(pthread_create(&thread, NULL, restore_saved, region), 0);
+	file_faults_wait_until_held();
+	ck_assert_int_eq(rename("next", "saved"), 0);
+	file_faults_hold(0);
+	ck_assert(pthread_join(thread, &result) == 0 && !result);
+	ck_assert(host_matches(region, 0, SIZE, 2));
+}
+
 /* It starts from a file with no record. Each child is killed a call later than the last. */
 START_TEST(a_region_and_its_record_stay_together_whenever_the_saver_is_killed)
 {
@@ -526,5 +567,6 @@ Suite *trust_suite(void)
 		a_failure_in_the_background_is_told_once, an_exit_finishes_a_running_checkpoint,
 		a_stored_checkpoint_of_the_first_format_restores,
 		a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
+		a_record_is_found_beside_a_link, a_restore_beside_a_save_gets_one_whole_checkpoint,
 		a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
 }
