@@ -10,6 +10,7 @@
 
 #include "lib/checkpoint/checkpoint.h"
 #include "lib/checkpoint/folder.h"
+#include "lib/checkpoint/reader.h"
 #include "lib/checkpoint/record-text.h"
 #include "lib/context/context.h"
 #include "lib/mover/file/file-system.h"
@@ -29,8 +30,8 @@ static int path_of_share(const struct gputopo_checkpoint *checkpoint, int rank, 
 	return path_in_step(checkpoint, checkpoint->step, name, path);
 }
 
-/* Sweeps this step, and with sweeps_earlier those before it that were never committed. */
-static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlier)
+/* Sweeps the earlier steps that were never committed, and with sweeps_own this one. */
+static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_own)
 {
 	AUTO_FREE int64_t *steps = NULL;
 	size_t count;
@@ -39,9 +40,10 @@ static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlie
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct path path;
 
-		if (steps[i] != checkpoint->step &&
-		    (!sweeps_earlier || steps[i] > checkpoint->step ||
-		     path_in_step(checkpoint, steps[i], RECORD_NAME, &path) < 0 ||
+		if (steps[i] > checkpoint->step || (steps[i] == checkpoint->step && !sweeps_own))
+			continue;
+		if (steps[i] < checkpoint->step &&
+		    (path_in_step(checkpoint, steps[i], RECORD_NAME, &path) < 0 ||
 		     access(path.text, F_OK) == 0))
 			continue;
 		r = path_in_step(checkpoint, steps[i], "", &path);
@@ -51,13 +53,16 @@ static int sweep(const struct gputopo_checkpoint *checkpoint, bool sweeps_earlie
 	return r;
 }
 
-/* Returns the result. What stays behind only takes room, so that is no failure. */
+/*
+ * Returns the result. What stays behind only takes room, so that is no failure. It sweeps after a
+ * failure too, since what a killed job has left may be just what fills the disk.
+ */
 static int tidy_up(const struct gputopo_checkpoint *checkpoint, int result)
 {
 	struct failure failure = { 0 };
 
 	failure_keep(&failure, result);
-	if (sweep(checkpoint, result == 0) < 0)
+	if (sweep(checkpoint, true) < 0)
 		log_warning(&checkpoint->manager->environment->log,
 			    "files that no checkpoint needs are left: %s", error_message());
 	return failure_raise(&failure);
@@ -111,6 +116,11 @@ static int make_folders(struct gputopo_checkpoint *checkpoint, const char *folde
 		return path_fail(folder, "use");
 	if (r == 0)
 		r = path_in_step(checkpoint, checkpoint->step, "", &path);
+	if (r == 0 && path_is_link(path.text))
+		return error_set(
+			-EEXIST,
+			"%.400s is a link, and a save would replace the checkpoint that it points at; remove the link, or save another step",
+			path.text);
 	return r != 0 ? r : make_folder(path.text);
 }
 
@@ -121,8 +131,7 @@ static int lock_step(const struct gputopo_checkpoint *checkpoint, struct path *p
 	const int r = path_in_step(checkpoint, checkpoint->step, RECORD_NAME, path);
 
 	return r != 0 ? r :
-			commit_begin(checkpoint->manager->environment, path->text, GPUTOPO_DURABLE,
-				     commit);
+			record_begin_commit(checkpoint->manager->environment, path->text, commit);
 }
 
 static int claim_step(struct gputopo_checkpoint *checkpoint)
@@ -146,14 +155,17 @@ static int claim_share(struct gputopo_checkpoint *checkpoint, int rank)
 		return r;
 	if (unlink(path.text) < 0 && errno != ENOENT)
 		return path_fail(path.text, "remove");
-	return commit_begin(checkpoint->manager->environment, path.text, GPUTOPO_DURABLE,
-			    &checkpoint->commit);
+	return record_begin_commit(checkpoint->manager->environment, path.text,
+				   &checkpoint->commit);
 }
 
 static int begin(struct gputopo_checkpoint *checkpoint, const char *folder, int rank)
 {
 	int r = make_folders(checkpoint, folder);
 
+	/* A lone rank that finds the disk full never gets to its commit, which tries this again. */
+	if (r == 0 && checkpoint->ranks == 1)
+		sweep(checkpoint, false);
 	if (r == 0)
 		r = checkpoint->ranks == 1 ? claim_step(checkpoint) : claim_share(checkpoint, rank);
 	if (r != 0)
@@ -210,6 +222,18 @@ static int add_share(const struct gputopo_checkpoint *checkpoint, int rank, stru
 	return r != 0 ? r : record_take(all, &share);
 }
 
+/* A share's record may outlast its data, as after a sweep that was killed, or a site's purge. */
+static int check_files(const struct gputopo_checkpoint *checkpoint, const struct record *all)
+{
+	struct path path;
+	const int r = path_in_step(checkpoint, checkpoint->step, "", &path);
+
+	return r != 0 ? r :
+			reader_check(&(struct gputopo_restore){ checkpoint->manager, path.text,
+								false, *all },
+				     false);
+}
+
 static int join_shares(const struct gputopo_checkpoint *checkpoint, struct gputopo_commit *commit)
 {
 	AUTO_RECORD struct record all = { { 0 } };
@@ -223,6 +247,8 @@ static int join_shares(const struct gputopo_checkpoint *checkpoint, struct gputo
 		r = record_sort(&all);
 	if (r == 0)
 		r = record_check_cover(&all);
+	if (r == 0)
+		r = check_files(checkpoint, &all);
 	return r != 0 ? error_set(r, "%.300s is not committed: %s", checkpoint->entry.path,
 				  error_message()) :
 			commit_record(checkpoint, &all, commit);

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "lib/checkpoint/record-text.h"
@@ -135,6 +136,21 @@ START_TEST(ranks_that_disagree_commit_nothing)
 	ck_assert(find(GPUTOPO_READ) == 1 && count_files(FOLDER "/*") == 1);
 }
 
+START_TEST(a_share_that_has_lost_its_data_replaces_no_checkpoint)
+{
+	struct gputopo_checkpoint *checkpoint;
+
+	OK(save(1, 1));
+	for (int rank = 1; rank >= 0; rank--) {
+		checkpoint = begin_with(1, rank, 2, share_of(rank, 2), 0);
+		OK(gputopo_checkpoint_start(checkpoint, NULL, 0, NULL));
+		OK(gputopo_checkpoint_wait(checkpoint));
+	}
+	ck_assert(count_files(FOLDER "/step-1/rank-1-*.data") && unlink(found) == 0);
+	FAILS(gputopo_checkpoint_commit(checkpoint), -EBADMSG, "rank-1-");
+	ck_assert(line_matches(1, SIZE, 1));
+}
+
 START_TEST(the_newest_whole_checkpoint_is_found_and_damage_is_named)
 {
 	FAILS(find(0), -ENOENT, FOLDER);
@@ -169,6 +185,109 @@ START_TEST(the_last_few_are_kept_and_other_files_stay)
 	OK(save(4, 3));
 	ck_assert(count_files(FOLDER "/step-[12]/*") == 1 && strstr(found, "notes"));
 	ck_assert(count_files(FOLDER "/step-4/*") == 4 && line_matches(3, SIZE, 3));
+}
+
+static void make_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "w");
+
+	ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+START_TEST(files_that_only_look_like_ours_stay)
+{
+	static const char *const paths[] = { FOLDER "/step-1/rank-0-probes.data",
+					     FOLDER "/step-1/record",
+					     FOLDER "/step-2/rank-1-of-mine.record",
+					     FOLDER "/step-2/rank-0-0123456789abcdef.old.data",
+					     FOLDER "/step-3/rank-0-1.data" };
+
+	OK(save(2, 2));
+	ck_assert(mkdir(FOLDER "/step-1", 0700) == 0 && mkdir(FOLDER "/step-3", 0700) == 0);
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		make_file(paths[i], "the program's own");
+	zero_bytes(FOLDER "/step-2/record", 0);
+	OK(save(4, 2));
+	OK(gputopo_checkpoint_prune(rig.context, FOLDER, 4, 1));
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		ck_assert_msg(access(paths[i], F_OK) == 0, "%s is gone", paths[i]);
+	ck_assert_uint_eq(count_files(FOLDER "/step-[123]/*"), ARRAY_SIZE(paths));
+}
+
+/* A new run starts from a link to another's step, or from links to its files. */
+START_TEST(a_checkpoint_that_was_linked_to_outlives_the_run)
+{
+	for (int way = 0; way < 4; way++) {
+		const bool links_files = way & 1, saves_again = way & 2;
+		char name[NAME_MAX], target[PATH_MAX];
+
+		enter_new_folder();
+		OK(save(1, 1));
+		ck_assert(rename(FOLDER, "other") == 0 && mkdir(FOLDER, 0700) == 0);
+		ck_assert_uint_eq(count_files("other/step-1/*.data"), 1);
+		if (links_files) {
+			snprintf(name, sizeof(name), FOLDER "%.100s", strchr(found, '/'));
+			ck_assert(mkdir(FOLDER "/step-1", 0700) == 0 && realpath(found, target));
+			ck_assert_int_eq(symlink(target, name), 0);
+			ck_assert_int_eq(
+				symlink("../../other/step-1/record", FOLDER "/step-1/record"), 0);
+		} else {
+			ck_assert_int_eq(symlink("../other/step-1", FOLDER "/step-1"), 0);
+		}
+		ck_assert(line_matches(1, SIZE, 1));
+		if (saves_again && links_files)
+			OK(save(1, 2));
+		else if (saves_again)
+			FAILS(save(1, 2), -EEXIST, "step-1 is a link");
+		ck_assert(line_matches(1, SIZE, 1));
+		OK(save(2, 2));
+		OK(gputopo_checkpoint_prune(rig.context, FOLDER, 2, 1));
+		ck_assert_uint_eq(count_files(FOLDER "/*"), 1);
+		ck_assert(gputopo_checkpoint_find(rig.context, "other", 9, GPUTOPO_READ) == 1);
+		ck_assert(access(target, F_OK) == 0 || !links_files);
+	}
+}
+
+START_TEST(a_damaged_version_is_told_from_a_later_one)
+{
+	AUTO_CLOSE int fd = -1;
+
+	OK(save(1, 1));
+	OK(save(2, 1));
+	fd = open(FOLDER "/step-2/record", O_WRONLY);
+	ck_assert_int_eq(pwrite(fd, "3", 1, strlen("gputopo-checkpoint ")), 1);
+	ck_assert_int_eq(find(0), 1);
+	expect_warnings(1, "its version is wrong");
+	make_file(FOLDER "/step-2/record", "gputopo-checkpoint 3\nwhat comes later\n");
+	FAILS(find(0), -ENOTSUP, "a later release");
+}
+
+/* Comparing each box with each other would take fifty times as long. */
+START_TEST(many_boxes_commit_whichever_dimension_is_cut)
+{
+	clock_t times[3] = { clock() };
+
+	for (int cut = 0; cut < 2; cut++) {
+		struct gputopo_array box = { "columns",
+					     NULL,
+					     1,
+					     2,
+					     GPUTOPO_ORDER_C,
+					     { 1, 1 },
+					     .count = { 1, 1 },
+					     .memory = gputopo_place_at(bytes) };
+		struct gputopo_checkpoint *checkpoint;
+		int64_t r = gputopo_checkpoint_begin(rig.context, FOLDER, cut, 0, 1, &checkpoint);
+
+		box.extent[cut] = 50000;
+		for (; r >= 0 && box.start[cut] < box.extent[cut]; box.start[cut]++)
+			r = gputopo_checkpoint_add(checkpoint, &box, 0);
+		OK((int)r);
+		OK(gputopo_checkpoint_start(checkpoint, NULL, 0, NULL));
+		OK(gputopo_checkpoint_free(checkpoint));
+		times[cut + 1] = clock();
+	}
+	ck_assert_int_lt(times[2] - times[1], 10 * (times[1] - times[0]));
 }
 
 START_TEST(no_change_to_a_record_goes_unseen_but_that_of_its_spaces)
@@ -253,6 +372,22 @@ START_TEST(killed_or_failing_at_any_call_the_last_checkpoint_is_whole)
 		}
 		ck_assert(lost > 5 && last > 1);
 		ck_assert_uint_eq(count_files(FOLDER "/*/*"), (size_t)ranks + 1);
+	}
+}
+
+/* Otherwise a disk with room for just one more checkpoint would never take another. */
+START_TEST(a_save_that_finds_the_disk_full_clears_what_a_killed_job_has_left)
+{
+	OK(save(0, 2));
+	for (int ranks = 1; ranks <= 2; ranks++) {
+		struct gputopo_checkpoint *left = begin_with(1, 1, 2, share_of(1, 2), 0);
+
+		OK(gputopo_checkpoint_start(left, NULL, 0, NULL));
+		OK(gputopo_checkpoint_free(left));
+		file_faults_fail(CALL_WRITE, ENOSPC);
+		FAILS(save(2, ranks), -ENOSPC, "step-2");
+		file_faults_fail(CALL_WRITE, 0);
+		ck_assert(count_files(FOLDER "/step-1") == 0 && line_matches(0, SIZE, 0));
 	}
 }
 
@@ -344,6 +479,47 @@ START_TEST(a_region_refuses_another_shape_type_or_content_unless_the_file_has_no
 	ck_assert(host_matches(region, 0, SIZE - 8, 1) && !host_matches(region, 0, SIZE, 1));
 }
 
+/* A hub's cache, git-annex and DVC turn each file into a link to one of another name. */
+START_TEST(a_record_is_found_beside_a_link)
+{
+	struct gputopo_region *region = new_matrix_of("float64", 8, 100);
+
+	OK(save_region(region, 1));
+	ck_assert(mkdir("blobs", 0700) == 0 && rename("saved", "blobs/a") == 0 &&
+		  rename("saved.record", "blobs/b") == 0 && symlink("blobs/a", "saved") == 0 &&
+		  symlink("blobs/b", "saved.record") == 0);
+	OK(gputopo_region_restore(region, "saved"));
+	zero_bytes("blobs/a", 0);
+	FAILS(gputopo_region_restore(region, "saved"), -EBADMSG, "saved.record");
+}
+
+static void *restore_saved(void *region)
+{
+	return (void *)(intptr_t)gputopo_region_restore(region, "saved");
+}
+
+START_TEST(a_restore_beside_a_save_gets_one_whole_checkpoint)
+{
+	struct gputopo_region *region = new_matrix_of("", 8, 100);
+	pthread_t thread;
+	void *result;
+
+	OK(save_region(region, 2));
+	ck_assert(rename("saved", "next") == 0 && rename("saved.record", "next.record") == 0);
+	OK(save_region(region, 1));
+	ck_assert_int_eq(rename("next.record", "saved.record.new"), 0);
+
+	/* The saver replaces the data while the reader holds the old data against the new record.
+	 */
+	file_faults_hold(CALL_READ);
+	ck_assert_int_eq(pthread_create(&thread, NULL, restore_saved, region), 0);
+	file_faults_wait_until_held();
+	ck_assert_int_eq(rename("next", "saved"), 0);
+	file_faults_hold(0);
+	ck_assert(pthread_join(thread, &result) == 0 && !result);
+	ck_assert(host_matches(region, 0, SIZE, 2));
+}
+
 /* It starts from a file with no record. Each child is killed a call later than the last. */
 START_TEST(a_region_and_its_record_stay_together_whenever_the_saver_is_killed)
 {
@@ -376,15 +552,21 @@ START_TEST(a_region_and_its_record_stay_together_whenever_the_saver_is_killed)
 
 Suite *trust_suite(void)
 {
-	return SUITE("trust", set_up, another_name_type_or_shape_is_refused_and_nothing_changes,
-		     ranks_that_disagree_commit_nothing,
-		     the_newest_whole_checkpoint_is_found_and_damage_is_named,
-		     the_last_few_are_kept_and_other_files_stay,
-		     no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
-		     killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
-		     a_failure_in_the_background_is_told_once,
-		     an_exit_finishes_a_running_checkpoint,
-		     a_stored_checkpoint_of_the_first_format_restores,
-		     a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
-		     a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
+	return SUITE(
+		"trust", set_up, another_name_type_or_shape_is_refused_and_nothing_changes,
+		ranks_that_disagree_commit_nothing,
+		a_share_that_has_lost_its_data_replaces_no_checkpoint,
+		the_newest_whole_checkpoint_is_found_and_damage_is_named,
+		the_last_few_are_kept_and_other_files_stay, files_that_only_look_like_ours_stay,
+		a_checkpoint_that_was_linked_to_outlives_the_run,
+		a_damaged_version_is_told_from_a_later_one,
+		many_boxes_commit_whichever_dimension_is_cut,
+		no_change_to_a_record_goes_unseen_but_that_of_its_spaces,
+		killed_or_failing_at_any_call_the_last_checkpoint_is_whole,
+		a_save_that_finds_the_disk_full_clears_what_a_killed_job_has_left,
+		a_failure_in_the_background_is_told_once, an_exit_finishes_a_running_checkpoint,
+		a_stored_checkpoint_of_the_first_format_restores,
+		a_region_refuses_another_shape_type_or_content_unless_the_file_has_no_record,
+		a_record_is_found_beside_a_link, a_restore_beside_a_save_gets_one_whole_checkpoint,
+		a_region_and_its_record_stay_together_whenever_the_saver_is_killed);
 }
