@@ -245,9 +245,7 @@ static int spread(const struct reader *reader, struct range range)
 			    piece_walk_region(&target->piece, &mirror, write_box, reader->queue) :
 			    piece_copy(&target->piece, &mirror, false);
 	}
-	if (!reader->queue)
-		return r;
-	return r < 0 ? queue_abandon(reader->queue, r) : queue_finish(reader->queue);
+	return reader->queue ? queue_conclude(reader->queue, r) : r;
 }
 
 static void drop_scratch(struct reader *reader)
