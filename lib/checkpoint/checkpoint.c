@@ -250,10 +250,16 @@ int gputopo_checkpoint_wait(struct gputopo_checkpoint *checkpoint)
 int gputopo_checkpoint_free(struct gputopo_checkpoint *checkpoint)
 {
 	int r = checkpoint ? check_handle(checkpoint) : 0;
+	bool was_reported;
 
 	if (r != 0 || !checkpoint)
 		return r;
+	was_reported = checkpoint->entry.is_reported;
 	r = checkpoint->has_started ? gputopo_checkpoint_wait(checkpoint) : 0;
+	/* The caller may be a destructor, which has nobody to tell. */
+	if (r < 0 && !was_reported)
+		log_warning(&checkpoint->manager->environment->log, "a checkpoint has failed: %s",
+			    error_message());
 	checkpoint_free(checkpoint);
 	return r;
 }

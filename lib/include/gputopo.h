@@ -1462,7 +1462,10 @@ int gputopo_checkpoint_poll(struct gputopo_checkpoint *checkpoint);
 /* Blocks until it is finished, and returns its failure. */
 int gputopo_checkpoint_wait(struct gputopo_checkpoint *checkpoint);
 
-/* The same, and frees it whatever that returns. It may outlive its region. */
+/*
+ * The same, and frees it whatever that returns. It also logs a failure that no call has returned
+ * yet. The checkpoint may outlive its region.
+ */
 int gputopo_checkpoint_free(struct gputopo_checkpoint *checkpoint);
 
 /*

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <gputopo-checkpoint.hpp>
 #include <numeric>
+#include <sys/resource.h>
 
 namespace gt = gputopo_cxx;
 
@@ -53,10 +54,34 @@ static void run()
 	restore.read(queue, wanted, gt::buffer<int64_t>(queue, 4));
 }
 
-int main()
+// The limit makes each write fail in the background, and only destructors learn of that.
+static void fail_unseen(const std::string &how)
+{
+	const rlimit limit = { 4096, 4096 };
+	const gt::context context;
+	const std::vector<double> values(100000);
+	const gt::file file(context, how, GPUTOPO_WRITE);
+	const gt::queue queue{ gt::device(context) };
+	const gputopo_file_range range = { gputopo_place_at(const_cast<double *>(values.data())), 0,
+					   100000 };
+
+	expect(setrlimit(RLIMIT_FSIZE, &limit) == 0, "the limit can be set");
+	if (how == "write") {
+		gt::check(gputopo_file_write(file.get(), queue.get(), &range, 1, GPUTOPO_ASYNC,
+					     nullptr));
+		return;
+	}
+	const gt::checkpoint_share share(context, queue, "lost", 1);
+
+	share.add(gt::array_box<1>{ "u", { values.size() }, { 0 }, { values.size() } },
+		  values.data());
+	share.start();
+}
+
+int main(int count, char **arguments)
 {
 	try {
-		run();
+		count > 1 ? fail_unseen(arguments[1]) : run();
 	} catch (const std::exception &failure) {
 		std::puts(failure.what());
 	}

@@ -121,7 +121,7 @@ static int finish_to_free(struct gputopo_queue *queue)
 	} else if (r == 0) {
 		r = queue_drain(queue);
 	}
-	return r < 0 ? r : task_queue_take_failure(queue->task_queue);
+	return r;
 }
 
 void queue_free(struct gputopo_queue *queue)
@@ -131,6 +131,8 @@ void queue_free(struct gputopo_queue *queue)
 	if (!queue)
 		return;
 	r = finish_to_free(queue);
+	if (r == 0)
+		r = task_queue_take_failure(queue->task_queue);
 	/* To wait on a stream that is being captured would spoil the capture. */
 	if (r < 0 && r != -ENOTSUP)
 		queue_abandon(queue, r);
@@ -359,6 +361,10 @@ int gputopo_queue_free(struct gputopo_queue *queue)
 	if (queue->views)
 		return error_set(-EBUSY, "views are held on the queue; release them first");
 	r = finish_to_free(queue);
+	/* Such a failure is told only once, and the caller may be a destructor. */
+	if (r == 0 && (r = task_queue_take_failure(queue->task_queue)) < 0)
+		log_warning(&queue->device->environment->log,
+			    "a copy in the background has failed: %s", error_message());
 	if (r < 0)
 		return r;
 	device_forget(queue->device, &queue->entry);
