@@ -130,35 +130,74 @@ module gputopo_checkpoint
 contains
 
   pure function padded(values) result(all)
-    integer, intent(in) :: values(:)
+    class(*), intent(in) :: values(:)
     integer(c_size_t) :: all(DIMENSIONS_MAX)
+    integer :: n
 
+    n = min(size(values), DIMENSIONS_MAX)
     all = 0
-    all(:min(size(values), DIMENSIONS_MAX)) = values(:min(size(values), DIMENSIONS_MAX))
+    select type (values)
+    type is (integer(c_int32_t))
+      all(:n) = values(:n)
+    type is (integer(c_int64_t))
+      all(:n) = values(:n)
+    end select
+  end function
+
+  pure logical function is_bad(values, dimensions)
+    class(*), intent(in), optional :: values(:)
+    integer, intent(in) :: dimensions
+
+    is_bad = .false.
+    if (.not. present(values)) return
+    select type (values)
+    type is (integer(c_int32_t))
+    type is (integer(c_int64_t))
+    class default
+      is_bad = .true.
+    end select
+    is_bad = is_bad .or. size(values) /= dimensions
+  end function
+
+  pure function from_zero(lower) result(start)
+    class(*), intent(in) :: lower(:)
+    integer(c_size_t) :: start(DIMENSIONS_MAX)
+    integer :: i
+
+    start = padded(lower) - [(merge(1, 0, i <= size(lower)), i=1, DIMENSIONS_MAX)]
   end function
 
   ! The box goes from lower to upper in the global array. Its local array is the region or the
   ! memory. With ghost cells, that has the local extent, and the box starts at local_lower in it.
+  ! The extents and bounds are integers of 32 or 64 bits.
   type(gputopo_array) function gputopo_array_of(name, type, element_size, extent, lower, upper, &
                                                 region, memory, local_extent, local_lower) result(made)
     character(*), intent(in) :: name, type
     integer(c_size_t), intent(in) :: element_size
-    integer, intent(in) :: extent(:), lower(:), upper(:)
+    class(*), intent(in) :: extent(:), lower(:), upper(:)
     type(c_ptr), intent(in), optional :: region
     type(gputopo_place), intent(in), optional :: memory
-    integer, intent(in), optional :: local_extent(:), local_lower(:)
+    class(*), intent(in), optional :: local_extent(:), local_lower(:)
+    integer :: n
 
     made%name = trim(name)//c_null_char
     made%type = trim(type)//c_null_char
     made%plain%element_size = element_size
     made%plain%dimensions = size(extent, kind=c_int)
     made%plain%extent = padded(extent)
-    made%plain%start = padded(lower - 1)
+    made%plain%start = from_zero(lower)
     made%plain%count = max(padded(upper) - made%plain%start, 0_c_size_t)
     if (present(region)) made%plain%region = region
     if (present(memory)) made%plain%memory = memory
     if (present(local_extent)) made%plain%local_extent = padded(local_extent)
-    if (present(local_lower)) made%plain%local_start = padded(local_lower - 1)
+    if (present(local_lower)) made%plain%local_start = from_zero(local_lower)
+    n = size(extent)
+    if (any([is_bad(extent, n), is_bad(lower, n), is_bad(upper, n), is_bad(local_extent, n), &
+             is_bad(local_lower, n)])) then
+      ! This function has no status, so the call that gets the array refuses it, and quotes its name.
+      made%name = trim(name)//" (its extents and bounds must be equally many integers)"//c_null_char
+      made%plain%dimensions = -1
+    end if
   end function
 
   type(c_array) function to_c(array) result(plain)

@@ -30,7 +30,11 @@ program calls
                                   gputopo_checkpoint_find(context, "from-fortran", huge(step), 0), restore))
   call check(gputopo_region_wrap(context, c_loc(row), c_sizeof(row), GPUTOPO_WRITE, region))
   call check(gputopo_region_set_type(region, "float64"))
-  wanted(1) = gputopo_array_of("u", "float64", c_sizeof(row(1)), [2, 4], [2, 1], [2, 4], region=region)
+  wanted(1) = gputopo_array_of("u", "float64", c_sizeof(row(1)), [2, 4], [2], [2], region=region)
+  if (gputopo_restore_read(restore, c_null_ptr, wanted, 0) >= 0) error stop "short bounds passed"
+  if (index(gputopo_error_message(), "equally many") == 0) error stop "the cause is not named"
+  wanted(1) = gputopo_array_of("u", "float64", c_sizeof(row(1)), [2_c_int64_t, 4_c_int64_t], [2, 1], &
+                               [2, 4], region=region)
   call check(gputopo_restore_read(restore, c_null_ptr, wanted, 0))
   call check(gputopo_region_free(region))
   call gputopo_restore_free(restore)
