@@ -23,6 +23,7 @@ Gather = tuple[Optional[Handle], int, Handle, int, int, Any, Rows]
 
 # Segments are gathered into requests of these sizes. A longer one is a request of its own.
 _SMALLEST, _LARGEST = 32 * MIB, GIB
+_UNBOUNDED = 1 << 62
 
 _latest = threading.local()
 
@@ -59,14 +60,16 @@ def transfer(
     flags: int = 0,
     *,
     starts_large: bool = False,
+    frees_early: bool = True,
     prepare: Callable[[], None] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> None:
     """Calls prepare before each request, and progress with the bytes that are done so far.
 
     The segments are asked for a request ahead. However this ends, nothing is then in flight.
+    Requests stay small enough to free their sources early, unless frees_early is off.
     """
-    sizes = _LARGEST if starts_large else _SMALLEST, _LARGEST
+    sizes = _LARGEST if starts_large else _SMALLEST, _LARGEST if frees_early else _UNBOUNDED
     _latest.queue = queue
     _core.transfer(queue.handle, segments, flags, sizes, prepare, progress)
 

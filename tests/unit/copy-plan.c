@@ -139,6 +139,9 @@ START_TEST(a_disk_gets_large_pieces_and_the_cache_small_ones)
 	ck_assert_uint_eq(ring_to_read(128 * MIB, CACHE_WARM).block_size, 512 * KIB);
 	ck_assert_uint_eq(ring_to_read(GIB, CACHE_WARM).demoted_tail, 32 * MIB);
 	ck_assert_uint_eq(ring_to_read(GIB, CACHE_COLD).demoted_tail, 0);
+	ck_assert_uint_eq(PLAN(END_DEVICE, END_FILE, GIB, 16, .is_durable = true).ring.block_size,
+			  4 * MIB);
+	ck_assert_uint_eq(PLAN(END_DEVICE, END_FILE, GIB, 16).ring.block_size, MIB);
 }
 
 START_TEST(many_short_segments_keep_their_large_pieces)

@@ -73,6 +73,7 @@ static int gather_facts(const struct transfer *transfer, struct copy_facts *fact
 				      .is_relayed = transfer->staged_route &&
 						    transfer->staged_route->blocks.device,
 				      .is_for_region = !device,
+				      .is_durable = transfer->flags & GPUTOPO_DURABLE,
 				      .leaves_a_cpu = transfer->flags & GPUTOPO_ASYNC &&
 						      !(transfer->flags & GPUTOPO_ALL_CPUS),
 				      .can_demote = bulk_can_demote(),

@@ -59,6 +59,12 @@ static bool is_cold_read(const struct copy_facts *facts)
 	return goes(facts, END_FILE, END_DEVICE) && facts->cache == CACHE_COLD;
 }
 
+/* A disk is fastest with large requests. */
+static bool goes_around_cache(const struct copy_facts *facts)
+{
+	return is_cold_read(facts) || facts->is_durable;
+}
+
 /* The driver may refuse a copy that runs out of pinned memory. */
 static bool driver_may_stage(const struct copy_facts *facts)
 {
@@ -118,7 +124,7 @@ static size_t choose_block_size(const struct copy_facts *facts, size_t threads)
 	const bool feeds_link = goes(facts, END_HOST, END_DEVICE) ||
 				(goes(facts, END_FILE, END_DEVICE) && facts->cache == CACHE_WARM);
 	const size_t most =
-		has_long_segments && is_cold_read(facts) ? facts->buffer_size : PIECE_MOST;
+		has_long_segments && goes_around_cache(facts) ? facts->buffer_size : PIECE_MOST;
 	const size_t each = has_long_segments && feeds_link ? UPLOAD_PIECES_FOR_EACH_THREAD :
 							      PIECES_FOR_EACH_THREAD;
 	size_t block_size = PIECE_LEAST;
@@ -173,8 +179,8 @@ static struct ring choose_ring(const struct copy_facts *facts, size_t threads)
 		ring.workers_enough = WORKERS_ENOUGH;
 	if (demotes_tail(facts, threads))
 		ring.demoted_tail = threads * CORE_CACHE;
-	/* Reads end out of order, and blocks are freed in order. */
-	if (is_cold_read(facts))
+	/* A disk ends its requests out of order, and blocks are freed in order. */
+	if (goes_around_cache(facts))
 		buffers += buffers / 2;
 	if (demotes_when_ahead(facts, &ring)) {
 		buffers = divide_up(buffers, 2);

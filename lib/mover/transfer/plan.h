@@ -28,6 +28,7 @@ struct copy_facts {
 	bool starts_pinned; /* a single copy's host memory does, though it is not all pinned */
 	bool is_relayed; /* it goes between two devices through a third, and not through the host */
 	bool is_for_region; /* it moves a region's rows on the host, which need no staging */
+	bool is_durable; /* it writes a file, which must then be on the disk */
 	bool leaves_a_cpu; /* the caller goes on with work of its own */
 	bool can_demote; /* see bulk_can_demote() */
 	bool can_pin_files;

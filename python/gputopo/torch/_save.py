@@ -67,16 +67,18 @@ def _split(tensors: Tensors, most: int | None) -> list[Tensors]:
     return [dict(sorted(each.items(), key=lambda item: _RANKS[item[1].dtype])) for each in shards]
 
 
+def _is_in_c_order(tensor: torch.Tensor) -> bool:
+    return is_plain(tensor) and tensor.is_contiguous()
+
+
 def _in_c_order(name: str, tensor: torch.Tensor) -> torch.Tensor:
-    if is_plain(tensor) and tensor.is_contiguous():
-        return tensor
     # A subclass that leaves the operators alone has its values in its memory.
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
         tensor = tensor.detach().as_subclass(torch.Tensor)
     if not (tensor.is_cpu or tensor.is_cuda):
         tensor = tensor.cpu()
-    if not (is_plain(tensor) and tensor.is_contiguous()):
+    if not _is_in_c_order(tensor):
         tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
     if not is_plain(tensor):
         raise ValueError(f"{name!r} is a {type(tensor).__name__} on {tensor.device}; convert it")
@@ -86,18 +88,27 @@ def _in_c_order(name: str, tensor: torch.Tensor) -> torch.Tensor:
 def _write(
     file: Handle, header: bytes, tensors: Tensors, flags: int, show: Callable[[int], None]
 ) -> None:
+    to_copy = {name for name, tensor in tensors.items() if not _is_in_c_order(tensor)}
+
     def segments() -> Iterator[Segment]:
         start, offset = np.frombuffer(header, np.uint8), len(header)
         yield file, 0, None, address_of(start), offset, start
         for name, given in tensors.items():
-            tensor = _in_c_order(name, given)
+            tensor = _in_c_order(name, given) if name in to_copy else given
             address, nbytes = tensor.data_ptr(), tensor.nbytes
             owner = keep_alive(tensor, address, nbytes)
             yield file, offset, base_of(tensor.get_device()), address, nbytes, owner
             offset += nbytes
 
     gpus = [tensor.get_device() for tensor in tensors.values() if tensor.is_cuda]
-    transfer(segments(), gpus, flags, progress=lambda done: show(done - len(header)))
+    # The disk runs dry at the end of each request, so those are bounded only if they hold copies.
+    transfer(
+        segments(),
+        gpus,
+        flags,
+        frees_early=bool(to_copy),
+        progress=lambda done: show(done - len(header)),
+    )
     _core.file_close(file)
 
 

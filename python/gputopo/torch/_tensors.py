@@ -126,6 +126,7 @@ def transfer(
     flags: int = 0,
     *,
     starts_large: bool = False,
+    frees_early: bool = True,
     progress: Callable[[int], None] | None = None,
 ) -> None:
     """Follows the current streams, on which the memory of a new tensor may also be in use still.
@@ -143,7 +144,13 @@ def transfer(
             _follow(stream)
 
     _transfer.transfer(
-        queue, segments, flags, starts_large=starts_large, prepare=follow_streams, progress=progress
+        queue,
+        segments,
+        flags,
+        starts_large=starts_large,
+        frees_early=frees_early,
+        prepare=follow_streams,
+        progress=progress,
     )
 
 
