@@ -11,8 +11,10 @@
 #include "lib/mover/commit/commit.h"
 #include "lib/mover/region/checkpoint.h"
 
-/* One writer keeps the disk busy while the other sums its window. */
-#define WRITERS 2
+/* Each writer has a window in flight. A virtual disk gave a fifth less to two than to eight. */
+#define WRITERS 8
+/* This many windows keep the writers busy, where nobody else waits for the copy. */
+#define WINDOWS_FOR_DISK (WRITERS + 2)
 #define BUDGET_UNSET SIZE_MAX
 
 /* A phase says who waits for a source to be copied. The copier takes them in this order. */

@@ -6,9 +6,6 @@
 #include "lib/checkpoint/region-snapshot.h"
 #include "lib/mover/region/exit.h"
 
-/* This many windows keep the writers busy, where nobody else waits for the copy. */
-#define WINDOWS_FOR_DISK (2 * WRITERS)
-
 /* Windows are pinned side by side, so that the kernel clears some while the driver locks another.
  */
 #define WINDOWS_AT_ONCE 16

@@ -113,7 +113,7 @@ static int share_host_budget(struct gputopo_checkpoint *checkpoint)
 	const size_t ranks = checkpoint->manager->environment->ranks;
 	struct vector regions = { 0 };
 	const struct piece_source *source;
-	size_t for_windows = WINDOW_SIZE * 2 * WRITERS, budget;
+	size_t for_windows = WINDOW_SIZE * WINDOWS_FOR_DISK, budget;
 	int r = find_regions(checkpoint, &regions);
 
 	if (checkpoint->host_budget == BUDGET_UNSET)
@@ -237,12 +237,18 @@ static int use_device(struct gputopo_checkpoint *checkpoint, struct gputopo_queu
 	return r;
 }
 
+/* Even an empty share needs a writer, which publishes it. */
+static size_t count_writers(const struct gputopo_checkpoint *checkpoint)
+{
+	return min_size(checkpoint->size / WINDOW_SIZE + 1, WRITERS);
+}
+
 static int make_task_queues(struct gputopo_checkpoint *checkpoint)
 {
 	struct workers *workers = checkpoint->manager->environment->workers;
 	int r = task_queue_new(workers, &checkpoint->copier_tasks);
 
-	for (size_t i = 0; i < WRITERS && r == 0; i++)
+	for (size_t i = 0; i < count_writers(checkpoint) && r == 0; i++)
 		r = task_queue_new(workers, &checkpoint->writer_tasks[i]);
 	return r;
 }
@@ -274,7 +280,7 @@ static int add_tasks(struct gputopo_checkpoint *checkpoint, struct gputopo_queue
 {
 	int r = 0;
 
-	for (size_t i = 0; i < WRITERS && r == 0; i++) {
+	for (size_t i = 0; i < count_writers(checkpoint) && r == 0; i++) {
 		r = task_queue_add(checkpoint->writer_tasks[i], writer_run, checkpoint, NULL);
 		checkpoint->writers += r == 0;
 	}

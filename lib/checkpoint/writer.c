@@ -3,9 +3,6 @@
 
 #include "lib/mover/file/file-io.h"
 
-/* A core sums several times as fast as most disks write, and the application wants the others. */
-#define SUMMING_THREADS 2
-
 /* With room set aside the writes go side by side, and a full disk shows before any copy is made. */
 static int reserve(struct gputopo_checkpoint *checkpoint)
 {
@@ -37,16 +34,14 @@ static int write_window(struct gputopo_checkpoint *checkpoint, const struct wind
 {
 	const struct environment *environment = checkpoint->manager->environment;
 	struct file_access access = { checkpoint->file, environment->settings.strict, true };
-	const struct box line = { { 0 }, { window->range.length, 1, 1 } };
-	const struct area memory = area_packed((struct place){ NULL, window->bytes }, &line);
-	const struct area file = area_packed(
-		(struct place){ NULL, &access, window->range.offset, .is_file = true }, &line);
-	int r = window_compute_checksums(environment, window, checkpoint->recorded->block_size,
-					 SUMMING_THREADS, NULL, checkpoint->recorded->checksums);
+	int r = window_compute_checksums(environment, window, checkpoint->recorded->block_size, 0,
+					 NULL, checkpoint->recorded->checksums);
 
 	if (r == 0)
 		r = file_begin_writing(&access, checkpoint->size);
-	return r != 0 ? r : area_copy_by_cpu(environment, &file, &memory, &line);
+	return r != 0 ? r :
+			file_write(&access, window->range.offset, window->range.length,
+				   window->bytes);
 }
 
 /* Returns 0 when nothing is left to write, and otherwise a failure or what a task returns. */
