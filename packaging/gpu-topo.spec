@@ -5,7 +5,7 @@
 %bcond_with slurm
 
 Name:           gpu-topo
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Find a node's accelerators, and put data next to them
 License:        MIT

@@ -123,7 +123,7 @@ enum gputopo_flag {
 
 /* The version of this header. */
 #define GPUTOPO_VERSION_MAJOR 0
-#define GPUTOPO_VERSION_MINOR 2
+#define GPUTOPO_VERSION_MINOR 3
 #define GPUTOPO_VERSION_PATCH 0
 
 /* The version of the library that is running, as "MAJOR.MINOR.PATCH". */

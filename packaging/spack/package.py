@@ -10,13 +10,13 @@ class GpuTopo(AutotoolsPackage):
     """A library and a command that find a Linux node's accelerators, and put data next to them."""
 
     # The tarball is taken from the current folder, or from a mirror.
-    url = f"file://{os.getcwd()}/gpu-topo-0.2.0.tar.gz"
+    url = f"file://{os.getcwd()}/gpu-topo-0.3.0.tar.gz"
     manual_download = True
 
     license("MIT")
 
     # A tarball cannot hold its own checksum: add sha256= here.
-    version("0.2.0")
+    version("0.3.0")
 
     variant("cuda", default=True, description="Build the CUDA and NVML back ends")
     variant("opencl", default=True, description="Build the OpenCL back end")
