@@ -86,7 +86,12 @@ static int save_to(const struct array *array, const char *name)
 	struct gputopo_checkpoint *checkpoint;
 	int r = gputopo_region_checkpoint(array->region, name, 0, &checkpoint);
 
-	return r < 0 ? r : gputopo_checkpoint_free(checkpoint);
+	if (r < 0)
+		return r;
+	/* A failure that only the free reports is also logged. */
+	r = gputopo_checkpoint_wait(checkpoint);
+	ck_assert_int_eq(gputopo_checkpoint_free(checkpoint), r);
+	return r;
 }
 
 /* The disk takes nothing until every byte has been changed again, in each way that there is. */
