@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(gputopo-examples C CXX)
 
-find_package(gputopo 0.2 REQUIRED)
+find_package(gputopo 0.3 REQUIRED)
 
 add_executable(kmeans kmeans/input.c kmeans/kmeans.c kmeans/launch.c)
 target_link_libraries(kmeans PRIVATE gputopo::gputopo ${CMAKE_DL_LIBS})
