@@ -2,7 +2,7 @@
 /*
  * Packing: lossless compression that a device undoes at about its memory's rate.
  *
- * Any bytes can be packed. bf16 weights shrink to about 0.68, fp32 to 0.84, fp16 to 0.86 and zeros
+ * Any bytes can be packed. bf16 weights shrink to about 0.68, fp32 to 0.84, fp16 to 0.87 and zeros
  * to 0.002. Other data grows by at most 0.2% and one tile. The packed form is one run of bytes that
  * holds no address, so it may be copied anywhere, and the CPU and every back end read each other's.
  * Two packings of the same bytes have the same size, but may hold their tiles in different orders.
