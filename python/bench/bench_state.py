@@ -243,10 +243,16 @@ def state(bench: Bench) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             show_saves(bench, training, list_savers(bench))
-            race_writes(bench, training)
-            race_loads(bench, training)
     finally:
         dist.destroy_process_group()
 
 
-CASES = (state,)
+def state_files(bench: Bench) -> None:
+    training = Training(bench)
+    race_writes(bench, training)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        race_loads(bench, training)
+
+
+CASES = state, state_files

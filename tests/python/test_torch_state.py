@@ -497,7 +497,8 @@ def test_the_benchmark_runs(tmp_path, monkeypatch, capsys):
     for name in ("GLOO_SOCKET_IFNAME", "MASTER_ADDR"):
         monkeypatch.setenv(name, "")
     module = importlib.import_module("bench_state")
-    module.state(module.Bench(torch.device("cpu"), 0.0001, 1, tmp_path))
+    for case in module.CASES:
+        case(module.Bench(torch.device("cpu"), 0.0001, 1, tmp_path))
     output = capsys.readouterr().out
     assert "did not run" not in output
     assert output.count("\n  gputopo  ") == 3
