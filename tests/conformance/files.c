@@ -62,6 +62,9 @@ static struct gputopo_file_stats file_stats(void)
 	return stats;
 }
 
+/* The kernel may drop cached pages at any moment, so a read that needs them to stay is repeated. */
+#define CACHE_TRIES 3
+
 static size_t cached_bytes(void)
 {
 	static unsigned char states[SIZE / 4096 + 1];
@@ -252,15 +255,23 @@ START_TEST(many_ranges_are_written_at_any_alignment_and_nothing_else)
 START_TEST(cached_pages_come_from_the_cache_and_cold_ones_stay_out_of_it)
 {
 	const struct gputopo_place buffer = gputopo_place_in(new_buffer(SIZE), 0);
+	struct gputopo_file_stats before;
 	size_t cached;
+	int tries = 0;
 
-	drop_cache(4 * MIB, 0);
-	cached = min_size(cached_bytes(), SIZE);
-	ck_assert(is_on_disk ? cached <= 4 * MIB : cached == SIZE);
-	OK(read_whole(buffer, GPUTOPO_STRICT));
-	ck_assert_uint_eq(file_stats().read_cached + file_stats().read_in_place, cached);
-	ck_assert_uint_eq(file_stats().read_direct, SIZE - cached);
+	do {
+		before = file_stats();
+		ck_assert_int_eq(pread(fd, pageable, SIZE, 0), SIZE);
+		drop_cache(4 * MIB, 0);
+		cached = min_size(cached_bytes(), SIZE);
+		ck_assert(is_on_disk ? cached <= 4 * MIB : cached == SIZE);
+		OK(read_whole(buffer, GPUTOPO_STRICT));
+	} while (cached_bytes() < cached && ++tries < CACHE_TRIES);
+	ck_assert_uint_eq(file_stats().read_cached + file_stats().read_in_place,
+			  before.read_cached + before.read_in_place + cached);
+	ck_assert_uint_eq(file_stats().read_direct, before.read_direct + SIZE - cached);
 	ck_assert_uint_eq(min_size(cached_bytes(), SIZE), cached);
+	memset(pageable, 0, SIZE);
 	copy_whole(gputopo_place_at(pageable), buffer);
 	ck_assert(matches(pageable, 0, SIZE, 1));
 }
@@ -310,13 +321,17 @@ START_TEST(a_cold_file_from_a_server_stays_in_the_cache_for_the_other_ranks)
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(magics); i++) {
 		const struct gputopo_place memory = place_of_kind(2 * i);
+		bool is_cached = false;
 
 		drop_cache(0, 0);
 		ck_assert_int_eq(posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL), 0);
 		file_faults_pretend(magics[i]);
 		OK(gputopo_file_wrap(rig.context, fd, &file));
-		OK(read_whole(memory, GPUTOPO_STRICT));
-		ck_assert(cached_bytes() >= SIZE && !file_faults_read_ahead_is_off());
+		for (int tries = 0; tries < CACHE_TRIES && !is_cached; tries++) {
+			OK(read_whole(memory, GPUTOPO_STRICT));
+			is_cached = cached_bytes() >= SIZE;
+		}
+		ck_assert(is_cached && !file_faults_read_ahead_is_off());
 		OK(write_whole(memory, GPUTOPO_STRICT | GPUTOPO_DURABLE));
 		ck_assert_uint_eq(file_stats().read_direct + file_stats().written_direct, 0);
 		ck_assert(pread(fd, pageable, SIZE, 0) == SIZE && matches(pageable, 0, SIZE, 1));
