@@ -19,6 +19,8 @@ limited() {
 [ -z "${CK_RUN_SUITE:-}" ] || exit 0
 FAKE_CUDA_GPUS=fa4e:01:00.0,fa4e:02:00.0 FAKE_CUDA_MIB=64 CK_RUN_SUITE=sleep-full \
 	tests/conformance/conformance cuda || fail "sleep-full: status $?"
+FAKE_CUDA_GPUS=fa4e:01:00.0,fa4e:02:00.0 CK_RUN_SUITE=order \
+	tests/conformance/conformance cuda || fail "order on two GPUs: status $?"
 limited FAKE_CUDA_REFUSES=cuMemHostRegister "cuMemHostRegister failed" copy batch
 limited CUDA_DISABLE_PTX_JIT=1 "cannot compile" batch file packed sleep
 limited FAKE_CUDA_REFUSES=cuMemCreate "no virtual memory" region group

@@ -5,11 +5,13 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "tests/conformance/suites.h"
 #include "tests/fake-cuda/control.h"
 #include "tests/support/array.h"
+#include "tests/support/file-faults.h"
 
 #define SMALL 4096
 #define SLOW_MILLISECONDS 100
@@ -282,6 +284,51 @@ START_TEST(a_flush_and_a_checkpoint_follow_the_write_back)
 	ck_assert(file_starts_with(open(path, O_RDONLY | O_CLOEXEC), 3) && remove_checkpoint(path));
 }
 
+/* The host's write must not set the chunk aside before the write-back has brought it there. */
+START_TEST(setting_a_chunk_aside_follows_its_write_back)
+{
+	struct gputopo_checkpoint *checkpoint;
+	char path[PATH_MAX];
+
+	close(make_file(path, NULL));
+	OK(device_write(region, rig.queue, 0, SMALL, second));
+	OK(gputopo_queue_finish(rig.queue));
+	slow_down(DOWNLOAD);
+	file_faults_hold(CALL_GROW);
+	OK(gputopo_region_checkpoint(region, path, 0, &checkpoint));
+	host_write(region, 0, SMALL, 3);
+	file_faults_hold(0);
+	OK(gputopo_checkpoint_free(checkpoint));
+	ck_assert(file_starts_with(open(path, O_RDONLY | O_CLOEXEC), 2) && remove_checkpoint(path));
+}
+
+/* Either replica may be the one that is written back, so both devices come first once. */
+START_TEST(a_write_back_follows_the_arrival_from_another_device)
+{
+	struct gputopo_device *peer;
+	struct gputopo_queue *on_peer;
+
+	if (gputopo_device_open_index(rig.context, rig.backend, !rig.index, &peer) < 0) {
+		fprintf(stderr, "%s is skipped: it needs two GPUs\n", tcase_name());
+		return;
+	}
+	OK(gputopo_queue_new(peer, 0, &on_peer));
+	slow_down(UPLOAD);
+	/* The first copy between two devices tests their link, and so is waited for. */
+	for (int i = 0; i < 3; i++) {
+		struct gputopo_view *view;
+
+		OK(gputopo_region_free(region));
+		region = new_region(CHUNK, 1, 1);
+		OK(device_read(region, i % 2 ? on_peer : rig.queue, 0, SMALL, seen));
+		OK(device_write(region, on_peer, 0, SMALL, second));
+		OK(gputopo_queue_finish(on_peer));
+		OK(gputopo_region_acquire(region, rig.queue, 0, SMALL, GPUTOPO_READ, &view));
+		ck_assert(host_matches(region, 0, SMALL, 2));
+		OK(gputopo_view_release(view));
+	}
+}
+
 /* The host has room for one chunk of the file. */
 START_TEST(a_frame_goes_only_after_its_upload_and_its_write_back)
 {
@@ -353,6 +400,8 @@ Suite *order_suite(void)
 		     a_copy_follows_the_work_on_its_bytes, a_copy_follows_its_queue_and_the_arrival,
 		     an_upload_and_a_write_back_follow_a_copy_to_the_host,
 		     a_flush_and_a_checkpoint_follow_the_write_back,
+		     setting_a_chunk_aside_follows_its_write_back,
+		     a_write_back_follows_the_arrival_from_another_device,
 		     a_frame_goes_only_after_its_upload_and_its_write_back,
 		     staging_waits_for_each_buffer);
 }
