@@ -79,6 +79,8 @@ START_TEST(a_stream_is_prefetched_packed_and_never_mapped)
 	struct array *array = new_packed(IN_LIBRARY, 24 * CHUNK, 6 * CHUNK);
 	uint64_t misses;
 
+	/* If the distance grew, one sweep would count uploads that belong to the next. */
+	OK(gputopo_region_set_prefetch(array->region, GPUTOPO_PREFETCH_MODE_FIXED));
 	OK(gputopo_region_flush(array->region));
 	ck_assert_int_eq(array->region->chunks->packer != NULL, !is_backend("host"));
 	sweep(array);
