@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions in files, which are in $TMPDIR. FULL_FOLDER names a folder with under 8 MiB of room. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -65,6 +66,8 @@ START_TEST(a_terabyte_is_used_within_a_small_host_budget)
 	struct gputopo_region *region;
 	size_t before = 0;
 
+	/* PoCL's buffers come from malloc(), which would keep the freed ones resident. */
+	mallopt(M_MMAP_THRESHOLD, MIB);
 	ck_assert_int_eq(ftruncate(fd, (off_t)TERABYTE), 0);
 	OK(gputopo_set_host_budget(rig.context, 12 * CHUNK));
 	OK(gputopo_device_set_budget(rig.device, 8 * CHUNK));
