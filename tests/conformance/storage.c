@@ -80,7 +80,8 @@ START_TEST(a_terabyte_is_used_within_a_small_host_budget)
 	for (size_t i = 0; i < places; i++) {
 		struct gputopo_view *view;
 
-		before = i == 7 ? resident_bytes() : before;
+		/* By then the driver has warmed up, and nothing has been read ahead yet. */
+		before = i == 2 ? resident_bytes() : before;
 		OK(gputopo_region_acquire(region, i % 2 ? rig.queue : NULL, i * step, 4 * CHUNK,
 					  GPUTOPO_READ, &view));
 		OK(gputopo_view_release(view));
