@@ -344,6 +344,22 @@ static size_t count_threads(void)
 	return count;
 }
 
+/*
+ * A back end's new thread has the name of the worker that starts it, until it is given its own.
+ * A worker lasts as long as its context, so one too many is still there after the wait.
+ */
+static void expect_threads_within(size_t most)
+{
+	size_t count = count_threads();
+
+	for (int tries = 0; count > most && tries < 200; tries++) {
+		usleep(10000);
+		count = count_threads();
+	}
+	ck_assert_uint_ge(count, 1);
+	ck_assert_uint_le(count, most);
+}
+
 static struct gputopo_queue *new_queue(void)
 {
 	struct gputopo_queue *queue;
@@ -393,7 +409,7 @@ static void run_mixed_load(size_t most)
 		host_write(in_file, i * CHUNK, CHUNK, 3);
 	for (size_t i = 0; i < CHUNKS; i++) {
 		check_chunk(in_file, rig.queue, i, 3);
-		ck_assert_uint_le(count_threads(), most);
+		expect_threads_within(most);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
 		expect_done(events[i]);
@@ -401,7 +417,7 @@ static void run_mixed_load(size_t most)
 		usleep(100);
 	OK(gputopo_checkpoint_free(checkpoint));
 	ck_assert(matches(to, 0, SIZE, 1));
-	ck_assert(count_threads() >= 1 && count_threads() <= most);
+	expect_threads_within(most);
 }
 
 START_TEST(the_setting_bounds_all_threads_under_a_mixed_load)
@@ -463,7 +479,7 @@ START_TEST(many_queues_that_are_held_up_share_the_settings_threads)
 	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
 		expect_done(held[i]);
 	ck_assert(matches(to, 0, 8 * ARRAY_SIZE(held), 1) && matches(to + MIB, MIB, 8, 1));
-	ck_assert_uint_le(count_threads(), 2);
+	expect_threads_within(2);
 }
 
 START_TEST(a_block_without_kernels_has_the_same_rows)
