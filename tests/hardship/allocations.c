@@ -5,12 +5,21 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 
 static atomic_long countdown;
+static atomic_bool counts_only_mappings;
 
 void allocations_fail(long nth)
 {
+	countdown = nth;
+	counts_only_mappings = false;
+}
+
+void allocations_fail_mapping(long nth)
+{
+	counts_only_mappings = true;
 	countdown = nth;
 }
 
@@ -19,8 +28,10 @@ bool allocations_failure_is_pending(void)
 	return countdown > 0;
 }
 
-static bool is_refused(void)
+static bool is_refused(const char *function)
 {
+	if (counts_only_mappings && strcmp(function, "mmap") != 0)
+		return false;
 	if (atomic_fetch_sub(&countdown, 1) != 1)
 		return false;
 	errno = ENOMEM;
@@ -29,12 +40,12 @@ static bool is_refused(void)
 
 /* Makemodule.am has a --wrap for each. The linker also wraps what a sanitizer's library calls. */
 #pragma GCC visibility push(default)
-#define WRAP(type, name, failure, parameters, ...)                        \
-	type real_##name parameters __asm__("__real_" #name);             \
-	type wrapped_##name parameters __asm__("__wrap_" #name);          \
-	type wrapped_##name parameters                                    \
-	{                                                                 \
-		return is_refused() ? failure : real_##name(__VA_ARGS__); \
+#define WRAP(type, name, failure, parameters, ...)                             \
+	type real_##name parameters __asm__("__real_" #name);                  \
+	type wrapped_##name parameters __asm__("__wrap_" #name);               \
+	type wrapped_##name parameters                                         \
+	{                                                                      \
+		return is_refused(#name) ? failure : real_##name(__VA_ARGS__); \
 	}
 
 WRAP(void *, malloc, NULL, (size_t size), size)

@@ -101,25 +101,44 @@ START_TEST(sleep_survives_any_failure)
 	fail_in_turn("cuda", workload_run_sleep, fail_disk, file_faults_failure_is_pending);
 }
 
-/* Whichever allocation fails while one tile is in memory, two can be held afterwards. */
+/*
+ * An allocation fails while one tile is in memory, and two must fit afterwards. Returns false if
+ * there were fewer than nth allocations.
+ */
+static bool hold_two_tiles_after(void (*inject)(long nth), long nth)
+{
+	const struct gputopo_box first = box_at(0, 0, 10, 20), second = box_at(10, 0, 10, 20);
+	struct array *array;
+	bool is_reached;
+
+	rig.backend = "host";
+	rig_new_context("");
+	array = new_matrix(IN_FILE, 20, 20, 10, 0);
+	OK(try_box(array, NULL, first, GPUTOPO_READ));
+	inject(nth);
+	try_box(array, NULL, second, GPUTOPO_READ);
+	is_reached = !allocations_failure_is_pending();
+	allocations_fail(0);
+	hold_box(array, NULL, first, GPUTOPO_READ);
+	hold_box(array, NULL, second, GPUTOPO_READ);
+	gputopo_free(steal(&rig.context));
+	array_end(array);
+	return is_reached;
+}
+
+/*
+ * Only a refused mapping lowers the budget. Its place among the allocations depends on whether an
+ * I/O thread is idle yet, so it has a round of its own.
+ */
 START_TEST(a_passing_lack_of_memory_takes_nothing_from_views)
 {
-	rig.backend = "host";
-	for (long nth = 1; nth < 8; nth++) {
-		struct array *array;
+	long nth = 1;
 
-		rig_new_context("");
-		array = new_matrix(IN_FILE, 20, 20, 10, 0);
-		OK(try_box(array, NULL, tile_of(array, 0), GPUTOPO_READ));
-		allocations_fail(nth);
-		try_box(array, NULL, tile_of(array, 1), GPUTOPO_READ);
-		allocations_fail(0);
-		for (size_t tile = 0; tile < 2; tile++)
-			hold_box(array, NULL, tile_of(array, tile), GPUTOPO_READ);
-		gputopo_free(steal(&rig.context));
-		array_end(array);
-	}
+	ck_assert(hold_two_tiles_after(allocations_fail_mapping, 1));
 	expect_warnings(1, "is lowered");
+	while (hold_two_tiles_after(allocations_fail, nth))
+		nth++;
+	ck_assert_int_gt(nth, 1);
 }
 
 int main(void)
