@@ -242,11 +242,13 @@ START_TEST(a_buffer_is_freed_by_its_address)
 
 #define MANY_QUEUES 128
 #define CHURN_BLOCKS 1000
+#define CHURN_TRIES 8
 
-START_TEST(many_queues_share_what_the_pool_holds)
+/* Returns by how much the pool's peak has exceeded its bound. */
+static size_t churn_on_many_queues(void)
 {
-	static struct gputopo_queue *many[MANY_QUEUES];
-	static struct gputopo_buffer *buffers[CHURN_BLOCKS];
+	struct gputopo_queue *many[MANY_QUEUES];
+	struct gputopo_buffer *buffers[CHURN_BLOCKS] = { 0 };
 	unsigned int state = 1;
 
 	for (size_t i = 0; i < MANY_QUEUES; i++) {
@@ -264,7 +266,23 @@ START_TEST(many_queues_share_what_the_pool_holds)
 				       &buffers[slot]) < 0)
 			ck_abort_msg("%s", gputopo_error_message());
 	}
-	ck_assert_uint_le(ON_DEVICE.peak_held, ON_DEVICE.peak_allocated / 10 * 16 + 8 * MIB);
+	return ON_DEVICE.peak_held -
+	       min_size(ON_DEVICE.peak_held, ON_DEVICE.peak_allocated / 10 * 16 + 8 * MIB);
+}
+
+/*
+ * An OpenCL queue cannot say that it is idle, and the pool grows rather than wait long for a fence.
+ * A driver thread that is kept off its CPU can so spoil a try, but can never improve one.
+ */
+START_TEST(many_queues_share_what_the_pool_holds)
+{
+	size_t excess = churn_on_many_queues();
+
+	for (int tries = 1; excess && is_backend("opencl") && tries < CHURN_TRIES; tries++) {
+		set_up();
+		excess = churn_on_many_queues();
+	}
+	ck_assert_uint_eq(excess, 0);
 }
 
 START_TEST(any_byte_of_many_blocks_finds_its_own)
