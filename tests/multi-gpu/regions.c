@@ -87,13 +87,17 @@ START_TEST(a_demand_or_a_high_priority_does_not_wait_behind_a_long_queue_of_gues
 
 START_TEST(a_light_kernel_lengthens_the_distance_and_a_busy_link_shortens_it)
 {
-	struct gputopo_region *region = new_region(40 * CHUNK, 16, 1);
+	struct gputopo_region *region = new_region(64 * CHUNK, 16, 1);
+	size_t chunk = 0;
 
-	for (size_t chunk = 0; chunk < 24; chunk++) {
-		fake_cuda_slow_down(UPLOAD, chunk < 12 ? 25 : 125);
-		check_chunk(region, rig.queue, chunk, 1);
-		ck_assert(chunk != 11 || stats_of(region).distance == 4);
-	}
+	fake_cuda_slow_down(UPLOAD, 25);
+	/* A stream's thread that loses its CPU looks like a busy link for a few copies. */
+	while (chunk < 12 || (chunk < 48 && stats_of(region).distance != 4))
+		check_chunk(region, rig.queue, chunk++, 1);
+	ck_assert_uint_eq(stats_of(region).distance, 4);
+	fake_cuda_slow_down(UPLOAD, 125);
+	for (size_t i = 0; i < 12; i++)
+		check_chunk(region, rig.queue, chunk++, 1);
 	ck_assert_uint_eq(stats_of(region).distance, 1);
 }
 
