@@ -350,6 +350,29 @@ def test_a_load_that_saves_overtake_gets_the_last(
     assert steps_in(load_file(path)) == {len(layouts)}
 
 
+def test_a_load_outlasts_saves_that_each_remove_what_it_found(path: Path, monkeypatch: Any) -> None:
+    def save_and_open(file: Path) -> Any:
+        if layouts:
+            most = layouts.pop()
+            with monkeypatch.context() as saving:
+                saving.setattr(_shards, "open_to_read", open_to_read)
+                save_file(step(len(layouts)), path, max_shard_size=most)
+        return open_to_read(file)
+
+    layouts, open_to_read = [None, 1] * 4, _shards.open_to_read
+    save_file(step(9), path)
+    monkeypatch.setattr(_shards, "open_to_read", save_and_open)
+    assert steps_in(load_file(path.parent)) == {0}
+
+
+def test_a_save_goes_on_if_another_turns_its_file_into_shards(path: Path, monkeypatch: Any) -> None:
+    save_file(step(0), path)
+    after_first_call(monkeypatch, Path, "stat", lambda: save_file(step(1), path, max_shard_size=1))
+    save_file(step(2), path)
+    assert steps_in(load_file(path)) == {2}
+    assert os.listdir(path.parent) == [path.name]
+
+
 def test_savers_and_readers_at_once_see_whole_saves(path: Path) -> None:
     def work(rank: int) -> None:
         for turn in range(12):

@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
+import stat
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -140,8 +142,10 @@ def save_file(
     shards, total = _split(tensors, most), sum(tensor.nbytes for tensor in tensors.values())
     metadata = None if metadata is None else dict(sorted(metadata.items()))
     path, flags = Path(os.fsdecode(filename)), DURABLE if durable else 0
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{str(path)!r} is not a regular file; name one")
+    # Another save may remove the file at any moment, so one look must answer both questions.
+    with contextlib.suppress(OSError):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError(f"{str(path)!r} is not a regular file; name one")
     await_downloads(tensors.values())
 
     def write(commit: Commit) -> None:

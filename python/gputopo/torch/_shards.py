@@ -121,11 +121,17 @@ class _Indexes(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._seen: dict[Path, tuple[int, int, int]] = {}
+        self._existed: set[Path] = set()
+
+    def _exists(self, path: Path) -> bool:
+        if path.exists():
+            self._existed.add(path)
+        return path in self._existed
 
     def follow(self, path: Path) -> dict[Path, set[str] | None]:
         """A file comes before an index of its name, as in transformers."""
-        if not path.exists():
-            path = next((index for index in _indexes_of(path) if index.exists()), path)
+        if not self._exists(path):
+            path = next(filter(self._exists, _indexes_of(path)), path)
         if path.suffix.lower() != ".json":
             return {path: None}
         file = self.enter_context(open_to_read(path))
@@ -141,11 +147,15 @@ class _Indexes(contextlib.ExitStack):
         except OSError:
             return True
 
+    def has_vanished(self, error: FileNotFoundError) -> bool:
+        """Whether the missing file was there a moment ago, so that a save has removed it."""
+        return error.filename is not None and Path(error.filename) in self._existed
+
 
 def find_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
     """The files of one save. It starts again if another replaces the index meanwhile."""
-    paths = _list_paths(checkpoint)
-    for tries in range(1, _TRIES + 1):
+    paths, misses = _list_paths(checkpoint), 0
+    for _ in range(_TRIES):
         with _Indexes() as indexes:
             try:
                 found: dict[Path, set[str] | None] = {}
@@ -156,9 +166,13 @@ def find_shards(checkpoint: Checkpoint, *contexts: Handle) -> list[Shard]:
                 if not indexes.have_changed():
                     return shards
             except (OSError, ValueError) as error:
+                if indexes.have_changed():
+                    continue
+                if not isinstance(error, FileNotFoundError):
+                    raise
                 # A save may have changed from one file to shards, or back, between two looks.
-                is_missing = isinstance(error, FileNotFoundError) and tries < _TRIES_IF_MISSING
-                if not is_missing and not indexes.have_changed():
+                misses += not indexes.has_vanished(error)
+                if misses == _TRIES_IF_MISSING:
                     raise
     raise fail_replaced(paths[0])
 
