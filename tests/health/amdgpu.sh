@@ -58,5 +58,6 @@ missed ecc 10
 
 # A process has a file for each GPU that it can see, and memory on those that it uses.
 make_tree "$kfd/proc/$$" <<<$'vram_1234 = 0\nvram_2234 = 4096'
+take_turn_with_sleepers
 ./gpu-topo ps -J -o "$scratch/json"
 has '[.processes[] | .pid, .gpus]' "[$$,[{\"id\":\"gpu1\",\"memory_bytes\":4096}]]"

@@ -4,6 +4,7 @@
 . "${srcdir:-.}/tests/health/common.sh"
 
 use_fake_nvml 10 20
+take_turn_with_sleepers
 read -r a b _ < <(for cpu in $(seq 0 $(($(nproc --all) - 1))); do ! taskset -c "$cpu" true 2>/dev/null || echo "$cpu"; done | xargs)
 [ "$b" ] || skip "it needs two CPUs"
 make_tree "$tree" <<TREE

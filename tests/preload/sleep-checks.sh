@@ -3,6 +3,7 @@
 # shellcheck source=tests/preload/checks.sh
 . "${srcdir:-.}/tests/preload/checks.sh"
 
+take_turn_with_sleepers
 unset GPUTOPO_{ALLOW_SLEEP,SLEEP_AFTER,SLEEP_MEMORY,SLEEP_FOLDER} SLURM_JOB_ID
 # A hold that was given up leaves its thread to the next.
 TSAN_OPTIONS+=" report_thread_leaks=0"

@@ -59,6 +59,13 @@ blocks_of() {
 	awk -v start="\`\`\`$2" '/^```/ {inside = $0 == start; next} inside' "$1"
 }
 
+# ps lists every program on the machine that may sleep. So the tests that start such programs, and
+# those that check all that ps lists, take turns.
+take_turn_with_sleepers() {
+	exec {sleepers}>tests/sleepers.lock
+	flock --timeout 600 "$sleepers" || fail "a process of another test still holds tests/sleepers.lock"
+}
+
 use_fake_driver() {
 	[ -e tests/fake-cuda/.libs/libcuda.so.1 ] || skip "this build has no CUDA back end"
 	export LD_LIBRARY_PATH=$PWD/tests/fake-cuda/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
