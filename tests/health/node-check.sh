@@ -11,13 +11,16 @@ ln -s "$PWD/gpu-topo" "$scratch/bin"
 cat >"$scratch/bin/sinfo" <<'SINFO'
 #!/bin/bash
 cat "$slurm"
+# Someone else changes the state after so many questions.
+echo >>"$slurm.asked"
+[ "$(wc -l <"$slurm.asked")" != "${changes_after:-}" ] || echo "${changes_to:?}" >"$slurm"
 SINFO
 cat >"$scratch/bin/scontrol" <<'SCONTROL'
 #!/bin/bash
 case "$1 $2 $3" in
 "show aliases ") echo n0 ;;
 "update NodeName=n0 State=DRAIN") echo "drained ${4#Reason=}" >"$slurm" ;;
-"update NodeName=n0 State=RESUME") echo "idle none" >"$slurm" ;;
+"update NodeName=n0 State=RESUME") [ -z "${refuses:-}" ] && grep -q ^drain "$slurm" && echo "idle none" >"$slurm" ;;
 *) exit 1 ;;
 esac
 SCONTROL
@@ -31,6 +34,7 @@ chmod +x "$scratch"/bin/{sinfo,scontrol,sleep}
 # turns BEFORE STATUS AFTER: the node's state and reason.
 turns() {
 	echo "$1" >"$slurm"
+	rm -f "$slurm.asked"
 	exits "$2" "" "$node_check"
 	same "what became of '$1'" "$(<"$slurm")" "$3"
 }
@@ -60,6 +64,11 @@ for state in "${others[@]}" "${ours/drained/draining@}"; do turns "$state" 0 "$s
 SLURMD_NODENAME='' turns "drained gpu-topo: memlock: low [auto]" 0 "drained gpu-topo: memlock: low [auto]"
 turns "draining gpu-topo: link-speed: gpu0 [auto]" 0 "draining gpu-topo: link-speed: gpu0 [auto]"
 turns "" 2 ""
+refuses=1 turns "$ours" 2 "$ours"
+for state in "drained new fans" "drained gpu-topo: ecc [auto]" "idle none"; do
+	changes_after=1 changes_to=$state turns "$ours" 0 "$state"
+done
+changes_after=2 changes_to="idle none" turns "$ours" 0 "idle none"
 
 # A mistake in the settings neither drains a node nor resumes one.
 GPUTOPO_CONFIG+=,expect=$scratch/none.json
