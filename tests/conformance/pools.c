@@ -249,6 +249,7 @@ static size_t churn_on_many_queues(void)
 {
 	struct gputopo_queue *many[MANY_QUEUES];
 	struct gputopo_buffer *buffers[CHURN_BLOCKS] = { 0 };
+	struct gputopo_pool_stats stats;
 	unsigned int state = 1;
 
 	for (size_t i = 0; i < MANY_QUEUES; i++) {
@@ -266,8 +267,9 @@ static size_t churn_on_many_queues(void)
 				       &buffers[slot]) < 0)
 			ck_abort_msg("%s", gputopo_error_message());
 	}
-	return ON_DEVICE.peak_held -
-	       min_size(ON_DEVICE.peak_held, ON_DEVICE.peak_allocated / 10 * 16 + 8 * MIB);
+	stats = ON_DEVICE;
+	return stats.peak_held -
+	       min_size(stats.peak_held, stats.peak_allocated / 10 * 16 + 8 * MIB);
 }
 
 /*

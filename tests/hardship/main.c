@@ -107,20 +107,19 @@ START_TEST(sleep_survives_any_failure)
  */
 static bool hold_two_tiles_after(void (*inject)(long nth), long nth)
 {
-	const struct gputopo_box first = box_at(0, 0, 10, 20), second = box_at(10, 0, 10, 20);
 	struct array *array;
 	bool is_reached;
 
 	rig.backend = "host";
 	rig_new_context("");
 	array = new_matrix(IN_FILE, 20, 20, 10, 0);
-	OK(try_box(array, NULL, first, GPUTOPO_READ));
+	OK(try_box(array, NULL, tile_of(array, 0), GPUTOPO_READ));
 	inject(nth);
-	try_box(array, NULL, second, GPUTOPO_READ);
+	try_box(array, NULL, tile_of(array, 1), GPUTOPO_READ);
 	is_reached = !allocations_failure_is_pending();
 	allocations_fail(0);
-	hold_box(array, NULL, first, GPUTOPO_READ);
-	hold_box(array, NULL, second, GPUTOPO_READ);
+	hold_box(array, NULL, tile_of(array, 0), GPUTOPO_READ);
+	hold_box(array, NULL, tile_of(array, 1), GPUTOPO_READ);
 	gputopo_free(steal(&rig.context));
 	array_end(array);
 	return is_reached;

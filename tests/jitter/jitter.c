@@ -40,8 +40,7 @@ static void pause_now_and_then(void)
 		self.born = seconds_now();
 		self.state = (unsigned int)(long long)(self.born * 1e9);
 	}
-	/* Each thread has odds of its own, which change, so that some are slow while others race.
-	 */
+	/* Each thread has its own changing odds, so that some are slow while others race. */
 	if (!self.odds || random_below(16 * self.odds) == 0)
 		self.odds = 2U << random_below(9);
 	if (random_below(self.odds))
