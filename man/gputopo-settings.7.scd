@@ -195,7 +195,7 @@ Below, a setting's default is in parentheses, or in the table of presets.
 
 *async-threshold*
 	A copy below this size, on an idle queue, is finished when the call returns.
-	OpenCL cannot promise that; see *gputopo-copy*(3).
+	*gputopo-copy*(3) has an exception for some OpenCL queues.
 
 *staging-chunk* (4M)
 	The size of the buffers through which copies are staged on the host or relayed by a third GPU:

@@ -834,8 +834,10 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
  * these cases the call waits for the queue, and the copy is done when it returns:
  *
  *   - It is smaller than the setting async-threshold, and the queue is idle. OpenCL cannot be asked
- *     that, so there the call gives the queue 20 ms to answer. On a loaded machine an idle queue
- *     can miss that, so with OpenCL always wait for the queue or the event.
+ *     that, so there the call waits for a busy queue too. But once your program has wrapped a
+ *     queue or an event, asked for a queue's stream, or used gputopo_queue_call(), a queue may be
+ *     waiting for your own code. The call may then stop waiting for an OpenCL queue after 20 ms,
+ *     even for an idle one on a loaded machine, so wait for the queue or the event yourself.
  *   - Some of its host memory is not pinned for the buffer's runtime.
  *   - The queue and the buffers are not all of one runtime, or one OpenCL context.
  *

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <sys/mman.h>
 
-#include "lib/base/clock.h"
 #include "lib/base/pages.h"
 #include "tests/conformance/suites.h"
 
@@ -85,39 +84,80 @@ START_TEST(a_pinned_copy_does_not_block)
 	ck_assert(matches(to, 0, MIB, 1));
 }
 
-/* An OpenCL queue that takes 20 ms to answer counts as busy, and its copy must be waited for. */
-static void copy_on_idle_queue(struct gputopo_queue *queue, struct gputopo_place to,
-			       struct gputopo_place from, size_t size)
-{
-	const double begun = seconds_now();
-
-	OK(gputopo_copy(queue, to, from, size, 0, NULL));
-	if (is_backend("opencl") && seconds_now() - begun >= 0.02)
-		OK(gputopo_queue_finish(queue));
-}
-
 START_TEST(a_small_copy_on_an_idle_queue_is_done_on_return)
 {
 	struct gputopo_buffer *buffer;
-	struct gputopo_place place;
 	atomic_bool go = false;
 	char *from, *to;
 
 	rig_start("async-threshold=8M");
 	buffer = new_buffer(4 * MIB);
-	place = gputopo_place_in(buffer, 0);
 	fill(from = new_pinned(4 * MIB), 0, 4 * MIB, 1);
 	to = new_pinned(4 * MIB);
-	copy_on_idle_queue(rig.queue, place, gputopo_place_at(from), 4 * MIB);
-	copy_on_idle_queue(rig.queue, gputopo_place_at(to), place, 4 * MIB);
+	OK(gputopo_upload(rig.queue, buffer, 0, from, 4 * MIB, 0, NULL));
+	OK(gputopo_download(rig.queue, to, buffer, 0, 4 * MIB, 0, NULL));
 	ck_assert(matches(to + 4 * MIB - 64, 4 * MIB - 64, 64, 1));
-	copy_on_idle_queue(rig.queue, place, gputopo_place_at(from + 8), 8);
-	copy_on_idle_queue(rig.other_queue, gputopo_place_at(to), place, 8);
+	OK(gputopo_upload(rig.queue, buffer, 0, from + 8, 8, 0, NULL));
+	OK(gputopo_download(rig.other_queue, to, buffer, 0, 8, 0, NULL));
 	ck_assert(matches(to, 8, 8, 1));
 	hold_until(rig.queue, &go);
 	OK(gputopo_upload(rig.queue, buffer, 0, from, 8, 0, NULL));
 	go = true;
 	OK(gputopo_queue_finish(rig.queue));
+}
+
+/* To the library, a queue with 4 GiB to copy looks the same as an idle one on a loaded machine. */
+START_TEST(a_small_copy_is_done_on_return_however_late_opencl_answers)
+{
+	struct gputopo_buffer *buffer;
+	struct gputopo_event *uploaded;
+	char *from, *to;
+
+	rig_start("async-threshold=64K");
+	buffer = new_buffer(64 * MIB);
+	fill(from = new_pinned(64 * MIB), 0, 64 * MIB, 1);
+	to = new_pinned(64);
+	for (int on_other = 0; on_other < 2; on_other++) {
+		struct gputopo_queue *queue = on_other ? rig.other_queue : rig.queue;
+
+		memset(to, 0, 64);
+		for (int i = 0; i < 64; i++)
+			OK(gputopo_upload(queue, buffer, 0, from, 64 * MIB, 0, NULL));
+		OK(gputopo_queue_record(queue, &uploaded));
+		OK(gputopo_queue_wait_event(rig.queue, uploaded));
+		gputopo_event_free(uploaded);
+		OK(gputopo_download(rig.queue, to, buffer, 0, 64, 0, NULL));
+		ck_assert(matches(to, 0, 64, 1));
+	}
+}
+
+START_TEST(a_small_copy_follows_the_queue_that_its_own_waits_for)
+{
+	struct gputopo_buffer *buffer;
+	struct gputopo_event *event;
+	atomic_bool go = false;
+	char *from, *small, *to;
+
+	rig_start("async-threshold=64K");
+	buffer = new_buffer(64 * MIB);
+	fill(from = new_pinned(64 * MIB), 0, 64 * MIB, 1);
+	small = new_pinned(64);
+	to = new_pinned(64);
+	/* The other queue is busy at first, and then held up until the small copy has returned. */
+	for (unsigned int is_held = 0; is_held < 2; is_held++) {
+		fill(small, 0, 64, 2 + is_held);
+		OK(gputopo_upload(rig.queue, buffer, 0, from, 64, 0, NULL));
+		if (is_held)
+			hold_until(rig.other_queue, &go);
+		OK(gputopo_upload(rig.other_queue, buffer, 0, from, 64 * MIB, 0, &event));
+		OK(gputopo_queue_wait_event(rig.queue, event));
+		gputopo_event_free(event);
+		OK(gputopo_upload(rig.queue, buffer, 64 * MIB - 64, small, 64, 0, NULL));
+		go = is_held;
+		OK(gputopo_download(rig.queue, to, buffer, 64 * MIB - 64, 64, 0, NULL));
+		OK(gputopo_queue_finish(rig.queue));
+		ck_assert(matches(to, 0, 64, 2 + is_held));
+	}
 }
 
 START_TEST(a_pageable_copy_keeps_its_place_in_the_queue)
@@ -208,6 +248,10 @@ Suite *copy_suite(void)
 		     staging_works_with_any_threads_and_chunk,
 		     a_download_into_new_memory_touches_nothing_past_its_end,
 		     a_pinned_copy_does_not_block, a_small_copy_on_an_idle_queue_is_done_on_return,
+		     a_small_copy_follows_the_queue_that_its_own_waits_for,
 		     a_pageable_copy_keeps_its_place_in_the_queue, bad_small_uploads_are_refused,
-		     bad_copies_are_refused, threads_copy_at_once);
+		     bad_copies_are_refused, threads_copy_at_once,
+		     is_backend("opencl") ?
+			     a_small_copy_is_done_on_return_however_late_opencl_answers :
+			     NULL);
 }

@@ -171,7 +171,10 @@ bool queues_are_idle(struct gputopo_device *device)
 	return true;
 }
 
-/* Returns 1 if the queue is idle, or will be known to have been once the probe completes. */
+/*
+ * Returns 1 if the caller may wait for the queue once the probe has completed, or at once if there
+ * is no probe.
+ */
 static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe)
 {
 	struct gputopo_event *last;
@@ -179,6 +182,9 @@ static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe
 
 	if (queue->device->backend->knows_when_idle)
 		return queue_is_idle(queue);
+	/* A probe can be late on an idle queue too, and the library's own work always ends. */
+	if (!queue->is_shared)
+		return 1;
 	last = atomic_exchange(&queue->last_probe, NULL);
 	r = event_poll(last);
 	if (r == 0)
@@ -249,8 +255,10 @@ int queue_record(struct gputopo_queue *queue, struct gputopo_event **event)
 {
 	int r = event_new(queue->device, queue->stream, queue->serial, event);
 
-	if (r == 0)
+	if (r == 0) {
 		(*event)->partners = queue->partners;
+		(*event)->is_private = !queue->is_shared;
+	}
 	return r;
 }
 
@@ -270,7 +278,9 @@ int queue_wait(struct gputopo_queue *queue, struct gputopo_event *event)
 		return 0;
 	if (event->device->environment == queue->device->environment)
 		queue->partners |= (event->partners | event->device->bit) & ~queue->device->bit;
-	queue_share(queue);
+	if (!event->is_private)
+		queue_share(queue);
+	queue_note_work(queue);
 	return BACKEND(queue->device, stream_wait, queue->stream, event->handle);
 }
 

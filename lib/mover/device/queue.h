@@ -18,8 +18,9 @@ struct gputopo_queue {
 	void *stream;
 	bool wrapped;
 	/*
-	 * The application has its stream, or has had it wait or call a function. Until then only
-	 * the library's own work is on it, so it is never captured and never held up for long.
+	 * The application has its stream or has had it call a function, or it has waited for such a
+	 * queue or for a wrapped event. Until then it depends only on the library's own work, so it
+	 * is never captured and never held up for long.
 	 */
 	atomic_bool is_shared;
 	atomic_bool was_idle; /* after the last copy, and none has begun since */
@@ -93,7 +94,8 @@ int queue_is_idle(const struct gputopo_queue *queue);
 
 /*
  * Has the function queue its work, and waits for that if the queue was idle. Where the runtime
- * cannot be asked, the earlier work is given a moment to end.
+ * cannot be asked, it always waits for a queue that is not shared. A shared queue may be waiting
+ * for the caller, so its earlier work is given only a moment to end.
  */
 int queue_complete_if_idle(struct gputopo_queue *queue,
 			   int (*function)(struct gputopo_queue *queue, const void *data),
