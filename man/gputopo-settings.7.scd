@@ -194,7 +194,7 @@ Below, a setting's default is in parentheses, or in the table of presets.
 	With *off*, every copy between GPUs is staged through host memory.
 
 *async-threshold*
-	A copy below this size, on an idle queue, is finished when the call returns.
+	A contiguous copy below this size, on an idle queue, is finished when the call returns.
 	*gputopo-copy*(3) has an exception for some OpenCL queues.
 
 *staging-chunk* (4M)

@@ -833,11 +833,8 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
  * or the event has completed. A failure on the way is returned by whichever waits for that. But in
  * these cases the call waits for the queue, and the copy is done when it returns:
  *
- *   - It is smaller than the setting async-threshold, and the queue is idle. OpenCL cannot be asked
- *     that, so there the call waits for a busy queue too. But once your program has wrapped a
- *     queue or an event, asked for a queue's stream, or used gputopo_queue_call(), a queue may be
- *     waiting for your own code. The call may then stop waiting for an OpenCL queue after 20 ms,
- *     even for an idle one on a loaded machine, so wait for the queue or the event yourself.
+ *   - It is contiguous and smaller than the setting async-threshold, and the queue is idle. That
+ *     covers gputopo_copy(), gputopo_upload() and gputopo_download(), and no batch or block.
  *   - Some of its host memory is not pinned for the buffer's runtime.
  *   - The queue and the buffers are not all of one runtime, or one OpenCL context.
  *
@@ -849,6 +846,13 @@ int gputopo_pool_get_stats(struct gputopo_device *device, enum gputopo_memory_ki
  * Finish the queue before the process exits: an exit gives such copies only two seconds. Its event
  * tells its progress, and can cancel it. Its threads leave one CPU to the caller; a caller that
  * only waits adds GPUTOPO_ALL_CPUS.
+ *
+ * OpenCL cannot be asked whether a queue is idle, so there a small copy waits for a busy queue too.
+ * It also waits while your own kernels fill the device, so use GPUTOPO_ASYNC if those kernels wait
+ * for the host. Once your program has wrapped a queue or an event, asked for a queue's stream, or
+ * used gputopo_queue_call(), a queue may be waiting for your own code. A small copy may then stop
+ * waiting for an OpenCL queue after 20 ms, even for an idle one on a loaded machine, so wait for
+ * the queue or the event yourself.
  *
  * The first copy between two devices proves their link with real data, and the first batch on a
  * device loads a kernel; both may wait for those devices. After an error nothing is in flight, and

@@ -19,8 +19,8 @@ struct gputopo_queue {
 	bool wrapped;
 	/*
 	 * The application has its stream or has had it call a function, or it has waited for such a
-	 * queue or for a wrapped event. Until then it depends only on the library's own work, so it
-	 * is never captured and never held up for long.
+	 * queue or for a wrapped event. Until then it is never captured, and waits only for the
+	 * library's own work and for the device.
 	 */
 	atomic_bool is_shared;
 	atomic_bool was_idle; /* after the last copy, and none has begun since */
