@@ -11,7 +11,7 @@ struct gputopo_event {
 	/* Work that a thread does has a task in place of a handle. No stream can wait for that. */
 	struct task *task;
 	bool is_wrapped; /* the application may record it again */
-	bool is_private; /* its queue was not shared, so the application cannot hold it up */
+	bool is_private; /* its queue was not shared when it was recorded */
 	bool is_copy; /* its task is a copy with GPUTOPO_ASYNC, */
 	size_t copy_size; /* of this many bytes */
 	struct gputopo_event *next; /* for its only holder, who may chain several */

@@ -182,7 +182,7 @@ static int start_probe(struct gputopo_queue *queue, struct gputopo_event **probe
 
 	if (queue->device->backend->knows_when_idle)
 		return queue_is_idle(queue);
-	/* A probe can be late on an idle queue too, and this one cannot wait for the caller. */
+	/* A probe can be late on an idle queue too, so only a shared queue gets one. */
 	if (!queue->is_shared)
 		return 1;
 	last = atomic_exchange(&queue->last_probe, NULL);
